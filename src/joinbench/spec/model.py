@@ -8,6 +8,7 @@ from joinbench.clusters import PROVIDERS
 from joinbench.engines import ENGINES
 from joinbench.spec.array import ArraySpec
 from joinbench.spec.batch import JobqueueSpec, MpiSpec
+from joinbench.spec.files import FilesSpec
 from joinbench.spec.kubernetes import KubernetesSpec
 from joinbench.spec.section import Section
 from joinbench.spec.units import (
@@ -82,15 +83,6 @@ class ClusterSpec(Section):
 
 class WarmupSpec(Section):
     enabled: bool = True
-
-
-class FilesSpec(Section):
-    left: Location | None = None
-    """A Parquet or CSV file, a folder, a glob or an fsspec URL."""
-    right: Location | None = None
-    # A field named `keys` would break dict(model), which Prefect calls on every parameter.
-    columns: Names = Field(default=(), alias="keys")
-    """The columns to join on."""
 
 
 class WorkloadSpec(Section):
