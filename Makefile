@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 EXTRAS ?=
 SIDE_BY_SIDE ?= -n 2 --dist loadgroup
 
-.PHONY: run setup lint test test-slow test-clusters test-gpu bench
+.PHONY: run setup lint test test-slow test-kernels test-clusters test-gpu bench
 
 run: setup
 	@$(BIN)/joinbench run $(ARGS)
@@ -20,7 +20,7 @@ $(BIN)/uv:
 	$(INSTALL) -e . --group dev
 	@$(BIN)/python -m compileall -q src flows tasks
 	@echo "Compiling the radix join's kernels"
-	@$(BIN)/python -c 'from joinbench.engines.radix import _match_kernels, _move_kernels'
+	@$(BIN)/python -c 'import joinbench.radix.cpu.kernels'
 	@touch $@
 
 lint: setup
@@ -30,14 +30,21 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: setup
-	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow and not clusters and not gpu' $(ARGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow and not clusters and not gpu and not kernels' $(ARGS)
 
 test-slow: setup
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -m 'slow and not gpu' $(ARGS)
 
 test-slow: .venv/dask-cuda/installed .venv/bokeh/installed
 
-.venv/dask-cuda/installed .venv/bokeh/installed .venv/ucx/installed: pyproject.toml | $(BIN)/uv
+STANDIN := $(CURDIR)/tests/gpu/standin
+
+# In processes of its own, because Dask never forgets a library that it has been taught.
+test-kernels: setup .venv/nvrtc/installed .venv/rapids-source/installed
+	PYTHONPATH=$(STANDIN) $(BIN)/pytest $(SIDE_BY_SIDE) -m 'gpu or kernels' tests/gpu tests/radix $(ARGS)
+
+APART := dask-cuda bokeh ucx nvrtc rapids-source
+$(APART:%=.venv/%/installed): pyproject.toml | $(BIN)/uv
 	$(INSTALL) --no-deps --target $(@D) --group $(notdir $(@D))
 	@touch $@
 
@@ -60,6 +67,7 @@ test-kubernetes: kubernetes-venv
 # This venv becomes the testbed's images, so joinbench is copied into it, not linked.
 kubernetes-venv: $(KUBE_VENV)/installed
 	$(KUBE_INSTALL) --no-deps --reinstall-package joinbench .
+	PYTHONPATH=$(STANDIN) $(KUBE_VENV)/bin/python -c 'import joinbench.radix.gpu.kernels'
 	cp -r tests/gpu/standin/. $(KUBE_VENV)/cuda
 
 $(KUBE_VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from joinbench.analysis.regression import Verdict, judge_history
     from joinbench.analysis.summary import Run
-    from joinbench.engines.radix import join
     from joinbench.flows.launch import run
     from joinbench.measure.links import all_to_all
+    from joinbench.radix.api import join
 
 __all__ = ["Run", "Verdict", "all_to_all", "join", "judge_history", "run"]
 
@@ -20,7 +20,7 @@ _HOMES = {
     "Run": "joinbench.analysis.summary",
     "Verdict": "joinbench.analysis.regression",
     "all_to_all": "joinbench.measure.links",
-    "join": "joinbench.engines.radix",
+    "join": "joinbench.radix.api",
     "judge_history": "joinbench.analysis.regression",
     "run": "joinbench.flows.launch",
 }

@@ -55,7 +55,14 @@ def serving(module, *arguments, env):
         yield address
 
 
-def standin_cluster(**variables):
+def cupy_alone(folder):
+    """Fills the folder with the stand-ins for CuPy and the driver, and no others."""
+    for name in ("cupy.py", "cupy-0.dist-info", "pynvml.py", "_machine.py", "_emulator"):
+        (folder / name).symlink_to(STANDIN / name)
+    return folder
+
+
+def standin_cluster(libraries=STANDIN, **variables):
     """A scheduler and two one-thread workers on loopback, each worker with a stand-in GPU.
 
         with standin_cluster() as address:
@@ -63,7 +70,7 @@ def standin_cluster(**variables):
 
     `variables` go into their environment: ``STANDIN_GPUS="0"`` leaves the libraries without a GPU.
     """
-    return serving("tests.gpu.cluster", env=environment(STANDIN, **variables))
+    return serving("tests.gpu.cluster", env=environment(libraries, **variables))
 
 
 def serve(cluster):
@@ -74,20 +81,15 @@ def serve(cluster):
         sys.stdin.read()
 
 
-def _two_workers():
-    from distributed import LocalCluster
+def two_workers():
+    """They share a card if there is only one."""
+    from joinbench.clusters import cuda
+    from joinbench.clusters.gpu_cluster import GpuCluster
+    from joinbench.spec import ClusterSpec
 
-    class OneGpuEach(LocalCluster):
-        def new_worker_spec(self):
-            ((name, spec),) = super().new_worker_spec().items()
-            options = {**spec["options"], "env": {"CUDA_VISIBLE_DEVICES": str(name)}}
-            return {name: {**spec, "options": options}}
-
-    cluster = OneGpuEach(n_workers=0, threads_per_worker=1, memory_limit="2GiB", **LOOPBACK)
-    cluster.scale(2)
-    cluster.wait_for_workers(2, timeout=120)
-    return cluster
+    cards = cuda.cluster_options(ClusterSpec())["CUDA_VISIBLE_DEVICES"] or ["0"]
+    return GpuCluster(CUDA_VISIBLE_DEVICES=(cards * 2)[:2], n_workers=2, **LOOPBACK)
 
 
 if __name__ == "__main__":
-    serve(_two_workers())
+    serve(two_workers())

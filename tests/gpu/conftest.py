@@ -4,27 +4,31 @@ from pathlib import Path
 import pytest
 from distributed import Client
 
-from joinbench.clusters import cuda
 from joinbench.devices import get_device
-from joinbench.spec import ClusterSpec
-from tests.gpu.cluster import LOOPBACK, STANDIN, standin_cluster
+from tests.gpu.cluster import STANDIN, standin_cluster, two_workers
 
 
 @pytest.fixture(scope="session")
 def gpu():
     """The GPU device, on the real libraries or on the stand-in: whichever this process imports."""
-    if not find_spec("cudf"):
-        pytest.skip("cuDF is not installed: make test-gpu runs this on a GPU")
+    if not find_spec("cupy"):
+        pytest.skip("CuPy is not installed: make test-kernels runs this on a stand-in")
     return get_device("gpu")
 
 
-@pytest.fixture(scope="module")
-def gpu_client(gpu):
-    if STANDIN in Path(gpu.frames.__file__).parents:
-        cluster = standin_cluster()
-    else:
-        from dask_cuda import LocalCUDACluster
+@pytest.fixture(scope="session")
+def cudf(gpu):
+    pytest.importorskip("dask_cudf", reason="the extra gpu-cu12 or gpu-cu13 is not installed")
+    return pytest.importorskip("cudf")
 
-        cluster = LocalCUDACluster(**cuda.cluster_options(ClusterSpec()), **LOOPBACK)
+
+@pytest.fixture(scope="session")
+def is_standin(gpu):
+    return STANDIN in Path(gpu.arrays.__file__).parents
+
+
+@pytest.fixture(scope="module")
+def gpu_client(is_standin):
+    cluster = standin_cluster() if is_standin else two_workers()
     with cluster as running, Client(running) as client:
         yield client

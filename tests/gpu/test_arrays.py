@@ -16,7 +16,10 @@ def test_every_operation_gives_the_cpus_answer_and_stays_on_the_device(gpu, gpu_
     work = ArrayJob(prefix="t", device="gpu", field=field).on(gpu_client)
     held, _ = work.generate()
     for name in OPERATIONS:
-        result = gpu_client.persist(work.build(name, held))
+        engine = work.engine(name, held)
+        engine.load()
+        engine.run()
+        result = engine.result
         known = field.known_answer(name, 0, 1, get_device("cpu"))
-        assert work.answer_given(name, result) == work.known_answer(name) == known, name
+        assert engine.answer() == work.known_answer(name) == known, name
         assert isinstance(result.blocks[(0,) * result.ndim].compute(), gpu.arrays.ndarray)

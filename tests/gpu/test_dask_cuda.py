@@ -1,23 +1,20 @@
 """The real dask-cuda starts with our settings. Run as a module, this serves a LocalCUDACluster."""
 
 import os
-import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import Client, LocalCluster
 
 from joinbench.clusters import cuda
 from joinbench.devices import get_device
-from joinbench.engines import get_engine
 from joinbench.measure.gpu import GpuMeter, describe_gpu, gpu_fault
 from joinbench.spec import ClusterSpec
 from joinbench.workloads import generated
-from joinbench.workloads.answer import SIDES
-from joinbench.workloads.tables import answer_given, table
 from tests.gpu.cluster import LOOPBACK, STANDIN, environment, process, serve, serving
+from tests.support.engines import engine_for
 
 DASK_CUDA = Path(sys.prefix, "dask-cuda")
 MIB = 2**20
@@ -60,19 +57,16 @@ def memory_settings(dask_worker):
     return rmm.mr.get_current_device_resource().pool_size(), dask_worker.data.device_buffer.n
 
 
-def metered_join():
+def metered_join(name):
     """Runs on a worker, as a stage does: the test's own process has no cuDF."""
     from distributed import worker_client
 
     gpu, dataset = get_device("gpu"), generated("merge", rows=200_000)
-    with worker_client() as client:
-        tables = client.persist([table(dataset, side, 8, gpu) for side in SIDES])
-        wait(tables)
+    with worker_client() as client, engine_for(client, name, dataset, "inner", gpu, 8) as engine:
         client.run(start_meter)
-        joined = client.persist(get_engine("dask-tasks").join(*tables, dataset.keys, "inner"))
-        wait(joined)
+        engine.run()
         figures = client.run(stop_meter)
-        answer = answer_given(client, joined, dataset.columns("inner"), gpu)
+        answer = engine.answer()
     return answer == dataset.known_answer("inner", 0, 1, get_device("cpu")), figures
 
 
@@ -89,8 +83,8 @@ def test_workers_start_without_a_gpu_and_the_probe_finds_them_out(start, tmp_pat
     if cuda.visible_gpus():
         pytest.skip("this machine has a GPU")
     # With the real NVML. dask-cuda accepts a pool only if it can import something called rmm.
-    for name in ("rmm.py", "_machine.py"):
-        shutil.copy(STANDIN / name, tmp_path)
+    for name in ("rmm", "_machine.py"):
+        (tmp_path / name).symlink_to(STANDIN / name)
     env = environment(
         DASK_CUDA, tmp_path, DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC="1", CUDA_VISIBLE_DEVICES="0,1"
     )
@@ -112,11 +106,12 @@ def test_workers_have_a_pool_and_a_spill_limit_by_default(start, free_or_total_g
     assert min(limits_bytes) == pytest.approx(0.8 * 8 * 2**30)
 
 
-def test_spills_are_counted_and_the_meter_leaves_nothing_behind():
+@pytest.mark.parametrize("name", ["dask-tasks", "radix"])
+def test_spills_are_counted_and_the_meter_leaves_nothing_behind(name):
     with local_cuda_cluster(ClusterSpec(gpu=SETTINGS), environment(DASK_CUDA, STANDIN)) as client:
         client.run(start_meter)
         idle = client.run(stop_meter)
-        is_right, figures = client.submit(metered_join).result()
+        is_right, figures = client.submit(metered_join, name).result()
         assert set(client.run(memory_settings).values()) == {(64 * MIB, MIB)}
         left = client.run(lambda dask_worker: dask_worker.data.device_buffer.fast_to_slow_callbacks)
     assert is_right

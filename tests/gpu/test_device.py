@@ -9,7 +9,6 @@ import pyarrow as pa
 import pytest
 
 from joinbench.devices import get_device
-from joinbench.errors import BadInput
 from joinbench.workloads import generated
 from joinbench.workloads.answer import SIDES, answer_of, result_columns
 
@@ -20,6 +19,7 @@ DATASETS = {
     "sparse": generated("merge", rows=3000, key_type="sparse", match_fraction=0.0),
     "string": generated("merge", rows=3000, key_type="string"),
     "fewer rows than partitions": generated("merge", rows=1, key_type="string"),
+    "nullable": generated("merge", rows=3000, how="outer"),
     "blog": generated("blog", rows=3000),
 }
 MOMENTS = pd.Series(pd.to_datetime(["2026-03-01", None, "1901-05-05", "2026-03-01"]))
@@ -40,7 +40,15 @@ COLUMNS = {
         [Decimal("1.50"), None, Decimal(0), Decimal(7)], dtype=pd.ArrowDtype(pa.decimal128(5, 2))
     ),
     "list": pd.Series([[1], None, [], [2, 3]], dtype=pd.ArrowDtype(pa.list_(pa.int64()))),
+    "struct": pd.Series(
+        [{"a": 1}, None, {"a": None}, {"a": 2}], dtype=pd.ArrowDtype(pa.struct({"a": pa.int64()}))
+    ),
+    "bytes": pd.Series([b"\xff", None, b"", b"a"], dtype=pd.ArrowDtype(pa.large_binary())),
+    "time of day": pd.Series(
+        [time(9), None, time(0), time(9)], dtype=pd.ArrowDtype(pa.time64("us"))
+    ),
 }
+NESTED = ("list", "struct")
 
 
 def columns_of(frame):
@@ -52,9 +60,10 @@ def columns_of(frame):
 def test_generated_partitions_equal_the_cpus(gpu, name, side):
     for index in range(2):
         made = DATASETS[name].partition(side, index, 2, gpu)
-        assert isinstance(made, gpu.frames.DataFrame)
         expected = DATASETS[name].partition(side, index, 2, CPU)
-        pd.testing.assert_frame_equal(made.to_pandas(), expected)
+        assert {key: made[key].dtype for key in made.columns} == dict(expected.dtypes)
+        for key in expected:
+            assert made[key].to_arrow().to_pylist() == expected[key].tolist()
 
 
 @pytest.mark.parametrize("name", DATASETS)
@@ -65,11 +74,13 @@ def test_known_answers_equal_the_cpus(gpu, name, how):
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-@pytest.mark.parametrize("rows", [slice(None), slice(1, 3)], ids=["whole", "slice"])
-def test_each_type_hashes_as_on_the_cpu(gpu, name, rows):
+@pytest.mark.parametrize("rows", [range(4), range(1, 3)], ids=["whole", "slice"])
+def test_each_type_hashes_as_on_the_cpu(gpu, request, name, rows):
+    if name in NESTED:
+        request.getfixturevalue("cudf")
     frame = pd.DataFrame({"key": range(4), "value": COLUMNS[name]})
-    on_gpu = answer_of(gpu.from_host(frame).iloc[rows], columns_of(frame), gpu)
-    assert on_gpu == answer_of(frame.iloc[rows], columns_of(frame), CPU)
+    on_gpu = answer_of(gpu.rows(gpu.from_host(frame), rows), columns_of(frame), gpu)
+    assert on_gpu == answer_of(CPU.rows(frame, rows), columns_of(frame), CPU)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -77,9 +88,9 @@ def test_any_slice_of_any_text_has_the_cpus_buffers(gpu, seed):
     random = np.random.default_rng(seed)
     text = ["".join(random.choice(list("aé€😀 "), size)) for size in random.integers(0, 9, 50)]
     frame = pd.DataFrame({"text": pd.Series(text, dtype="str").mask(random.random(50) < 0.2)})
-    rows = slice(*sorted(random.integers(0, 51, 2).tolist()))
-    found = gpu.text_buffers(gpu.from_host(frame)["text"].iloc[rows])
-    expected = CPU.text_buffers(frame["text"].iloc[rows])
+    rows = range(*sorted(random.integers(0, 51, 2).tolist()))
+    found = gpu.text_buffers(gpu.rows(gpu.from_host(frame), rows)["text"])
+    expected = CPU.text_buffers(CPU.rows(frame, rows)["text"])
     assert [array.get().tolist() for array in found] == [array.tolist() for array in expected]
 
 
@@ -91,14 +102,8 @@ def test_long_text_is_hashed_in_pieces_to_the_same_answer(gpu, monkeypatch):
     assert answer_of(gpu.from_host(frame), columns_of(frame), gpu) == expected
 
 
-def test_every_column_that_cudf_cannot_hold_is_named(gpu):
-    frame = pd.DataFrame(
-        {
-            "key": [1],
-            "photo": pd.Series([b"\xff"], dtype=pd.ArrowDtype(pa.large_binary())),
-            "opens": pd.Series([time(9)], dtype=pd.ArrowDtype(pa.time64("us"))),
-        }
-    )
-    with pytest.raises(BadInput, match=r"(?s)'photo'.*'opens'.*cluster.device") as refusal:
-        gpu.from_host(frame)
-    assert len(refusal.value.args) == 2
+@pytest.mark.parametrize("prefix", ["", "é-"])
+def test_numbers_are_written_as_on_the_cpu(gpu, prefix):
+    numbers = np.array([0, 7, 9, 10, 99, 100, 1001, 2**63 - 1])
+    text = gpu.to_text(prefix, gpu.arrays.asarray(numbers))
+    assert text.to_arrow().to_pylist() == [f"{prefix}{number}" for number in numbers]

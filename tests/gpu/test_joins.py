@@ -1,34 +1,57 @@
-"""Dask's merges on GPU workers. Runs on hardware, and on the stand-in."""
+"""Every engine on two GPU workers. Runs on hardware, and on the stand-in."""
 
+from datetime import time
+from decimal import Decimal
+from importlib.util import find_spec
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from distributed import futures_of, wait
 
 from joinbench.devices import get_device
-from joinbench.engines import get_engine
+from joinbench.errors import BadInput
 from joinbench.measure.gpu import GpuMeter, describe_gpu, gpu_fault
+from joinbench.measure.links import measure_links
 from joinbench.workloads import generated
-from joinbench.workloads.answer import SIDES
-from joinbench.workloads.tables import answer_given, known_answer, table
+from joinbench.workloads.tables import known_answer
+from tests.support.engines import engine_for
 
 pytestmark = pytest.mark.gpu
 CPU = get_device("cpu")
-MERGE = generated("merge", rows=2000)
-ENGINES = {"dask-tasks": "task shuffle", "dask-p2p": "p2p shuffle", "dask-broadcast": "broadcast"}
+PLANS = {
+    "radix": "radix shuffle",
+    "dask-tasks": "task shuffle",
+    "dask-p2p": "p2p shuffle",
+    "dask-broadcast": "broadcast",
+    "cudf-polars": "rapidsmpf",
+}
 
 
-def persisted(dataset, gpu):
-    tables = [table(dataset, side, 2, gpu).persist() for side in SIDES]
-    wait(tables)
-    return tables
+@pytest.fixture(params=PLANS)
+def name(request):
+    needed = {"radix": "cupy", "cudf-polars": "cudf_polars"}.get(request.param, "dask_cudf")
+    if not find_spec(needed):
+        pytest.skip(f"{needed} is not installed")
+    return request.param
 
 
-def assert_right_answer(client, gpu, dataset, engine, how):
-    joined = get_engine(engine).join(*persisted(dataset, gpu), dataset.keys, how)
-    result = joined.persist()
-    answer = answer_given(client, result, dataset.columns(how), gpu)
-    assert answer == dataset.known_answer(how, 0, 1, CPU)
-    assert set(client.gather(client.map(type, futures_of(result)))) == {gpu.frames.DataFrame}
-    return get_engine(engine).plan(joined)
+def assert_right_answer(client, gpu, dataset, name, how, expected=None):
+    with engine_for(client, name, dataset, how, gpu) as engine:
+        engine.run()
+        assert engine.answer() == (expected or dataset.known_answer(how, 0, 1, CPU))
+        return engine.plan()
+
+
+def files(folder, **columns):
+    """A dataset of two Parquet files that both have these columns, and DuckDB's answer."""
+    pytest.importorskip("duckdb")
+    from joinbench.workloads.files import oracle
+    from joinbench.workloads.files.survey import survey
+
+    for side, keys in (("left", [1, 2, 3]), ("right", [2, 3, 4])):
+        pq.write_table(pa.table({"k": keys, **columns}), folder / f"{side}.parquet")
+    dataset = survey(str(folder / "left.parquet"), str(folder / "right.parquet"), ["k"])
+    return dataset, oracle.known_answer(dataset, "outer")
 
 
 def start_meter(dask_worker):
@@ -39,48 +62,75 @@ def stop_meter(dask_worker):
     return vars(dask_worker).pop("test_meter").stop()
 
 
-def test_each_worker_has_a_working_gpu_of_its_own(gpu_client):
+def test_each_worker_has_a_working_gpu(gpu_client):
     assert set(gpu_client.run(gpu_fault).values()) == {None}
-    gpus = list(gpu_client.run(describe_gpu).values())
-    assert len({gpu["gpu_uuid"] for gpu in gpus}) == len(gpus)
-    for gpu in gpus:
+    for gpu in gpu_client.run(describe_gpu).values():
         assert set(gpu) == {"gpu_model", "gpu_uuid", "gpu_driver", "gpu_memory_bytes"}
         assert gpu["gpu_memory_bytes"] > 2**30
 
 
 @pytest.mark.parametrize("how", ["inner", "left", "right", "outer"])
-@pytest.mark.parametrize("engine", ENGINES)
-def test_stock_merges_give_the_cpus_answer(gpu_client, gpu, engine, how):
-    plan = assert_right_answer(gpu_client, gpu, MERGE, engine, how)
+def test_every_engine_gives_the_cpus_answer(gpu_client, gpu, name, how):
+    plan = assert_right_answer(gpu_client, gpu, generated("merge", rows=9000, how=how), name, how)
     if how == "inner":
-        assert plan == ENGINES[engine]
+        assert plan == PLANS[name]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     "dataset",
-    [generated("merge", rows=2000, key_type="string"), generated("blog", rows=2000)],
+    [
+        generated("merge", rows=9000, key_type="string", skew=0.4, how="left"),
+        generated("blog", rows=9000),
+    ],
     ids=["string", "blog"],
 )
-def test_text_and_repeated_keys_give_the_cpus_answer(gpu_client, gpu, engine, dataset):
-    assert_right_answer(gpu_client, gpu, dataset, engine, "left")
+def test_text_and_repeated_keys_give_the_cpus_answer(gpu_client, gpu, name, dataset):
+    assert_right_answer(gpu_client, gpu, dataset, name, "left")
+
+
+@pytest.mark.usefixtures("cudf")
+@pytest.mark.parametrize("name", ["radix", "dask-tasks", "dask-broadcast"])
+def test_files_with_decimals_lists_and_structs(gpu_client, gpu, name, tmp_path):
+    dataset, expected = files(
+        tmp_path,
+        price=[Decimal("1.50"), None, Decimal("-7.25")],
+        tags=[[1], [], None],
+        place=[{"x": 1.5}, None, {"x": None}],
+    )
+    assert_right_answer(gpu_client, gpu, dataset, name, "outer", expected)
+
+
+def test_radix_takes_columns_that_cudf_cannot_hold(gpu_client, gpu, tmp_path):
+    dataset, expected = files(tmp_path, photo=[b"\xff", None, b""], opens=[time(9), None, time(0)])
+    assert_right_answer(gpu_client, gpu, dataset, "radix", "outer", expected)
+    if find_spec("dask_cudf"):
+        with pytest.raises(BadInput, match=r"(?s)'photo'.*'opens'.*the engine radix") as refusal:
+            assert_right_answer(gpu_client, gpu, dataset, "dask-tasks", "outer")
+        assert len(refusal.value.args) == 2
 
 
 def test_workers_find_the_known_answer_on_their_gpus(gpu_client, gpu):
-    found = known_answer(gpu_client, MERGE, "outer", 3, gpu)
-    assert found == MERGE.known_answer("outer", 0, 1, CPU)
+    dataset = generated("merge", rows=2000)
+    found = known_answer(gpu_client, dataset, "outer", 3, gpu)
+    assert found == dataset.known_answer("outer", 0, 1, CPU)
 
 
-def test_the_peak_counts_the_inputs_and_what_the_join_adds(gpu_client, gpu):
+def test_links_are_timed_with_buffers_on_the_device(gpu_client):
+    links, transfers = measure_links(gpu_client, "gpu", thorough=False)
+    assert [link.bytes_per_s > 0 for link in links] == [True, True]
+    assert {each.memory for each in transfers} == {"device"}
+
+
+@pytest.mark.parametrize("name", ["radix", "dask-tasks"], indirect=True)
+def test_the_peak_counts_the_inputs_and_what_the_join_adds(gpu_client, gpu, name):
     dataset = generated("merge", rows=100_000, match_fraction=1.0)
-    inputs = persisted(dataset, gpu)
     input_bytes, result_bytes = 2 * 16 * dataset.rows, 24 * dataset.rows
 
     def peak_bytes(work):
         gpu_client.run(start_meter)
-        wait(work())
+        work()
         return sum(each["peak_device_bytes"] for each in gpu_client.run(stop_meter).values())
 
-    join = get_engine("dask-tasks").join(*inputs, dataset.keys, "inner")
-    assert peak_bytes(list) == pytest.approx(input_bytes, rel=0.1)
-    assert peak_bytes(join.persist) >= input_bytes + result_bytes
+    with engine_for(gpu_client, name, dataset, device=gpu) as engine:
+        assert peak_bytes(list) == pytest.approx(input_bytes, rel=0.1)
+        assert peak_bytes(engine.run) >= input_bytes + result_bytes

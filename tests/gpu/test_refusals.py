@@ -8,8 +8,8 @@ import pytest
 pytestmark = pytest.mark.gpu
 
 
-def column(gpu, values, dtype):
-    return gpu.from_host(pd.DataFrame({"a": pd.Series(values, dtype=dtype)}))["a"]
+def column(cudf, values, dtype):
+    return cudf.from_pandas(pd.Series(values, dtype=dtype))
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.array, pd.Index], ids=lambda f: f.__name__)
@@ -19,9 +19,9 @@ def test_an_array_does_not_reach_the_host_unasked(gpu, convert):
 
 
 @pytest.mark.parametrize("convert", [np.asarray, pa.array, list], ids=lambda f: f.__name__)
-def test_a_column_does_not_reach_the_host_unasked(gpu, convert):
+def test_a_column_does_not_reach_the_host_unasked(cudf, convert):
     with pytest.raises(TypeError, match=r"Implicit conversion|not iterable"):
-        convert(column(gpu, [1, 2], "int64"))
+        convert(column(cudf, [1, 2], "int64"))
 
 
 @pytest.mark.parametrize(
@@ -43,15 +43,17 @@ def test_host_arrays_do_not_mix_with_the_devices(gpu, mix):
     ("values", "dtype"),
     [(["a"], "str"), ([True, None], "boolean"), ([0, None], "M8[s]"), ([1, None], "Int64")],
 )
-def test_text_and_nulls_have_no_array(gpu, values, dtype):
+def test_text_and_nulls_have_no_array(cudf, values, dtype):
     with pytest.raises((TypeError, ValueError), match=r"cupy|nulls|missing values"):
-        column(gpu, values, dtype).values  # noqa: B018
+        column(cudf, values, dtype).values  # noqa: B018
 
 
-def test_nulls_survive_where_pandas_gives_numbers(gpu):
-    times = column(gpu, [0, None], "M8[s]").astype("int64")
-    codes = column(gpu, ["a", None], "category").cat.codes
-    assert times.isna().values.get().tolist() == codes.isna().values.get().tolist() == [False, True]
+@pytest.mark.parametrize("kind", [pa.decimal128(5, 2), pa.list_(pa.int64())], ids=str)
+def test_dask_cudf_makes_no_meta_of_an_arrow_decimal_or_list(cudf, kind):
+    from dask.dataframe.dispatch import meta_nonempty
+
+    with pytest.raises(TypeError, match="Don't know how to handle"):
+        meta_nonempty(column(cudf, [], pd.ArrowDtype(kind)))
 
 
 def test_a_sum_stays_on_the_device(gpu):

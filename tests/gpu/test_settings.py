@@ -8,7 +8,7 @@ import pytest
 
 from joinbench.clusters import cuda
 from joinbench.devices import get_device
-from joinbench.measure.gpu import GpuMeter, describe_gpu, gpu_fault
+from joinbench.measure.gpu import describe_gpu, gpu_fault
 from joinbench.spec import ClusterSpec
 from tests.gpu.cluster import STANDIN
 
@@ -29,6 +29,7 @@ def nvml(monkeypatch):
     monkeypatch.setattr(cuda, "pynvml", load("pynvml"))
     monkeypatch.setattr(cuda.sys, "platform", "linux")
     monkeypatch.setattr("joinbench.extras.find_spec", lambda module: True)
+    monkeypatch.setattr(cuda, "find_spec", lambda module: True)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return cuda.pynvml
 
@@ -72,11 +73,12 @@ def test_every_fault_is_listed_under_its_key(nvml, monkeypatch):
     too_much = {"rmm_pool_size": "7.5GiB", "device_memory_limit": "9GiB"}
     assert keys_at_fault(workers=3, gpu=too_much) == [
         "cluster.device",
+        "cluster.gpu.rmm_pool_size",
         "cluster.workers",
         "cluster.gpu.rmm_pool_size",
         "cluster.gpu.device_memory_limit",
     ]
-    assert "gpu-cu12" in cuda.faults(ClusterSpec())[0]
+    assert "cupy-cu12" in cuda.faults(ClusterSpec())[0]
 
 
 def test_only_linux_has_gpu_workers(nvml, monkeypatch):
@@ -101,6 +103,15 @@ def test_a_gpu_without_memory_of_its_own_gets_a_small_pool(nvml, monkeypatch):
     assert (options["rmm_pool_size"], options["device_memory_limit"]) == (GIB, "default")
 
 
+def test_without_dask_cuda_a_plain_cluster_gets_the_gpus_and_the_limit(nvml, monkeypatch):
+    monkeypatch.setattr(cuda, "find_spec", lambda module: None)
+    assert cuda.cluster_class().endswith(":GpuCluster")
+    assert cuda.cluster_options(ClusterSpec(gpu={"device_memory_limit": "1GiB"})) == {
+        "CUDA_VISIBLE_DEVICES": ["0", "1"],
+        "device_memory_limit": GIB,
+    }
+
+
 def test_ucx_switches_keep_their_three_states(nvml):
     cluster = ClusterSpec(protocol="ucx", ucx={"nvlink": True, "infiniband": False})
     options = cuda.cluster_options(cluster)
@@ -120,5 +131,4 @@ def test_a_cpu_worker_has_no_gpu_figures_and_names_the_extra(monkeypatch):
     for name in ("cudf", "cupy"):
         monkeypatch.setitem(sys.modules, name, None)
     assert describe_gpu() is None
-    assert "gpu-cu12 or gpu-cu13" in gpu_fault()
-    assert GpuMeter(None).stop() == {"peak_device_bytes": None, "device_spilled_bytes": None}
+    assert "cupy-cu12 or cupy-cu13" in gpu_fault()

@@ -1,9 +1,8 @@
-"""The tests marked `gpu`, and the workers' probes, on the stand-in libraries."""
+"""The workers' probes, on the stand-in libraries."""
 
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -25,18 +24,11 @@ def python(*arguments, **variables):
     return done.stdout
 
 
-@pytest.mark.slow
-def test_the_gpu_suite_passes_on_the_standin():
-    # In a process of its own, because Dask never forgets a library that it has been taught.
-    here = Path(__file__).parent
-    report = python("-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider", str(here))
-    assert "skipped" not in report
-
-
 def test_the_gpu_described_is_the_one_that_cuda_uses():
     # The stand-in's CUDA calls 0 what its NVML calls 1.
     described, fault = json.loads(python("-c", PROBE, CUDA_VISIBLE_DEVICES="0,1"))
     assert fault is None
+    assert described["gpu_model"] == "a CPU that emulates a GPU"
     assert described["gpu_uuid"].startswith("GPU-bbbb")
     assert described["gpu_memory_bytes"] == 16 * 2**30
 

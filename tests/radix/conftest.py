@@ -1,6 +1,13 @@
+from dataclasses import replace
+from importlib.util import find_spec
+
 import dask
 import pytest
 from distributed import Client, LocalCluster
+
+from joinbench.radix.backend import TUNING
+from joinbench.radix.layout import Cluster
+from tests.radix.support import OnCpu, OnGpu
 
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -12,10 +19,26 @@ LOOPBACK = {
 @pytest.fixture
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
-    monkeypatch.setattr("joinbench.engines.radix._layout.CPU_COUNT", 3)
-    monkeypatch.setattr("joinbench.engines.radix._api._current_client", lambda: None)
+    monkeypatch.setattr("joinbench.radix.layout.CPU_COUNT", 3)
+    monkeypatch.setattr("joinbench.radix.api._current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request, local, monkeypatch):
+    """Joins pandas tables with each device's kernels. The GPU's may be executed on the CPU."""
+    if request.param == "cpu":
+        return OnCpu()
+    if not find_spec("cupy"):
+        pytest.skip("CuPy is not installed: make test-kernels runs this on a stand-in")
+
+    def as_many_threads(cls, client, device):
+        return replace(real(client, "cpu"), slot_bytes=TUNING[device].slot_bytes)
+
+    real = Cluster.of
+    monkeypatch.setattr(Cluster, "of", classmethod(as_many_threads))
+    return OnGpu()
 
 
 @pytest.fixture(scope="module")

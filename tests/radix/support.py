@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from uuid import uuid4
 
@@ -9,7 +10,64 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 
+from joinbench import join
+from joinbench.radix.api import join_tables, plan_of
+from joinbench.radix.backend import TUNING
+from joinbench.radix.cpu.codecs import holds_no_nulls
+from joinbench.radix.gpu.codecs import CupyFrames
+from joinbench.radix.gpu.frame import DeviceFrame
+
 HOWS = ("inner", "left", "right", "outer")
+
+
+class OnCpu:
+    name = "cpu"
+
+    def join(self, left, right, on, how="inner"):
+        self.joined = join(left, right, on, how)
+        return self.joined
+
+    @property
+    def plan(self):
+        """Of the last join."""
+        return plan_of(self.joined)
+
+    def holds(self, values):
+        return True
+
+    def tune(self, patch, **sizes):
+        patch.setitem(TUNING, self.name, replace(TUNING[self.name], **sizes))
+
+
+class OnGpu(OnCpu):
+    """Each partition is copied to the device, and the result's are brought back in Arrow types."""
+
+    name = "gpu"
+
+    def join(self, left, right, on, how="inner"):
+        tables = [_mapped(own, DeviceFrame.from_pandas, own._meta) for own in (left, right)]
+        self.joined = join_tables(CupyFrames(), tables, on if isinstance(on, list) else [on], how)
+        declared = self.joined._meta
+        meta = _from_device(DeviceFrame.from_pandas(declared), declared=None)
+        return _mapped(self.joined, _from_device, meta, declared=declared.dtypes.to_dict())
+
+    def holds(self, values):
+        name = str(values.dtype)
+        if name == "object":
+            return pd.api.types.infer_dtype(values) == "string"
+        return not name.startswith(("complex", "interval", "period", "Sparse", "null"))
+
+
+def _mapped(table, function, meta, **keywords):
+    with dask.config.set({"dataframe.convert-string": False}):
+        parts = [dask.delayed(function)(part, **keywords) for part in table.to_delayed()]
+        return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+def _from_device(frame, declared):
+    assert declared in (None, {name: own.dtype for name, own in frame.columns.items()})
+    columns = {name: own.to_arrow() for name, own in frame.columns.items()}
+    return pd.DataFrame({name: pd.arrays.ArrowExtensionArray(own) for name, own in columns.items()})
 
 
 def partitioned(frame, cuts=2):
@@ -31,14 +89,17 @@ def _itself(part, _name):
 
 
 def partitions_of(joined):
-    """The computed partitions, each of which must be just as declared."""
+    """The computed partitions. All have the declared types, unless those cannot hold nulls."""
     parts = dask.compute(*joined.to_delayed())
     assert len(parts) == joined.npartitions
-    for part in parts:
-        pd.testing.assert_index_equal(part.columns, joined.columns)
-        for name, declared in joined.dtypes.items():
-            is_unknown = declared == "category" and not joined[name].cat.known
-            assert part[name].dtype == ("category" if is_unknown else declared), name
+    for name, declared in joined.dtypes.items():
+        if declared == "category" and not joined[name].cat.known:
+            declared = "category"
+        elif holds_no_nulls(declared) and any(part[name].hasnans for part in parts):
+            declared = parts[0][name].dtype
+        for part in parts:
+            pd.testing.assert_index_equal(part.columns, joined.columns)
+            assert part[name].dtype == declared, name
     return parts
 
 
@@ -59,7 +120,4 @@ def merged(left, right, on, how):
 def assert_joins_as_pandas(joined, left, right, on, how):
     expected = merged(left, right, on, how)
     assert list(joined.columns) == list(expected.columns)
-    # Integers that may gain nulls are floats even when they happen to gain none.
-    floats = {name: dtype for name, dtype in joined.dtypes.items() if dtype == "float64"}
-    expected = expected.astype(floats)
     assert rows_of(*partitions_of(joined)) == rows_of(expected)

@@ -12,12 +12,16 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from joinbench import join
-from joinbench.engines.radix import _layout, _result, _strategy
 from joinbench.errors import BadInput
-from tests.radix.support import HOWS, assert_joins_as_pandas, merged, partitioned, rows_of
-
-pytestmark = pytest.mark.usefixtures("local")
+from joinbench.radix import layout, result
+from tests.radix.support import (
+    HOWS,
+    assert_joins_as_pandas,
+    merged,
+    partitioned,
+    partitions_of,
+    rows_of,
+)
 
 WORDS = ["", "a", "é", "abcdefgh", "abcdefghi", "x" * 16, "x" * 17, "y" * 40 + "1", None]
 DAYS = [*pd.to_datetime(["1969-12-31", "1970-01-01", "2026-03-29", "2026-03-30"]), None]
@@ -92,7 +96,8 @@ def is_beyond_pandas(left, right):
 EVERY_PAIR = [pair for family in FAMILIES.values() for pair in product(family, repeat=2)]
 PAIRS = [pair for pair in EVERY_PAIR if not is_beyond_pandas(*pair)]
 PAYLOADS = [
-    *(values for family in FAMILIES.values() for values in family),
+    # pandas rounds the wide ones as they gain nulls. test_values.py holds them to their values.
+    *(values for name, family in FAMILIES.items() for values in family if name != "wide"),
     column([1 + 2j, 0], "complex128"),
     column([0.5, 1], "float16"),
     column([7, "seven", (7,), None], object),
@@ -107,24 +112,30 @@ def rows_from(values, count):
 
 
 @st.composite
-def tables(draw):
+def tables(draw, pairs, payloads):
     # Across types pandas disagrees with itself about nulls once there are several keys.
     is_single = draw(st.booleans())
-    kinds = PAIRS if is_single else [pair for pair in PAIRS if pair[0] is pair[1]]
+    kinds = pairs if is_single else [pair for pair in pairs if pair[0] is pair[1]]
     keys = draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=1 if is_single else 3))
     sides = []
     for side in (0, 1):
         count = draw(st.sampled_from([0, 1, 2, 5, 12, 40]))
         names = draw(st.lists(st.sampled_from("abc"), unique=True))
         sources = {f"k{number}": pair[side] for number, pair in enumerate(keys)}
-        sources |= {name: draw(st.sampled_from(PAYLOADS)) for name in names}
+        sources |= {name: draw(st.sampled_from(payloads)) for name in names}
         order = draw(st.permutations(list(sources)))
         frame = pd.DataFrame({name: draw(rows_from(sources[name], count)) for name in order})
         sides.append((frame, draw(st.lists(st.integers(0, count), max_size=5))))
     return sides, [f"k{number}" for number in range(len(keys))]
 
 
-def check_random_tables(examples):
+def pairs_for(device, pairs):
+    return [pair for pair in pairs if all(map(device.holds, pair))]
+
+
+def check_random_tables(device, examples):
+    drawn_tables = tables(pairs_for(device, PAIRS), list(filter(device.holds, PAYLOADS)))
+
     @settings(
         max_examples=examples,
         derandomize=True,
@@ -133,70 +144,76 @@ def check_random_tables(examples):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(tables(), st.sampled_from(HOWS), st.booleans(), st.booleans(), st.booleans())
+    @given(drawn_tables, st.sampled_from(HOWS), st.booleans(), st.booleans(), st.booleans())
     def check(drawn, how, in_stages, waits, in_buckets):
         ((left, left_cuts), (right, right_cuts)), keys = drawn
         # Small tables take the paths that large ones do.
         with pytest.MonkeyPatch.context() as patch:
             if in_stages:
-                patch.setattr(_layout, "_WIDEST_FAN", 2)
+                patch.setattr(layout, "_WIDEST_FAN", 2)
             if waits:
-                patch.setattr(_result, "_MODEST_GROWTH", 0)
-                patch.setattr(_result, "_MODEST_BYTES", 0)
+                patch.setattr(result, "_MODEST_GROWTH", 0)
+                patch.setattr(result, "_MODEST_BYTES", 0)
             if in_buckets:
-                patch.setattr(_strategy, "_BUCKET_ROWS", 1)
-                patch.setattr(_result, "_FEWEST_ROWS", 1)
-                patch.setattr(_result, "_CACHED_ROWS", 3)
-            joined = join(partitioned(left, left_cuts), partitioned(right, right_cuts), keys, how)
+                device.tune(
+                    patch, bucket_rows=1, **{"gather_rows": 3} if device.name == "cpu" else {}
+                )
+                patch.setattr(result, "_FEWEST_ROWS", 1)
+            joined = device.join(
+                partitioned(left, left_cuts), partitioned(right, right_cuts), keys, how
+            )
             assert_joins_as_pandas(joined, left, right, keys, how)
 
     check()
 
 
-def test_random_tables():
-    check_random_tables(100)
+def test_random_tables(device):
+    check_random_tables(device, 100)
 
 
 @pytest.mark.slow
-def test_many_random_tables():
-    check_random_tables(600)
+def test_many_random_tables(device):
+    check_random_tables(device, 600)
 
 
-def check_key_types(pairs, hows):
-    for (left_keys, right_keys), how in product(pairs, hows):
+def check_key_types(device, pairs, hows):
+    for (left_keys, right_keys), how in product(pairs_for(device, pairs), hows):
         # The first key of each side has no partner, so that both sides gain nulls.
         left = pd.DataFrame({"k": left_keys.drop(1), "a": 1})
         right = pd.DataFrame({"k": right_keys.drop(0), "b": True})
-        joined = join(partitioned(left, 1), partitioned(right, 1), "k", how)
+        joined = device.join(partitioned(left, 1), partitioned(right, 1), "k", how)
         case = f"{how} join of {left_keys.dtype!r} and {right_keys.dtype!r}"
         expected = merged(left, right, "k", how)
         matches = len(merged(left, right, "k", "inner"))
         # When no row comes from the left, pandas gives the right key's type, for that data alone.
         has_left_rows = matches or how != "right"
-        if expected["k"].notna().any() and len(expected) > matches and has_left_rows:
+        is_telling = expected["k"].notna().any() and len(expected) > matches and has_left_rows
+        if is_telling and device.name == "cpu":
             assert joined.dtypes["k"] == expected.dtypes["k"], case
         assert_joins_as_pandas(joined, left, right, "k", how)
 
 
-def test_each_type_of_key():
-    check_key_types([pair for pair in PAIRS if pair[0] is pair[1]], ["outer"])
+def test_each_type_of_key(device):
+    check_key_types(device, [pair for pair in PAIRS if pair[0] is pair[1]], ["outer"])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", HOWS)
-def test_each_pair_of_key_types(how):
-    check_key_types(PAIRS, [how])
+def test_each_pair_of_key_types(device, how):
+    check_key_types(device, PAIRS, [how])
 
 
 @pytest.mark.parametrize("how", HOWS)
-def test_each_type_of_payload_gets_the_type_that_pandas_gives_it(how):
+def test_each_type_of_payload_gets_the_type_that_pandas_gives_it(device, how):
     payloads = {
         f"p{number}": values.iloc[np.arange(6) % len(values)].reset_index(drop=True)
-        for number, values in enumerate(PAYLOADS)
+        for number, values in enumerate(filter(device.holds, PAYLOADS))
     }
     left, right = (pd.DataFrame({"k": np.arange(6) + start, **payloads}) for start in (0, 3))
-    joined = join(partitioned(left), partitioned(right), "k", how)
-    assert dict(joined.dtypes) == dict(merged(left, right, "k", how).dtypes)
+    joined = device.join(partitioned(left), partitioned(right), "k", how)
+    if device.name == "cpu":
+        dtypes = dict(merged(left, right, "k", how).dtypes)
+        assert dict(partitions_of(joined)[0].dtypes) == dtypes
     assert_joins_as_pandas(joined, left, right, "k", how)
 
 
@@ -204,19 +221,19 @@ def test_each_type_of_payload_gets_the_type_that_pandas_gives_it(how):
     ("left", "right"),
     [("number", "text"), ("time", "zoned"), ("time", "number"), ("time", "span")],
 )
-def test_keys_that_pandas_will_not_compare_are_refused(left, right):
+def test_keys_that_pandas_will_not_compare_are_refused(device, left, right):
     tables = [partitioned(pd.DataFrame({"k": FAMILIES[name][0]})) for name in (left, right)]
     with pytest.raises(BadInput, match=r"Key 'k' is .* in the left table and .* in the right"):
-        join(*tables, "k")
+        device.join(*tables, "k")
 
 
-def test_keys_that_pandas_fails_on_match_by_value():
-    for left_keys, right_keys in (pair for pair in EVERY_PAIR if is_beyond_pandas(*pair)):
+def test_keys_that_pandas_fails_on_match_by_value(device):
+    for left_keys, right_keys in pairs_for(device, [p for p in EVERY_PAIR if is_beyond_pandas(*p)]):
         left, right = (
             pd.DataFrame({"k": keys, name: range(len(keys))}).dropna()
             for keys, name in ((left_keys, "a"), (right_keys, "b"))
         )
-        joined = join(partitioned(left, 1), partitioned(right, 1), "k")
+        joined = device.join(partitioned(left, 1), partitioned(right, 1), "k")
         expected = [
             (a, b)
             for (key, a), (other, b) in product(rows_of(left), rows_of(right))

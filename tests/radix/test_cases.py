@@ -1,13 +1,15 @@
 """Faults that users of Dask's merge have met, each with others of its kind."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 from joinbench import join
-from joinbench.engines.radix import ENGINE
 from joinbench.errors import BadInput, JoinbenchError
+from joinbench.radix.api import plan_of
 from tests.radix.support import (
     HOWS,
     assert_joins_as_pandas,
@@ -29,7 +31,7 @@ def test_keys_as_a_list(padding, plan):
     left = table(k=[1, 1, 2, *range(10, 10 + padding)], j=list("xyx" + "z" * padding))
     right = table(k=[1, 2], j=["y", "y"])
     both = join(left, right, on=["k", "j"])
-    assert ENGINE.plan(both) == plan
+    assert plan_of(both) == plan
     assert both.compute().to_numpy().tolist() == [[1, "y"]]
     assert len(join(left, right, on=["k"]).compute()) == 3
 
@@ -68,9 +70,13 @@ def test_a_missing_key_is_named_with_its_table_before_any_work():
     assert "left" not in str(refusal.value)
 
 
-def test_repeated_keys_multiply():
+def test_repeated_keys_multiply(device):
     side = table(k=np.repeat([5, 6, 7], 100))
-    assert rows_of(join(side, side, "k").compute()) == {(5,): 10**4, (6,): 10**4, (7,): 10**4}
+    assert rows_of(device.join(side, side, "k").compute()) == {
+        (5,): 10**4,
+        (6,): 10**4,
+        (7,): 10**4,
+    }
 
 
 def test_a_result_that_cannot_fit_is_refused_with_its_size_and_keys():
@@ -84,11 +90,11 @@ def test_a_result_that_cannot_fit_is_refused_with_its_size_and_keys():
         assert f"k={key} (1,000,000,000,000 rows)" in str(refusal.value)
 
 
-def test_a_refusal_names_text_and_null_keys():
+def test_a_refusal_names_text_and_null_keys(device):
     side = table(k=["ox"] * 10**5 + [None] * 10**5 + ["elk"], j=[1] * (2 * 10**5 + 1), v="x" * 99)
     with pytest.raises(JoinbenchError, match=r"k='ox', j=1 \(10,000,000,000 rows\)") as refusal:
-        join(side, side, ["k", "j"]).compute()
-    assert "k=<NA>, j=1" in str(refusal.value) or "k=nan, j=1" in str(refusal.value)
+        device.join(side, side, ["k", "j"]).compute()
+    assert re.search("k=(<NA>|nan|None), j=1", str(refusal.value))
 
 
 def test_one_long_text_that_repeats_is_refused_too():
@@ -111,9 +117,9 @@ def test_string_keys_from_several_csv_files(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["str", object])
-def test_strings_that_differ_after_a_nul_are_different_keys(dtype):
+def test_strings_that_differ_after_a_nul_are_different_keys(device, dtype):
     side = partitioned(pd.DataFrame({"k": pd.Series(["a", "a\0", "a\0b"], dtype=dtype)}), 1)
-    assert sorted(join(side, side, "k").compute()["k"]) == ["a", "a\0", "a\0b"]
+    assert sorted(device.join(side, side, "k").compute()["k"]) == ["a", "a\0", "a\0b"]
 
 
 def test_object_keys_match_as_python_compares_them():
@@ -154,9 +160,3 @@ def test_every_fault_in_the_arguments_is_reported_at_once():
         join(left, left, [])
     with pytest.raises(BadInput, match="two columns named 'v_x'"):
         join(left, table(k=[1], v=[1]), "k")
-
-
-def test_a_cudf_table_is_refused_by_name():
-    on_gpu = type("DataFrame", (), {"__module__": "cudf.core.dataframe"})()
-    with pytest.raises(BadInput, match="right table is held by cuDF"):
-        join(table(k=[1]), on_gpu, "k")

@@ -15,24 +15,18 @@ from distributed import WorkerPlugin, futures_of, get_task_stream, wait
 
 from joinbench import join
 from joinbench.devices import get_device
-from joinbench.engines.radix import ENGINE
 from joinbench.errors import JoinbenchError
 from joinbench.workloads import generated
 from joinbench.workloads.answer import SIDES
-from joinbench.workloads.tables import answer_given, known_answer, table
+from joinbench.workloads.tables import known_answer
 from tests.radix.support import partitioned
+from tests.support.engines import answer_given, engine_for, persisted
 
 CPU = get_device("cpu")
 
 
-def persisted(client, dataset, partitions):
-    tables = [client.persist(table(dataset, side, partitions, CPU)) for side in SIDES]
-    wait(tables)
-    return tables
-
-
 def assert_right(client, dataset, joined, how="inner"):
-    given = answer_given(client, client.persist(joined), dataset.columns(how), CPU)
+    given = answer_given(client, joined, dataset.columns(how))
     assert given == known_answer(client, dataset, how, 2, CPU)
 
 
@@ -46,17 +40,19 @@ def assert_right(client, dataset, joined, how="inner"):
 )
 def test_datasets_get_their_known_answers(client, name, options, plan):
     dataset = generated(name, rows=60_000, **options)
-    tables = persisted(client, dataset, 5)
     for how in ("inner", "outer"):
-        joined = ENGINE.join(*tables, dataset.keys, how)
-        assert_right(client, dataset, joined, how)
-    assert ENGINE.plan(joined) == plan
+        with engine_for(client, "radix", dataset, how, partitions=5) as engine:
+            engine.run()
+            assert engine.answer() == known_answer(client, dataset, how, 2, CPU)
+            assert engine.plan() == plan
 
 
 def test_the_engine_readies_every_worker_and_reuses_no_result(client):
-    tables = persisted(client, generated("merge", rows=10), 2)
-    first, second = (ENGINE.join(*tables, ["key"], "inner") for _ in range(2))
-    loaded = client.run(lambda: "joinbench.engines.radix._match_kernels" in sys.modules)
+    with engine_for(client, "radix", generated("merge", rows=10)) as engine:
+        loaded = client.run(lambda: "joinbench.radix.cpu.match_kernels" in sys.modules)
+        first = engine.build()
+        engine.load()
+        second = engine.build()
     assert list(loaded.values()) == [True, True]
     assert not set(first.__dask_keys__()) & set(second.__dask_keys__())
 

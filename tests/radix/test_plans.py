@@ -12,7 +12,8 @@ import pytest
 from dask.utils import key_split
 
 from joinbench import join
-from joinbench.engines.radix import ENGINE, _layout, _result, _rows
+from joinbench.radix import layout, result
+from joinbench.radix.backend import kernels_of
 from tests.radix.support import (
     HOWS,
     assert_joins_as_pandas,
@@ -30,51 +31,53 @@ def frame(keys, name):
     return pd.DataFrame({"k": keys, name: numbers, f"{name}_text": (numbers**3).astype(str)})
 
 
-def rows_by_slot(joined):
-    slots = joined.expr.operand("layout").slots
+def rows_by_slot(device, joined):
+    slots = device.joined.expr.operand("layout").slots
     lengths = [len(part) for part in partitions_of(joined)]
     return [sum(lengths[slot : len(lengths) // slots * slots : slots]) for slot in range(slots)]
 
 
 @pytest.fixture(params=["one stage", "three stages"])
 def stages(request, monkeypatch):
-    monkeypatch.setattr(_layout, "CPU_COUNT", 8)
+    monkeypatch.setattr(layout, "CPU_COUNT", 8)
     if request.param == "three stages":
-        monkeypatch.setattr(_layout, "_WIDEST_FAN", 2)
+        monkeypatch.setattr(layout, "_WIDEST_FAN", 2)
 
 
 @pytest.mark.usefixtures("stages")
 @pytest.mark.parametrize("how", HOWS)
 @pytest.mark.parametrize("small_is_left", [True, False])
-def test_a_small_side_is_broadcast(how, small_is_left):
+def test_a_small_side_is_broadcast(device, how, small_is_left):
     random = np.random.default_rng(0)
     sides = [frame(random.integers(0, 60, 2000), "a"), frame(random.integers(40, 80, 30), "b")]
     left, right = sides[::-1] if small_is_left else sides
-    joined = join(partitioned(left, 8), partitioned(right, 3), "k", how)
-    assert ENGINE.plan(joined) == "radix broadcast"
+    joined = device.join(partitioned(left, 8), partitioned(right, 3), "k", how)
+    assert device.plan == "radix broadcast"
     assert_joins_as_pandas(joined, left, right, "k", how)
 
 
 @pytest.mark.usefixtures("stages")
 @pytest.mark.parametrize("how", HOWS)
-def test_keys_that_are_hot_on_either_side_or_on_both(how):
+def test_keys_that_are_hot_on_either_side_or_on_both(device, how):
     random = np.random.default_rng(0)
     left, right = (
         frame(random.permutation([*np.repeat(range(5), counts), *range(start, start + 500)]), name)
         for name, counts, start in (("a", [300, 2, 50, 300, 0], 9), ("b", [2, 300, 50, 0, 300], 99))
     )
     left["k"], right["k"] = left["k"].astype(str), right["k"].astype(str)
-    joined = join(partitioned(left, 4), partitioned(right, 8), "k", how)
-    assert ENGINE.plan(joined) == "radix shuffle, hot keys spread"
+    joined = device.join(partitioned(left, 4), partitioned(right, 8), "k", how)
+    assert device.plan == "radix shuffle, hot keys spread"
     assert_joins_as_pandas(joined, left, right, "k", how)
 
 
 @pytest.mark.usefixtures("stages")
 @pytest.mark.parametrize("is_sorted", [True, False])
-def test_a_hot_key_is_spread_evenly(is_sorted):
+def test_a_hot_key_is_spread_evenly(device, is_sorted):
     keys = np.maximum(np.arange(-8000, 8000), 0)
     right = frame(keys if is_sorted else np.random.default_rng(0).permutation(keys), "b")
-    rows = rows_by_slot(join(partitioned(frame(range(16000), "a"), 8), partitioned(right, 8), "k"))
+    rows = rows_by_slot(
+        device, device.join(partitioned(frame(range(16000), "a"), 8), partitioned(right, 8), "k")
+    )
     assert sum(rows) == 16000
     assert max(rows) < 1.2 * min(rows)
 
@@ -90,19 +93,19 @@ def test_a_result_much_larger_than_its_inputs_comes_in_even_partitions(partition
 
 @pytest.mark.parametrize("how", HOWS)
 @pytest.mark.parametrize("distinct", [3000, 10**6])
-def test_many_buckets_and_batches(monkeypatch, how, distinct):
-    monkeypatch.setattr("joinbench.engines.radix._strategy._BUCKET_ROWS", 500)
-    monkeypatch.setattr(_result, "_FEWEST_ROWS", 1)
+def test_many_buckets_and_batches(device, monkeypatch, how, distinct):
+    device.tune(monkeypatch, bucket_rows=500)
+    monkeypatch.setattr(result, "_FEWEST_ROWS", 1)
     random = np.random.default_rng(distinct)
     keys = random.integers(-(2**63), 2**63 - 1, 9000)[random.permutation(9000) % distinct]
     left, right = frame(keys[:6000], "a"), frame(keys[4000:], "b")
-    joined = join(partitioned(left, 3), partitioned(right, 2), "k", how)
+    joined = device.join(partitioned(left, 3), partitioned(right, 2), "k", how)
     assert_joins_as_pandas(joined, left, right, "k", how)
 
 
 @pytest.mark.parametrize("how", ["inner", "left"])
 @pytest.mark.parametrize("right_rows", [20, 9000])
-def test_text_in_chunks_and_of_very_uneven_lengths(how, right_rows):
+def test_text_in_chunks_and_of_very_uneven_lengths(device, how, right_rows):
     def chunked(values, cut):
         return pd.Series(pa.chunked_array([values[:cut], values[cut:]]), dtype="str")
 
@@ -111,26 +114,27 @@ def test_text_in_chunks_and_of_very_uneven_lengths(how, right_rows):
     texts[11] = texts[15_001] = "long" * 10**4
     left = pd.DataFrame({"k": chunked(keys, 5000), "t": chunked(texts, 7000), "n": range(20_000)})
     right = pd.DataFrame({"k": keys[1 : 2 * right_rows : 2], "m": range(right_rows)})
-    joined = join(partitioned(left, [3]), partitioned(right), "k", how)
+    joined = device.join(partitioned(left, [3]), partitioned(right), "k", how)
     assert_joins_as_pandas(joined, left, right, "k", how)
 
 
 @pytest.mark.parametrize("on", [["k"], ["a", "j"]])
 @pytest.mark.parametrize("right_rows", [3, 40])
-def test_keys_whose_hashes_collide_do_not_match(monkeypatch, on, right_rows):
-    real = _rows._hash
+def test_keys_whose_hashes_collide_do_not_match(device, monkeypatch, on, right_rows):
+    kernels = kernels_of(device.name)
+    real = kernels.words_of
 
-    def weak(keys, seed, words):
-        real(keys, seed, words)
-        if seed == 0:
-            words &= 3
+    def weak(blocks, keys, seed=None):
+        # Only matching names its seed. The survey's words must stay those of the scatter.
+        found = real(blocks, keys, seed or 0)
+        return [words & words.dtype.type(3) for words in found] if seed == 0 else found
 
-    monkeypatch.setattr(_rows, "_hash", weak)
+    monkeypatch.setattr(kernels, "words_of", weak)
     numbers = np.arange(80)
     left = pd.DataFrame({"k": [f"{n % 30:0{n % 3 * 5}}" for n in numbers], "a": numbers, "j": 1})
     left.loc[5, "k"] = None
     right = left.iloc[::-2].head(right_rows)
-    joined = join(partitioned(left), partitioned(right), on, "outer")
+    joined = device.join(partitioned(left), partitioned(right), on, "outer")
     assert_joins_as_pandas(joined, left, right, on, "outer")
 
 
@@ -159,7 +163,7 @@ def test_columns_that_nothing_reads_do_not_travel():
 
 
 def test_the_graph_for_a_thousand_workers(monkeypatch):
-    monkeypatch.setattr(_layout, "CPU_COUNT", 1000)
+    monkeypatch.setattr(layout, "CPU_COUNT", 1000)
     side = partitioned(pd.DataFrame({"k": range(1000)}), 1000)
     graph = join(side, side, "k").expr._layer()
     steps = Counter(key_split(key) for key in graph)

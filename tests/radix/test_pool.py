@@ -3,7 +3,7 @@ import time
 import numpy as np
 import pytest
 
-from joinbench.engines.radix import _pool
+from joinbench.radix.cpu import pool as _pool
 
 MIB = 2**20
 

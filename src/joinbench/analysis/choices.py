@@ -29,13 +29,19 @@ def choose_engines(
     refusals = {}
     for name in asked or DEFAULT_ENGINES:
         entry = ENGINES[name]
-        lacking = [need for need in entry.needs if any(need not in w.versions for w in workers)]
+        needs = entry.needs.get(device, ())
+        lacking = [need for need in needs if not all(_has(worker, need) for worker in workers)]
         refusals[name] = entry.refusal(device, lacking)
     refused = {name: why for name, why in refusals.items() if why}
-    if asked and refused:
+    if refused and (asked or len(refused) == len(refusals)):
         raise BadInput(*(f"workload.engines: {name} {why}." for name, why in refused.items()))
     notes = [f"{name} was left out: it {why}." for name, why in refused.items()]
     return [name for name in refusals if name not in refused], notes
+
+
+def _has(worker: Worker, package: str) -> bool:
+    """On PyPI, a GPU package's name ends in the CUDA that it was built for."""
+    return any(name == package or name.startswith(f"{package}-cu") for name in worker.versions)
 
 
 def check_protocol(asked: str, workers: Sequence[Worker]) -> None:

@@ -1,4 +1,4 @@
-"""This machine's GPUs, and a spec's GPU settings in dask-cuda's terms.
+"""This machine's GPUs, and a spec's GPU settings in the terms of what starts their workers.
 
 GPUs are read through NVML, because a CUDA context made here would take memory from a worker.
 """
@@ -6,6 +6,7 @@ GPUs are read through NVML, because a CUDA context made here would take memory f
 import os
 import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import pynvml
@@ -14,6 +15,7 @@ from dask.utils import format_bytes
 from joinbench.extras import missing_extra
 from joinbench.spec import ClusterSpec
 
+_EXTRA = "gpu-cu12 or gpu-cu13"
 # The rest is for CUDA contexts: the scheduler shares a GPU, to unpickle cuDF frames in graphs.
 _POOL_SHARE = 0.8
 _SPILL_SHARE = 0.8
@@ -44,10 +46,12 @@ def device_here(cluster: ClusterSpec) -> str:
 def faults(cluster: ClusterSpec) -> list[str]:
     """Why this machine cannot run a local GPU cluster with these settings."""
     if sys.platform != "linux":
-        return ["cluster.device: dask-cuda runs only on Linux. Use cpu, or attach to a cluster."]
-    found = missing_extra(
-        "cluster.device: gpu", "gpu-cu12 or gpu-cu13", "dask_cuda", "dask_cudf", "cudf", "rmm"
-    )
+        return ["cluster.device: GPU workers run only on Linux. Use cpu, or attach to a cluster."]
+    found = missing_extra("cluster.device: gpu", "cupy-cu12 or cupy-cu13", "cupy")
+    if cluster.gpu.rmm_pool_size:
+        found += missing_extra("cluster.gpu.rmm_pool_size: a pool", _EXTRA, "dask_cuda", "rmm")
+    if cluster.protocol == "ucx":
+        found += missing_extra("cluster.protocol: ucx between GPUs", _EXTRA, "dask_cuda")
     cards = _visible_cards()
     if not cards:
         chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -61,16 +65,27 @@ def faults(cluster: ClusterSpec) -> list[str]:
     return found + _memory_faults(cluster, cards[: cluster.workers])
 
 
+def cluster_class() -> str:
+    if find_spec("dask_cuda"):
+        return "dask_cuda:LocalCUDACluster"
+    return "joinbench.clusters.gpu_cluster:GpuCluster"
+
+
 def cluster_options(cluster: ClusterSpec) -> dict[str, Any]:
-    """The keywords that ``LocalCUDACluster`` takes beyond those of ``LocalCluster``."""
+    """The keywords that `cluster_class` takes beyond those of ``LocalCluster``."""
     cards = _visible_cards()[: cluster.workers]
     # In bytes, since dask-cuda takes a share of the wrong GPU: the first, or a MIG slice's parent.
     pool_bytes = _share_of_least(_POOL_SHARE, [card.free_bytes for card in cards])
     spill_bytes = _share_of_least(_SPILL_SHARE, [card.total_bytes for card in cards])
+    names = [card.name for card in cards] or None
+    spill_bytes = cluster.gpu.device_memory_limit or spill_bytes
+    if not find_spec("dask_cuda"):
+        return {"CUDA_VISIBLE_DEVICES": names, "device_memory_limit": spill_bytes}
+    pool_bytes = cluster.gpu.rmm_pool_size or pool_bytes or _SMALL_POOL_BYTES
     return {
-        "CUDA_VISIBLE_DEVICES": [card.name for card in cards] or None,
-        "rmm_pool_size": cluster.gpu.rmm_pool_size or pool_bytes or _SMALL_POOL_BYTES,
-        "device_memory_limit": cluster.gpu.device_memory_limit or spill_bytes or "default",
+        "CUDA_VISIBLE_DEVICES": names,
+        "rmm_pool_size": pool_bytes if find_spec("rmm") else None,
+        "device_memory_limit": spill_bytes or "default",
         # None is not False: a False with no True turns the other transports on.
         **{f"enable_{name}": wanted for name, wanted in cluster.ucx},
     }

@@ -25,6 +25,7 @@ WORKER_CODE = (
     "devices",
     "engines",
     "measure",
+    "radix",
     "workloads",
 )
 _GUESTS = "guests"
@@ -89,7 +90,8 @@ def _read_source(package: Path) -> dict[str, bytes]:
     files = [
         file
         for part in WORKER_CODE
-        for file in package.glob(part if part.endswith(".py") else f"{part}/**/*.py")
+        for file in package.glob(part if part.endswith(".py") else f"{part}/**/*")
+        if file.suffix in (".py", ".cu", ".cuh")
     ]
     return {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
 

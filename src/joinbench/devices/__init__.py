@@ -1,4 +1,4 @@
-"""Where tables live. Generators, checksums and stock engines are written once, against `Device`."""
+"""Where tables live. Generators and checksums are written once, against `Device`."""
 
 from pkgutil import resolve_name
 
@@ -6,6 +6,10 @@ from joinbench.devices.base import Array, Device, Frame, Series
 
 __all__ = ["Array", "Device", "Frame", "Series", "get_device"]
 
+EMULATED_GPU = "a CPU that emulates a GPU"
+"""The model of a worker's GPU, if its kernels turn out to be executed by a CPU, as in the tests."""
+CUDF_VIEW = "cudf-view"
+"""Starts the keys of cuDF frames that share the inputs' memory."""
 DEVICES = {
     "cpu": "joinbench.devices.cpu:Cpu",
     "gpu": "joinbench.devices.gpu:Gpu",

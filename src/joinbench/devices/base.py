@@ -1,6 +1,7 @@
-"""The little that differs between pandas with NumPy and cuDF with CuPy."""
+"""The little that differs between pandas with NumPy and `DeviceFrame` with CuPy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, TypeAlias
@@ -24,11 +25,6 @@ class Device(ABC):
 
     @property
     @abstractmethod
-    def frames(self) -> ModuleType:
-        """pandas or cuDF."""
-
-    @property
-    @abstractmethod
     def arrays(self) -> ModuleType:
         """NumPy or CuPy."""
 
@@ -39,6 +35,31 @@ class Device(ABC):
     @abstractmethod
     def from_host(self, frame: Any) -> Frame:
         """Move a pandas frame here."""
+
+    @abstractmethod
+    def frame(self, columns: Mapping[str, Array | Series]) -> Frame: ...
+
+    @abstractmethod
+    def concat(self, frames: Sequence[Frame]) -> Frame: ...
+
+    @abstractmethod
+    def rows(self, frame: Frame, rows: range) -> Frame:
+        """Of this device's own frame, or of one that an engine made here."""
+
+    @abstractmethod
+    def size_bytes(self, frame: Frame) -> int: ...
+
+    @abstractmethod
+    def nullable(self, integers: Array) -> Series:
+        """A column of a type that stays one of integers when it gains nulls."""
+
+    @abstractmethod
+    def nulls(self, column: Series) -> Array:
+        """Whether each row is null."""
+
+    @abstractmethod
+    def numbers(self, column: Series) -> Array:
+        """A column of numbers, booleans or times as an array, in which a null is any number."""
 
     @abstractmethod
     def to_arrow(self, column: Series) -> pa.Array | pa.ChunkedArray:

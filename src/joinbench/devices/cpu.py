@@ -1,5 +1,6 @@
 """pandas and NumPy."""
 
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 
 import numpy as np
@@ -8,16 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from joinbench.devices.base import Array, Device, Frame, Series
+from joinbench.radix.cpu.conversion import converted
 
 
 class Cpu(Device):
     name = "cpu"
     partition_bytes = 128 * 2**20
     batch_rows = 2**16
-
-    @property
-    def frames(self) -> ModuleType:
-        return pd  # type: ignore[no-any-return]
 
     @property
     def arrays(self) -> ModuleType:
@@ -29,8 +27,37 @@ class Cpu(Device):
     def from_host(self, frame: pd.DataFrame) -> Frame:
         return frame
 
+    def frame(self, columns: Mapping[str, Array | Series]) -> Frame:
+        return pd.DataFrame(columns)
+
+    def concat(self, frames: Sequence[Frame]) -> Frame:
+        return pd.concat(frames, ignore_index=True)
+
+    def rows(self, frame: Frame, rows: range) -> Frame:
+        return frame.iloc[rows.start : rows.stop]
+
+    def size_bytes(self, frame: Frame) -> int:
+        return int(frame.memory_usage(index=False, deep=True).sum())
+
+    def nullable(self, integers: Array) -> Series:
+        return pd.array(integers, copy=False)
+
+    def nulls(self, column: Series) -> Array:
+        return column.isna().to_numpy()
+
+    def numbers(self, column: Series) -> Array:
+        column = _decoded(column)
+        if column.dtype == object:
+            # As are booleans that have gained nulls.
+            has_values = column.notna().any()
+            column = column.convert_dtypes() if has_values else column.astype("Int64")
+        if column.dtype.kind in "mM":
+            return column.array.view("i8")
+        kind = getattr(column.dtype, "numpy_dtype", None)
+        return column.to_numpy() if kind is None else column.to_numpy(kind, na_value=kind.type(0))
+
     def to_arrow(self, column: Series) -> pa.Array | pa.ChunkedArray:
-        return pa.array(column, from_pandas=True)
+        return pa.array(_decoded(column), from_pandas=True)
 
     def to_text(self, prefix: str, numbers: Array) -> Series:
         digits = pa.array(numbers).cast(pa.large_string())
@@ -42,3 +69,8 @@ class Cpu(Device):
         _, offsets, characters = text.buffers()
         bounds = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
         return bounds - bounds[0], np.frombuffer(characters, np.uint8)[bounds[0] : bounds[-1]]
+
+
+def _decoded(column: pd.Series) -> pd.Series:
+    is_coded = isinstance(column.dtype, pd.CategoricalDtype)
+    return converted(column, column.dtype.categories.dtype) if is_coded else column

@@ -1,20 +1,25 @@
-"""cuDF and CuPy, imported on first use: the machine that runs the flow need not have them."""
+"""CuPy, imported on first use: the machine that runs the flow need not have it."""
 
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+from functools import cache
 from types import ModuleType
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from joinbench.devices.base import Array, Device, Frame, Series
-from joinbench.errors import BadInput
+from joinbench.radix.columns import Opaque, Text
+from joinbench.radix.gpu import memory
+from joinbench.radix.gpu.frame import DeviceFrame, DeviceSeries
 
 
-def _library(name: str) -> ModuleType:
-    # dask-cudf teaches Dask the size of a cuDF frame, which Dask would never ask it for, and
-    # importing cuDF makes CuPy draw on RMM's pool and not on a second one.
-    import_module("dask_cudf")
-    return import_module(name)
+@cache
+def _cupy() -> ModuleType:
+    """The inputs share the join's pool. A second one would find the GPU taken by the first."""
+    cupy = memory.arrays()
+    cupy.cuda.set_allocator(memory.allocator())
+    return cupy
 
 
 class Gpu(Device):
@@ -23,46 +28,66 @@ class Gpu(Device):
     batch_rows = 2**21
 
     @property
-    def frames(self) -> ModuleType:
-        return _library("cudf")
-
-    @property
     def arrays(self) -> ModuleType:
-        return _library("cupy")
+        return _cupy()
 
     def synchronize(self) -> None:
         self.arrays.cuda.Device().synchronize()
 
     def from_host(self, frame: pd.DataFrame) -> Frame:
-        columns, faults = {}, []
-        for name, column in frame.items():
-            try:
-                # To pandas NaN is null. cuDF tells them apart, and would not match the two.
-                columns[name] = self.frames.from_pandas(column, nan_as_null=True)
-            except (NotImplementedError, TypeError, ValueError) as error:
-                faults.append(
-                    f"cuDF cannot hold the column {name!r}, of type {column.dtype} ({error}). "
-                    "Drop it or store it as text, or set cluster.device to cpu."
-                )
-        if faults:
-            raise BadInput(*faults)
-        return self.frames.DataFrame(columns)
+        _cupy()
+        return DeviceFrame.from_pandas(frame)
+
+    def frame(self, columns: Mapping[str, Array | Series]) -> Frame:
+        return DeviceFrame(
+            {
+                name: own if isinstance(own, DeviceSeries) else DeviceSeries.of_array(own)
+                for name, own in columns.items()
+            }
+        )
+
+    def concat(self, frames: Sequence[Frame]) -> Frame:
+        return DeviceFrame.concat(frames)
+
+    def rows(self, frame: Frame, rows: range) -> Frame:
+        if isinstance(frame, DeviceFrame):
+            return frame.rows(rows.start, rows.stop)
+        from joinbench.radix.gpu.cudf_frames import from_cudf
+
+        return from_cudf(frame.iloc[rows.start : rows.stop])
+
+    def size_bytes(self, frame: Frame) -> int:
+        return int(frame.nbytes)
+
+    def nullable(self, integers: Array) -> Series:
+        return DeviceSeries.of_array(integers, pd.array(np.empty(0, integers.dtype)).dtype)
+
+    def nulls(self, column: Series) -> Array:
+        if isinstance(column.column, Opaque):
+            return column.column.values.isna().values
+        valid = column.column.valid
+        return self.arrays.zeros(len(column), bool) if valid is None else ~valid
+
+    def numbers(self, column: Series) -> Array:
+        return column.numbers
 
     def to_arrow(self, column: Series) -> pa.Array:
         return column.to_arrow()
 
     def to_text(self, prefix: str, numbers: Array) -> Series:
-        return self.frames.Series(numbers).astype("str").str.insert(0, prefix)
+        xp, start = self.arrays, list(prefix.encode())
+        digits = len(str(int(numbers.max()))) if len(numbers) else 1
+        powers = xp.asarray([10**place for place in reversed(range(digits))])
+        # Every row is written as wide as the widest, and its leading zeros are then left out.
+        cells = xp.empty((len(numbers), len(start) + digits), np.uint8)
+        cells[:, : len(start)] = xp.asarray(np.array(start, np.uint8))
+        cells[:, len(start) :] = numbers[:, None] // powers % 10 + ord("0")
+        is_kept = xp.full(cells.shape, True)
+        is_kept[:, len(start) : -1] = numbers[:, None] >= powers[:-1]
+        offsets = xp.zeros(len(numbers) + 1, np.int64)
+        offsets[1:] = xp.cumsum(is_kept.sum(axis=1))
+        return DeviceSeries(pd.StringDtype(na_value=np.nan), Text(offsets, cells[is_kept]))
 
     def text_buffers(self, column: Series) -> tuple[Array, Array]:
-        xp = self.arrays
-        text, _ = column.to_pylibcudf()
-        characters = text.data()
-        # A column without characters may lack both buffers.
-        if not len(column) or characters is None or not characters.size:
-            return xp.zeros(len(column) + 1, dtype="int64"), xp.zeros(0, dtype="uint8")
-        # A slice keeps the whole of its parent's buffers.
-        offsets = self.frames.Series.from_pylibcudf(text.child(0)).values
-        bounds = offsets[text.offset() : text.offset() + len(column) + 1].astype("int64")
-        first, last = int(bounds[0]), int(bounds[-1])
-        return bounds - first, xp.asarray(characters).view("uint8")[first:last]
+        text = column.column
+        return text.offsets - text.offsets[0], text.data

@@ -1,25 +1,16 @@
-"""Ways to join. Each takes and gives Dask DataFrames; the caller holds the clock."""
+"""Ways to join. `base` has what each must offer; the caller holds the clock."""
 
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from distributed import Client
 
-    import dask.dataframe as dd
+    from joinbench.engines.base import Engine, Join
 
-    from joinbench.workloads.answer import How
-
-
-class Engine(Protocol):
-    def join(
-        self, left: "dd.DataFrame", right: "dd.DataFrame", keys: "Sequence[str]", how: "How"
-    ) -> "dd.DataFrame":
-        """The join of two persisted tables. Whatever this does is on the clock."""
-
-    def plan(self, joined: "dd.DataFrame") -> str:
-        """A word or two for the kind of join that `joined` really holds."""
+_EXTRAS = {"cudf": "gpu", "dask-cudf": "gpu", "cudf-polars": "polars", "cupy": "cupy"}
 
 
 @dataclass(frozen=True)
@@ -27,28 +18,33 @@ class Entry:
     """What can be known of an engine without importing it."""
 
     path: str
-    devices: tuple[str, ...] = ("cpu", "gpu")
-    needs: tuple[str, ...] = ()
-    """Packages that the workers must have, beyond ``dask[dataframe]``."""
+    needs: Mapping[str, tuple[str, ...]]
+    """For each device that it serves, the packages that workers need beyond ``dask[dataframe]``."""
 
-    def refusal(self, device: str, lacking: "Sequence[str]" = ()) -> str | None:
+    def refusal(self, device: str, lacking: Collection[str] = ()) -> str | None:
         """Why it cannot run on such workers, to follow its name."""
-        if device not in self.devices:
-            return f"is for {' or '.join(self.devices).upper()} workers, not {device.upper()} ones"
-        if missing := [package for package in self.needs if package in lacking]:
-            return f"needs {' and '.join(missing)} on every worker"
-        return None
+        if device not in self.needs:
+            return f"is for {' or '.join(self.needs).upper()} workers, not {device.upper()} ones"
+        if not (missing := [package for package in self.needs[device] if package in lacking]):
+            return None
+        extra = _EXTRAS.get(missing[0])
+        remedy = f", from joinbench's extra {extra}-cu12 or {extra}-cu13" if extra else ""
+        return f"needs {' and '.join(missing)} on every worker{remedy}"
 
 
+_STOCK = {"cpu": (), "gpu": ("cudf", "dask-cudf")}
 ENGINES = {
-    "dask-tasks": Entry("joinbench.engines.stock:TASKS"),
-    "dask-p2p": Entry("joinbench.engines.stock:P2P"),
-    "dask-broadcast": Entry("joinbench.engines.stock:BROADCAST"),
-    "radix": Entry("joinbench.engines.radix:ENGINE", devices=("cpu",), needs=("numba",)),
+    "dask-tasks": Entry("joinbench.engines.stock:TaskShuffle", _STOCK),
+    "dask-p2p": Entry("joinbench.engines.stock:P2PShuffle", _STOCK),
+    "dask-broadcast": Entry("joinbench.engines.stock:Broadcast", _STOCK),
+    "radix": Entry("joinbench.engines.radix:Radix", {"cpu": ("numba",), "gpu": ("cupy",)}),
+    "cudf-polars": Entry(
+        "joinbench.engines.cudf_polars:CudfPolars", {"gpu": ("cudf-polars", "cudf")}
+    ),
 }
 DEFAULT_ENGINES = ("dask-tasks", "radix")
 
 
-def get_engine(name: str) -> Engine:
-    engine: Engine = resolve_name(ENGINES[name].path)
+def get_engine(name: str) -> "Callable[[Client, Join], Engine]":
+    engine: Callable[[Client, Join], Engine] = resolve_name(ENGINES[name].path)
     return engine

@@ -1,14 +1,18 @@
 """Pangeo's operations, in stock `dask.array`."""
 
-from collections.abc import Callable
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, product
 
 import dask.array as da
+from dask.core import flatten
+from distributed import Client, Future, futures_of
 
 from joinbench.devices import Array, Device
-from joinbench.workloads.field import Field, season_of
-
-Operation = Callable[[da.Array, Field, Device], da.Array]
+from joinbench.engines.base import OnDask
+from joinbench.errors import WrongAnswer
+from joinbench.workloads.answer import Answer
+from joinbench.workloads.field import Field, Shape, answer_of_block, season_of
 
 
 def rechunk(values: da.Array, field: Field, device: Device) -> da.Array:
@@ -60,6 +64,41 @@ def spans_of(chunks: tuple[tuple[int, ...], ...]) -> list[list[range]]:
     ]
 
 
-OPERATIONS: dict[str, Operation] = {
+OPERATIONS: dict[str, Callable[[da.Array, Field, Device], da.Array]] = {
     each.__name__: each for each in (rechunk, spatial_mean, temporal_mean, climatology, anomaly)
 }
+
+
+class Operation(OnDask):
+    def __init__(
+        self, client: Client, name: str, field: Field, device: Device, blocks: list[Future[Array]]
+    ) -> None:
+        super().__init__(client, blocks)
+        self._name, self._field, self._device = name, field, device
+
+    def load(self) -> None:
+        graph, meta = {own.key: own for own in self.inputs}, self._device.arrays.zeros((0, 0, 0))
+        self._values = da.Array(graph, self.inputs[0].key[0], self._field.chunks(), meta=meta)
+
+    def build(self) -> da.Array:
+        return OPERATIONS[self._name](self._values, self._field, self._device)
+
+    def plan(self) -> str:
+        return f"{self.built.npartitions:,} chunks out"
+
+    def answer(self) -> Answer:
+        field, result, shape = self._field, self.result, self._field.result_shape(self._name)
+        if result.shape != shape:
+            raise WrongAnswer(f"its shape is {result.shape}, not {shape}")
+        if self._name == "rechunk" and result.chunks != field.chunks(field.other_layout):
+            raise WrongAnswer(f"its chunks are not {field.other_layout}")
+        by_key = {future.key: future for future in futures_of(result)}
+        blocks = [by_key[key] for key in flatten(result.__dask_keys__())]
+        work = partial(_answer, shape=shape, device=self._device)
+        return self.checksum(work, blocks, list(product(*spans_of(result.chunks))))
+
+
+def _answer(block: Array, spans: Sequence[range], shape: Shape, device: Device) -> Answer:
+    if block.shape != tuple(map(len, spans)) or block.dtype != "float64":
+        raise WrongAnswer(f"a chunk is {block.dtype} {block.shape}, and not as it was declared")
+    return answer_of_block(block, spans, shape, device)

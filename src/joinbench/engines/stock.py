@@ -1,12 +1,16 @@
-"""Dask's own merge, with each of its ways to move the data."""
+"""Dask's own merge, with each of its ways to move the data. On GPUs that is dask-cudf's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from importlib import import_module
+from typing import ClassVar
+from uuid import uuid4
 
 import dask
 import dask.dataframe as dd
+from distributed import Future
 
-from joinbench.workloads.answer import How
+from joinbench.devices import CUDF_VIEW, Frame
+from joinbench.engines.base import DaskJoin, table_of
 
 # The first of these that an optimised plan holds names it.
 _PLANS = {
@@ -19,29 +23,59 @@ _PLANS = {
 }
 
 
-@dataclass(frozen=True)
-class Stock:
-    shuffle: str
-    broadcast: bool = False
+class Stock(DaskJoin):
+    shuffle: ClassVar[str]
+    broadcast: ClassVar[bool] = False
 
-    def join(
-        self, left: dd.DataFrame, right: dd.DataFrame, keys: Sequence[str], how: How
-    ) -> dd.DataFrame:
+    def load(self) -> None:
+        if self.join.device.name == "cpu":
+            super().load()
+        else:
+            self.tables = list(map(self._in_cudf, self.join.partitions, self.join.metas))
+
+    def _in_cudf(self, partitions: Sequence[Future[Frame]], meta: Frame) -> dd.DataFrame:
+        empty, homes = _as_cudf(self.join.device.from_host(meta)), self.client.who_has(partitions)
+        views = [
+            self.client.submit(
+                _as_cudf, own, key=f"{CUDF_VIEW}-{uuid4().hex}", workers=homes[own.key]
+            )
+            for own in partitions
+        ]
+        self.hold(views)
+        return table_of(views, empty)
+
+    def build(self) -> dd.DataFrame:
+        (left, right), keys, how = self.tables, list(self.join.dataset.keys), self.join.how
         # A left or right broadcast ignores `shuffle_method` and reads this setting as it is
         # optimised, so that has to happen here.
         with dask.config.set({"dataframe.shuffle.method": self.shuffle}):
             joined = left.merge(
-                right, on=list(keys), how=how, shuffle_method=self.shuffle, broadcast=self.broadcast
+                right, on=keys, how=how, shuffle_method=self.shuffle, broadcast=self.broadcast
             )
             optimised: dd.DataFrame = joined.optimize(fuse=False)
         return optimised
 
-    def plan(self, joined: dd.DataFrame) -> str:
+    def plan(self) -> str:
         """Dask changes the plan without a word: it never broadcasts an outer join, for one."""
-        steps = {type(step).__name__ for step in joined.expr.walk()}
+        steps = {type(step).__name__ for step in self.built.expr.walk()}
         return next((plan for step, plan in _PLANS.items() if step in steps), "unknown")
 
 
-TASKS = Stock("tasks")
-P2P = Stock("p2p")
-BROADCAST = Stock("tasks", broadcast=True)
+class TaskShuffle(Stock):
+    shuffle = "tasks"
+
+
+class P2PShuffle(Stock):
+    shuffle = "p2p"
+
+
+class Broadcast(Stock):
+    shuffle, broadcast = "tasks", True
+
+
+def _as_cudf(frame: Frame) -> Frame:
+    # It teaches Dask the size of a cuDF frame, which Dask would never ask it for.
+    import_module("dask_cudf")
+    from joinbench.radix.gpu.cudf_frames import to_cudf
+
+    return to_cudf(frame)

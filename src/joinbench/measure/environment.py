@@ -25,7 +25,7 @@ _PACKAGES = (
     "dask-cuda",
     *(
         name + build
-        for name in ("cudf", "dask-cudf", "rmm", "ucxx", "distributed-ucxx")
+        for name in ("cudf", "dask-cudf", "cudf-polars", "rmm", "ucxx", "distributed-ucxx")
         for build in ("", "-cu12", "-cu13")
     ),
     *("cupy", "cupy-cuda12x", "cupy-cuda13x"),

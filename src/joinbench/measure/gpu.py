@@ -12,10 +12,13 @@ from typing import Any
 from dask.sizeof import sizeof
 from distributed import Worker
 
-from joinbench.devices import get_device
+from joinbench.devices import CUDF_VIEW, EMULATED_GPU, get_device
 from joinbench.extras import missing_extra
+from joinbench.radix.gpu import memory
+from joinbench.radix.gpu.frame import DeviceFrame
+from joinbench.radix.gpu.launch import is_emulated
 
-_EXTRA = "gpu-cu12 or gpu-cu13"
+_EXTRA = "cupy-cu12 or cupy-cu13"
 # NVML's bits for why clocks are held down, but for 0x1: the GPU is idle.
 _THROTTLING = {
     0x2: "clocks set by the user",
@@ -46,11 +49,18 @@ def describe_gpu() -> dict[str, Any] | None:
     # The slices of a partitioned GPU share its place on the bus.
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0]
     return {
-        "gpu_model": pynvml.nvmlDeviceGetName(handle),
+        "gpu_model": EMULATED_GPU if _is_emulated() else pynvml.nvmlDeviceGetName(handle),
         "gpu_uuid": first if first.startswith("MIG-") else pynvml.nvmlDeviceGetUUID(handle),
         "gpu_driver": pynvml.nvmlSystemGetDriverVersion(),
         "gpu_memory_bytes": memory_bytes,
     }
+
+
+def _is_emulated() -> bool:
+    """A GPU that cannot run the kernels at all is `gpu_fault`'s to report."""
+    with suppress(Exception):
+        return is_emulated()
+    return False
 
 
 def gpu_health() -> dict[str, Any] | None:
@@ -81,8 +91,8 @@ def gpu_health() -> dict[str, Any] | None:
 
 
 def gpu_fault() -> str | None:
-    """Why this worker cannot hold cuDF data. dask-cuda starts workers whose GPU does not work."""
-    missing = missing_extra("device: gpu", _EXTRA, "dask_cudf", "cudf", "cupy", "rmm", "pynvml")
+    """Why this worker cannot use a GPU. dask-cuda starts workers whose GPU does not work."""
+    missing = missing_extra("device: gpu", _EXTRA, "cupy", "pynvml")
     no_driver = _driver_fault() if find_spec("pynvml") else None
     if no_driver:
         return " ".join([f"It has no usable GPU ({no_driver}).", *missing])
@@ -90,9 +100,9 @@ def gpu_fault() -> str | None:
         return missing[0]
     try:
         device = get_device("gpu")
-        # CuPy compiles this kernel, and cuDF's are built for certain GPUs: either can fail alone.
-        device.frames.Series(device.arrays.arange(2) + 1).isna().values.sum()
-        device.frames.DataFrame({"probe": device.to_text("", device.arrays.arange(2))})
+        # CuPy's own kernels need its headers, and ours only its compiler: either can fail alone.
+        device.to_text("", device.arrays.arange(2))
+        is_emulated()
         device.synchronize()
     except Exception as error:  # The loader, the driver and the compiler each have their own.
         return f"It has no usable GPU ({type(error).__name__}: {error})."
@@ -116,26 +126,22 @@ class GpuMeter:
     """Device memory from now until `stop`. Dask's own figures for it are zeros under dask-cuda."""
 
     def __init__(self, worker: Worker) -> None:
+        # A worker's pool is chosen before the counter hides which it has.
+        get_device("gpu").synchronize()
+        memory.cupy_pool().reset_peak()
+        self._held_bytes = _held_bytes(worker.data)
         self._counter: Any = None
+        if rmm := sys.modules.get("rmm"):
+            self._resource = rmm.mr.get_current_device_resource()
+            # A buffer is freed through the resource that made it, so this counts only new ones.
+            self._counter = rmm.mr.StatisticsResourceAdaptor(self._resource)
+            rmm.mr.set_current_device_resource(self._counter)
+
         self._spill_callbacks: list[Any] = []
         self._spilled_bytes: int | None = None
-        cudf = sys.modules.get("cudf")
-        if cudf is None:
-            return
-        import rmm
-
-        try:
-            self._resource = rmm.mr.get_current_device_resource()
-        except RuntimeError:  # cuDF can be imported without a GPU.
-            return
-        self._held_bytes = _held_bytes(worker.data)
-        # A buffer is freed through the resource that made it, so this counts only new ones.
-        self._counter = rmm.mr.StatisticsResourceAdaptor(self._resource)
-        rmm.mr.set_current_device_resource(self._counter)
-
         # cuDF's own spilling, which is off by default, goes on out of the worker's sight.
-        buffer = getattr(worker.data, "device_buffer", None)
-        if buffer is not None and not cudf.get_option("spill"):
+        buffer, cudf = getattr(worker.data, "device_buffer", None), sys.modules.get("cudf")
+        if buffer is not None and not (cudf and cudf.get_option("spill")):
             self._spilled_bytes = 0
             # Without a limit the buffer is a plain dict, and nothing spills.
             self._spill_callbacks = getattr(buffer, "fast_to_slow_callbacks", [])
@@ -145,14 +151,15 @@ class GpuMeter:
         """Spilled inputs are not taken off the peak, so after a spill it is an upper bound."""
         if self._count_spill in self._spill_callbacks:
             self._spill_callbacks.remove(self._count_spill)
-        peak_bytes = None
+        peak_bytes: int | None = self._held_bytes + memory.cupy_pool().peak_bytes
         if self._counter is not None:
-            import rmm
-
+            rmm = sys.modules["rmm"]
             # If something replaced the counter, it has missed allocations.
             if rmm.mr.get_current_device_resource() is self._counter:
                 rmm.mr.set_current_device_resource(self._resource)
-                peak_bytes = self._held_bytes + self._counter.allocation_counts.peak_bytes
+                peak_bytes += self._counter.allocation_counts.peak_bytes
+            else:
+                peak_bytes = None
         return {"peak_device_bytes": peak_bytes, "device_spilled_bytes": self._spilled_bytes}
 
     def _count_spill(self, key: object, value: object) -> None:
@@ -162,9 +169,12 @@ class GpuMeter:
 def _held_bytes(data: Any) -> int:
     """The size of the results now on the device, read without restoring or reordering any."""
     if hasattr(data, "device"):  # dask-cuda's store
-        values = [*data.device.values(), *data.others.values()]
+        items = [*data.device.items(), *data.others.items()]
     else:
-        values = list((data.fast.d if hasattr(data, "fast") else data).values())
+        items = list((data.fast.d if hasattr(data, "fast") else data).items())
     return sum(
-        sizeof(value) for value in values if type(value).__module__.startswith(("cudf", "cupy"))
+        sizeof(value)
+        for key, value in items
+        if isinstance(value, DeviceFrame) or type(value).__module__.startswith(("cudf", "cupy"))
+        if not str(key).startswith(CUDF_VIEW)
     )

@@ -1,27 +1,28 @@
 """Make a job's data, and keep it on the workers between stages."""
 
-from typing import Any
+from distributed import Client, futures_of, wait
 
-from dask.typing import Key
-from distributed import Client, futures_of
-
-from joinbench.measure.job import Inputs, Job
+from joinbench.measure import watch
+from joinbench.measure.job import Inputs, Job, Partitions
 from joinbench.workloads.answer import Answer
 
 
 def generate(client: Client, job: Job) -> Inputs:
     if (name := _name(job)) in client.list_datasets():
         client.unpublish_dataset(name)
-    collections, made = job.on(client).generate()
-    homes = {key: holders[0] for key, holders in client.who_has(futures_of(collections)).items()}
-    client.publish_dataset([*collections, list(homes.items())], name=name)
+    partitions, made = job.on(client).generate()
+    homes = {key: holders[0] for key, holders in client.who_has(futures_of(partitions)).items()}
+    client.publish_dataset([partitions, list(homes.items())], name=name)
     return made
 
 
-def held(client: Client, job: Job) -> tuple[list[Any], dict[Key, str]]:
-    """The collections, and the worker on which each of their parts was made."""
-    *collections, homes = client.get_dataset(_name(job))
-    return collections, dict(homes)
+def in_place(client: Client, job: Job) -> Partitions:
+    """The inputs, each on the worker that made it and on no other, as before the first repeat."""
+    partitions: Partitions
+    partitions, homes = client.get_dataset(_name(job))
+    wait(futures_of(partitions))
+    client.run_on_scheduler(watch.restore_placement, dict(homes))
+    return partitions
 
 
 def derive_answer(client: Client, job: Job, name: str) -> Answer:

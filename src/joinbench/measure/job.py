@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
+    from joinbench.engines.base import Engine
     from joinbench.workloads.answer import Answer, How
     from joinbench.workloads.base import Dataset
     from joinbench.workloads.field import Field
+
+Partitions: TypeAlias = "list[list[Future[Any]]]"
+"""Those of each input."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,18 +30,12 @@ class Inputs:
 class Work(Protocol):
     """A job on its cluster. `name` is an engine's, or an array operation's."""
 
-    def generate(self) -> tuple[list[Any], Inputs]:
-        """Dask collections that the workers hold, and their size."""
+    def generate(self) -> tuple[Partitions, Inputs]:
+        """The inputs, which the workers now hold, and their size."""
 
     def known_answer(self, name: str) -> "Answer": ...
 
-    def build(self, name: str, inputs: list[Any]) -> Any:
-        """The result, not yet computed. Whatever this does is on the clock."""
-
-    def plan(self, name: str, built: Any) -> str | None: ...
-
-    def answer_given(self, name: str, result: Any) -> "Answer":
-        """Raises `WrongAnswer` for a result of the wrong form."""
+    def engine(self, name: str, inputs: Partitions) -> "Engine": ...
 
 
 @dataclass(frozen=True, kw_only=True)

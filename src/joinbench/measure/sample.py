@@ -1,17 +1,17 @@
 """Take one sample: time the work, capture where the time went, and check its answer."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
-from dask.typing import Key
-from distributed import Client, Worker, futures_of, performance_report, wait
+from distributed import Client, performance_report
 
 from joinbench.devices import get_device
+from joinbench.engines.base import Engine
 from joinbench.errors import WrongAnswer
 from joinbench.measure import inputs, meter, watch
 from joinbench.measure.job import Job
@@ -23,21 +23,18 @@ from joinbench.workloads.answer import Answer
 def take_sample(
     client: Client, job: Job, name: str, repeat: int, expected: Answer
 ) -> tuple[Sample, Trace]:
-    work = job.on(client)
-    held, homes = inputs.held(client, job)
-    wait(held)
-    client.run_on_scheduler(watch.drop_copies, homes)
-    other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix)
-    metered = list(client.run(meter.start, job.prefix, job.device))
+    with _loaded(client, job, name) as engine:
+        other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix)
+        metered = list(client.run(meter.start, job.prefix, job.device))
 
-    seconds, built, result = _clock(client, job, lambda: work.build(name, held))
+        seconds = _clock(client, job, engine)
 
-    readings = client.run(meter.stop, job.prefix, workers=metered)
-    tasks = client.run_on_scheduler(watch.stop_recording, job.prefix)
-    verify_start = perf_counter()
-    answer, mismatch = _verify(lambda: work.answer_given(name, result), expected, job.unit)
-    verify_s = perf_counter() - verify_start
-    _forget(client, result, held)
+        readings = client.run(meter.stop, job.prefix, workers=metered)
+        tasks = client.run_on_scheduler(watch.stop_recording, job.prefix)
+        verify_start = perf_counter()
+        answer, mismatch = _verify(engine.answer, expected, job.unit)
+        verify_s = perf_counter() - verify_start
+        plan = engine.plan()
 
     status: SampleStatus = "wrong" if mismatch else "accepted" if repeat else "rehearsal"
     sample = Sample(
@@ -47,12 +44,12 @@ def take_sample(
         reason=mismatch,
         seconds=seconds,
         verify_s=verify_s,
-        plan=work.plan(name, built),
+        plan=plan,
         rows_out=answer.rows if answer and job.unit == "rows" else None,
         checksum=f"{answer.checksum:016x}" if answer else None,
         other_tasks=other_tasks,
-        stalled_s=stalled_s(tasks),
-        loads=_loads(readings, tasks),
+        stalled_s=stalled_s(tasks) if engine.runs_tasks else None,
+        loads=_loads(readings, tasks) if engine.runs_tasks else {},
     )
     profile = sum((Counter(stacks) for _, _, stacks in readings.values()), Counter[str]())
     return sample, Trace(task_stream=kept_part(tasks), profile=dict(profile))
@@ -60,29 +57,31 @@ def take_sample(
 
 def dask_report(client: Client, job: Job, name: str) -> str:
     """Dask's own performance report, of one more run that is not counted."""
-    held, homes = inputs.held(client, job)
-    client.run_on_scheduler(watch.drop_copies, homes)
-    with TemporaryDirectory() as folder:
+    with _loaded(client, job, name) as engine, TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
         # Not inline, it would be blank without a network.
         with performance_report(str(path), mode="inline"):
-            result = _clock(client, job, lambda: job.on(client).build(name, held))[2]
-        _forget(client, result, held)
+            _clock(client, job, engine)
         return path.read_text()
 
 
-def _clock(client: Client, job: Job, build: Callable[[], Any]) -> tuple[float, Any, Any]:
+@contextmanager
+def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
+    engine = job.on(client).engine(name, inputs.in_place(client, job))
+    try:
+        engine.load()
+        yield engine
+    finally:
+        engine.release()
+
+
+def _clock(client: Client, job: Job, engine: Engine) -> float:
     """From asking for the result until the workers hold all of it, and every GPU is done."""
     start = perf_counter()
-    built = build()
-    result = client.persist(built)
-    wait(result)
+    engine.run()
     if job.device == "gpu":
         client.run(get_device(job.device).synchronize)
-    seconds = perf_counter() - start
-    # `wait` returns normally when tasks fail; gathering them raises their error.
-    client.gather([future for future in futures_of(result) if future.status == "error"])
-    return seconds, built, result
+    return perf_counter() - start
 
 
 def _verify(
@@ -125,18 +124,3 @@ def _load(figures: dict[str, Any]) -> Load:
     figures["compute_s"] -= blocked_s
     figures["wait_s"] += blocked_s
     return Load(**figures)
-
-
-def _forget(client: Client, result: Any, held: list[Any]) -> None:
-    """The next repeat has the same keys: while any are left, it would get them for nothing."""
-    # An operation with nothing to do gives back its input.
-    kept = {future.key for future in futures_of(held)}
-    futures = [future for future in futures_of(result) if future.key not in kept]
-    keys = [future.key for future in futures]
-    client.cancel(futures)
-    client.run(_until_freed, keys)
-
-
-async def _until_freed(keys: list[Key], dask_worker: Worker) -> None:
-    while any(key in dask_worker.data for key in keys):
-        await asyncio.sleep(0.005)

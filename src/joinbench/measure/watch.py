@@ -9,6 +9,7 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.metrics import time
 
 SETTLE_S = 0.5
+_LONGEST_MOVE_S = 600
 
 
 class Watch(SchedulerPlugin):
@@ -105,9 +106,24 @@ def stop_recording(prefix: str, dask_scheduler: Scheduler) -> list[dict[str, Any
     return tasks or []
 
 
-def drop_copies(homes: dict[Key, str], dask_scheduler: Scheduler) -> None:
-    """Leave each input where it was made, so that no join gains from an earlier one's transfers."""
-    for key, home in homes.items():
-        holders = {worker.address for worker in dask_scheduler.tasks[key].who_has or ()}
-        for address in holders - {home} if home in holders else ():
-            dask_scheduler.request_remove_replicas(address, [key], stimulus_id="joinbench")
+async def restore_placement(homes: dict[Key, str], dask_scheduler: Scheduler) -> None:
+    """Leave each input where it was made, so that no repeat gains from an earlier one's transfers.
+
+    Dask's memory manager keeps one copy of each, which may be another worker's.
+    """
+    give_up = time() + _LONGEST_MOVE_S
+    while True:
+        away: dict[str, list[Key]] = {}
+        for key, home in homes.items():
+            holders = {worker.address for worker in dask_scheduler.tasks[key].who_has or ()}
+            for address in holders - {home} if home in holders else ():
+                dask_scheduler.request_remove_replicas(address, [key], stimulus_id="joinbench")
+            if holders and home not in holders and home in dask_scheduler.workers:
+                away.setdefault(home, []).append(key)
+        if not away:
+            return
+        if time() > give_up:
+            raise TimeoutError(f"Inputs were not back on {', '.join(away)} in {_LONGEST_MOVE_S} s.")
+        for home, keys in away.items():
+            dask_scheduler.request_acquire_replicas(home, keys, stimulus_id="joinbench")
+        await asyncio.sleep(0.05)

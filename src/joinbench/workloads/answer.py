@@ -14,16 +14,15 @@ import pandas as pd
 import pyarrow as pa
 
 from joinbench.devices import Array, Device, Frame, Series
+from joinbench.radix.schema import How
 from joinbench.workloads.hashing import U64, hash_text, mix, salt
 
-How = Literal["inner", "left", "right", "outer"]
 Side = Literal["left", "right"]
 Kind = Literal["integer", "unsigned", "float", "boolean", "time", "text", "other"]
 
 SIDES: tuple[Side, Side] = ("left", "right")
 _NULL = salt("null")
 _KINDS: dict[str, Kind] = {"i": "integer", "u": "unsigned", "f": "float", "b": "boolean"}
-_WIDEST = {"integer": "int64", "unsigned": "uint64", "boolean": "int64"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the result: where it comes from, and the type that it is hashed as."""
+    """A column of the result: where it comes from, and its kind there.
+
+    It is hashed as that kind whatever an engine makes of it, so that a cast shows if it rounds.
+    """
 
     name: str
     source: str
@@ -53,25 +55,22 @@ def result_columns(
     left: pd.DataFrame, right: pd.DataFrame, keys: Sequence[str], how: How
 ) -> list[Column]:
     """The columns of ``pandas.merge``, given empty inputs whose keys have the same types."""
-    columns = [Column(key, key, "key", _kind(left[key].dtype, False)) for key in keys]
-    for side, other, table, suffix in zip(SIDES, SIDES[::-1], (left, right), "xy", strict=True):
+    columns = [Column(key, key, "key", _kind(left[key].dtype)) for key in keys]
+    for side, table, suffix in zip(SIDES, (left, right), "xy", strict=True):
         for source, dtype in table.drop(columns=list(keys)).dtypes.items():
             name = f"{source}_{suffix}" if source in left and source in right else source
-            columns.append(Column(name, source, side, _kind(dtype, keeps_unmatched(how, other))))
+            columns.append(Column(name, source, side, _kind(dtype)))
     return columns
 
 
-def _kind(dtype: object, gains_nulls: bool) -> Kind:
+def _kind(dtype: object) -> Kind:
     if isinstance(dtype, pd.CategoricalDtype):
-        return _kind(dtype.categories.dtype, False)
+        return _kind(dtype.categories.dtype)
     if isinstance(dtype, pd.StringDtype):
         return "text"
     if isinstance(dtype, pd.ArrowDtype):
         return "other"
     code: str = dtype.kind  # type: ignore[attr-defined]
-    if code in "iu" and gains_nulls and isinstance(dtype, np.dtype):
-        # pandas makes these floats, but only in the partitions that do gain nulls.
-        return "float"
     return "time" if code in "mM" else _KINDS.get(code, "other")
 
 
@@ -94,7 +93,7 @@ def answer_of(result: Frame, columns: Sequence[Column], device: Device) -> Answe
     """The answer that one partition of an engine's result gives."""
     total = Answer()
     for rows in batches(range(len(result)), device):
-        batch = result.iloc[rows.start : rows.stop]
+        batch = device.rows(result, rows)
         cells = [(column, batch[column.name]) for column in columns]
         total += answer_of_shares(_share(len(batch), cells, device))
     return total
@@ -109,26 +108,38 @@ def _share(rows: int, cells: Iterable[tuple[Column, Series]], device: Device) ->
     xp = device.arrays
     share = xp.zeros(rows, dtype=U64)
     for column, values in cells:
-        words = xp.where(values.isna().values, _NULL, _words(values, column.kind, device))
+        words = xp.where(device.nulls(values), _NULL, _words(values, column, device))
         share += mix(words ^ salt(column.name))
     return share
 
 
-def _words(values: Series, kind: Kind, device: Device) -> Array:
-    """A word for each value, and any word for a null: cuDF gives no array that holds nulls."""
-    if values.dtype.name == "category":
-        words = _words(device.frames.Series(values.cat.categories), kind, device)
-        # A null's code is -1 in pandas, but null in cuDF.
-        return words[values.cat.codes.fillna(0).values] if len(words) else _NULL
-    if kind == "text":
+def _words(values: Series, column: Column, device: Device) -> Array:
+    """A word for each value, and any word for a null."""
+    if column.kind == "text":
         return hash_text(*device.text_buffers(values), device)
-    if kind == "other":
-        printed = pa.array(map(repr, device.to_arrow(values).to_pylist()), pa.large_string())
+    if column.kind == "other":
+        listed = device.to_arrow(values)
+        # Python's times stop at microseconds.
+        listed = listed.cast(pa.int64()) if pa.types.is_time64(listed.type) else listed
+        printed = pa.array(map(repr, listed.to_pylist()), pa.large_string())
         on_device = device.from_host(pd.DataFrame({"text": pd.Series(printed, dtype="str")}))
-        return _words(on_device["text"], "text", device)
-    if kind == "float":
-        # Adding zero turns -0.0 into 0.0, which joins treat as the same key.
-        return (values.astype("float64").fillna(0.0).values + 0.0).view(U64)
-    if kind == "time":
-        return values.astype("int64").fillna(0).values.view(U64)
-    return values.fillna(False if kind == "boolean" else 0).astype(_WIDEST[kind]).values.view(U64)
+        return hash_text(*device.text_buffers(on_device["text"]), device)
+    numbers = device.numbers(values)
+    if column.kind != "float":
+        return _integer_words(numbers, "u" if column.kind == "unsigned" else "i")
+    # Adding zero turns -0.0 into 0.0, which joins treat as the same key. cuDF's NaN is no null.
+    floats = numbers.astype("float64") + (0.0 if column.origin == "key" else -0.0)
+    return device.arrays.where(floats != floats, _NULL, floats.view(U64))
+
+
+def _integer_words(numbers: Array, sign: str) -> Array:
+    """pandas makes floats of integers that gain nulls. Each must still be the integer it was."""
+    with np.errstate(invalid="ignore"):
+        whole = numbers.astype(f"{sign}8")
+    if numbers.dtype.kind in (sign, "b"):
+        return whole.view(U64)
+    # What has no such integer is cut, wrapped round or clipped by the cast.
+    is_other = (whole < 0) != (numbers < 0)
+    if numbers.dtype.kind == "f":
+        is_other |= (whole != numbers) | (numbers >= 2.0 ** (63 + (sign == "u")))
+    return whole.view(U64) + is_other.astype(U64) * _NULL

@@ -95,7 +95,7 @@ class Generated(Dataset):
     def table_bytes(self, side: Side) -> int:
         cpu, rows = get_device("cpu"), self.table_rows(side)
         sample = self.records(side, cpu.arrays.arange(0, rows, rows // 1000 + 1), cpu)
-        return int(sample.memory_usage(index=False, deep=True).sum()) * rows // len(sample)
+        return cpu.size_bytes(sample) * rows // len(sample)
 
     def partition(self, side: Side, index: int, count: int, device: Device) -> Frame:
         pieces = [
@@ -104,7 +104,7 @@ class Generated(Dataset):
         ]
         if not pieces:
             return device.from_host(self.meta(side))
-        return device.frames.concat(pieces, ignore_index=True)
+        return device.concat(pieces)
 
     def known_answer(self, how: How, index: int, count: int, device: Device) -> Answer:
         """One of `count` shares of the answer. Runs on a worker."""

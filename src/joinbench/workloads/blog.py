@@ -31,7 +31,7 @@ class Blog(Generated):
     def records(self, side: Side, numbers: Array, device: Device) -> Frame:
         name = "x" if side == "left" else "y"
         values = random_fractions(numbers, self.seed, name)
-        return device.frames.DataFrame({"id": self._ids(side, numbers), name: values})
+        return device.frame({"id": self._ids(side, numbers), name: values})
 
     def pairs(self, index: int, count: int, device: Device) -> Iterator[Pairs]:
         xp = device.arrays

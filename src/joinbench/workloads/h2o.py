@@ -57,7 +57,7 @@ class H2O(Generated):
         columns |= {f"id{size + 4}": device.to_text("id", ids[size]) for size in sizes}
         name = "v1" if side == "left" else "v2"
         columns[name] = 100 * random_fractions(numbers, self.seed, name)
-        return device.frames.DataFrame(columns)
+        return device.frame(columns)
 
     def pairs(self, index: int, count: int, device: Device) -> Iterator[Pairs]:
         shared = self._shared(self.size)

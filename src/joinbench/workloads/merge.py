@@ -27,6 +27,8 @@ class Merge(Generated):
     """The share of right rows that hold the hot key. `match_fraction` applies to the others."""
     key_type: KeyType = "dense"
     payload_columns: int = 1
+    how: How = "inner"
+    """Payloads that it can leave empty are nullable, as pandas would round plain ones to floats."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -41,10 +43,12 @@ class Merge(Generated):
     def records(self, side: Side, numbers: Array, device: Device) -> Frame:
         keys = numbers if side == "left" else self._right_keys(numbers, device)
         columns = {"key": self._spell(keys, device)}
+        gains_nulls = keeps_unmatched(self.how, "right" if side == "left" else "left")
         for column in range(self.payload_columns):
             name = f"payload{column + 1}" if column else "payload"
-            columns[name] = random_words(numbers, self.seed, side, name).view(np.int64)
-        return device.frames.DataFrame(columns)
+            values = random_words(numbers, self.seed, side, name).view(np.int64)
+            columns[name] = device.nullable(values) if gains_nulls else values
+        return device.frame(columns)
 
     def pairs(self, index: int, count: int, device: Device) -> Iterator[Pairs]:
         for numbers in numbers_in(self.rows, index, count, device):

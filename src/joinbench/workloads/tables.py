@@ -1,15 +1,14 @@
-"""Datasets as Dask DataFrames, and answers worked out across a cluster."""
+"""A dataset on a cluster: its partitions, and its known answer."""
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
 from math import ceil, inf
 
-import dask.dataframe as dd
-from distributed import Client, Future, futures_of
+from distributed import Client, Future
 
-from joinbench.devices import Device
-from joinbench.errors import WrongAnswer
-from joinbench.workloads.answer import Answer, Column, How, Side, answer_of
+from joinbench.devices import Device, Frame
+from joinbench.workloads.answer import SIDES, Answer, How, Side
 from joinbench.workloads.base import Dataset, Generated
 
 WORKING_COPIES = 48
@@ -30,35 +29,24 @@ def choose_partitions(
     return max(max(each, 1) * threads, 2)
 
 
-def table(dataset: Dataset, side: Side, partitions: int, device: Device) -> dd.DataFrame:
-    """One of the dataset's tables, not yet computed."""
-    frame: dd.DataFrame = dd.from_map(
-        partial(dataset.partition, side, count=partitions, device=device),
-        range(partitions),
-        meta=device.from_host(dataset.meta(side)),
-        label=f"generate-{side}",
-        enforce_metadata=False,
-    )
-    return frame
+def place_partitions(
+    client: Client, dataset: Dataset, counts: Sequence[int], device: Device
+) -> list[list[Future[Frame]]]:
+    """Start to make each table in so many partitions, which go to the workers in turn."""
+    # Left to itself, the scheduler spreads them unevenly, and differently in each run.
+    places, make = cycle(sorted(client.nthreads())), dataset.partition
+    return [
+        [
+            client.submit(make, side, index, count, device, workers=[next(places)], pure=False)
+            for index in range(count)
+        ]
+        for side, count in zip(SIDES, counts, strict=True)
+    ]
 
 
 def known_answer(
     client: Client, dataset: Generated, how: How, shares: int, device: Device
 ) -> Answer:
     work = partial(dataset.known_answer, how, count=shares, device=device)
-    return _total(client, client.map(work, range(shares), key="known-answer", pure=False))
-
-
-def answer_given(
-    client: Client, result: dd.DataFrame, columns: Sequence[Column], device: Device
-) -> Answer:
-    """The answer of a persisted result, hashed where its partitions are."""
-    wanted = sorted(column.name for column in columns)
-    if sorted(result.columns) != wanted:
-        raise WrongAnswer(f"its columns are {sorted(result.columns)}, not {wanted}")
-    work = partial(answer_of, columns=columns, device=device)
-    return _total(client, client.map(work, futures_of(result), key="checksum", pure=False))
-
-
-def _total(client: Client, answers: list[Future[Answer]]) -> Answer:
+    answers = client.map(work, range(shares), key="known-answer", pure=False)
     return sum(client.gather(answers), Answer())

@@ -1,6 +1,7 @@
 """The pretend machine behind the stand-in libraries. STANDIN_GPUS=0 takes its driver away."""
 
 import os
+import weakref
 from typing import NamedTuple
 
 
@@ -34,3 +35,22 @@ def current_card():
         if first in (str(ordinal), card.uuid):
             return card
     raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+
+
+copied_to_host = [0]
+"""Bytes, so that a test can see that data stayed on the device."""
+
+
+class Lease:
+    """Memory that counts against a pool for as long as this lives."""
+
+    def __init__(self, change, size_bytes):
+        change(size_bytes)
+        weakref.finalize(self, change, -size_bytes).atexit = False
+
+
+class DeviceBytes:
+    """What RMM, pylibcudf and UCX hand over: device memory that is not yet a CuPy array."""
+
+    def __init__(self, array):
+        self.array, self.size = array.view("u1"), array.nbytes

@@ -1,17 +1,84 @@
-"""A strict stand-in for CuPy, on NumPy. A name is listed only once checked against CuPy 14."""
+"""A strict stand-in for CuPy, on NumPy. A name is listed only once checked against CuPy 14.
+
+Its `RawModule` executes the CUDA source that it is given: see `_emulator`.
+"""
 
 import operator
-import pickle
-from types import SimpleNamespace
+import os
+import sys
+import threading
+import weakref
+from contextlib import contextmanager
+from types import ModuleType, SimpleNamespace
 
+import _emulator
 import _machine
 import numpy as np
-import rmm
 
 __version__ = "14.0.0"
 _METHODS = "all any astype copy max min ravel reshape sum view".split()  # noqa: SIM905
-_FUNCTIONS = """arange argsort bincount broadcast_to cumprod cumsum empty empty_like expand_dims
-flatnonzero full full_like mean ones_like sum take tensordot where zeros zeros_like""".split()  # noqa: SIM905
+_FUNCTIONS = """add arange bincount broadcast_to cumprod cumsum empty_like expand_dims
+flatnonzero full full_like mean ones_like repeat searchsorted sum take tensordot unpackbits where
+zeros zeros_like""".split()  # noqa: SIM905
+_allocations = {}
+"""By the id of each NumPy array that owns device memory, its first and past-the-end address."""
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class _Pool:
+    """STANDIN_MEMORY is the bytes at which it runs out."""
+
+    def __init__(self):
+        self._used_bytes = 0
+
+    def used_bytes(self):
+        return self._used_bytes
+
+    def malloc(self, size_bytes):
+        if self._used_bytes + size_bytes > int(os.environ.get("STANDIN_MEMORY", 2**62)):
+            raise OutOfMemoryError(
+                f"Out of memory allocating {size_bytes:,} bytes "
+                f"(allocated so far: {self._used_bytes:,} bytes)."
+            )
+        return _machine.Lease(self._change, size_bytes)
+
+    def _change(self, size_bytes):
+        self._used_bytes += size_bytes
+
+
+_pool = _Pool()
+_allocator, _this_thread = [_pool.malloc], threading.local()
+
+
+def get_default_memory_pool():
+    return _pool
+
+
+@contextmanager
+def _using_allocator(allocator):
+    before, _this_thread.allocator = getattr(_this_thread, "allocator", None), allocator
+    try:
+        yield
+    finally:
+        _this_thread.allocator = before
+
+
+def _allocate(host):
+    """Makes the memory of this NumPy array the device's, until the last view of it is dropped."""
+    while isinstance(host.base, np.ndarray):
+        host = host.base
+    if id(host) not in _allocations and host.nbytes:
+        _machine.current_card()
+        lease = (getattr(_this_thread, "allocator", None) or _allocator[0])(host.nbytes)
+        _allocations[id(host)] = np.lib.array_utils.byte_bounds(host)
+        weakref.finalize(host, _free, id(host), lease).atexit = False
+
+
+def _free(key, lease):
+    del _allocations[key]
 
 
 def _to_host(value):
@@ -19,12 +86,13 @@ def _to_host(value):
         return value._host
     if isinstance(value, np.ndarray | list) or hasattr(value, "iloc"):
         raise TypeError(f"Unsupported type {type(value)}")
-    return value
+    return tuple(map(_to_host, value)) if type(value) is tuple else value
 
 
 def _on_device(function):
     def call(*arguments, **options):
-        with np.errstate(over="ignore"):
+        options = {name: _to_host(value) for name, value in options.items()}
+        with np.errstate(over="ignore", invalid="ignore"):
             result = function(*map(_to_host, arguments), **options)
         # Even a sum stays on the device, as an array of no dimensions.
         return None if result is None else ndarray(np.asarray(result))
@@ -44,19 +112,29 @@ class ndarray:
     __hash__ = None
 
     def __init__(self, host):
-        if host.dtype.kind not in "biufcmM":
+        if host.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {host.dtype}")
         self._host = host
-        rmm._charge(self, host.nbytes if host.base is None else 0)
+        _allocate(host)
 
     def __getattr__(self, name):
-        if name in ("dtype", "nbytes", "ndim", "shape", "size"):
+        if name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size"):
             return getattr(self._host, name)
         if name in _METHODS:
             return _on_device(getattr(self._host, name))
         raise AttributeError(f"the stand-in's cupy.ndarray has no attribute {name!r}")
 
+    @property
+    def data(self):
+        assert self._host.flags.c_contiguous, "a kernel would read this array as if contiguous"
+        return SimpleNamespace(ptr=self._host.ctypes.data if self.size else 0)
+
+    @property
+    def __cuda_array_interface__(self):
+        return self._host.__array_interface__
+
     def get(self):
+        _machine.copied_to_host[0] += self.nbytes
         return self._host.copy()
 
     def __array__(self, dtype=None, copy=None):
@@ -79,7 +157,7 @@ class ndarray:
         return bool(self._host)
 
     def __reduce__(self):
-        return ndarray, (self._host,)
+        return asarray, (self.get(),)
 
 
 for _name in "add sub mul floordiv truediv mod and or xor lshift rshift".split():  # noqa: SIM905
@@ -93,13 +171,25 @@ for _name in _FUNCTIONS:
     globals()[_name] = _on_device(getattr(np, _name))
 
 
-def asarray(value):
+argsort = _on_device(lambda values: np.argsort(values, kind="stable"))
+
+
+def empty(shape, dtype=float):
+    """Filled with a pattern, since fresh host memory is zeros and would hide a missed write."""
+    host = np.empty(shape, dtype)
+    host.reshape(-1).view(np.uint8)[:] = 0xA5
+    return ndarray(host)
+
+
+def asarray(value, dtype=None):
     """An explicit move, so this alone takes a host array."""
-    return value if isinstance(value, ndarray) else ndarray(np.array(value))
+    if isinstance(value, _machine.DeviceBytes):
+        value = value.array
+    return value if isinstance(value, ndarray) else ndarray(np.array(value, dtype))
 
 
-def concatenate(arrays, axis=0):
-    return ndarray(np.concatenate([_to_host(array) for array in arrays], axis))
+def concatenate(arrays, axis=0, out=None):
+    return ndarray(np.concatenate([_to_host(array) for array in arrays], axis, _to_host(out)))
 
 
 def stack(arrays, axis=0):
@@ -110,13 +200,39 @@ def result_type(*values):
     return np.result_type(*(getattr(value, "dtype", value) for value in values))
 
 
+class RawModule:
+    def __init__(self, *, code, options=()):
+        self._module = _emulator.Module(code)
+
+    def get_function(self, name):
+        parameters = self._module.parameters(name)
+
+        def launch(grid, block, arguments):
+            (blocks,), (threads,) = grid, block
+            values = [_argument(*pair) for pair in zip(parameters, arguments, strict=True)]
+            self._module.launch(name, blocks, threads, values, _allocations.copy().values())
+
+        return launch
+
+
+def _argument(item_bytes, value):
+    """CuPy passes whatever it is given. This refuses what the kernel would misread."""
+    if isinstance(value, ndarray):
+        assert item_bytes in (0, value.itemsize), f"{value.dtype} for items of {item_bytes} bytes"
+        return value.data.ptr
+    assert type(value) is np.int64, f"{type(value)} for 64 bits"
+    assert item_bytes is None or not value, "an integer for a pointer"
+    return value
+
+
 class _Device:
     id = 0
     synchronizations = 0
     """Not in CuPy: lets a test see that the clock waited for the device."""
 
     def __init__(self):
-        self.pci_bus_id = _machine.current_card().bus_id
+        card = _machine.current_card()
+        self.pci_bus_id, self.mem_info = card.bus_id, (card.free, card.total)
 
     def synchronize(self):
         _Device.synchronizations += 1
@@ -124,6 +240,9 @@ class _Device:
 
 cuda = SimpleNamespace(
     Device=_Device,
+    get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    set_allocator=lambda allocator: _allocator.__setitem__(0, allocator),
+    using_allocator=_using_allocator,
     runtime=SimpleNamespace(
         CUDARuntimeError=_machine.CUDARuntimeError,
         getDeviceProperties=lambda _: {"totalGlobalMem": _machine.current_card().total},
@@ -132,12 +251,20 @@ cuda = SimpleNamespace(
 
 
 def _send_through_the_host():
-    """Dask's own way for CuPy arrays reads device pointers, which these do not have."""
-    import distributed.protocol.cupy  # noqa: F401 (first, so that it is the one replaced)
+    """In place of Dask's own module for CuPy arrays, which reads device pointers."""
     from distributed.protocol import dask_deserialize, dask_serialize
 
-    dask_serialize.register(ndarray)(lambda array: ({}, [pickle.dumps(array)]))
-    dask_deserialize.register(ndarray)(lambda header, frames: pickle.loads(frames[0]))
+    sys.modules["distributed.protocol.cupy"] = ModuleType("distributed.protocol.cupy")
+
+    @dask_serialize.register(ndarray)
+    def dumps(array):
+        host = array.get()
+        header = {"shape": host.shape, "typestr": host.dtype.str, "strides": host.strides}
+        return header, [host.reshape(-1).view(np.uint8).data]
+
+    @dask_deserialize.register(ndarray)
+    def loads(header, frames):
+        return asarray(np.frombuffer(frames[0], header["typestr"]).reshape(header["shape"]))
 
 
 _send_through_the_host()

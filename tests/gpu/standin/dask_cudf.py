@@ -2,7 +2,9 @@
 
 import cudf
 import dask.dataframe as dd
+import pandas as pd
 import pyarrow as pa
+from cudf.core.dtypes import is_own_kind
 from cudf.core.frame import hash_values, to_device, to_host
 from dask.dataframe import dispatch
 from dask.sizeof import sizeof
@@ -22,7 +24,16 @@ def _make_meta(frame, index=None):
 
 @dispatch.meta_nonempty.register(tuple(_KINDS))
 def _meta_nonempty(frame):
-    return to_device(dispatch.meta_nonempty(frame._host))
+    for dtype in frame.dtypes if frame.ndim == 2 else [frame.dtype]:
+        if isinstance(dtype, pd.ArrowDtype) and is_own_kind(dtype.pyarrow_dtype):
+            raise TypeError(f"Don't know how to handle column of type {dtype}")
+    if frame.ndim == 1:
+        return to_device(dispatch.meta_nonempty(frame._host))
+    # Dask knows nothing of the types that are cuDF's own.
+    own = [name for name, dtype in frame.dtypes.items() if hasattr(dtype, "to_arrow")]
+    filled = dispatch.meta_nonempty(frame._host.drop(columns=own))
+    nulls = {name: frame._host[name].reindex(filled.index) for name in own}
+    return to_device(filled.assign(**nulls)[list(frame.columns)])
 
 
 @dispatch.concat_dispatch.register(tuple(_KINDS))

@@ -9,9 +9,16 @@ import cupy
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pylibcudf
+from rmm.allocators.cupy import rmm_cupy_allocator
 
+from cudf.core.column import ColumnBase
+from cudf.core.dtypes import Decimal128Dtype, own_dtype, pandas_dtype
 from cudf.core.frame import Frame, Positions, forward, to_device, to_host
 
+__all__ = ["Decimal128Dtype"]
+
+cupy.cuda.set_allocator(rmm_cupy_allocator)
 _options = {"spill": False}
 get_option, set_option = _options.__getitem__, _options.__setitem__
 
@@ -31,13 +38,27 @@ _index = property(
 
 class Series(Frame):
     _pandas = pd.Series
-    _methods = ("__floordiv__", "__mod__", "fillna", "head", "isna", "max", "mean", "rename", "sum")
-    _attributes = ("dtype", "name")
+    _methods = (
+        *("__floordiv__", "__mod__", "head", "isna", "max", "mean", "memory_usage", "rename"),
+        *("reset_index", "sum"),
+    )
+    _attributes = ("name",)
+    dtype = property(lambda self: own_dtype(self._host.dtype))
+    _column = property(lambda self: ColumnBase(self._host))
     groupby = None  # Dask knows a series by this name.
     iloc, index = property(Positions), _index
 
-    def __init__(self, data):
-        self._hold(pd.Series(data._host if hasattr(data, "_host") else data))
+    def __init__(self, data, dtype=None):
+        self._hold(pd.Series(getattr(data, "_host", data), dtype=pandas_dtype(dtype)))
+
+    @classmethod
+    def _from_column(cls, column):
+        return to_device(column._host)
+
+    @classmethod
+    def from_arrow(cls, values):
+        """Of the types that pandas holds only in Arrow. This gives cuDF's own."""
+        return to_device(pd.Series(values, dtype=pandas_dtype(own_dtype(values.type))))
 
     @property
     def values(self):
@@ -46,44 +67,27 @@ class Series(Frame):
             raise TypeError(f"cupy does not support {host.dtype}")
         if host.hasnans and host.dtype not in (np.float32, np.float64):
             raise ValueError(f"Column must have no nulls for dtype={host.dtype}")
-        return cupy.ndarray(host.to_numpy())
-
-    def astype(self, dtype, copy=None):
-        if self.dtype.kind in "mM" and dtype == "int64":
-            # A null stays a null, where pandas gives the smallest integer.
-            return to_device(self._host.astype("int64").astype("Int64").mask(self._host.isna()))
-        return to_device(self._host.astype(dtype))
+        return cupy.asarray(host.to_numpy())
 
     @property
     def cat(self):
-        # A null has a null code, where pandas gives -1.
-        codes = self._host.cat.codes
-        codes = codes.convert_dtypes().mask(codes < 0) if self._host.hasnans else codes
-        return SimpleNamespace(codes=to_device(codes), categories=to_device(self.dtype.categories))
-
-    @property
-    def str(self):
-        return SimpleNamespace(
-            insert=lambda start, text: to_device(
-                self._host.str[:start] + text + self._host.str[start:]
-            )
-        )
+        return SimpleNamespace(codes=to_device(self._host.cat.codes))
 
     def to_arrow(self):
-        return pa.chunked_array(pa.array(self._host, from_pandas=True)).combine_chunks()
+        return pa.chunked_array(pa.array(self.to_pandas(), from_pandas=True)).combine_chunks()
 
     def to_pylibcudf(self):
-        """Of strings. Any column may be a slice of another, so this one always is."""
-        text = pa.concat_arrays([pa.array(["before"]), self.to_arrow().cast(pa.string())])
-        _, offsets, characters = text.buffers()
-        children = [np.frombuffer(offsets, np.int32)] if len(self) else []
-        data = cupy.asarray(np.frombuffer(characters, np.uint8))
-        column = SimpleNamespace(data=lambda: data, offset=lambda: 1, child=children.__getitem__)
-        return column, {"name": self.name, "index": self.index}
+        values = pa.chunked_array(pa.array(self._host, from_pandas=True)).combine_chunks()
+        return pylibcudf.Column._from_arrow(values), {"name": self.name, "index": self.index}
 
     @classmethod
     def from_pylibcudf(cls, column):
-        return cls(column)
+        values = column._to_arrow()
+        if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
+            # cuDF's has NumPy's type and a mask, which pandas cannot imitate.
+            nullable = pd.array(np.empty(0, values.type.to_pandas_dtype())).dtype
+            return to_device(pd.Series(nullable.__from_arrow__(values)))
+        return to_device(values.to_pandas())
 
 
 class DataFrame(Frame):
@@ -92,7 +96,8 @@ class DataFrame(Frame):
         *("__contains__", "__delitem__", "__getitem__", "assign", "drop", "head", "mean"),
         *("memory_usage", "reset_index", "select_dtypes"),
     )
-    _attributes = ("columns", "dtypes")
+    _attributes = ("columns",)
+    dtypes = property(lambda self: self._host.dtypes.map(own_dtype))
     _constructor_sliced = Series
     groupby = None  # Dask knows a frame by this name.
     iloc, index = property(Positions), _index

@@ -1,10 +1,11 @@
 """What the stand-in's frames, series and indexes share: a pandas object that is kept hidden."""
 
+import _machine
 import cupy
 import numpy as np
 import pandas as pd
-import rmm
 from dask.tokenize import tokenize
+from rmm.allocators.cupy import rmm_cupy_allocator
 
 
 def to_host(value):
@@ -46,7 +47,7 @@ class Frame:
 
     def _hold(self, host):
         self._host = host
-        rmm._charge(self, self._size_bytes())
+        self._lease = rmm_cupy_allocator(self._size_bytes())
         return self
 
     def _size_bytes(self):
@@ -56,6 +57,7 @@ class Frame:
         return 0 if isinstance(host, pd.RangeIndex) else host.nbytes
 
     def to_pandas(self):
+        _machine.copied_to_host[0] += self._size_bytes()
         return self._host.copy()
 
     def __array__(self, dtype=None, copy=None):

@@ -1,0 +1,121 @@
+"""Making frames of any range of the rows that a slot's matches stand for."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from joinbench.radix.backend import Codec, Frame
+from joinbench.radix.columns import Array, Block, Fixed, concat, cut, has_nulls
+from joinbench.radix.matching import Run
+from joinbench.radix.schema import LEFT, RIGHT, SIDES, Output, Schema
+
+_SAMPLES, _SAMPLE_ROWS = 16, 32
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where a column of the result is read from."""
+
+    output: Output
+    codec: Codec
+    reader: Any
+    is_fixed: bool
+    has_nulls: bool
+    fits_floats: bool
+
+
+class Builder:
+    def __init__(self, schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> None:
+        self._schema, self._runs = schema, runs
+        self.rows = sum(run.matches.rows for run in runs)
+        self._blocks = [blocks[side] or [schema.tables[side].blank()] for side in SIDES]
+        self._is_missing = [
+            schema.keeps[1 - side]
+            and any(run.matches.probing != side and run.matches.has_unmatched() for run in runs)
+            for side in SIDES
+        ]
+        self._sources = list(map(self._source_of, schema.outputs))
+        self.with_nulls = {own.output.name for own in self._sources if own.has_nulls}
+        self.beyond_floats = {own.output.name for own in self._sources if not own.fits_floats}
+
+    def _source_of(self, output: Output) -> _Source:
+        codec, (side, *others) = output.codec, output.sides
+        columns = [block[at] for own, at in output.fields.items() for block in self._blocks[own]]
+        gains_nulls = not others and self._is_missing[side]
+        is_nullable = gains_nulls or has_nulls(columns)
+        # Another slot's rows may be the ones that gain nulls. If none can, the pass is spared.
+        may_matter = is_nullable or not self.rows or (not others and self._schema.keeps[1 - side])
+        fits_floats = codec.fits_floats(columns if may_matter else None)
+        if gains_nulls and fits_floats:
+            codec, columns = codec.ready_for_nulls(columns)
+        reader = self._schema.kernels.reader(columns, codec.null, gains_nulls)
+        is_fixed = isinstance(columns[0], Fixed)
+        return _Source(output, codec, reader, is_fixed, is_nullable, fits_floats)
+
+    def frame(self, start: int, stop: int) -> Frame:
+        schema, unmoved = self._schema, self._in_order(start, stop)
+        is_long = stop - start > schema.tuning.gather_rows
+        if is_long and not unmoved and all(source.is_fixed for source in self._sources):
+            return schema.frames.frame(self._in_batches(start, stop), schema.labels, stop - start)
+        ids, values = self._ids([(start, stop)]), []
+        for source in self._sources:
+            output = source.output
+            if (side := output.sides[0]) in unmoved:
+                pieces = [block[output.fields[side]] for block in unmoved[side]]
+                values.append(output.codec.decode(pieces))
+            else:
+                values.append(source.codec.decode([source.reader.take(ids[output.sides])]))
+        return schema.frames.frame(values, schema.labels, stop - start)
+
+    def _in_batches(self, start: int, stop: int) -> list[Any]:
+        """With every size known beforehand, ids can be made and used a cacheful at a time."""
+        step = self._schema.tuning.gather_rows
+        targets = [(source, source.reader.room_for(stop - start)) for source in self._sources]
+        for done in range(0, stop - start, step):
+            ids = self._ids([(start + done, min(start + done + step, stop))])
+            for source, target in targets:
+                source.reader.take(ids[source.output.sides], target[done:])
+        return [source.codec.decode([target]) for source, target in targets]
+
+    def row_bytes(self) -> float:
+        """From a sample of the result's own rows: those that repeat may hold the longest text."""
+        if all(source.is_fixed for source in self._sources):
+            ids = self._ids([(0, 1)])
+        else:
+            starts = {self.rows * turn // _SAMPLES for turn in range(_SAMPLES)}
+            ids = self._ids((start, min(start + _SAMPLE_ROWS, self.rows)) for start in starts)
+        sizes = (source.reader.bytes_of(ids[source.output.sides]) for source in self._sources)
+        return float(sum(sizes)) / len(ids[(LEFT,)])
+
+    def _within(self, start: int, stop: int) -> Iterator[tuple[Run, int, int]]:
+        for run in self._runs:
+            rows = run.matches.rows
+            if max(start, 0) < min(stop, rows):
+                yield run, max(start, 0), min(stop, rows)
+            start, stop = start - rows, stop - rows
+
+    def _ids(self, ranges: Iterable[tuple[int, int]]) -> dict[tuple[int, ...], Array]:
+        """The ids to read by, for columns of either side and for keys that come from both."""
+        pairs = [
+            run.matches.pairs(*rows)[:: 1 if run.matches.probing == LEFT else -1]
+            for own in ranges
+            for run, *rows in self._within(*own)
+        ]
+        left, right = (
+            concat(list(map(Fixed, own)), self._schema.kernels.empty).values
+            for own in zip(*pairs, strict=True)
+        )
+        ids: dict[tuple[int, ...], Array] = {(LEFT,): left, (RIGHT,): right, SIDES: left}
+        if self._is_missing[LEFT]:
+            ids[SIDES] = np.where(left != 0, left, right + (len(self._blocks[LEFT]) << 32))
+        return ids
+
+    def _in_order(self, start: int, stop: int) -> dict[int, list[Block]]:
+        """A side whose rows these are, one for one and in order, needs no gathering."""
+        (run, start, stop), *others = self._within(start, stop)
+        if others or (first := run.first_in_order) is None:
+            return {}
+        side = run.matches.probing
+        return {side: cut(self._blocks[side], first + start, first + stop)}

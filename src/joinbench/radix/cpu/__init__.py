@@ -1,0 +1,1 @@
+"""The radix join on CPUs: pandas frames, NumPy buffers and Numba kernels."""

@@ -1,0 +1,68 @@
+"""pandas frames, taken apart and put together by the rules of ``pandas.merge``."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
+
+from joinbench.radix.backend import Codec, Dtype, Field, Frames
+from joinbench.radix.columns import Column, Fixed, Text
+from joinbench.radix.cpu import keys
+from joinbench.radix.cpu.codecs import ByPandas, bits_of, codec_for
+from joinbench.radix.cpu.conversion import converted, exactly
+from joinbench.radix.numbers import normalised
+
+
+class PandasFrames(Frames):
+    device = "cpu"
+
+    def payload_codec(self, dtype: Dtype, gains_nulls: bool) -> Codec:
+        if gains_nulls and type(codec_for(dtype)) is ByPandas:
+            dtype = pd.Series(dtype=dtype).reindex([0]).dtype
+        return codec_for(dtype)
+
+    def key_codecs(self, left: Dtype, right: Dtype) -> list[Codec]:
+        return keys.compared_as(left, right)
+
+    def result_key_codec(self, left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:
+        return keys.shown_as(left, right, takes_from_right)
+
+    def encode(self, frame: pd.DataFrame, field: Field) -> Column | list[Any]:
+        return _encoded(exactly(frame[field.name], field.declared), field)
+
+    def blank(self, field: Field) -> Column:
+        column = _encoded(pd.Series(dtype=field.declared), field)
+        is_text = isinstance(column, list)
+        return Text(np.zeros(1, np.int64), np.empty(0, np.uint8)) if is_text else column
+
+    def bytes_of(self, frame: pd.DataFrame, name: Hashable) -> int:
+        return int(frame[name].array.nbytes)
+
+    def frame(self, values: Sequence[Any], labels: pd.Index, rows: int) -> pd.DataFrame:
+        # The DataFrame constructor is slower, and would guess a new type for objects.
+        blocks = [
+            (array[None] if isinstance(array, np.ndarray) else array, np.array([place]))
+            for place, array in enumerate(values)
+        ]
+        return create_dataframe_from_blocks(blocks, index=pd.RangeIndex(rows), columns=labels)
+
+    def meta(self, dtypes: Sequence[Dtype], labels: pd.Index) -> pd.DataFrame:
+        empties = [
+            np.empty(0, dtype) if isinstance(dtype, np.dtype) else pd.array([], dtype)
+            for dtype in dtypes
+        ]
+        return self.frame(empties, labels, 0)
+
+
+def _encoded(series: pd.Series, field: Field) -> Any:
+    codec = field.codec
+    if not isinstance(codec, keys.OfAnyType):
+        # A type to compare in holds all of both sides. One that pandas chose may not.
+        series = (converted if field.is_key else exactly)(series, codec.dtype)
+    column = codec.encode(series)
+    if field.is_key and isinstance(column, Fixed) and codec.dtype.kind == "f":
+        floats = column.values.view(f"f{column.values.itemsize}")
+        return Fixed(bits_of(normalised(floats)), column.valid)
+    return column

@@ -1,0 +1,24 @@
+"""The `Kernels` of CPUs."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from joinbench.radix.columns import Block, buffers_in
+from joinbench.radix.cpu.matching import match
+from joinbench.radix.cpu.pool import POOL, allowance, empty
+from joinbench.radix.cpu.rows import agree, deal, reader, scatter, words_of
+
+__all__ = ["agree", "allowance", "deal", "empty", "match", "reader", "scatter", "words_of"]
+
+to_host = to_device = np.asarray
+expect = POOL.make_way
+
+
+def running(step: str, inputs: Sequence[object]) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+def received(blocks: Sequence[Block]) -> None:
+    POOL.park(buffers_in(blocks))

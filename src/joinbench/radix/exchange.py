@@ -1,0 +1,129 @@
+"""The phase that moves rows: each task splits what it has into a piece for each of several slots.
+
+With many slots this is done in stages, each of which fixes one digit of a row's slot.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+from joinbench.radix.backend import Frame
+from joinbench.radix.columns import Array, Block, bytes_in, concat, cut
+from joinbench.radix.schema import SIDES, Schema
+from joinbench.radix.sending import HoldsBuffers
+from joinbench.radix.strategy import NO_HOT_KEYS, Strategy
+
+
+@dataclass
+class Shard(HoldsBuffers):
+    """One side's rows."""
+
+    device: str
+    hashed: list[Block] = field(default_factory=list)
+    bounds: list[Array] = field(default_factory=list)
+    """For each hashed block, the row at which each bucket starts."""
+    spread: list[Block] = field(default_factory=list)
+    copied: list[Block] = field(default_factory=list)
+    """Every slot ends up with the same rows here, in the same order."""
+    has_travelled: bool = False
+
+    def __reduce__(self) -> tuple[type["Shard"], tuple[object, ...]]:
+        return Shard, (self.device, self.hashed, self.bounds, self.spread, self.copied, True)
+
+    def __sizeof__(self) -> int:
+        return bytes_in(self.hashed + self.spread + self.copied)
+
+
+Piece = tuple[Shard, ...]
+"""A shard of each side, or none."""
+
+
+def no_piece(*_awaited: object) -> Piece:
+    return ()
+
+
+def merged(schema: Schema, pieces: Sequence[Piece]) -> list[Shard]:
+    sides = [Shard(schema.device) for _ in SIDES]
+    for piece in pieces:
+        for side, shard in zip(sides, piece, strict=False):
+            side.hashed += shard.hashed
+            side.bounds += shard.bounds
+            side.spread += shard.spread
+            side.copied += shard.copied
+            if shard.has_travelled:
+                schema.kernels.received(shard.hashed)
+    return sides
+
+
+@dataclass(frozen=True)
+class _Stage:
+    schema: Schema
+    strategy: Strategy
+    fans: Sequence[int]
+    number: int
+    home: int
+    """The way that leads back to this task's own slot."""
+
+    def pieces(self, sides: Sequence[Shard]) -> list[Piece]:
+        pieces = list(zip(*(self._split(side, sides[side]) for side in SIDES), strict=True))
+        leaving = pieces[: self.home] + pieces[self.home + 1 :]
+        self.schema.kernels.expect(sum(bytes_in(own.hashed) for piece in leaving for own in piece))
+        return pieces
+
+    def _split(self, side: int, shard: Shard) -> list[Shard]:
+        ways, kernels = self.fans[self.number], self.schema.kernels
+        parts, spread, copied = (
+            [Shard(shard.device) for _ in range(ways)],
+            shard.spread,
+            shard.copied,
+        )
+        if shard.hashed:
+            each = self.strategy.buckets if self.number == len(self.fans) - 1 else 1
+            hot = NO_HOT_KEYS if self.number else self.strategy.hot
+            used = prod(self.fans[: self.number])
+            block, bounds = kernels.scatter(shard.hashed, self.schema.keys, used, ways * each, hot)
+            for way, part in enumerate(parts):
+                own = bounds[way * each : (way + 1) * each + 1]
+                part.hashed = cut([block], own[0], own[-1])
+                part.bounds = [own - own[0]] * len(part.hashed)
+            zones = [cut([block], bounds[-3], bounds[-2]), cut([block], bounds[-2], bounds[-1])]
+            spread, copied = spread + zones[side], copied + zones[1 - side]
+
+        if len(copied) > 1:
+            copied = [[concat(columns, kernels.empty) for columns in zip(*copied, strict=True)]]
+        for part in parts:
+            part.copied = copied
+        if spread and self.strategy.deals[side]:
+            block, bounds = kernels.deal(spread, ways)
+            for way, part in enumerate(parts):
+                part.spread = cut([block], bounds[way], bounds[way + 1])
+        else:
+            parts[self.home].spread = spread
+        return parts
+
+
+def split(
+    schema: Schema, strategy: Strategy, fans: Sequence[int], home: int, *frames: Sequence[Frame]
+) -> list[Piece]:
+    """The first stage, given each side's partitions."""
+    sides = []
+    for table, own in zip(schema.tables, frames, strict=True):
+        blocks = [block for frame in own for block in table.blocks(frame)]
+        if strategy.broadcast is None:
+            sides.append(Shard(schema.device, hashed=blocks))
+        elif strategy.broadcast == table.side:
+            sides.append(Shard(schema.device, copied=blocks))
+        else:
+            sides.append(Shard(schema.device, spread=blocks))
+    return _Stage(schema, strategy, fans, 0, home).pieces(sides)
+
+
+def relay(
+    schema: Schema,
+    strategy: Strategy,
+    fans: Sequence[int],
+    stage: int,
+    home: int,
+    pieces: Sequence[Piece],
+) -> list[Piece]:
+    return _Stage(schema, strategy, fans, stage, home).pieces(merged(schema, pieces))

@@ -1,0 +1,1 @@
+"""The radix join on GPUs: CuPy buffers and CUDA kernels, with cuDF frames converted at the edge."""

@@ -1,0 +1,57 @@
+"""The `Kernels` of GPUs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from dask.sizeof import sizeof
+from dask.utils import format_bytes
+from distributed import get_worker
+
+from joinbench.errors import JoinbenchError
+from joinbench.radix.columns import Array, Block
+from joinbench.radix.gpu import memory
+from joinbench.radix.gpu.launch import is_emulated
+from joinbench.radix.gpu.matching import match
+from joinbench.radix.gpu.rows import agree, deal, reader, scatter, words_of
+
+__all__ = ["agree", "deal", "match", "reader", "scatter", "words_of"]
+
+xp = memory.arrays()
+empty, to_device = xp.empty, xp.asarray
+# Compiles them all, so that no join has to.
+is_emulated()
+
+
+@contextmanager
+def running(step: str, inputs: Sequence[object]) -> Iterator[None]:
+    try:
+        with xp.cuda.using_allocator(memory.allocator()):
+            yield
+        # So that the task's time is its kernels', and any stream may read what it made.
+        xp.cuda.get_current_stream().synchronize()
+    except MemoryError as error:
+        needed, total = format_bytes(sizeof(inputs)), format_bytes(memory.total_bytes())
+        raise JoinbenchError(
+            f"The join does not fit on the GPU. Its {step} step was given {needed} on a GPU of "
+            f"{total}, and failed with: {error}\n"
+            "Use more GPUs, or have the workers spill sooner: lower "
+            "cluster.gpu.device_memory_limit (dask-cuda's --device-memory-limit)."
+        ) from None
+
+
+def allowance() -> tuple[int, int]:
+    with suppress(ValueError):
+        return memory.total_bytes(), get_worker().state.nthreads
+    return memory.total_bytes(), 1
+
+
+def to_host(array: Array) -> Array:
+    return array.get()
+
+
+def received(blocks: Sequence[Block]) -> None:
+    """Dask receives into the device's pool, so no buffer is worth keeping."""
+
+
+def expect(size_bytes: int) -> None:
+    """Nor is there any to make way."""

@@ -1,0 +1,133 @@
+"""The first two phases: survey the inputs, and decide how their rows will travel.
+
+A row goes to the slot that its hash names, unless its key is hot. Then the side with more of that
+key is spread over the slots, and the other side's rows are copied to all of them. A broadcast
+treats every key so.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import pandas as pd
+
+from joinbench.radix.backend import Frame, HotKeys
+from joinbench.radix.columns import Array, ids_at, lengths_of, rows_in
+from joinbench.radix.schema import LEFT, RIGHT, SIDES, Schema, Table
+
+_SAMPLE_ROWS = 1024
+_SAMPLED_PARTITIONS = 8
+_FEWEST_HITS = 8
+"""A key that a sample holds less often than this may be there by chance."""
+_HOT_SHARE = 1 / 16
+"""Of one slot's work."""
+_MOST_HOT_KEYS = 2**14
+
+NO_HOT_KEYS = (np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of one side of one source."""
+
+    rows: int
+    size_bytes: float
+    words: Array
+
+
+@dataclass(frozen=True)
+class Strategy:
+    broadcast: int | None = None
+    """The side that is copied whole to every slot."""
+    hot: HotKeys = NO_HOT_KEYS
+    deals: tuple[bool, bool] = (False, False)
+    """Whether each side's spread rows are dealt out. If already even, they stay where they are."""
+    buckets: int = 1
+    """To each slot."""
+
+    def __str__(self) -> str:
+        if self.broadcast is not None:
+            return "radix broadcast"
+        return "radix shuffle, hot keys spread" if len(self.hot[0]) else "radix shuffle"
+
+
+def survey(schema: Schema, *frames: Sequence[Frame]) -> list[Survey]:
+    return [_survey(schema, table, own) for table, own in zip(schema.tables, frames, strict=True)]
+
+
+def _survey(schema: Schema, table: Table, frames: Sequence[Frame]) -> Survey:
+    rows = sum(map(len, frames))
+    if not rows:
+        return Survey(0, 0, np.empty(0, np.int64))
+    frames = [frame for frame in frames if len(frame)]
+    frames = frames[:: ceil(len(frames) / _SAMPLED_PARTITIONS)]
+    blocks = [block for frame in frames for block in table.keys.blocks(frame)]
+    sampled_rows = rows_in(blocks)
+    # At random, since keys can repeat with any period.
+    chosen = np.random.default_rng(rows).choice(
+        sampled_rows, min(sampled_rows, _SAMPLE_ROWS), False
+    )
+    kernels = schema.kernels
+    ids = kernels.to_device(ids_at(chosen, lengths_of(blocks)))
+    sample = [kernels.reader(columns).take(ids) for columns in zip(*blocks, strict=True)]
+    words = kernels.to_host(kernels.words_of([sample], len(sample))[0])
+    row_bytes = table.bytes_of(frames[0]) / len(frames[0])
+    return Survey(rows, rows * row_bytes, words.view(np.int64))
+
+
+def decide(
+    schema: Schema,
+    fans: Sequence[int],
+    thread_bytes: float,
+    homes: Sequence[int],
+    surveys: Sequence[list[Survey]],
+) -> Strategy:
+    """Given each source's slot and survey."""
+    slots, tuning = int(np.prod(fans)), schema.tuning
+    sides = [[own[side] for own in surveys] for side in SIDES]
+    sizes = [sum(own.size_bytes for own in side) for side in sides]
+    rows = [np.array([own.rows for own in side]) for side in sides]
+
+    small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT
+    fits = sizes[small] <= min(tuning.broadcast_bytes, thread_bytes / 32)
+    if fits and 2 * slots * sizes[small] <= sizes[1 - small]:
+        deal = _is_uneven(np.bincount(homes, rows[1 - small], slots))
+        return Strategy(broadcast=small, deals=(deal, deal))
+
+    wanted = ceil(min(own.sum() for own in rows) / slots / tuning.bucket_rows)
+    buckets = max(min(wanted, tuning.most_buckets // fans[-1]), 1)
+    words, counts = _hot_keys(sides, slots)
+    if not len(words):
+        return Strategy(buckets=buckets)
+    spread, deals = np.where(counts[LEFT] >= counts[RIGHT], LEFT, RIGHT), []
+    for side in SIDES:
+        weights = pd.Series(1 + counts[1 - side], index=words)[spread == side]
+        work = [own.rows and own.rows * _mean_weight(own.words, weights) for own in sides[side]]
+        deals.append(_is_uneven(np.bincount(homes, work, slots)))
+    return Strategy(None, (words, spread), (deals[LEFT], deals[RIGHT]), buckets)
+
+
+def _hot_keys(sides: list[list[Survey]], slots: int) -> tuple[Array, Array]:
+    """The words that would overload a slot, and about how many rows of each side have them."""
+    samples = [np.concatenate([own.words for own in side]) for side in sides]
+    words, which = np.unique(np.concatenate(samples), return_inverse=True)
+    hits, rows = [], []
+    for side, own in zip(sides, np.split(which, [len(samples[LEFT])]), strict=True):
+        weights = [np.full(len(each.words), each.rows / max(len(each.words), 1)) for each in side]
+        hits.append(np.bincount(own, minlength=len(words)))
+        rows.append(np.bincount(own, np.concatenate(weights), len(words)))
+    is_frequent = np.maximum(*hits) >= _FEWEST_HITS
+    work = rows[LEFT] + rows[RIGHT] + rows[LEFT] * rows[RIGHT] * is_frequent
+    hot = np.flatnonzero(is_frequent & (work > work.sum() / slots * _HOT_SHARE))
+    hot = np.sort(hot[np.argsort(-work[hot])[: _MOST_HOT_KEYS * (slots > 1)]])
+    return words[hot], np.array(rows)[:, hot]
+
+
+def _mean_weight(words: Array, weights: pd.Series) -> float:
+    return float(weights.reindex(words, fill_value=0).to_numpy().mean())
+
+
+def _is_uneven(rows: Array) -> bool:
+    mean = rows.mean()
+    return bool(rows.max() > 3 * mean or np.maximum(rows - mean, 0).sum() > rows.sum() / 4)

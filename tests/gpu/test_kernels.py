@@ -1,0 +1,118 @@
+"""The kernels' source: NVIDIA's compiler takes it, and the tests notice a guard that is missing."""
+
+import ctypes
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from joinbench.radix.backend import Zone, kernels_of
+from joinbench.radix.columns import Fixed, Text, first_id
+from joinbench.radix.gpu import launch
+
+pytestmark = pytest.mark.kernels
+NVRTC = Path(sys.prefix, "nvrtc/nvidia/cuda_nvrtc/lib/libnvrtc.so.12")
+SOURCE = launch.source()
+GUARDS = {
+    r"__sync(threads|warp)\(\);": ";",
+    r"\brow >= rows\b": "row >= rows + THREADS",
+    r"(?<!ALL_LANES, )\b(row|place) < filled\b": r"\1 >= 0",
+    r"\bown < count\b": "count",
+    r"\bslot \+ 1 < slots\b": "slots",
+    r"\bat < length(?= &&)": "true",
+    r"\batomicAdd\(&tally\[bucket\], 1\)": "tally[bucket]++",
+}
+
+
+def mutants():
+    for pattern, replacement in GUARDS.items():
+        found = list(re.finditer(pattern, SOURCE))
+        assert found, pattern
+        for each in found:
+            file = [*re.finditer(r'#line 1 "(.*)"\n', SOURCE[: each.start()])][-1]
+            line = SOURCE.count("\n", file.end(), each.start()) + 1
+            source = SOURCE[: each.start()] + each.expand(replacement) + SOURCE[each.end() :]
+            yield pytest.param(source, id=f"{file[1]}:{line} {each[0]}")
+
+
+def compiled(architecture):
+    """NVRTC's log, with what ptxas says of each kernel."""
+    if not NVRTC.exists():
+        pytest.skip("make test-kernels installs NVRTC")
+    ctypes.CDLL(str(next(NVRTC.parent.glob("libnvrtc-builtins.so.*"))))
+    nvrtc, program, size = ctypes.CDLL(str(NVRTC)), ctypes.c_void_p(), ctypes.c_size_t()
+    flags = [*launch.OPTIONS, f"--gpu-architecture={architecture}", "--ptxas-options=--verbose"]
+    options = (ctypes.c_char_p * len(flags))(*(flag.encode() for flag in flags))
+    assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), SOURCE.encode(), None, 0, None, None)
+    status = nvrtc.nvrtcCompileProgram(program, len(flags), options)
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    nvrtc.nvrtcGetProgramLog(program, log := ctypes.create_string_buffer(size.value))
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    assert not status, log.value.decode()
+    return log.value.decode()
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_every_kernel_compiles_without_a_warning_or_a_spill(architecture):
+    log = compiled(architecture)
+    built = re.findall(rf"Compiling entry function '(\w+)' for '{architecture}'", log)
+    assert sorted(built) == sorted(re.findall(r"^KERNEL (\w+)", SOURCE, re.M))
+    assert "warning" not in log
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}
+
+
+def use_every_kernel(xp):
+    """On sizes that leave the last block of threads, and the last tile, part empty."""
+    kernels, random = kernels_of("gpu"), np.random.default_rng(0)
+
+    def block(rows, distinct):
+        keys = random.integers(0, distinct, rows).astype(np.uint64)
+        text = Text(xp.arange(rows + 1) * 3, xp.zeros(3 * rows, np.uint8))
+        return [Fixed(xp.asarray(keys)), text, Fixed(xp.asarray(keys.astype(np.uint8)))]
+
+    assert launch.is_emulated()
+    blocks, no_keys = [block(launch.TILE + 77, 900), block(301, 900)], (np.empty(0, int),) * 2
+    (keys, _, low_bytes), bounds = kernels.scatter(blocks, 1, 1, 100, no_keys)
+    before = np.concatenate([own[0].values.get() for own in blocks])
+    assert sorted(keys.values.get()) == sorted(before)
+    assert (keys.values.get().astype(np.uint8) == low_bytes.values.get()).all()
+    assert bounds[-1] == len(before)
+
+    # Among small tables, some have a search that runs off the end and starts again.
+    for sides in [(blocks, blocks[1:]), *(([block(9, 99)], [block(30, 99)]) for _ in range(150))]:
+        zones = [Zone(side, own, range(len(own)), True) for side, own in enumerate(sides)]
+        matches, _ = kernels.match(*zones, [kernels.words_of(own, 2) for own in sides], 1, 1)
+    matches.pairs(0, matches.rows)
+    text, ids = kernels.reader([blocks[1][1]]), xp.arange(301) + first_id(0)
+    assert kernels.agree(text, ids, text, ids)
+
+
+@pytest.fixture
+def use_source(gpu, is_standin, monkeypatch, tmp_path_factory):
+    if not is_standin:
+        pytest.skip("a kernel that is broken on purpose is run only on the CPU")
+
+    def use(source):
+        module = gpu.arrays.RawModule.__new__(gpu.arrays.RawModule)
+        module._module = sys.modules["_emulator"].Module(source, tmp_path_factory.getbasetemp())
+        monkeypatch.setattr(launch, "_kernel", module.get_function)
+        use_every_kernel(gpu.arrays)
+
+    return use
+
+
+def test_the_source_as_it_is_has_no_fault(use_source):
+    use_source(SOURCE)
+    with pytest.raises(sys.modules["_emulator"].KernelFault, match="outside every device array"):
+        # A host array's address, as a kernel might be given by mistake.
+        host = np.zeros(1, np.int64)
+        table = sys.modules["cupy"].asarray(np.array([0, first_id(0), host.ctypes.data]))
+        launch.launch("line_up", 1, table, 1, sys.modules["cupy"].empty(1, np.uint64))
+
+
+@pytest.mark.parametrize("source", mutants())
+def test_a_kernel_without_one_of_its_barriers_or_bounds_checks_fails(use_source, source):
+    with pytest.raises(sys.modules["_emulator"].KernelFault):
+        use_source(source)

@@ -1,0 +1,177 @@
+"""What is particular to the radix join on a GPU. Runs on hardware, and on the stand-in.
+
+tests/radix holds its answers to pandas.
+"""
+
+import sys
+from decimal import Decimal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from dask.sizeof import sizeof
+from distributed.protocol import deserialize, serialize
+
+from joinbench import join
+from joinbench.errors import BadInput, JoinbenchError
+from joinbench.radix import exchange, result
+from joinbench.radix.columns import buffers_in
+from joinbench.radix.gpu import memory
+from joinbench.radix.gpu.codecs import CupyFrames
+from joinbench.radix.graph import on_device
+from joinbench.radix.schema import schema_of
+from joinbench.radix.strategy import Strategy
+from tests.radix.support import HOWS, from_parts, merged, rows_of
+
+pytestmark = pytest.mark.gpu
+
+
+def table(rows, seed, distinct=500):
+    random = np.random.default_rng(seed)
+    text = pd.Series(random.integers(0, 10**9, rows).astype(str), dtype="str")
+    return pd.DataFrame(
+        {
+            "k": random.integers(0, distinct, rows),
+            "number": np.arange(rows),
+            "text": text.mask(random.random(rows) < 0.1),
+        }
+    )
+
+
+def pieces_of(gpu, ways, rows=20_000, how="outer"):
+    tables = [table(rows, seed, distinct=rows // 2) for seed in (0, 1)]
+    schema = schema_of(CupyFrames(), [own.iloc[:0] for own in tables], ["k"], how)
+    frames = [[gpu.from_host(own)] for own in tables]
+    return schema, on_device(exchange.split, schema, Strategy(buckets=5), [ways], 0, *frames)
+
+
+def listed(frames):
+    return [{n: own.to_arrow().to_pylist() for n, own in frame.columns.items()} for frame in frames]
+
+
+def test_a_task_that_is_run_again_gives_its_rows_in_the_same_order(gpu):
+    # Dask may have built some partitions from the first run, and builds the rest from the second.
+    runs = []
+    for _ in range(3):
+        schema, pieces = pieces_of(gpu, 1)
+        runs.append(listed(on_device(result.match, schema, 1, 4, pieces).frames))
+    assert len(runs[0]) == 4
+    assert runs[0] == runs[1] == runs[2]
+
+
+@pytest.mark.parametrize("family", ["cuda", "dask"], ids=["ucx", "tcp"])
+def test_a_piece_is_sent_as_its_own_buffers_and_over_ucx_from_the_device(gpu, family):
+    schema, (piece, *_) = pieces_of(gpu, 4)
+    header, frames = serialize(piece, serializers=(family, "pickle"), on_error="raise")
+    on_gpu = [own for own in frames if hasattr(own, "__cuda_array_interface__")]
+    sent_bytes = sum(own.nbytes if hasattr(own, "nbytes") else len(own) for own in frames)
+    assert sent_bytes == pytest.approx(sizeof(piece), rel=0.02)
+    assert sum(own.nbytes for own in on_gpu) == pytest.approx(sent_bytes * (family == "cuda"), 0.02)
+
+    received = deserialize(header, frames)
+    arrays = [own for shard in received for own in buffers_in(shard.hashed)]
+    assert {type(own) for own in arrays} == {gpu.arrays.ndarray}
+    here, there = (on_device(result.match, schema, 4, 1, [own]).frames for own in (piece, received))
+    assert listed(here) == listed(there)
+
+
+def test_a_join_that_does_not_fit_names_its_sizes_and_the_setting(gpu, monkeypatch):
+    schema, pieces = pieces_of(gpu, 1)
+
+    def exhausted(size_bytes):
+        raise MemoryError(f"Out of memory allocating {size_bytes:,} bytes")
+
+    monkeypatch.setattr(memory, "allocator", lambda: exhausted)
+    with pytest.raises(JoinbenchError) as refusal:
+        on_device(result.match, schema, 1, 1, pieces)
+    assert refusal.match(
+        r"match step was given 1\.\d+ MiB on a GPU of [\d.]+ GiB.*allocating [\d,]+"
+    )
+    assert refusal.match("cluster.gpu.device_memory_limit")
+
+
+def test_memory_comes_from_an_rmm_pool_where_there_is_one(gpu):
+    rmm = pytest.importorskip("rmm")
+    before, used = rmm.mr.get_current_device_resource(), {}
+    try:
+        for has_pool in (False, True):
+            rmm.reinitialize(pool_allocator=has_pool, initial_pool_size=2**26)
+            memory.allocator.cache_clear()
+            memory.allocator()
+            schema, pieces = pieces_of(gpu, 1, rows=2000)
+            counter = rmm.mr.StatisticsResourceAdaptor(rmm.mr.get_current_device_resource())
+            rmm.mr.set_current_device_resource(counter)
+            memory.cupy_pool().reset_peak()
+            on_device(result.match, schema, 1, 1, pieces)
+            used[has_pool] = (
+                counter.allocation_counts.peak_bytes > 0,
+                memory.cupy_pool().peak_bytes > 0,
+            )
+            del pieces
+    finally:
+        rmm.mr.set_current_device_resource(before)
+        memory.allocator.cache_clear()
+    assert used == {False: (False, True), True: (True, False)}
+
+
+def in_cudf(gpu, frame):
+    from joinbench.radix.gpu.cudf_frames import to_cudf
+
+    whole = to_cudf(gpu.from_host(frame))
+    half = len(frame) // 2
+    return from_parts([whole.iloc[:half], whole.iloc[half:]], whole.iloc[:0])
+
+
+@pytest.mark.parametrize("how", HOWS)
+@pytest.mark.parametrize("on", [["k"], ["text"], ["price", "k"]], ids=str)
+def test_join_takes_and_gives_dask_cudf_frames(gpu, cudf, how, on):
+    def side(rows, seed):
+        frame, numbers = table(rows, seed, distinct=30), np.arange(rows)
+        prices = [Decimal(int(own % 3)) / 4 if own % 7 else None for own in numbers]
+        return frame.assign(
+            text=frame["text"].str[:2],
+            id=numbers + 2**60,
+            when=pd.to_datetime(numbers, unit="s", utc=True),
+            price=pd.array(prices, pd.ArrowDtype(pa.decimal128(5, 2))),
+            tags=pd.array([[own] for own in numbers], pd.ArrowDtype(pa.list_(pa.int64()))),
+        )
+
+    left, right = side(60, 0), side(45, 1)
+    with dask.config.set(scheduler="sync"):
+        joined = join(in_cudf(gpu, left), in_cudf(gpu, right), on, how)
+        parts = dask.compute(*joined.to_delayed())
+    assert isinstance(joined._meta, cudf.DataFrame)
+    assert all(dict(part.dtypes) == dict(joined.dtypes) for part in parts)
+
+    def rows(columns):
+        return rows_of(pd.DataFrame({n: list(map(str, own.to_pylist())) for n, own in columns}))
+
+    expected = merged(
+        *(own.astype({"id": "Int64", "k": "Int64", "number": "Int64"}) for own in (left, right)),
+        on,
+        how,
+    )
+    found = sum((rows((n, part[n].to_arrow()) for n in part.columns) for part in parts), rows_of())
+    assert found == rows((name, pa.array(expected[name])) for name in expected)
+
+
+def test_cudf_frames_are_joined_without_a_copy_to_the_host(gpu, cudf, is_standin):
+    if not is_standin:
+        pytest.skip("only the stand-in counts the bytes that reach the host")
+    left, right = (in_cudf(gpu, table(40_000, seed, 10**5)) for seed in (0, 1))
+    copied = sys.modules["_machine"].copied_to_host
+    with dask.config.set(scheduler="sync"):
+        joined, before = join(left, right, "k"), copied[0]
+        rows = sum(map(len, dask.compute(*joined.to_delayed())))
+    assert rows > 10_000
+    # The survey's samples of 1,024 keys, and the buckets' bounds.
+    assert copied[0] - before < 40_000
+
+
+def test_a_cudf_table_is_not_joined_to_a_pandas_one(gpu, cudf):
+    frame = table(4, 0)
+    with pytest.raises(BadInput, match="right table is held by cuDF, and the left one is not"):
+        join(dd.from_pandas(frame), in_cudf(gpu, frame), "k")
