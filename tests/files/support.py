@@ -10,6 +10,7 @@ import pytest
 
 from joinbench.devices import get_device
 from joinbench.errors import BadInput
+from joinbench.spec import FilesSpec
 from joinbench.workloads.answer import answer_of
 from joinbench.workloads.files.survey import survey
 
@@ -72,7 +73,16 @@ def pandas_answer(files, how, left, right):
     return answer_of(left.merge(right, on=list(files.keys), how=how), files.columns(how), CPU)
 
 
-def faults_of(left, right, keys=("k",)):
+def cells(files, side="left", count=3):
+    return {name: values(column) for name, column in read(files, side, count).items()}
+
+
+def stated(**settings):
+    """What the spec makes of these settings, given for the left table."""
+    return FilesSpec(left_format=settings).model_dump()
+
+
+def faults_of(left, right, keys=("k",), *settings):
     with pytest.raises(BadInput) as caught:
-        survey(str(left), str(right), keys)
+        survey(str(left), str(right), keys, *settings)
     return caught.value.args

@@ -37,6 +37,13 @@ SAVED = {
     "quoted": '"k","name","x"\n"1","Zoë","1.5"\n"2","elk",""\n"3","NA","-2.25"\n',
     "spaces": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "bar after each row but the header": "k|name|x\n1|Zoë|1.5|\n2|elk||\n3|NA|-2.25|\n",
+    "separator after the header alone": CLEAN.replace("x\n", "x,\n"),
+    "spaces before quotes": 'k, "name", x\n1, "Zoë", 1.5\n2, "elk" , \n3, "NA", -2.25\n',
+    "key in upper case": CLEAN.replace("k,name", "K,name"),
+    "header repeated": CLEAN.replace("2,elk", "k,name,x\n2,elk"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "ctrl-a": CLEAN.replace(",\n", ",\\N\n").replace(",", "\x01"),
 }
 
 
@@ -112,8 +119,9 @@ def test_values_are_typed_only_when_unambiguous(tmp_path):
     for name, cells in {
         "zeros": ["007", "12"],
         "country": ["NA", "NA"],
-        "commas": ["1,234", "5"],
-        "slashes": ["01/02/2024", "03/04/2024"],
+        "priced": ["$1.50", "$5"],
+        "lists": ["1,2,3", "5"],
+        "hosts": ["192.168.100.200", "10.0.0.1"],
         "no such day": ["2024-02-01", "2024-02-30"],
         "inexact": ["9007199254740993", "0.5"],
         "too long": ["99999999999999999999", "1"],
@@ -125,7 +133,7 @@ def test_values_are_typed_only_when_unambiguous(tmp_path):
     files = alone(write(tmp_path / "a.csv", "\n".join(map(";".join, rows))))
     got = {name: (str(column.dtype), values(column)) for name, column in read(files).items()}
     assert got == {name: (dtype, wanted) for name, (_, dtype, wanted) in columns.items()}
-    assert any("'slashes' is kept as text" in n and "01/02/2024" in n for n in files.notes)
+    assert any("'priced' is kept as text" in n and "$1.50" in n for n in files.notes)
     assert any("2024-02-30" in note for note in files.notes)
 
 
@@ -148,7 +156,7 @@ def test_files_of_a_table_share_types_but_not_layout(tmp_path):
 
 def test_a_comma_in_every_line_of_a_file_with_semicolons(tmp_path):
     files = alone(write(tmp_path / "a.csv", "k;price, EUR\n1;2,5\n2;3,75\n"))
-    assert read(files).to_dict("list") == {"k": [1, 2], "price, EUR": ["2,5", "3,75"]}
+    assert read(files).to_dict("list") == {"k": [1, 2], "price, EUR": [2.5, 3.75]}
 
 
 def test_one_column_with_other_separators_in_its_values(tmp_path):
@@ -164,7 +172,8 @@ def test_one_column_with_other_separators_in_its_values(tmp_path):
         ('k,v\n1,a\n2,"b\n3,c\n', "line 3, has a quote that is not closed"),
         ('k,v\n1,"a\n2,"b\n3,c\n', "line 2, has a quote that is not closed"),
         ('k,v\n1,"cut sho', "line 2, has a quote that is not closed"),
-        ('k, v\n1, "a"\n', "line 2, has a space before an opening quote"),
+        ("k|v\n1|a|\n2|b|\n3|c|d\n", "line 4, has 3 cells where the header has 2"),
+        ('k,v\n1,a\n2,"Big" Joe\n', "line 3, has a quote that is not closed"),
         ("k,v\n1,é\n".encode("cp1252"), "line 2, is not UTF-8"),
         (("k,v\n" + "1,a\n" * 200 + "1,é\n").encode("cp1252"), "line 202, is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1, is not UTF-8"),

@@ -130,6 +130,18 @@ def test_stock_engines_give_the_known_answer(client, every_type, tmp_path, engin
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("engine", [TASKS, P2P, BROADCAST], ids=["tasks", "p2p", "broadcast"])
+def test_nan_and_null_are_different_keys(client, tmp_path, engine):
+    nan = float("nan")
+    left, right = {"k": [1.5, nan, None, 2.5, nan, 4]}, {"k": [None, 1.5, nan, 7]}
+    files = survey(*pair(tmp_path, left, right), ["k"])
+    wanted = known_answer(files, "inner")
+    assert wanted.rows == 4
+    joined = join(client, engine, files, "inner")
+    assert answer_given(client, joined, files.columns("inner"), CPU) == wanted
+
+
+@pytest.mark.slow
 def test_string_keys_in_two_csv_files_a_side(client, tmp_path):
     sides = {"left": ["ox\nelk", "ox\nyak"], "right": ["ox", "yak\nemu"]}
     for side, contents in sides.items():

@@ -1,6 +1,7 @@
 """Parquet as pandas, Dask and Spark leave it."""
 
 from datetime import datetime
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pytest
 
 from joinbench.workloads.files.oracle import known_answer
 from joinbench.workloads.files.survey import survey
-from tests.files.support import CPU, PAYLOADS, faults_of, pair, read, values, write
+from tests.files.support import CPU, PAYLOADS, cells, faults_of, pair, read, values, write
 
 
 def alone(path):
@@ -20,7 +21,7 @@ def test_every_type_keeps_its_values_in_every_partition(tmp_path):
     table = read(files, count=6)
     for name in PAYLOADS.keys() - {"real", "day"}:
         assert values(table[name]) == PAYLOADS[name].to_pylist(), name
-    assert values(table.real) == [0.5, None, None, 0.0]
+    assert str(values(table.real)) == "[0.5, nan, None, -0.0]"
     assert [day and day.date() for day in values(table.day)] == PAYLOADS["day"].to_pylist()
     wanted = {"small": "int8", "exact": "Int64", "flag": "bool", "maybe": "boolean", "coded": "str"}
     assert {name: str(table[name].dtype) for name in wanted} == wanted
@@ -65,6 +66,74 @@ def test_spark_timestamps_beyond_the_reach_of_nanoseconds(tmp_path):
     content = {"k": [datetime(9999, 12, 31)]}
     path = write(tmp_path / "a.parquet", content, use_deprecated_int96_timestamps=True)
     assert values(read(alone(path)).k) == content["k"]
+
+
+def test_hive_timestamps_keep_their_nanoseconds(tmp_path):
+    content = {"k": pa.array([1001, 1002, None], pa.timestamp("ns"))}
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    files = alone(write(tmp_path / "a.parquet", content, **options))
+    assert [time.nanosecond for time in read(files).k.dropna()] == [1, 2]
+    assert files.result_rows("inner") == 3
+
+
+def test_the_time_that_pandas_takes_for_null_is_refused(tmp_path):
+    [fault] = faults_of(*pair(tmp_path, {"k": pa.array([-(2**63)], pa.duration("ns"))}, "k\n"))
+    assert "takes for null" in fault
+
+
+def test_later_files_have_one_more_column(tmp_path):
+    write(tmp_path / "a.parquet", {"k": [1, 2]})
+    write(tmp_path / "b.parquet", {"k": [3], "id": [2**60 + 1]})
+    write(tmp_path / "c.parquet", {"K": [4], "ID": [2**60 + 2], "flag": [True]})
+    files = alone(tmp_path)
+    assert cells(files) == {
+        "k": [1, 2, 3, 4],
+        "id": [None, None, 2**60 + 1, 2**60 + 2],
+        "flag": [None, None, None, True],
+    }
+    assert "some files lack 'flag', 'id'" in files.notes[0]
+
+
+def test_a_file_without_the_key_is_not_filled_with_nulls(tmp_path):
+    whole = write(tmp_path / "a.parquet", {"k": [1], "v": [1]})
+    write(tmp_path / "b.parquet", {"v": [2]})
+    [fault] = faults_of(tmp_path, whole)
+    assert "b.parquet has 'k'" in fault
+
+
+def test_decimals_in_one_file_are_not_rounded_to_the_floats_of_another(tmp_path):
+    first = write(tmp_path / "a.parquet", {"k": [1], "v": [Decimal("123456789012345678.01")]})
+    write(tmp_path / "b.parquet", {"k": [2], "v": [0.5]})
+    [fault] = faults_of(tmp_path, first)
+    assert "'v' is double in" in fault
+
+
+@pytest.mark.parametrize(
+    ("other", "keys"),
+    [
+        ({"k": pa.array([1, 2, 3], pa.int32())}, [1, 2, 11]),
+        ({"k": [1.0, 2.0]}, [1, 2, 11]),
+        ({"k": [Decimal(1), Decimal(2)]}, [1, 2, 11]),
+        ("k\n1\n2\n", [1, 2, 11]),
+        ("k\n01\n02\n", ["01", "02", "11"]),
+        ({"k": ["01", "02", "1", "all"]}, ["01", "02", "11"]),
+    ],
+)
+def test_a_folders_name_has_no_type_of_its_own(tmp_path, other, keys):
+    for month in ("01", "02", "11"):
+        write(tmp_path / f"table/k={month}/part.parquet", {"v": [int(month)]})
+    files = survey(str(tmp_path / "table"), pair(tmp_path, "", other)[1], ["k"])
+    assert cells(files) == {"v": [1, 2, 11], "k": keys}
+    assert known_answer(files, "inner").rows == 2
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/a", "metadata/snap-1.avro"])
+def test_a_table_with_versions_is_read_only_through_a_glob(tmp_path, log):
+    part = write(tmp_path / "part.parquet", {"k": [1]})
+    write(tmp_path / log, "{}")
+    [fault] = faults_of(tmp_path, part)
+    assert "rows that were deleted" in fault
+    assert cells(alone(tmp_path / "*.parquet")) == {"k": [1]}
 
 
 def test_files_may_differ_in_order_width_and_encoding(tmp_path):

@@ -1,9 +1,43 @@
 """The section `workload.files`: the user's own tables."""
 
-from pydantic import Field
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
 
 from joinbench.spec.section import Section
 from joinbench.spec.units import Location, Names
+from joinbench.workloads.files.stated import SEPARATORS, DateOrder, DecimalMark, Quoting
+
+
+def _by_name(marks: dict[str, str]) -> BeforeValidator:
+    """Take the character itself for its name."""
+    names = {mark: name for name, mark in marks.items()}
+    return BeforeValidator(
+        lambda given: names.get(given, given) if isinstance(given, str) else given
+    )
+
+
+Separator = Annotated[
+    Literal["comma", "semicolon", "tab", "bar", "ctrl-a", "space"], _by_name(SEPARATORS)
+]
+Mark = Annotated[DecimalMark, _by_name({"point": ".", "comma": ","})]
+
+
+class FormatSpec(Section):
+    """How a table's text is written. Each key is needed only if the files leave it in doubt."""
+
+    names: Names = ()
+    """The columns, in order, of files that have no header."""
+    separator: Separator | None = None
+    quoting: Quoting | None = None
+    spaces: Literal["trim", "keep"] | None = None
+    """What to do with spaces around text that has no quotes."""
+    nulls: Names = ()
+    """Words that are null in every column."""
+    decimal: Mark | None = None
+    dates: DateOrder | None = None
+    text: Names = ()
+    """Columns to keep as they are written."""
 
 
 class FilesSpec(Section):
@@ -13,3 +47,5 @@ class FilesSpec(Section):
     # A field named `keys` would break dict(model), which Prefect calls on every parameter.
     columns: Names = Field(default=(), alias="keys")
     """The columns to join on."""
+    left_format: FormatSpec = FormatSpec()
+    right_format: FormatSpec = FormatSpec()

@@ -46,7 +46,7 @@ class Files(Dataset):
     heaviest_keys: tuple[str, ...] = ()
     """The repeated keys that give the most result rows, described for a message."""
     notes: tuple[str, ...] = ()
-    """Warnings for the user: files left out, and numbers or dates that were kept as text."""
+    """Warnings for the user: what was left out, filled in, trimmed or kept as text."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -115,8 +115,7 @@ class Files(Dataset):
                 yield pa.record_batch(columns, schema=schema)
 
     def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
-        # Only a CSV column with no name can be absent from some of a table's files.
         if batch.schema.get_field_index(field.name) < 0:
             return pa.nulls(len(batch), field.type)
-        column = conform(batch[field.name], field.type)
+        column = conform(batch[field.name], field)
         return as_key(column) if field.name in self.on else column

@@ -17,6 +17,7 @@ MAX_FILES = 10_000
 MAX_TABLE_BYTES = 256 * 2**30
 PARQUET = (".parquet", ".parq", ".pq")
 _TABLES = (*PARQUET, ".csv", ".tsv")
+_TABLE_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata"}
 # A password, or on the web a user name or query: any of them may be a token.
 _SECRET = re.compile(r"://[^/]*:[^/]*@|https?://([^/]*@|.*\?)", re.IGNORECASE)
 
@@ -89,6 +90,7 @@ def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[
     if fs.isfile(path):
         return path, {path: _size(path, fs.size(path))}, []
     if fs.isdir(path):
+        _refuse_versions(fs, path)
         root, matches = path, {path: {"type": "directory"}}
     elif has_magic(path):
         root = re.split(r"[*?[]", path)[0].rpartition("/")[0]
@@ -113,6 +115,16 @@ def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[
             "Names that start with . or _ do not count."
         )
     return root, dict(sorted(sizes.items())), left_out
+
+
+def _refuse_versions(fs: AbstractFileSystem, path: str) -> None:
+    for name, log in _TABLE_LOGS.items():
+        if fs.isdir(f"{path}/{log}") and (name != "Iceberg" or fs.glob(f"{path}/{log}/*.avro")):
+            raise BadInput(
+                f"{path} is a table of {name}, whose files may hold rows that were deleted or "
+                "replaced. Export it as Parquet, or if it was only ever appended to, name its "
+                "files with a glob."
+            )
 
 
 def _visible(fs: AbstractFileSystem, root: str, listed: dict[str, Any]) -> dict[str, int]:

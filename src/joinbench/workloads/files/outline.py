@@ -4,32 +4,45 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from joinbench.errors import BadInput
-from joinbench.workloads.files.csv_layout import UNNAMED, check_lines, csv_part, last_line
+from joinbench.workloads.files.columns import (
+    MOST_LISTED,
+    Columns,
+    folded,
+    listed,
+    merged,
+    named,
+    respelled,
+)
+from joinbench.workloads.files.csv_dialect import Dialect, dialect
+from joinbench.workloads.files.csv_layout import csv_part
+from joinbench.workloads.files.csv_lines import check_lines, line_of
+from joinbench.workloads.files.doubts import Doubt, settle
 from joinbench.workloads.files.locate import PARQUET, Found, locate
 from joinbench.workloads.files.parts import (
+    UNNAMED,
     CsvPart,
     ParquetPart,
     Part,
     parquet_file,
     suffix_of,
-    tidy,
 )
 from joinbench.workloads.files.profile import Profile
+from joinbench.workloads.files.quoting import MisplacedQuote
+from joinbench.workloads.files.ranges import first
 from joinbench.workloads.files.scratch import Scratch
-from joinbench.workloads.files.values import conform, plain_type
+from joinbench.workloads.files.stated import Stated
+from joinbench.workloads.files.values import TEXT, conform, plain_type
 
 MAX_COLUMNS = 2_000
-_MAX_FAULTS = 10
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-
-Columns = dict[str, pa.DataType | None]
-"""Each with the type that Parquet declares, or None if it comes as text."""
+_TOTAL = r"(?i)^(grand )?totals?:?$"
 
 
 @dataclass
@@ -37,16 +50,30 @@ class Outline:
     found: Found
     parts: list[Part]
     profiles: dict[str, Profile]
+    stated: Stated
+    partial: list[str]
+    """The columns that some files lack."""
+    doubts: list[Doubt] = field(default_factory=list)
 
     def scan(self) -> None:
-        """Read every row once, to count them and fill in the profiles."""
-        faults: list[str] = []
+        """Read every row, to count them, fill in the profiles and settle how they are spelled."""
+        fs, faults = self.found.fs, list[str]()
+        dialects: dict[str, Dialect] = {}
+        for part in self.parts:
+            if isinstance(part, CsvPart):
+                with _reading(part.path, faults):
+                    dialects[part.path] = dialect(fs, part, self.stated)
+        _raise(faults)
+        sure = {each.quotings[0] for each in dialects.values() if len(each.quotings) == 1}
         for number, part in enumerate(self.parts):
             with _reading(part.path, faults):
-                self.parts[number] = (
-                    self._scan_csv(part) if isinstance(part, CsvPart) else self._scan(part)
-                )
+                if found := dialects.get(part.path):
+                    self.parts[number] = self._scan_csv(found.settled(fs, sure, self.stated))
+                else:
+                    self.parts[number] = self._scan(part)
         _raise(faults)
+        separators = {each.part.separator for each in dialects.values()}
+        self.doubts += settle(self.profiles, separators, self.stated)
         # A separator at the end of each line makes no column.
         self.profiles = {
             name: profile
@@ -54,65 +81,121 @@ class Outline:
             if not (name.startswith(UNNAMED) and profile.type == pa.null() and not profile.is_key)
         }
 
+    def place_of(self, name: str, value: str) -> str:
+        """The file, and the line if it has lines, that first holds a value of a column."""
+        for part in self.parts:
+            own = next((old for old, new in part.renamed if new == name), name)
+            if (own, value) in part.from_path:
+                return part.path
+            if isinstance(part, CsvPart) and own in part.header:
+                column = part.header.index(own)
+                if line := line_of(self.found.fs, part, column, value, self.stated):
+                    return f"{part.path}, line {line}"
+        return self.found.location
+
     def _scan(self, part: Part) -> Part:
         batches = part.read(self.found.fs, self.profiles)
         return replace(part, rows=sum(map(self._add, batches)))
 
     def _scan_csv(self, part: CsvPart) -> Part:
-        fs, rows, spans_lines, is_suspect = self.found.fs, 0, False, False
+        fs, rows, totals, last = self.found.fs, 0, 0, None
         try:
-            for cells in replace(part, splits=False).cells(fs):
-                written = b"".join(column.buffers()[2] or b"" for column in cells.columns)
-                spans_lines |= b"\n" in written or b"\r" in written
-                is_suspect |= b' "' in written and any(
-                    pc.starts_with(column, ' "').true_count for column in cells.columns
-                )
-                rows += self._add(part.with_path_columns(tidy(cells)))
-        except pa.ArrowInvalid:
-            check_lines(fs, part)
+            for cells in part.cells(fs):
+                batch = part.tidy(cells)
+                if part.has_spare_cell and batch.columns[-1].null_count < len(batch):
+                    check_lines(fs, part, self.stated)
+                if part.trims:
+                    self._note_spaces(part.completed(cells))
+                totals += pc.match_substring_regex(batch[0], _TOTAL).true_count
+                last = batch[0][-1].as_py() if len(batch) else last
+                rows += self._add(part.completed(batch))
+        except (pa.ArrowInvalid, MisplacedQuote):
+            check_lines(fs, part, self.stated)
             raise
-        last = last_line(fs, part)
-        # A quote left open swallows a line end, unless the file was cut short within it.
-        if spans_lines or is_suspect or (last or b"").count(b'"') % 2:
-            check_lines(fs, part)
-        return replace(part, rows=rows, splits=part.splits and last is not None and not spans_lines)
+        name = dict(part.renamed).get(part.header[0], part.header[0])
+        is_total = totals == 1 and rows > 1 and re.match(_TOTAL, last or "")
+        if is_total and name not in self.stated.text:
+            self.doubts.append(Doubt(name, str(last), "seems to begin a row of totals. Remove it"))
+        return replace(part, rows=rows)
+
+    def _note_spaces(self, cells: pa.RecordBatch) -> None:
+        for name, profile in self.profiles.items():
+            if profile.is_key and not profile.in_folders and not profile.trimmed:
+                is_trimmed = pc.not_equal(pc.ascii_trim_whitespace(cells[name]), cells[name])
+                profile.trimmed = first(cells[name].filter(is_trimmed))
 
     def _add(self, batch: pa.RecordBatch) -> int:
         present = set(batch.schema.names)
         for name, profile in self.profiles.items():
             column = batch[name] if name in present else pa.nulls(len(batch))
-            profile.add(column if profile.stored is None else conform(column, profile.stored))
+            if profile.stored is not None:
+                column = conform(column, pa.field(name, profile.stored))
+            profile.add(column)
         return len(batch)
 
 
-def outline(location: str, keys: Sequence[str], work: Scratch) -> Outline:
-    """All that can be known without reading the rows."""
+def outline(location: str, keys: Sequence[str], stated: Stated, work: Scratch) -> Outline:
+    """All that can be known from headers and footers."""
     found = locate(location)
     faults: list[str] = []
-    parts: list[Part] = []
-    columns: Columns = {}
-    for path in found.sizes_bytes:
+    files: list[tuple[Part, Columns]] = []
+    for path, size_bytes in found.sizes_bytes.items():
         with _reading(path, faults):
-            part, own = _open(found, path, keys, work)
-            columns = _merged(columns, own, parts[0], part) if parts else own
-            parts.append(part)
+            # Spark and Hive leave a file for a task that had no rows.
+            if size_bytes and (opened := _open(found, path, keys, stated, work)):
+                files.append(opened)
     _raise(faults)
-    return Outline(found, parts, {n: Profile(kind, n in keys) for n, kind in columns.items()})
+    if not files:
+        raise BadInput(f"{found.location} is empty, without even a header. Export it again.")
+    files = respelled(files, keys)
+    columns, parts = merged(files, keys), [part for part, _ in files]
+    _check_stated(stated, parts[0], columns)
+    in_folders = {dict(part.renamed).get(n, n) for part in parts for n, _ in part.from_path}
+    profiles = {
+        name: Profile(TEXT if name in stated.text else kind, name in keys, name in in_folders)
+        for name, kind in columns.items()
+    }
+    partial = sorted(name for name in named(columns) if any(name not in own for _, own in files))
+    return Outline(found, parts, profiles, stated, partial)
 
 
-def _open(found: Found, path: str, keys: Sequence[str], work: Scratch) -> tuple[Part, Columns]:
+def _check_stated(stated: Stated, part: Part, columns: Columns) -> None:
+    """Refuse a setting that could have no effect."""
+    untyped = [name for name, kind in columns.items() if kind is None]
+    idle = [] if isinstance(part, CsvPart) else ["names", "separator", "quoting", "spaces", "nulls"]
+    idle += [] if untyped else ["decimal", "dates"]
+    faults = [
+        f"{stated.section}.{key} is for CSV, and this table is Parquet. Leave it out."
+        for key in idle
+        if getattr(stated, key)
+    ]
+    if unknown := [name for name in stated.text if name not in untyped]:
+        faults.append(
+            f"{stated.section}.text names {listed(unknown)}, but the columns that are read from "
+            f"text are: {listed(untyped) or 'none'}."
+        )
+    _raise(faults)
+
+
+def _open(
+    found: Found, path: str, keys: Sequence[str], stated: Stated, work: Scratch
+) -> tuple[Part, Columns] | None:
     fs, size_bytes, in_path = found.fs, found.sizes_bytes[path], found.columns_in(path)
     part: Part
     with fs.open(path) as stream:
         if suffix_of(path) in PARQUET or (suffix_of(path) != ".csv" and stream.read(4) == b"PAR1"):
-            schema = parquet_file(stream).schema_arrow
-            part = ParquetPart(path=path, size_bytes=size_bytes, counter=_counter(schema))
+            unit = _int96_unit(stream, path)
+            schema = parquet_file(stream, unit).schema_arrow
+            counter = _counter(schema)
+            part = ParquetPart(path=path, size_bytes=size_bytes, counter=counter, int96_unit=unit)
             own = [(f.name, plain_type(f.type)) for f in schema]
             own = [(name, kind) for name, kind in own if not _UNNAMED_INDEX.fullmatch(name)]
-            own += [(part.counter[0], pa.int64())] if part.counter else []
+            own += [(counter[0], pa.int64())] if counter else []
         else:
-            part = csv_part(fs, path, size_bytes, [k for k in keys if k not in in_path], work)
-            own = [(name, None) for name in part.header]
+            in_file = [key for key in keys if folded(key) not in map(folded, in_path)]
+            if not (text := csv_part(fs, path, size_bytes, in_file, stated, work)):
+                return None
+            part, own = text, [(name, None) for name in text.header]
     if len(own) > MAX_COLUMNS:
         raise BadInput(f"{path} has {len(own):,} columns, and the limit is {MAX_COLUMNS:,}.")
     if twice := [name for name, count in Counter(name for name, _ in own).items() if count > 1]:
@@ -130,44 +213,25 @@ def _counter(schema: pa.Schema) -> tuple[str, int, int] | None:
     return None
 
 
-def _merged(so_far: Columns, own: Columns, first: Part, part: Part) -> Columns:
-    """Columns may come in any order, and in types of which one holds the other."""
-    remedy = "The files of a table must agree: choose those that do with a glob."
-    if type(first) is not type(part):
-        raise BadInput(f"one of {first.path} and {part.path} is Parquet, and one is not. {remedy}")
-    if odd := sorted(name for name in so_far.keys() ^ own.keys() if not name.startswith(UNNAMED)):
-        raise BadInput(f"only one of {first.path} and {part.path} has {listed(odd)}. {remedy}")
-    merged, faults = so_far | own, []
-    for name in (name for name in own if name in so_far and own[name] != so_far[name]):
-        merged[name] = _widest(so_far[name], own[name])
-        if merged[name] is None:
-            faults.append(
-                f"{name!r} is {_named(own[name])} in {part.path}, but {_named(so_far[name])} in "
-                f"the files from {first.path} on. {remedy}"
-            )
-    _raise(faults)
-    return merged
-
-
-def _widest(one: pa.DataType | None, other: pa.DataType | None) -> pa.DataType | None:
-    if one is None or other is None:
-        return None
-    schemas = [pa.schema([("column", kind)]) for kind in (one, other)]
-    try:
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except pa.ArrowException:
-        return None
-
-
-def _named(kind: pa.DataType | None) -> str:
-    return "a folder's name" if kind is None else str(kind).replace("large_", "")
-
-
-def listed(names: Sequence[str]) -> str:
-    # A long path is told by its end.
-    short = [name if len(name) <= 80 else f"{name[:27]}...{name[-50:]}" for name in names]
-    shown = ", ".join(map(repr, short[:_MAX_FAULTS]))
-    return shown + (f" and {len(names) - _MAX_FAULTS:,} more" if len(names) > _MAX_FAULTS else "")
+def _int96_unit(stream: IO[bytes], path: str) -> str:
+    """Spark's timestamps may be beyond the reach of nanoseconds, and Hive's may need them."""
+    coarse, fine = parquet_file(stream, "us"), parquet_file(stream, "ns")
+    names = [c.name for c in coarse.schema if c.physical_type == "INT96" and c.path == c.name]
+    if not names:
+        return "us"
+    is_fine = is_far = False
+    for batches in zip(*(f.iter_batches(columns=names) for f in (coarse, fine)), strict=True):
+        for name in names:
+            us, ns = (batch[name].cast(pa.int64()) for batch in batches)
+            # Where nanoseconds overflow, this product wraps round just as they do.
+            is_fine |= pc.not_equal(pc.multiply(us, 1000), ns).true_count > 0
+            is_far |= pc.greater_equal(pc.abs(us), 2**63 // 1000).true_count > 0
+    if is_fine and is_far:
+        raise BadInput(
+            f"{path} has nanoseconds, and also times outside 1677 to 2262, in {listed(names)}. "
+            "No type holds both. Round them to microseconds."
+        )
+    return "ns" if is_fine else "us"
 
 
 @contextmanager
@@ -185,7 +249,7 @@ def _reading(path: str, faults: list[str]) -> Iterator[None]:
 
 
 def _raise(faults: Sequence[str]) -> None:
-    if len(faults) > _MAX_FAULTS:
-        raise BadInput(*faults[:_MAX_FAULTS], f"and {len(faults) - _MAX_FAULTS:,} more faults.")
+    if len(faults) > MOST_LISTED:
+        raise BadInput(*faults[:MOST_LISTED], f"and {len(faults) - MOST_LISTED:,} more faults.")
     if faults:
         raise BadInput(*faults)

@@ -1,7 +1,7 @@
 """One file of a table, and how to stream a range of its rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -15,9 +15,18 @@ import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.utils import read_block
 
-from joinbench.workloads.files.values import TEXT
+from joinbench.workloads.files.quoting import (
+    GUARD,
+    INSIDE_QUOTES,
+    MAX_ROW_BYTES,
+    blocks,
+    requoted,
+    unescaped,
+)
+from joinbench.workloads.files.stated import Quoting
+from joinbench.workloads.files.values import MISSING, TEXT
 
-MAX_ROW_BYTES = 2**20
+UNNAMED = "Unnamed: "
 # Arrow brings its own codecs, so workers need no package for these.
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FSSPEC_CODECS = {".xz": "xz", ".zip": "zip"}
@@ -31,6 +40,8 @@ class Part(ABC):
     rows: int = 0
     from_path: tuple[tuple[str, str | None], ...] = ()
     """The columns that hive folders such as ``year=2024`` give to every row."""
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Names as the file spells them, and as the table does."""
 
     def read(
         self, fs: AbstractFileSystem, names: Collection[str], rows: range | None = None
@@ -39,12 +50,19 @@ class Part(ABC):
 
         Ranges that cover ``range(self.rows)`` once give each row once.
         """
-        return map(self.with_path_columns, self._read(fs, names, rows))
+        own = {*names, *(old for old, new in self.renamed if new in names)}
+        return map(self.completed, self._read(fs, own, rows))
 
-    def with_path_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def completed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """With the folders' columns, and the table's names."""
         for name, value in self.from_path:
             batch = batch.append_column(name, pa.repeat(pa.scalar(value, TEXT), len(batch)))
-        return batch
+        renamed = dict(self.renamed)
+        return (
+            batch.rename_columns([renamed.get(n, n) for n in batch.schema.names])
+            if renamed
+            else batch
+        )
 
     @abstractmethod
     def _read(
@@ -56,12 +74,13 @@ class Part(ABC):
 class ParquetPart(Part):
     counter: tuple[str, int, int] | None = None
     """The name, start and step of a pandas RangeIndex, which is stored as no column."""
+    int96_unit: str = "us"
 
     def _read(
         self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
     ) -> Iterator[pa.RecordBatch]:
         with fs.open(self.path) as stream:
-            file = parquet_file(stream)
+            file = parquet_file(stream, self.int96_unit)
             stored = [name for name in file.schema_arrow.names if name in names]
             rows = range(file.metadata.num_rows) if rows is None else rows
             sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
@@ -86,6 +105,20 @@ class CsvPart(Part):
     header: tuple[str, ...]
     header_bytes: int
     """Where the rows begin, once decompressed."""
+    header_lines: int
+    has_spare_cell: bool = False
+    """Whether a separator ends each row, but not the header."""
+    quoting: Quoting = "double"
+    requotes: bool = False
+    """Whether Arrow would misread the quotes as they are."""
+    quotes_text: bool = False
+    """Whether all text is quoted, as R does it, so that a bare NA is null."""
+    quotes_nulls: bool = False
+    """Whether "" is null. To PostgreSQL, DuckDB and Spark it is the empty text."""
+    writes_null: bool = False
+    """Whether a bare word, such as \\N, stands for null somewhere."""
+    trims: bool = True
+    nulls: tuple[str, ...] = ()
     splits: bool = False
     """Whether every line end is the end of a row, and can be reached by seeking."""
 
@@ -93,25 +126,66 @@ class CsvPart(Part):
         self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
     ) -> Iterator[pa.RecordBatch]:
         if rows is None or not self.splits:
-            batches = map(tidy, self.cells(fs))
+            batches = map(self.tidy, self.cells(fs))
             yield from batches if rows is None else _only(batches, rows)
             return
         # The same share of the bytes stands in for the rows. `read_block` moves both ends to just
         # after a line end, so counting starts within the header's own.
-        first = self.header_bytes - 1
+        first = max(self.header_bytes - 1, 0)
         start, stop = (
             first + (self.size_bytes - first) * row // self.rows for row in (rows.start, rows.stop)
         )
         with fs.open(self.path) as stream:
-            block = read_block(stream, start, stop - start, delimiter=b"\n")
-        # Without the empty line, Arrow would take a U+FEFF at the start for a BOM.
-        yield from map(tidy, self._parse(pa.BufferReader(b"\n" + block)))
+            if rows.start:
+                block = read_block(stream, start, stop - start, delimiter=b"\n")
+            else:
+                block = read_block(stream, 0, stop, delimiter=b"\n")[self.header_bytes :]
+        yield from map(self.tidy, self._parse_blocks([block]))
 
-    def cells(self, fs: AbstractFileSystem) -> Iterator[pa.RecordBatch]:
-        """Everything below the header, as written."""
+    @contextmanager
+    def body(self, fs: AbstractFileSystem) -> Iterator[IO[bytes]]:
         with decompressed(fs, self.path) as stream:
             stream.read(self.header_bytes)
-            yield from self._parse(stream)
+            yield stream
+
+    def cells(self, fs: AbstractFileSystem) -> Iterator[pa.RecordBatch]:
+        """Everything below the header, before it is tidied."""
+        with self.body(fs) as stream:
+            yield from self._parse_blocks(blocks(stream)) if self.requotes else self._parse(stream)
+
+    def tidy(self, cells: pa.RecordBatch) -> pa.RecordBatch:
+        """The cells' values, without empty rows or the header of a file that was appended."""
+        columns = list(map(self._values, cells.columns))
+        batch = pa.record_batch(columns, schema=cells.schema)
+        if len(columns) == 1:
+            # pandas writes "" for a null here, because an empty line is no row.
+            is_blank = pc.match_substring_regex(cells[0], r"^\s+$").fill_null(False)
+            return batch.filter(pc.invert(is_blank))
+        # Where null has a word, a row of nulls is a row. Arrow leaves no trace of which it was.
+        dropped = [
+            _in_every(cells, lambda _, column: _is_blank(column).fill_null(not self.writes_null)),
+            _in_every(batch, _is_name) if self.header_lines else None,
+        ]
+        if masks := [mask for mask in dropped if mask is not None]:
+            return batch.filter(pc.invert(reduce(pc.or_, masks)))
+        return batch
+
+    def _values(self, cells: pa.Array) -> pa.Array:
+        values = cells
+        if self.trims:
+            values = pc.ascii_trim_whitespace(cells)
+            was_spaces = pc.and_(pc.equal(values, ""), pc.not_equal(cells, ""))
+            values = pc.if_else(was_spaces, None, values) if was_spaces.true_count else values
+        if self.requotes:
+            values = pc.utf8_trim(values, GUARD)
+        if nulls := self.nulls + ("",) * self.quotes_nulls:
+            values = pc.if_else(pc.is_in(values, pa.array(nulls, TEXT)), None, values)
+        return unescaped(values) if self.quoting == "postgres" else values
+
+    def _parse_blocks(self, lines: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
+        for block in requoted(lines, self.separator, self.quoting) if self.requotes else lines:
+            # Without the empty line, Arrow would take a U+FEFF at the start for a BOM.
+            yield from self._parse(pa.BufferReader(b"\n" + block))
 
     def _parse(self, stream: Any) -> Iterator[pa.RecordBatch]:
         blank = f'{self.separator} \t"'
@@ -121,10 +195,16 @@ class CsvPart(Part):
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
+                quote_char='"' if self.quoting in INSIDE_QUOTES else False,
                 newlines_in_values=not self.splits,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.header, TEXT)),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(self.header, TEXT),
+                null_values=MISSING if self.quotes_text else ("", "\\N"),
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
         )
         try:
             with pyarrow.csv.open_csv(stream, *options) as reader:
@@ -134,25 +214,32 @@ class CsvPart(Part):
                 raise
 
 
-def parquet_file(stream: IO[bytes]) -> pq.ParquetFile:
+def parquet_file(stream: IO[bytes], int96_unit: str = "us") -> pq.ParquetFile:
     return pq.ParquetFile(
         stream,
         pre_buffer=False,
         buffer_size=2**20,
         page_checksum_verification=True,
         # Spark's timestamps. As nanoseconds, 9999-12-31 would silently become 1816-03-29.
-        coerce_int96_timestamp_unit="us",
+        coerce_int96_timestamp_unit=int96_unit,
     )
 
 
-def tidy(cells: pa.RecordBatch) -> pa.RecordBatch:
-    """Trim each cell, make the empty ones null, and drop rows that hold nothing else."""
-    trimmed = map(pc.ascii_trim_whitespace, cells.columns)
-    columns = [pc.if_else(pc.equal(column, ""), None, column) for column in trimmed]
-    batch = pa.record_batch(columns, schema=cells.schema)
-    if all(column.null_count for column in columns):
-        return batch.filter(reduce(pc.or_, map(pc.is_valid, columns)))
-    return batch
+def _in_every(batch: pa.RecordBatch, test: Callable[[str, pa.Array], pa.Array]) -> pa.Array | None:
+    """The rows whose cells all pass, or None as soon as it is clear that there are none."""
+    rows = pa.scalar(True)
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if not (rows := pc.and_(rows, test(name, column))).true_count:
+            return None
+    return rows
+
+
+def _is_blank(cells: pa.Array) -> pa.Array:
+    return pc.equal(pc.ascii_trim_whitespace(cells), "")
+
+
+def _is_name(name: str, values: pa.Array) -> pa.Array:
+    return pc.equal(values.fill_null(""), "" if name.startswith(UNNAMED) else name)
 
 
 def suffix_of(path: str) -> str:

@@ -1,21 +1,27 @@
 """Check the user's files before anything starts, and describe them for the workers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from joinbench.errors import BadInput
 from joinbench.workloads.answer import SIDES, Side, result_columns
+from joinbench.workloads.files.columns import MOST_LISTED, listed
 from joinbench.workloads.files.dataset import Files, Table, encode_schema
 from joinbench.workloads.files.keys import common_type
 from joinbench.workloads.files.oracle import with_counts
-from joinbench.workloads.files.outline import Outline, listed, outline
+from joinbench.workloads.files.outline import Outline, outline
+from joinbench.workloads.files.parts import UNNAMED, CsvPart
+from joinbench.workloads.files.profile import Profile
+from joinbench.workloads.files.remarks import asked, open_doubts, warnings_for
 from joinbench.workloads.files.scratch import Scratch, scratch
-from joinbench.workloads.files.values import TEXT
+from joinbench.workloads.files.stated import Stated
+from joinbench.workloads.files.values import KEEPS_NAN, TEXT
 
 QUICK_SCAN_BYTES = 16 * 2**20
 """Tables up to this size are scanned even after a fault, so that all faults come at once."""
@@ -30,18 +36,23 @@ class _Faults(list[str]):
             self.extend(f"workload.files.{key}: {fault}" for fault in error.args)
 
 
-def survey(left: str, right: str, keys: Sequence[str]) -> Files:
-    """Raises `BadInput` with every fault found. Streams each table twice."""
+def survey(
+    left: str, right: str, keys: Sequence[str], settings: Mapping[str, Any] | None = None
+) -> Files:
+    """Raises `BadInput` with every fault found. `settings` are the spec's `workload.files`."""
     with scratch() as work:
-        return _survey((left, right), keys, work)
+        return _survey((left, right), keys, settings or {}, work)
 
 
-def _survey(locations: Sequence[str], keys: Sequence[str], work: Scratch) -> Files:
+def _survey(
+    locations: Sequence[str], keys: Sequence[str], settings: Mapping[str, Any], work: Scratch
+) -> Files:
     faults = _Faults()
     tables: dict[Side, Outline] = {}
     for side, location in zip(SIDES, locations, strict=True):
+        stated = Stated(f"workload.files.{side}_format", **settings.get(f"{side}_format", {}))
         with faults.under(side):
-            tables[side] = outline(location, keys, work)
+            tables[side] = outline(location, keys, stated, work)
     with faults.under("keys"):
         _check_names(tables, keys)
     shared = [k for k in dict.fromkeys(keys) if sum(k in t.profiles for t in tables.values()) == 2]
@@ -56,7 +67,19 @@ def _survey(locations: Sequence[str], keys: Sequence[str], work: Scratch) -> Fil
             with faults.under(side):
                 table.scan()
                 scanned += 1
+    doubts = {
+        side: list(open_doubts(table, tables, scanned == 2)) for side, table in tables.items()
+    }
+    open_keys = {d.column for each in doubts.values() for d in each if d.is_of_spelling}
+    shared = [key for key in shared if key not in open_keys]
     fields = _key_fields(tables, shared, faults) if scanned == 2 else {}
+    refused = set(shared) - fields.keys() if scanned == 2 else set()
+    for side, table in tables.items():
+        faults += (
+            f"workload.files.{'keys' if doubt.column in keys else side}: {asked(doubt, table)}"
+            for doubt in doubts[side][:MOST_LISTED]
+            if doubt.column not in refused
+        )
     if faults:
         raise BadInput(*faults)
 
@@ -64,7 +87,11 @@ def _survey(locations: Sequence[str], keys: Sequence[str], work: Scratch) -> Fil
         left=_table(tables["left"], fields),
         right=_table(tables["right"], fields),
         on=tuple(keys),
-        notes=tuple(f"workload.files.{s}: {note}" for s in SIDES for note in _notes(tables[s])),
+        notes=tuple(
+            f"workload.files.{side}: {note}"
+            for side, other in zip(SIDES, SIDES[::-1], strict=True)
+            for note in warnings_for(tables[side], tables[other], fields)
+        ),
     )
     try:
         return with_counts(files, work)
@@ -81,7 +108,7 @@ def _check_names(tables: dict[Side, Outline], keys: Sequence[str]) -> None:
     if not keys:
         faults.append("name at least one column to join on.")
     missing = [
-        _missing(key, side, list(table.profiles))
+        _missing(key, side, table)
         for side, table in tables.items()
         for key in dict.fromkeys(keys)
         if key not in table.profiles
@@ -98,10 +125,16 @@ def _check_names(tables: dict[Side, Outline], keys: Sequence[str]) -> None:
         raise BadInput(*missing, *faults)
 
 
-def _missing(key: str, side: Side, columns: Sequence[str]) -> str:
+def _missing(key: str, side: Side, table: Outline) -> str:
+    columns = [name for name in table.profiles if not name.startswith(UNNAMED)]
     by_case = {name.casefold(): name for name in columns}
     nearest = get_close_matches(key.casefold(), by_case, n=1, cutoff=0)
     hint = f" The nearest is {by_case[nearest[0]][:80]!r}, of {listed(columns)}." if nearest else ""
+    if isinstance(table.parts[0], CsvPart) and not table.stated.names:
+        section = table.stated.section
+        hint += f" If the files have no header, name their columns in {section}.names."
+        if len(columns) == 1 and " " in columns[0]:
+            hint += f" If spaces separate their cells, set {section}.separator to space."
     return f"the {side} table has no column {key!r}.{hint}"
 
 
@@ -111,17 +144,27 @@ def _key_fields(
     fields = {}
     for key in keys:
         profiles = [tables[side].profiles[key] for side in SIDES]
-        with faults.under("keys"):
-            kind = common_type(key, *profiles)
-            fields[key] = pa.field(key, kind, any(p.holds_nulls(kind) for p in profiles))
+        try:
+            fields[key] = _field(key, common_type(key, *profiles), profiles)
+        except BadInput as error:
+            odd = ((table, table.profiles[key].oddity) for table in tables.values())
+            places = "".join(f" See {table.place_of(key, value)}." for table, value in odd if value)
+            faults.append(f"workload.files.keys: {error.args[0]}{places}")
     return fields
+
+
+def _field(name: str, kind: pa.DataType, profiles: Sequence[Profile]) -> pa.Field:
+    holds_nulls = any(profile.holds_nulls(kind) for profile in profiles)
+    keeps_nan = pa.types.is_floating(kind) and holds_nulls and any(p.has_nans for p in profiles)
+    return pa.field(name, kind, holds_nulls, {KEEPS_NAN: ""} if keeps_nan else None)
 
 
 def _table(table: Outline, keys: dict[str, pa.Field]) -> Table:
     rows, fields, memory_bytes = sum(part.rows for part in table.parts), [], 0
     for name, profile in table.profiles.items():
         kind = TEXT if profile.type == pa.null() else profile.type
-        field = keys.get(name, pa.field(name, kind, profile.holds_nulls(kind)))
+        field = keys.get(name, _field(name, kind, [profile]))
+        field = field.with_metadata((field.metadata or {}) | profile.spelling)
         kind, is_masked = field.type, pa.types.is_integer(field.type) or field.type == pa.bool_()
         if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
             memory_bytes += rows * (max(kind.bit_width // 8, 1) + (is_masked and field.nullable))
@@ -134,16 +177,3 @@ def _table(table: Outline, keys: dict[str, pa.Field]) -> Table:
         encoded_schema=encode_schema(pa.schema(fields)),
         memory_bytes=memory_bytes,
     )
-
-
-def _notes(table: Outline) -> Iterator[str]:
-    if table.found.left_out:
-        yield f"left out {listed(table.found.left_out)}: not named as Parquet or CSV."
-    kept = [(n, p.oddity) for n, p in table.profiles.items() if p.looks_numeric and p.oddity]
-    for name, value in kept[:5]:
-        yield (
-            f"{name!r} is kept as text, exactly as written, because it holds {value[:60]!r}. "
-            "Numbers are read if written like 1234.5, and dates like 2024-01-31."
-        )
-    if len(kept) > 5:
-        yield f"also kept as text: {listed([name for name, _ in kept[5:]])}."

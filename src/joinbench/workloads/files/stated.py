@@ -1,0 +1,33 @@
+"""What the user states of a table's text, where the files themselves leave it in doubt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Quoting = Literal["double", "backslash", "backslash-quotes", "none", "postgres"]
+DecimalMark = Literal["point", "comma"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+SEPARATORS = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "bar": "|",
+    "ctrl-a": "\x01",
+    "space": " ",
+}
+
+
+@dataclass(frozen=True)
+class Stated:
+    """The values of the spec's `FormatSpec`."""
+
+    section: str
+    """Its key in the spec, for messages."""
+    names: Sequence[str] = ()
+    separator: str | None = None
+    quoting: Quoting | None = None
+    spaces: Literal["trim", "keep"] | None = None
+    nulls: Sequence[str] = ()
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+    text: Sequence[str] = ()
