@@ -171,6 +171,7 @@ def test_one_column_with_other_separators_in_its_values(tmp_path):
         ("k;v\n1;a;b\n2;c;d\n3;e;f\n", "line 2, has 3 cells"),
         ('k,v\n1,a\n2,"b\n3,c\n', "line 3, has a quote that is not closed"),
         ('k,v\n1,"a\n2,"b\n3,c\n', "line 2, has a quote that is not closed"),
+        ('k\tv\n1\t"cut sho', "line 2, has a quote that is not closed"),
         ('k,v\n1,"cut sho', "line 2, has a quote that is not closed"),
         ("k|v\n1|a|\n2|b|\n3|c|d\n", "line 4, has 3 cells where the header has 2"),
         ('k,v\n1,a\n2,"Big" Joe\n', "line 3, has a quote that is not closed"),

@@ -1,5 +1,6 @@
 """Text as Spark, Hive, PostgreSQL, R, pandas, DuckDB and dbgen write it."""
 
+import csv
 import gzip
 
 import duckdb
@@ -68,6 +69,8 @@ WRITTEN = {
         'k\tv\na\\tb\\\\n\t1\n"q" \t\\N\n\\N\t\\N\n',
         ["a\tb\\n", '"q" ', None],
     ),
+    "COPY with nothing to escape": ("k\tv\n\t1\n\\N\t2\na \t3\n", ["", None, "a "]),
+    "Spark with no bare backslash": ('k,v\n"a\\"\\\\",1\n"",2\n,3\n', ['a"\\', "", None]),
     "tabs and no quoting": ('k\tv\n"Big" Joe\t1\n"open\t2\n', ['"Big" Joe', '"open']),
     "tabs and paths": ("k\tv\nC:\\temp\\new\t1\n", ["C:\\temp\\new"]),
     "Hive": ('k\x01v\n"a",b \x011\n\\N\x012\n', ['"a",b ', None]),
@@ -207,6 +210,14 @@ def test_a_word_that_is_null_among_numbers_is_in_doubt_among_keys(tmp_path):
     assert "line 3: 'NA' in 'k'" in fault
     assert left_of(tmp_path, text, nulls="NA") == {"k": ["DE", None], "v": [None, 1]}
     assert left_of(tmp_path, text, text="k") == {"k": ["DE", "NA"], "v": [None, 1]}
+
+
+def test_quotes_around_nothing_are_in_doubt_where_numbers_have_them_too(tmp_path):
+    table = pd.DataFrame({"k": ["a", None], "v": [None, 1.5]})
+    text = table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    [fault] = faults_of(*pair(tmp_path, text, ONE_KEY))
+    assert "left_format.nulls to ['']" in fault
+    assert left_of(tmp_path, text, nulls=[""]) == {"k": ["a", None], "v": [None, 1.5]}
 
 
 def test_a_row_of_totals_is_not_joined_unless_it_is_said_to_be_text(tmp_path):

@@ -1,5 +1,6 @@
 """The section `workload.files`: the user's own tables."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -20,6 +21,10 @@ def _by_name(marks: dict[str, str]) -> BeforeValidator:
 Separator = Annotated[
     Literal["comma", "semicolon", "tab", "bar", "ctrl-a", "space"], _by_name(SEPARATORS)
 ]
+Words = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: re.split(", *", given) if isinstance(given, str) else given),
+]
 Mark = Annotated[DecimalMark, _by_name({"point": ".", "comma": ","})]
 
 
@@ -32,7 +37,7 @@ class FormatSpec(Section):
     quoting: Quoting | None = None
     spaces: Literal["trim", "keep"] | None = None
     """What to do with spaces around text that has no quotes."""
-    nulls: Names = ()
+    nulls: Words = ()
     """Words that are null in every column."""
     decimal: Mark | None = None
     dates: DateOrder | None = None

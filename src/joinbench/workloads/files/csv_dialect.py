@@ -66,11 +66,16 @@ class Dialect:
         quoting = quotings[-1]
         is_quoted = quoting in INSIDE_QUOTES
         quotes_text = is_quoted and part.quotes_text and self.fits[f"{quoting} for text"]
+        is_copy = quoting == "postgres" or (part.separator == "\t" and "null" in self.signs)
+        suits_arrow = quoting == "double" or (
+            quoting == "backslash" and self.fits["escapes only in quotes"]
+        )
         return replace(
             part,
             quoting=quoting,
-            requotes=is_quoted and (quoting != "double" or "padding" in self.signs),
-            trims=part.trims and (quoting != "postgres" or stated.spaces == "trim"),
+            requotes=is_quoted and (not suits_arrow or "padding" in self.signs),
+            trims=part.trims and (not is_copy or stated.spaces == "trim"),
+            empty_is_text=is_copy or part.separator == "\x01",
             quotes_text=quotes_text,
             writes_null="null" in self.signs or (quotes_text and "NA" in self.signs),
             quotes_nulls=len(part.header) == 1 or (quotes_text and self.fits[f"{quoting} for all"]),
@@ -99,18 +104,23 @@ def dialect(fs: AbstractFileSystem, part: CsvPart, stated: Stated) -> Dialect:
         for name, inside in INSIDE_QUOTES.items()
         for cells, pattern in bare.items()
     }
+    no_backslash = rf'(?:[^"\\\x{ord(separator):02x}\r\n])*'
+    of_escapes = _Fit(Syntax(separator, INSIDE_QUOTES["backslash"], no_backslash))
     patterns, signs = _signs(Syntax(separator, double)), set[str]()
     with part.body(fs) as stream:
         for block in blocks(stream):
             signs |= {"quote"} if b'"' in block else set()
             for fit in of_quotes.values() if "quote" in signs else ():
                 fit.add(block)
+            if "quote" in signs or b"\\" in block:
+                of_escapes.add(block)
             for fit in of_cells.values() if part.quotes_text else ():
                 fit.add(block)
             if part.quotes_text or b'"' in block or b"\\" in block:
                 signs |= {name for name in patterns.keys() - signs if _has(block, patterns[name])}
     fits = {name: bool(fit) for name, fit in (of_quotes | of_cells).items()}
-    return Dialect(part, _quotings(separator, fits, signs, stated), fits, signs)
+    fits["escapes only in quotes"] = bool(of_escapes)
+    return Dialect(part, _quotings(part, fits, signs, stated), fits, signs)
 
 
 def _signs(syntax: Syntax) -> dict[str, str]:
@@ -118,6 +128,7 @@ def _signs(syntax: Syntax) -> dict[str, str]:
     return {
         "padding": rf'{start}(?:{pad}+"|"\s)|(?:"{pad}+|\s"){end}',
         "quoted cell": rf'{start}"[^"\r\n]*(?:""[^"\r\n]*)*"{end}',
+        "cut short": rf'{start}"[^"\r\n]*\z',
         "null": rf"{start}\\N{end}",
         "NA": rf"{start}(?:NA|NULL){end}",
         "escape": r"\\[^N]",
@@ -127,8 +138,9 @@ def _signs(syntax: Syntax) -> dict[str, str]:
 
 
 def _quotings(
-    separator: str, fits: dict[str, bool], signs: set[str], stated: Stated
+    part: CsvPart, fits: dict[str, bool], signs: set[str], stated: Stated
 ) -> list[Quoting]:
+    separator = part.separator
     if stated.quoting:
         return [stated.quoting] if fits.get(stated.quoting, True) else []
     if separator == "\x01":
@@ -136,7 +148,8 @@ def _quotings(
     if fits["double"] and fits["backslash"] and not fits["no escapes"]:
         return ["double", "backslash"]
     found = [name for name in INSIDE_QUOTES if fits[name]][:1]
-    if not found and separator in "\t|" and "quoted cell" not in signs:
+    is_damaged = part.quotes_text or signs & {"quoted cell", "cut short"}
+    if not found and separator in "\t|" and not is_damaged:
         found = ["none"]
     if separator != "\t" or "lone backslash" in signs:
         return found

@@ -35,12 +35,12 @@ def settle(
         if doubt := _settle_order(profile, orders if len(separators) < 2 else set(), stated):
             yield Doubt(name, *doubt, is_of_spelling=True)
     typed = (p for p in untyped.values() if p.type != TEXT)
-    used = {word for profile in typed for word in profile.null_words} - {""}
+    used = {word for profile in typed for word in profile.null_words}
     for name, profile in profiles.items():
         is_text_key = profile.is_key and profile.stored is None and profile.type == TEXT
         if is_text_key and not stated.nulls and (words := sorted(used & profile.null_words)):
             question = "stands for null in other columns. If it does here too, set "
-            yield Doubt(name, words[0], f"{question}{stated.section}.nulls to [{words[0]}]")
+            yield Doubt(name, words[0], f"{question}{stated.section}.nulls to [{words[0]!r}]")
 
 
 def _telling(profile: Profile, separators: Collection[str]) -> list[str]:

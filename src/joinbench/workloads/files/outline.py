@@ -71,7 +71,9 @@ class Outline:
                     self.parts[number] = self._scan_csv(found.settled(fs, sure, self.stated))
                 else:
                     self.parts[number] = self._scan(part)
-        _raise(faults)
+        if faults:
+            self.doubts.clear()
+            _raise(faults)
         separators = {each.part.separator for each in dialects.values()}
         self.doubts += settle(self.profiles, separators, self.stated)
         # A separator at the end of each line makes no column.

@@ -117,6 +117,8 @@ class CsvPart(Part):
     """Whether "" is null. To PostgreSQL, DuckDB and Spark it is the empty text."""
     writes_null: bool = False
     """Whether a bare word, such as \\N, stands for null somewhere."""
+    empty_is_text: bool = False
+    """As it is to a writer that has \\N for null."""
     trims: bool = True
     nulls: tuple[str, ...] = ()
     splits: bool = False
@@ -156,6 +158,8 @@ class CsvPart(Part):
     def tidy(self, cells: pa.RecordBatch) -> pa.RecordBatch:
         """The cells' values, without empty rows or the header of a file that was appended."""
         columns = list(map(self._values, cells.columns))
+        if self.header[-1].startswith(UNNAMED):
+            columns[-1] = pc.if_else(_is_blank(columns[-1]), None, columns[-1])
         batch = pa.record_batch(columns, schema=cells.schema)
         if len(columns) == 1:
             # pandas writes "" for a null here, because an empty line is no row.
@@ -188,6 +192,7 @@ class CsvPart(Part):
             yield from self._parse(pa.BufferReader(b"\n" + block))
 
     def _parse(self, stream: Any) -> Iterator[pa.RecordBatch]:
+        bare_nulls = MISSING if self.quotes_text else ("", "\\N")
         blank = f'{self.separator} \t"'
         options = (
             pyarrow.csv.ReadOptions(
@@ -196,12 +201,13 @@ class CsvPart(Part):
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
                 quote_char='"' if self.quoting in INSIDE_QUOTES else False,
+                escape_char="\\" if self.quoting == "backslash" and not self.requotes else False,
                 newlines_in_values=not self.splits,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(self.header, TEXT),
-                null_values=MISSING if self.quotes_text else ("", "\\N"),
+                null_values=[word for word in bare_nulls if word or not self.empty_is_text],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
             ),

@@ -1,7 +1,7 @@
 """The ways in which writers quote a cell, and how each becomes the one that Arrow reads.
 
-Arrow's own escape character will not do: it also eats the backslashes of unquoted cells, which
-Spark and R leave as they are. Nor does Arrow refuse a quote that is out of place.
+Arrow's own escape character also eats the backslashes of unquoted cells, which Spark and R
+leave as they are. Nor does Arrow refuse a quote that is out of place.
 """
 
 import re
