@@ -7,7 +7,10 @@ cluster:
   workers: 32
   memory_limit: 48GiB
   protocol: ucx
+  # UCX has no TLS. Whoever the NetworkPolicy does not keep out can run code in these pods.
+  security: false
   kubernetes:
+    protection: network-policy
     gpus_per_pod: 8
     spread: require
     shm_size: 8GiB

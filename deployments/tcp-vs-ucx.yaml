@@ -3,6 +3,9 @@
 # InfiniBand too and only the protocol differs.
 name: tcp-vs-ucx
 cluster:
+  # UCX has no TLS and listens on every interface: while this runs, anyone on the network can run
+  # code as you. TCP goes without TLS too, so that encrypting is not what differs.
+  security: false
   # interface: ib0
 workload:
   rows_per_worker: 5e6

@@ -4,6 +4,8 @@
 #   conda activate joinbench-ucx
 #   pip install '.[ucx-cu12,hpc]'       # and gpu-cu12 for GPU workers
 #   ucx_info -d | grep Transport        # on a node with an adapter, this must list rc_*
+#
+# A spec for UCX needs cluster.security: false, as in deployments/tcp-vs-ucx.yaml.
 name: joinbench-ucx
 channels: [conda-forge, nodefaults]
 dependencies:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from joinbench import workloads
 from joinbench.analysis.capacity import check_array_fit, check_fit
 from joinbench.clusters import get_provider
+from joinbench.clusters.protection import protection_faults
 from joinbench.engines import ENGINES
 from joinbench.errors import BadInput, JoinbenchError
 from joinbench.spec import Spec, WorkloadSpec
 from joinbench.spec.batch import misplaced_sections
-from joinbench.spec.model import DEFAULT_ROWS
+from joinbench.spec.model import DEFAULT_ROWS, PriceSpec
 from joinbench.spec.validation import validate
 
 if TYPE_CHECKING:
@@ -65,9 +66,10 @@ def check(
     spec, refused = validate(given)
     provider = get_provider(spec.cluster.provider)(spec.cluster)
     faults = [*_workload_faults(spec.workload), *_engine_faults(spec, provider.device)]
-    faults += _limit_faults(spec)
+    faults += [*_limit_faults(spec), *_price_faults(spec.cluster.price, provider.device)]
     if "cluster.provider" not in refused:
         faults += misplaced_sections(spec.cluster)
+        faults += protection_faults(provider) if provider.starts_workers else ()
         faults += provider.faults() + ([] if dry_run else provider.machine_faults())
     try:
         checked = Checked(spec, files or _survey(spec.workload))
@@ -111,6 +113,11 @@ def _workload_faults(workload: WorkloadSpec) -> Iterator[str]:
         for key, value in workload:
             if key not in ("kind", "array") and value not in (getattr(unset, key), None):
                 yield f"workload.{key}: this is for joins. An array's settings are workload.array."
+        array = workload.array
+        if array.size and array.chunks_per_worker != unset.array.chunks_per_worker:
+            yield "workload.array.chunks_per_worker: give either this or workload.array.size."
+        if array.size and unset.array.chunk_size != array.chunk_size > array.size:
+            yield "workload.array.chunk_size: that is more than workload.array.size. Lower it."
         return
     if workload.array != unset.array:
         yield "workload.array: this is for arrays. Set workload.kind to array."
@@ -144,6 +151,15 @@ def _limit_faults(spec: Spec) -> Iterator[str]:
         yield "limits.min_link_bandwidth: links are measured by the warm-up. Enable that."
     if spec.limits.max_startup and spec.cluster.provider == "attach":
         yield "limits.max_startup: an attached cluster has started already. Leave this out."
+
+
+def _price_faults(price: PriceSpec, device: str) -> Iterator[str]:
+    if price.worker_hour is not None:
+        return
+    if price.gpu_hour is not None and device == "cpu":
+        yield "cluster.price.gpu_hour: these workers use no GPU. Give cluster.price.worker_hour."
+    elif price.gpu_hour is None and price != PriceSpec():
+        yield "cluster.price.currency: there is no rate. Give worker_hour or gpu_hour beside it."
 
 
 def _survey(workload: WorkloadSpec) -> "Dataset | None":

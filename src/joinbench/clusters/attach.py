@@ -9,19 +9,22 @@ from joinbench.deadline import Deadline
 from joinbench.extras import missing_extra
 from joinbench.spec import ClusterSpec
 
-_SET_AT_START = ("threads_per_worker", "memory_limit", "interface", "allocator", "gpu")
+_SET_AT_START = ("threads_per_worker", "memory_limit", "interface", "security", "allocator", "gpu")
 
 
 class Attach(Provider):
     starts_workers = False
 
     def faults(self) -> list[str]:
-        unset = ClusterSpec()
+        spec, unset = self.spec, ClusterSpec()
+        keys = [key for key in _SET_AT_START if getattr(spec, key) != getattr(unset, key)]
+        # The other switches say what the run should find.
+        keys += ["ucx.rdmacm"] if spec.ucx.rdmacm is not None else []
+        keys += ["ucx.nvlink"] if spec.ucx.nvlink is False else []
         return self._address_faults() + [
             f"cluster.{key}: a running cluster cannot be changed. "
             "Set this where its workers are started, and leave it out here."
-            for key in _SET_AT_START
-            if getattr(self.spec, key) != getattr(unset, key)
+            for key in keys
         ]
 
     def _address_faults(self) -> list[str]:

@@ -13,6 +13,11 @@ from joinbench.spec import ClusterSpec
 if TYPE_CHECKING:
     from distributed import Security
 
+TLS_NOTE = (
+    "Workers talk over TLS, and encrypting is timed too. On a network that you trust, "
+    "set cluster.security to false."
+)
+
 
 @dataclass(frozen=True)
 class Owner:
@@ -70,6 +75,17 @@ class Provider(ABC):
         """`cpu` or `gpu`; `auto` if only the workers can tell."""
         return self.spec.device
 
+    @property
+    def asked_security(self) -> bool | None:
+        """Whether the user asked for TLS, or accepted an open cluster. None if they said neither."""
+        return self.spec.security
+
+    def opening(self) -> str | None:
+        """The key that leaves the cluster open to its network, and how, if one does."""
+        if self.spec.protocol == "ucx":
+            return "cluster.protocol: UCX listens on every interface and has no TLS"
+        return None
+
     def capacity(self) -> Capacity | None:
         """The room for data, if that is known before the workers start."""
         return None
@@ -116,4 +132,6 @@ def idle_settings(spec: ClusterSpec, device: str) -> list[str]:
         faults.append("cluster.ucx: these switches need protocol ucx.")
     elif spec.ucx.nvlink and device == "cpu":
         faults.append("cluster.ucx.nvlink: NVLink needs GPU workers. Set cluster.device to gpu.")
+    elif spec.ucx.rdmacm and spec.ucx.infiniband is False:
+        faults.append("cluster.ucx.rdmacm: it needs InfiniBand, which cluster.ucx turns off.")
     return faults

@@ -7,7 +7,7 @@ from joinbench.clusters import get_provider
 from joinbench.clusters.base import Leftover, Owner
 from joinbench.errors import JoinbenchError
 from joinbench.records import RunRecord
-from joinbench.spec import ClusterSpec
+from joinbench.spec.validation import validate
 from joinbench.store.database import Database
 from joinbench.store.safekeeping import live_runs
 
@@ -42,7 +42,8 @@ def clean_up(database: Database, remove: bool) -> Iterator[Finding]:
 
 
 def _leftovers(run: RunRecord) -> list[Leftover]:
-    spec = ClusterSpec.model_validate(run.spec["cluster"])
+    # An earlier release may have stored a key that this one refuses.
+    spec = validate({"cluster": run.spec["cluster"]})[0].cluster
     provider = get_provider(spec.provider)(spec, Owner(run.id, run.name))
     provider.place = run.place
     return provider.leftovers()

@@ -18,7 +18,7 @@ from distributed import Security
 from joinbench import home
 from joinbench.child import GRACE_S, Child
 from joinbench.clusters import worker_logs
-from joinbench.clusters.base import Leftover, Provider, idle_settings
+from joinbench.clusters.base import TLS_NOTE, Leftover, Provider, idle_settings
 from joinbench.clusters.environment import NO_GPU, ucx_environment, worker_environment
 from joinbench.deadline import Deadline
 from joinbench.errors import JoinbenchError
@@ -29,14 +29,17 @@ IDLE_S = 3600
 
 
 class Hpc(Provider):
-    section: str
-    """The spec's key for this provider's settings."""
     _child: Child | None = None
     _has_folder = False
 
     @property
     @abstractmethod
-    def asked_security(self) -> bool | None: ...
+    def section_security(self) -> bool | None:
+        """What this provider's own section says."""
+
+    @property
+    def asked_security(self) -> bool | None:
+        return self.section_security if self.spec.security is None else self.spec.security
 
     @property
     def uses_tls(self) -> bool:
@@ -72,10 +75,7 @@ class Hpc(Provider):
         return str(self.folder / "certificate.pem"), str(self.folder / "key.pem")
 
     def faults(self) -> list[str]:
-        spec, faults = self.spec, idle_settings(self.spec, self.device)
-        if spec.protocol == "ucx" and self.asked_security:
-            faults.append(f"{self.section}.security: UCX has no TLS. Leave it out, or use tcp.")
-        return faults
+        return idle_settings(self.spec, self.device)
 
     def machine_faults(self) -> list[str]:
         if self.spec.protocol != "ucx":
@@ -84,12 +84,7 @@ class Hpc(Provider):
         return missing_extra("cluster.protocol: ucx", extra, "ucxx", "distributed_ucxx")
 
     def notes(self) -> list[str]:
-        if not self.uses_tls:
-            return []
-        return [
-            "Workers talk over TLS, and encrypting is timed too. On a network that you trust, "
-            f"set {self.section}.security to false."
-        ]
+        return [TLS_NOTE] if self.uses_tls else []
 
     def worker_environment(self) -> dict[str, str]:
         return worker_environment(self.spec, self.device)

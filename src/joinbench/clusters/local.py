@@ -11,21 +11,26 @@ import shutil
 import tempfile
 import time
 from functools import cached_property
+from ipaddress import ip_address
 from pathlib import Path
+from socket import AF_INET
 from typing import Any
 
 import dask
 import psutil
+from dask.utils import format_bytes
+from distributed import Security
 from distributed.system import MEMORY_LIMIT
 
 from joinbench.analysis.capacity import Capacity
 from joinbench.child import GRACE_S, Child
 from joinbench.clusters import cuda
 from joinbench.clusters.allocation import Allocation, current_allocation
-from joinbench.clusters.base import Provider, idle_settings
+from joinbench.clusters.base import TLS_NOTE, Provider, idle_settings
 from joinbench.clusters.environment import KEEP_HEAP, worker_environment
 from joinbench.deadline import Deadline
 from joinbench.extras import missing_extra
+from joinbench.spec import ClusterSpec
 
 LOOPBACK = "127.0.0.1"
 
@@ -54,10 +59,22 @@ class Local(Provider):
     def _memory_bytes(self) -> int:
         return self._allocation.memory_bytes if self._allocation else MEMORY_LIMIT
 
+    @property
+    def _is_on_loopback(self) -> bool:
+        """UCX listens on every interface, whatever it is told."""
+        spec = self.spec
+        return spec.protocol == "tcp" and (not spec.interface or _is_loopback(spec.interface))
+
+    @property
+    def _uses_tls(self) -> bool:
+        wanted = not self._is_on_loopback if self.spec.security is None else self.spec.security
+        return wanted and self.spec.protocol == "tcp"
+
     def notes(self) -> list[str]:
+        notes = [TLS_NOTE] if self._uses_tls else []
         if not (allocation := self._allocation):
-            return []
-        notes = [f"The workers were sized from {allocation}."]
+            return notes
+        notes.append(f"The workers were sized from {allocation}.")
         if (threads := self.workers * self.spec.threads_per_worker) > allocation.cores:
             notes.append(f"Their {threads} threads are more than its cores, so they take turns.")
         if allocation.nodes > 1:
@@ -89,6 +106,9 @@ class Local(Provider):
             )
         return faults
 
+    def machine_faults(self) -> list[str]:
+        return memory_faults(self.spec)
+
     def capacity(self) -> Capacity | None:
         if self.device == "gpu":
             return None
@@ -110,7 +130,11 @@ class Local(Provider):
             "threads_per_worker": spec.threads_per_worker,
             # Dask's own default is a share by cores, which is all of the memory on small machines.
             "memory_limit": spec.memory_limit or self._memory_bytes // self.workers,
-            "protocol": spec.protocol,
+            **(
+                {"protocol": "tls", "security": True}
+                if self._uses_tls
+                else {"protocol": spec.protocol}
+            ),
             **({"interface": spec.interface} if spec.interface else {"host": LOOPBACK}),
             # With None, both would listen on every interface.
             "dashboard_address": f"{LOOPBACK}:0",
@@ -125,12 +149,14 @@ class Local(Provider):
         return self._child.address(deadline)
 
     def head_start(self, logs: Path, imports: list[str]) -> None:
-        # UCX listens on every interface, whatever it is told.
-        is_open = self.spec.interface not in (None, "lo", "lo0") or self.spec.protocol == "ucx"
-        self.protection = "none" if is_open else "loopback"
+        self.protection, credentials = "loopback" if self._is_on_loopback else "none", None
+        if self._uses_tls:
+            self.protection, self.security = "tls", Security.temporary()
+            credentials = self.security.get_tls_config_for_role("worker")
         settings = {
             "class": self.cluster_class(),
             "options": self.options(),
+            "credentials": credentials,
             "scratch": _scratch(),
             "imports": imports,
         }
@@ -146,6 +172,23 @@ class Local(Provider):
         if self._child:
             self._child.stop(min(deadline.remaining_s, GRACE_S))
         self._child = None
+
+
+def memory_faults(spec: ClusterSpec) -> list[str]:
+    """For workers on this machine, or on one like it."""
+    if (spec.memory_limit or 0) <= MEMORY_LIMIT:
+        return []
+    return [
+        "cluster.memory_limit: Dask ignores a worker's limit above this machine's "
+        f"{format_bytes(MEMORY_LIMIT)}. Lower it, or leave it out."
+    ]
+
+
+def _is_loopback(interface: str) -> bool:
+    """Dask listens on an interface's first IPv4 address."""
+    known = psutil.net_if_addrs().get(interface, ())
+    address = next((each.address for each in known if each.family == AF_INET), None)
+    return address is not None and ip_address(address).is_loopback
 
 
 def _scratch() -> str:

@@ -44,7 +44,17 @@ async def _serve(parent: Parent) -> None:
     options = parent.settings["options"]
     with without_collecting():
         import dask
+        from distributed import Security
 
+        if credentials := parent.settings["credentials"]:
+            pems = {
+                f"tls_{role}_{part}": credentials[part]
+                for role in ("scheduler", "worker", "client")
+                for part in ("cert", "key")
+            }
+            options["security"] = Security(
+                require_encryption=True, tls_ca_file=credentials["ca_file"], **pems
+            )
         # By default the cluster closes a nanny whose worker is not back 15 s after it died.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"})
         preload = [*dask.config.get("distributed.worker.preload", []), __spec__.name]

@@ -19,6 +19,7 @@ from joinbench.clusters import cuda, worker_logs
 from joinbench.clusters.allocation import Allocation, current_allocation
 from joinbench.clusters.base import Leftover
 from joinbench.clusters.hpc import Hpc, interface_faults, tls_variables
+from joinbench.clusters.local import memory_faults
 from joinbench.deadline import Deadline
 from joinbench.errors import JoinbenchError
 from joinbench.extras import missing_extra
@@ -28,7 +29,6 @@ _PATIENCE_S = 3.0
 
 
 class Mpi(Hpc):
-    section = "cluster.mpi"
     _launcher: subprocess.Popen[bytes] | None = None
 
     @cached_property
@@ -36,7 +36,7 @@ class Mpi(Hpc):
         return current_allocation()
 
     @property
-    def asked_security(self) -> bool | None:
+    def section_security(self) -> bool | None:
         return self.spec.mpi.security
 
     @cached_property
@@ -81,6 +81,7 @@ class Mpi(Hpc):
         faults = super().machine_faults()
         faults += missing_extra("cluster.provider: mpi", "hpc", "dask_mpi", "mpi4py")
         faults += interface_faults("cluster.interface", self.spec.interface)
+        faults += memory_faults(self.spec)
         if self.device == "gpu":
             faults += cuda.faults(self.spec.model_copy(update={"workers": None}))
         if not shutil.which(launcher := shlex.split(self.spec.mpi.launcher)[0]):

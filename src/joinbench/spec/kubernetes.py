@@ -1,45 +1,26 @@
 """The keys under `cluster.kubernetes`."""
 
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from joinbench.spec.secrets import without_secrets
 from joinbench.spec.section import Section
-from joinbench.spec.units import Count, Label, Memory, Names, PassedOn, Seconds, SecretInSpec
+from joinbench.spec.units import (
+    Count,
+    Label,
+    Memory,
+    Names,
+    PassedOn,
+    Seconds,
+    SecretInSpec,
+    no_secret,
+)
 
-
-def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """All that may be a literal secret, each after a name for it that is safe to show."""
-    if isinstance(value, dict):
-        if "name" in value and "value" in value:
-            yield str(value["name"]), f"{value['name']}={value['value']}"
-        for name, item in value.items():
-            if key in ("labels", "annotations"):
-                yield name, f"{name}={item}"
-            elif name != "value" or "name" not in value:
-                yield from _texts(item, name)
-    elif isinstance(value, list) and key in ("args", "command"):
-        yield key, " ".join(map(str, value))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item, key)
-    else:
-        yield key, str(value)
-
-
-def _is_secret(text: str) -> bool:
-    return without_secrets(text) != text or "PRIVATE KEY-----" in text
+_NO_SECRET = no_secret("Put that in a Kubernetes Secret, and name it under valueFrom.secretKeyRef")
 
 
 def _pod_template(patch: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    if found := dict.fromkeys(name for name, text in _texts(patch) if _is_secret(text)):
-        raise SecretInSpec(
-            f"a spec is stored, so it cannot hold what looks like a secret ({', '.join(found)}). "
-            "Put that in a Kubernetes Secret, and name it under valueFrom.secretKeyRef"
-        )
     if patch.keys() - {"metadata", "spec"} or not all(isinstance(v, dict) for v in patch.values()):
         raise ValueError("write it as part of a pod, with keys under metadata and spec")
     containers = cast(dict[str, Any], patch.get("spec", {})).get("containers", [])
@@ -78,8 +59,12 @@ class KubernetesSpec(Section):
     gpus_per_pod: Annotated[Count, Field(ge=1, le=64)] | None = None
     """Each has a worker. NVLink works only within a pod. Unset: 1 if the device is gpu."""
     runtime_class: Label | None = None
-    node_selector: Annotated[dict[Label, str], _NoneIsEmpty] = Field(default_factory=dict)
-    tolerations: Annotated[tuple[PassedOn, ...], BeforeValidator(lambda given: given or ())] = ()
+    node_selector: Annotated[dict[Label, str], _NoneIsEmpty, no_secret()] = Field(
+        default_factory=dict
+    )
+    tolerations: Annotated[
+        tuple[PassedOn, ...], BeforeValidator(lambda given: given or ()), no_secret()
+    ] = ()
     spread: Literal["prefer", "require", "any"] = "prefer"
     """Whether pods with workers go on different nodes."""
     shm_size: Memory = 2**30
@@ -90,8 +75,10 @@ class KubernetesSpec(Section):
     """Resources for each pod with workers, such as `rdma/hca: 1`."""
     scheduler_memory: Memory = 2 * 2**30
     protection: Literal["tls", "network-policy", "none"] | None = None
-    """What keeps others out. Unset: tls, or network-policy with UCX, which has no TLS."""
+    """What keeps others out. Unset: tls, network-policy with UCX, none if `security` is false."""
     idle_timeout: Annotated[Seconds, Field(ge=15)] = 300
     """The cluster removes itself when its run has been silent for this long."""
-    pod_patch: Annotated[PassedOn, AfterValidator(_pod_template)] = Field(default_factory=dict)
+    pod_patch: Annotated[PassedOn, _NO_SECRET, AfterValidator(_pod_template)] = Field(
+        default_factory=dict
+    )
     """Merged into every pod. Their container is named `dask`."""

@@ -20,6 +20,7 @@ from joinbench.spec.units import (
     Memory,
     Names,
     Seconds,
+    no_secret,
     one_of,
 )
 from joinbench.spec.yarn import YarnSpec
@@ -66,6 +67,9 @@ class ClusterSpec(Section):
     protocol: Literal["tcp", "ucx"] = "tcp"
     interface: Label | None = None
     """The network interface to listen on, such as ib0. Unset: loopback."""
+    security: bool | None = None
+    """TLS with throw-away credentials. Unset: wherever others could connect. False accepts a
+    cluster that is open to its network, as one on UCX is."""
     allocator: Literal["stock", "keep-heap"] = "stock"
     gpu: GpuSpec = GpuSpec()
     ucx: UcxSpec = UcxSpec()
@@ -79,6 +83,11 @@ class ClusterSpec(Section):
     @classmethod
     def implied_by(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {"provider": "attach"} if given.get("address") else {}
+
+    def states(self, key: str) -> bool:
+        """Whether the user wrote this key. A stored spec has every key, and so does not tell."""
+        is_stored = self.model_fields_set >= {"kubernetes", "jobqueue", "mpi", "yarn", "price"}
+        return key in self.model_fields_set and not is_stored
 
 
 class WarmupSpec(Section):
@@ -163,7 +172,7 @@ class Spec(Section):
     repeats: Annotated[Count, Field(ge=1, le=1000)] = 5
     deadlines: Deadlines = Deadlines()
     limits: Limits = Limits()
-    vary: Annotated[dict[str, list[JsonValue]], BeforeValidator(lambda given: given or {})] = Field(
-        default={}
-    )
+    vary: Annotated[
+        dict[str, list[JsonValue]], BeforeValidator(lambda given: given or {}), no_secret()
+    ] = Field(default={})
     """For `sweep`, and ignored by `run`: dotted keys, each with the values to try."""

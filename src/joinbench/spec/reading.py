@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import yaml
 
 from joinbench.errors import BadInput
+from joinbench.spec.array import ArraySpec
 from joinbench.spec.units import Unquoted
 
 MOST_BYTES = 2**18
@@ -27,6 +28,8 @@ _OWN_FILES = [
 _IMPLIED: dict[str, Any] = {
     "workload.rows": [("workload.rows_per_worker", None)],
     "workload.rows_per_worker": [("workload.rows", None)],
+    "workload.array.size": [("workload.array.chunks_per_worker", ArraySpec().chunks_per_worker)],
+    "workload.array.chunks_per_worker": [("workload.array.size", None)],
     "cluster.address": [("cluster.provider", "attach")],
     "workload.files.left": _OWN_FILES,
     "workload.files.right": _OWN_FILES,
@@ -100,9 +103,10 @@ def with_changes(given: Mapping[str, Any], changes: Sequence[tuple[str, Any]]) -
     implied = [
         change for key, value in changes if value is not None for change in _IMPLIED.get(key, ())
     ]
-    if ("cluster.protocol", "tcp") in changes:
+    chosen = {(key, str(value).lower()) for key, value in changes}
+    if ("cluster.protocol", "tcp") in chosen:
         implied.append(("cluster.ucx", None))
-    if ("workload.kind", "array") in changes:
+    if ("workload.kind", "array") in chosen:
         implied.append(("workload.rows", None))
     changed = dict(given)
     for key, value in [*implied, *changes]:

@@ -5,12 +5,15 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Annotated
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from dask.utils import parse_bytes, parse_timedelta
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+
+from joinbench.spec.secrets import secrets_in
 
 _NUMBER = r"\d[\d_]*(\.\d*)?([eE][+-]?\d{1,2})?"
 
@@ -24,6 +27,10 @@ def _count(value: object) -> int:
     return int(Decimal(text))
 
 
+class _Ambiguous(ValueError):
+    """It can be read in two ways."""
+
+
 def _with_unit(parse: Callable[[str], float], example: str) -> BeforeValidator:
     def read(value: object) -> float:
         # A stored spec holds plain bytes and seconds.
@@ -32,6 +39,8 @@ def _with_unit(parse: Callable[[str], float], example: str) -> BeforeValidator:
         try:
             if re.fullmatch(rf"{_NUMBER}\s*[a-zA-Z/]*", text := str(value).strip()):
                 return parse(text)
+        except _Ambiguous:
+            raise
         except (KeyError, ValueError):
             pass
         raise ValueError(f"write a number and a unit, such as {example}")
@@ -46,10 +55,15 @@ def _roomy(size_bytes: int) -> int:
 
 
 def _bytes_per_s(text: str) -> float:
-    # Links are rated in bits, and Dask would read 10Gb as ten gigabytes.
-    if re.search(r"[A-Z]i?b", text):
-        raise ValueError(text)
-    return parse_bytes(text.removesuffix("/s"))
+    # Links are rated in bits, and Dask would read 10Gb, 10gb and 10G as ten gigabytes.
+    rate = text.removesuffix("/s")
+    if bits := re.fullmatch(r"(.*?)(bits?|bps)", rate):
+        return parse_bytes(f"{bits[1]}B") / 8
+    rate_bytes = parse_bytes(rate := re.sub("Bps$", "B", rate))
+    # A stored spec holds plain bytes.
+    if rate.endswith("B") or (rate[-1].isdigit() and rate_bytes >= 2**20):
+        return rate_bytes
+    raise _Ambiguous("bits or bytes? Write the unit as one of them, such as 10Gbit/s or 10GB/s")
 
 
 def _listed(value: object) -> object:
@@ -69,8 +83,8 @@ def _printable(text: str) -> str:
 
 
 def _no_credentials(url: str) -> str:
-    # A spec is stored, and shown in Prefect. abfs://container@account has an @ and no secret.
-    if re.search(r"://([^/]*:[^/]*@|[^?]*\?.*=)", url) or re.match(r"[^/]*:[^/]*@", url):
+    # Any part of a query may be what signs the URL. abfs://container@account has an @ and no secret.
+    if secrets_in(url) or re.search(r"(?i)^[^/]*:[^/]*@|\bhttps?://[^?]*\?.*=", url):
         raise SecretInSpec(
             "a URL in a spec is stored, so it cannot hold a password or a query. "
             "Give credentials in fsspec's or Dask's configuration"
@@ -78,16 +92,42 @@ def _no_credentials(url: str) -> str:
     return url
 
 
-def one_of(known: Collection[str]) -> AfterValidator:
-    def check(value: str | tuple[str, ...]) -> str | tuple[str, ...]:
-        for name in (value,) if isinstance(value, str) else value:
-            if name not in known:
-                nearest = get_close_matches(name, known, n=1)
-                guess = f"did you mean {nearest[0]}? " if nearest else ""
-                raise ValueError(f"{guess}Choose from {', '.join(known)}")
+def no_secret(remedy: str = "Leave it out") -> AfterValidator:
+    def check(value: Any) -> Any:
+        if found := secrets_in(value):
+            raise SecretInSpec(
+                f"a spec is stored and shown in Prefect, and {found[0]} looks like a secret"
+                f"{f', as does {listed}' if (listed := ', '.join(found[1:])) else ''}. {remedy}"
+            )
         return value
 
     return AfterValidator(check)
+
+
+@dataclass(frozen=True, eq=False)
+class _OneOf:
+    known: Collection[str]
+
+    def __call__(self, value: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        for name in (value,) if isinstance(value, str) else value:
+            if name not in self.known:
+                nearest = get_close_matches(name.lower(), self.known, n=1)
+                guess = f"did you mean {nearest[0]}? " if nearest else ""
+                raise ValueError(f"{guess}Choose from {', '.join(self.known)}")
+        return value
+
+
+def one_of(known: Collection[str]) -> AfterValidator:
+    return AfterValidator(_OneOf(known))
+
+
+def choices_of(kind: Any) -> list[str]:
+    """The fixed words that a type takes, if any."""
+    if isinstance(kind, AfterValidator):
+        return list(kind.func.known) if isinstance(kind.func, _OneOf) else []
+    if get_origin(kind) is Literal:
+        return [word for word in get_args(kind) if isinstance(word, str)]
+    return [word for part in get_args(kind) for word in choices_of(part)]
 
 
 class Unquoted(str):
@@ -115,7 +155,7 @@ Bytes = Annotated[int, _with_unit(parse_bytes, "4GiB or 500MB")]
 Memory = Annotated[Bytes, AfterValidator(_roomy)]
 Seconds = Annotated[float, _with_unit(parse_timedelta, "90s, 5m or 2h"), Field(gt=0, le=30 * 86400)]
 BytesPerSecond = Annotated[float, _with_unit(_bytes_per_s, "2GiB/s"), Field(gt=0)]
-Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable), no_secret()]
 Names = Annotated[tuple[Label, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 Location = Annotated[
     str, Field(min_length=1), AfterValidator(_no_credentials), AfterValidator(_printable)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from joinbench.spec.model import Spec
+from joinbench.spec.secrets import masked
 from joinbench.spec.section import Section
 from joinbench.spec.units import SecretInSpec
 
@@ -62,7 +63,8 @@ def _explain(error: ErrorDetails, path: list[Any]) -> str:
     advice = str(cause or _WORDING.get(error["type"]) or error["msg"])
     for subject in ("Input should", "String should"):
         advice = advice.replace(subject, "it must")
-    value = "an empty value" if error["input"] is None else reprlib.repr(error["input"])
+    (shown,) = masked({path[-1] if path else "": error["input"]}).values()
+    value = "an empty value" if error["input"] is None else reprlib.repr(shown)
     return f"{value} will not do: {advice}."
 
 

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from joinbench.spec.secrets import SECRET
 from joinbench.spec.section import Section
-from joinbench.spec.units import Count, Label, Location, Memory, Names, Seconds, SecretInSpec
+from joinbench.spec.units import Count, Label, Location, Memory, Names, Seconds, no_secret
 
 
 def _archive(location: str) -> str:
@@ -32,11 +31,6 @@ def _as_text(given: object) -> object:
 
 def _variables(variables: dict[str, str]) -> dict[str, str]:
     for name, value in variables.items():
-        if SECRET.search(f"{name}={value}") or "PRIVATE KEY-----" in value:
-            raise SecretInSpec(
-                f"a spec is stored and shown in Prefect, and {name} looks like a secret. "
-                "Put it in a file on the nodes, or in the packed environment"
-            )
         if "\0" in value:
             raise ValueError(f"{name} holds a null character")
     if odd := [name for name in variables if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)]:
@@ -60,9 +54,12 @@ class YarnSpec(Section):
     """A packed Python environment: a file here, or a URL that Hadoop can read."""
     python: Label | None = None
     """The interpreter on the nodes, if nothing is packed. Unset: at the same path as this one."""
-    variables: Annotated[dict[str, str], BeforeValidator(_as_text), AfterValidator(_variables)] = (
-        Field(default_factory=dict)
-    )
+    variables: Annotated[
+        dict[str, str],
+        BeforeValidator(_as_text),
+        no_secret("Put it in a file on the nodes, or in the packed environment"),
+        AfterValidator(_variables),
+    ] = Field(default_factory=dict)
     """Environment variables for the containers."""
     principal: Label | None = None
     keytab: Location | None = None
@@ -70,6 +67,6 @@ class YarnSpec(Section):
     file_systems: Names = ()
     """Those, beside the default one, for which the containers need delegation tokens."""
     security: bool | None = None
-    """TLS with throw-away credentials. Unset: wherever the protocol allows it."""
+    """As `cluster.security`."""
     idle_timeout: Annotated[Seconds, Field(ge=5)] = 300
     """The application ends itself when its run has been silent for this long."""

@@ -1,6 +1,6 @@
 """dask-jobqueue's keys, read from the user's own jobqueue YAML and then from the spec."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any
 
@@ -83,6 +83,9 @@ def read_keys(
     known = Keys.model_fields.keys() - foreign
     own = normalised(given)
     faults = [_unknown(key, provider, known) for key in own if key not in known]
+    faults += _given_twice(given)
+    if "config_name" in own and not site.get(str(own["config_name"])):
+        faults.append("cluster.jobqueue.config_name: your jobqueue YAML has no such section.")
     sections = (site.get(provider), site.get(str(own.get("config_name"))), given)
     merged = {
         key: value
@@ -108,6 +111,15 @@ def normalised(section: Mapping[str, Any]) -> dict[str, Any]:
         if (value := keys.pop(old, None)) and not keys.get(new):
             keys[new] = value
     return keys
+
+
+def _given_twice(given: Mapping[str, Any]) -> Iterator[str]:
+    """Under two spellings, or under its old name and its new one."""
+    first: dict[str, str] = {}
+    for typed in sorted(given, key=lambda key: key.replace("-", "_") in _OLD_NAMES):
+        for key, value in normalised({typed: given[typed]}).items():
+            if value != [] and first.setdefault(key, typed) != typed:
+                yield f"cluster.jobqueue.{typed}: {first[key]} replaces it. Keep one of them."
 
 
 def _unknown(key: str, provider: str, known: set[str]) -> str:

@@ -35,7 +35,6 @@ PATIENCE_S = 5.0
 
 
 class Batch(Hpc):
-    section = "cluster.jobqueue"
     held_jobs: Callable[[], Jobs] | None = None
     """Gives jobs that outlast the run, in place of new ones."""
     _jobs: Jobs | None = None
@@ -58,7 +57,7 @@ class Batch(Hpc):
         return self.settings.device
 
     @property
-    def asked_security(self) -> bool | None:
+    def section_security(self) -> bool | None:
         return self.settings.keys.security
 
     def shared_folder(self) -> Path:

@@ -14,6 +14,7 @@ from distributed.deploy.utils import nprocesses_nthreads
 
 from joinbench.clusters import cuda
 from joinbench.clusters.batch import SYSTEMS
+from joinbench.clusters.batch.idle_keys import idle_keys
 from joinbench.clusters.batch.keys import Keys, normalised, read_keys
 from joinbench.clusters.batch.system import System
 from joinbench.spec import ClusterSpec
@@ -69,6 +70,7 @@ def job_settings(cluster: ClusterSpec, site: Mapping[str, Any] | None = None) ->
         keywords |= system.asking_for_gpus(processes, keywords)
     jobs = math.ceil((cluster.workers or DEFAULT_WORKERS) / processes)
     faults += [*_faults(cluster, keywords, jobs), *system.faults(keywords)]
+    faults += idle_keys(cluster, keys, keywords, device)
     if device == "gpu" and gpus and gpus != processes:
         faults.append(
             f"cluster.jobqueue.processes: a job asks for {gpus} GPUs, and each gets a worker. "

@@ -3,6 +3,7 @@
 import re
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 import dask
 
@@ -13,6 +14,7 @@ RUN_LABEL = "joinbench-run"
 CONTAINER = "dask"
 CLIENT_PORT, HTTP_PORT, UCX_PORT = 8786, 8787, 8788
 _RAPIDS = "26.10"
+_POD_INTERFACE, _MORE_NETWORKS = "eth0", "k8s.v1.cni.cncf.io/networks"
 _WORKER_BYTES = {"cpu": 4 * 2**30, "gpu": 16 * 2**30}
 
 
@@ -69,7 +71,23 @@ class Layout:
     @property
     def protection(self) -> str:
         default = "network-policy" if self.spec.protocol == "ucx" else "tls"
-        return self.spec.kubernetes.protection or default
+        return self.spec.kubernetes.protection or (
+            "none" if self.spec.security is False else default
+        )
+
+    @property
+    def way_round_policy(self) -> str | None:
+        """The key that puts Dask on a network which the NetworkPolicy does not cover, if any."""
+        if self.protection != "network-policy":
+            return None
+        patch: dict[str, Any] = self.spec.kubernetes.pod_patch
+        has_more = _MORE_NETWORKS in str(patch.get("metadata", {}).get("annotations"))
+        if self.spec.interface not in (None, _POD_INTERFACE):
+            return f"cluster.interface: a NetworkPolicy does not cover {self.spec.interface}"
+        if patch.get("spec", {}).get("hostNetwork") or has_more:
+            network = "a second network" if has_more else "the host's network"
+            return f"cluster.kubernetes.pod_patch: a NetworkPolicy does not cover {network}"
+        return None
 
     @property
     def client_scheme(self) -> str:
@@ -103,6 +121,11 @@ class Layout:
             )
         if spec.protocol == "ucx" and self.protection == "tls":
             faults.append("cluster.kubernetes.protection: UCX has no TLS. Use network-policy.")
+        elif spec.kubernetes.protection and spec.security not in (None, self.protection == "tls"):
+            faults.append(
+                "cluster.kubernetes.protection: it contradicts cluster.security. "
+                "Leave one of them out."
+            )
         if spec.interface and not re.fullmatch(r"\w[\w.:-]{0,14}", spec.interface):
             faults.append("cluster.interface: give the name of one of the pods', such as net1.")
         return faults

@@ -31,7 +31,7 @@ _NOTES = {
     "tls": "Workers spoke TLS, which slows transfers. To time plain TCP, set "
     "cluster.kubernetes.protection to network-policy.",
     "network-policy": "A NetworkPolicy kept others out, if the cluster's network plug-in enforces "
-    "them. It does not cover RDMA, the host's network or a second interface.",
+    "them. It does not cover RDMA.",
 }
 
 
@@ -69,6 +69,9 @@ class Kubernetes(Provider):
     def device(self) -> str:
         return self._layout.device
 
+    def opening(self) -> str | None:
+        return self._layout.way_round_policy
+
     def faults(self) -> list[str]:
         return self._layout.faults()
 
@@ -83,7 +86,8 @@ class Kubernetes(Provider):
 
     def notes(self) -> list[str]:
         layout = self._layout
-        notes = [_NOTES[layout.protection]] if layout.protection in _NOTES else []
+        is_protected = layout.protection in _NOTES and not self.opening()
+        notes = [_NOTES[layout.protection]] if is_protected else []
         if not self.spec.kubernetes.image:
             notes.append(f"The pods ran the stock image {layout.image}.")
         if self.spec.device == "auto" and layout.device == "cpu":
@@ -95,7 +99,8 @@ class Kubernetes(Provider):
 
     def start(self, deadline: Deadline, logs: Path, imports: list[str]) -> str:
         api, layout = self._api, self._layout
-        self.protection, self._first_seen = layout.protection, {}
+        self.protection = "none" if self.opening() else layout.protection
+        self._first_seen = {}
         # A NetworkPolicy keeps this pod out too, but not what comes through the API.
         forwards_port = not api.in_pod or layout.protection == "network-policy"
         self._check_allowed(forwards_port)

@@ -30,7 +30,6 @@ _CONFIGURATION = "HADOOP_CONF_DIR"
 class Yarn(Hpc):
     """It needs neither the scheduler here nor the shared folder: skein carries the files."""
 
-    section = "cluster.yarn"
     _driver: Driver | None = None
     _submission: Submission | None = None
     _raised: list[str] | None = None
@@ -48,7 +47,7 @@ class Yarn(Hpc):
         return self.layout.device
 
     @property
-    def asked_security(self) -> bool | None:
+    def section_security(self) -> bool | None:
         return self.spec.yarn.security
 
     @cached_property
