@@ -198,4 +198,5 @@ LINES = st.lists(WORDS, max_size=6).map(" ".join)
 @given(system=st.sampled_from(sorted(PREFIXES)), directives=LINES, commands=LINES)
 def test_no_script_ends_in_a_traceback(plan_of, system, directives, commands):
     plan = plan_of(script(system, directives, commands))
-    assert plan.workers > 0 or any(finding.severity == "error" for finding in plan.findings)
+    why = [f for f in plan.findings if f.severity == "error" or "left out" in f.message]
+    assert plan.workers or why

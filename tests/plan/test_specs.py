@@ -54,9 +54,9 @@ def test_batch_spec_is_rounded_up_to_whole_jobs(plan_of, monkeypatch):
         (
             "slurm",
             "job-extra: [--qos=a], job-extra-directives: [-H]",
-            "warning",
+            "error",
             "job-extra",
-            "qos",
+            "job-extra-directives replaces it",
         ),
         ("slurm", "local_directory: ~/spill", "warning", "local_directory", "shared"),
         ("slurm", "interface: ib9", "note", "interface", "ib9"),

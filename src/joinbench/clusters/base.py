@@ -77,7 +77,7 @@ class Provider(ABC):
 
     @property
     def asked_security(self) -> bool | None:
-        """Whether the user asked for TLS, or accepted an open cluster. None if they said neither."""
+        """True if the user asked for TLS, and False if they accepted an open cluster."""
         return self.spec.security
 
     def opening(self) -> str | None:

@@ -116,7 +116,9 @@ def _read(system: str, at: Option) -> Iterator[Option | Finding]:
         return
     if not words and at.text.count(at.name) > 1:
         yield warning(at.name, f"In {at}, the second {at.name} starts a comment. Leave it out.")
-    elif words and not words[0].startswith("-") and words != ["hetjob"]:
+    elif system == "slurm" and words in (["hetjob"], ["packjob"]):
+        yield replace(at, name="hetjob")
+    elif words and not words[0].startswith("-"):
         yield error(at.name, f"{at} is refused: an option must start with a plain hyphen.")
     elif system == "slurm":
         yield from _sbatch_options(words, at)

@@ -30,6 +30,7 @@ def explain(
     data_bytes: int | None = None,
 ) -> Plan:
     """Without a file there is only a proposal, for the batch system that `section` names."""
+    section = section and section.lower()
     plan = _of_file(path, workers, section, node) if path else Plan("proposal", section or "slurm")
     findings = dict.fromkeys(plan.findings)
     plan.findings = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
@@ -39,7 +40,7 @@ def explain(
 
         if not path and plan.system not in PREFIXES:
             raise BadInput(f"--section: choose from {', '.join(PREFIXES)}.")
-        system = plan.system if plan.system in PREFIXES else "slurm"
+        system = str(plan.system) if plan.system in PREFIXES else "slurm"
         queue = next((setting.value for setting in plan.settings if setting.name == "queue"), None)
         shape = choose_node(survey(node, system), queue and str(queue))
         plan.proposal = propose(system, shape, data_bytes)
@@ -84,10 +85,10 @@ def _of_spec(given: dict[str, Any], path: Path, workers: int | None, node: Node)
         )
     if not given:
         raise BadInput(f"{path} is all comments. plan reads {_KINDS}.")
-    if not set(given) & set(Spec.model_fields):
+    if not {str(key).lower() for key in given} & set(Spec.model_fields):
         raise BadInput(f"{path} has no `jobqueue:` and no key of a spec. plan reads {_KINDS}.")
     cluster = given.get("cluster")
-    if isinstance(cluster, dict) and cluster.get("provider") in list(PREFIXES):
+    if isinstance(cluster, dict) and str(cluster.get("provider")).lower() in PREFIXES:
         _need_jobqueue()
     return plan_spec(given, str(path), workers, node)
 

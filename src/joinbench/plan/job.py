@@ -12,10 +12,9 @@ from distributed.deploy.utils import nprocesses_nthreads
 from joinbench.plan.directives import PREFIXES
 from joinbench.plan.layers import Settings
 from joinbench.plan.model import Scaling
-from joinbench.plan.quantities import dask_bytes, whole
 from joinbench.plan.rendering import job_script
 from joinbench.plan.request import Request, read_request
-from joinbench.plan.worker_line import flags_of
+from joinbench.plan.worker_line import Workers, flags_of, gpu_workers_of, workers_of
 
 CPU_WORKER = "distributed.cli.dask_worker"
 
@@ -47,22 +46,20 @@ class Job:
         return "cuda" in self.settings["worker-command"]
 
     @property
-    def workers(self) -> int:
+    def workers(self) -> Workers:
+        """What the worker's line starts: dask-jobqueue's own flags, and then the user's."""
+        request, processes = self.request, self.processes
+        own = {
+            "--nthreads": str(self.cores // processes),
+            "--memory-limit": str(as_rounded(self.memory_bytes / processes)),
+        }
+        memory_bytes = request.memory_bytes if request else None
         if self.is_gpu:
-            return (self.request and self.request.gpus) or self.processes
-        told = self.processes if self.settings["worker-command"] == CPU_WORKER else 1
-        return whole(self.flags.get("--nworkers")) or told
-
-    @property
-    def threads(self) -> int | None:
-        """A worker that is given 0 counts the cores of its node."""
-        return whole(self.flags.get("--nthreads", self.cores // self.processes)) or None
-
-    @property
-    def worker_bytes(self) -> int | None:
-        if (limit := self.flags.get("--memory-limit")) is not None:
-            return limit_bytes(limit)
-        return as_rounded(self.memory_bytes / self.processes)
+            gpus = request.held_gpus if request else None
+            return gpu_workers_of(own | self.flags, gpus, memory_bytes)
+        if self.settings["worker-command"] == CPU_WORKER:
+            own["--nworkers"] = str(processes)
+        return workers_of(own | self.flags, request.held_cores if request else None, memory_bytes)
 
     def key_of(self, line: int) -> str | None:
         """The key whose text is on this line of the script, unless dask-jobqueue wrote it."""
@@ -92,17 +89,11 @@ def as_rounded(memory_bytes: float) -> int:
     return int(parse_bytes(format_bytes(memory_bytes)))  # type: ignore[arg-type]
 
 
-def limit_bytes(limit: str) -> int | None:
-    """None for `auto`, 0, or a share of the node."""
-    number = dask_bytes(limit) or 0
-    return number if number > 1 else None
-
-
-def scalings(processes: int, workers_per_job: int, asked: int | None) -> list[Scaling]:
+def scalings(processes: int, workers_per_job: int | None, asked: int | None) -> list[Scaling]:
     """The two calls that people confuse, for the same number."""
     number = asked or 10
     jobs = ceil(number / processes)
     return [
-        Scaling(f"scale({number})", jobs, jobs * workers_per_job),
-        Scaling(f"scale(jobs={number})", number, number * workers_per_job),
+        Scaling(f"scale({number})", jobs, workers_per_job and jobs * workers_per_job),
+        Scaling(f"scale(jobs={number})", number, workers_per_job and number * workers_per_job),
     ]

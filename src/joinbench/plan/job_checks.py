@@ -35,6 +35,7 @@ _REQUEST_KEYS = {
     "account": ("account", "project"),
     "walltime": ("walltime",),
 }
+_SIZING_FLAGS = {"--nthreads": "cores", "--nworkers": "processes", "--memory-limit": "memory"}
 _SLACK = 1.08
 """A GiB is 7% more than a GB, and people write either for both."""
 
@@ -100,25 +101,24 @@ def _shape(job: Job) -> Iterator[Finding]:
         )
     units = "memory is a whole job's, and without a unit it is bytes: write, say, 24GB."
     setting = "worker-extra-args" if "--memory-limit" in job.flags else "memory"
-    yield from check_worker_memory(job.worker_bytes, setting, units)
+    yield from check_worker_memory(job.workers.limit_bytes, setting, units)
 
 
 def _worker(job: Job) -> Iterator[Finding]:
     key, command = job.settings.holding("worker-extra-args"), job.settings["worker-command"]
     if command == CPU_WORKER or job.is_gpu:
         yield from check_flags(job.flags, key, is_gpu=job.is_gpu)
-    for flag, owner in (
-        ("--nthreads", "cores"),
-        ("--nworkers", "processes"),
-        ("--memory-limit", "memory"),
-    ):
+    for flag, owner in _SIZING_FLAGS.items():
         if flag in job.flags:
             yield warning(
                 key,
                 f"{flag} {job.flags[flag]} overrides what dask-jobqueue works out, but neither "
                 f"the job's request nor scale() knows that. Set {owner} instead.",
             )
-    if "--no-nanny" in job.flags and job.workers > 1 and not job.is_gpu:
+    if unknown := [flag for flag in _SIZING_FLAGS if "$" in job.flags.get(flag, "")]:
+        message = f"The value of {' and '.join(unknown)} is known only when a job runs"
+        yield note(key, f"{message}, so the figures that depend on it are left out.")
+    if "--no-nanny" in job.flags and (job.workers.count or 0) > 1 and not job.is_gpu:
         yield error(
             key, "Several workers to a job need a nanny. Drop --no-nanny, or set processes: 1."
         )
@@ -126,7 +126,7 @@ def _worker(job: Job) -> Iterator[Finding]:
         module = "dask_cuda.cli" if job.is_gpu else CPU_WORKER
         message = f"The job runs python -m {command}, and there is no such module."
         yield error("worker-command", f"{message} Write {module}.")
-    elif command != CPU_WORKER and not job.is_gpu and job.workers < job.processes:
+    elif command != CPU_WORKER and not job.is_gpu and job.workers.count == 1 < job.processes:
         yield warning(
             "worker-command",
             f"Only {CPU_WORKER} is given --nworkers, so a job starts one worker with 1/"
@@ -168,7 +168,13 @@ def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Findi
             f"Each job takes {request.nodes} nodes, but its workers start only on the first. "
             "Ask for one, and for more jobs with scale(jobs=N).",
         )
-    is_whole_node = "exclusive" in request.options
+    if array := request.given.get("array"):
+        yield warning(
+            job.key_of(array.line) or "name",
+            f"{array} runs each job many times, with workers of the same name, which the "
+            "scheduler turns away. Drop it, and ask for more jobs with scale(jobs=N).",
+        )
+    is_whole_node = request.is_whole_node
     if request.cores and request.cores < job.cores and not is_whole_node:
         yield warning(
             names["cores"],

@@ -18,6 +18,12 @@ from joinbench.plan.nodes import Node, Site, survey
 from joinbench.plan.rendering import as_python, as_yaml, chosen
 from joinbench.plan.request_checks import requested_s
 from joinbench.plan.spill_checks import check_spilling
+from joinbench.plan.worker_line import Workers
+
+_OF_THE_REQUEST = {
+    *("job-cpu", "job-mem", "ncpus", "mem", "lsf-units", "resource-spec", "walltime"),
+    *("job-extra-directives", "job-extra", "job-directives-skip", "header-skip"),
+}
 
 
 def plan_yaml(
@@ -52,17 +58,28 @@ def plan_settings(
         plan.findings.append(error(settings.section, f"No job script can be made: {cause}."))
         return plan
     sizing = ("cores", "memory", "processes", "job-cpu", "job-mem", "resource-spec", "lsf-units")
+    if request := job.request:
+        queue = request.given["queue"].value if "queue" in request.given else None
+        request.node = site.smallest(queue)
     plan.findings += [f for f in check_job(job, site) if is_sized or f.setting not in sizing]
     plan.findings += _spilling(job.flags.get("--local-directory"), job.settings, config)
     if not is_sized:
         return plan
-    plan.scaling = scalings(job.processes, job.workers, workers)
+    started = job.workers
+    if refused & {"worker-command", settings.holding("worker-extra-args")}:
+        started = Workers(None, None, None)
+    elif request and "array" in request.given:
+        started = replace(started, count=None)
+    plan.scaling = scalings(job.processes, started.count, workers)
     plan.jobs = plan.scaling[0].jobs if workers else 1
-    plan.workers, plan.workers_per_job = plan.jobs * job.workers, job.workers
-    plan.threads_per_worker, plan.memory_per_worker_bytes = job.threads, job.worker_bytes
-    if request := job.request:
-        plan.cores_per_job, plan.memory_per_job_bytes = request.cores, request.memory_bytes or None
-        plan.gpus_per_job, plan.walltime_s = request.gpus, requested_s(request)
+    plan.workers, plan.workers_per_job = started.count and plan.jobs * started.count, started.count
+    plan.threads_per_worker, plan.memory_per_worker_bytes = started.threads, started.limit_bytes
+    if request and not refused & _OF_THE_REQUEST:
+        unknown = request.unknown
+        plan.cores_per_job = None if "cores" in unknown else request.cores
+        plan.memory_per_job_bytes = None if "memory" in unknown else request.memory_bytes or None
+        plan.gpus_per_job = None if "gpus" in unknown else request.gpus
+        plan.walltime_s = requested_s(request)
     if not refused:
         values = chosen(settings)
         plan.job_script, plan.yaml = job.script, as_yaml(settings.section, values)

@@ -2,22 +2,33 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import ceil
 
 from joinbench.plan.commands import Command
-from joinbench.plan.job import limit_bytes
-from joinbench.plan.model import Finding, count, error, note, warning
-from joinbench.plan.quantities import whole
+from joinbench.plan.launchers import LAUNCHERS
+from joinbench.plan.model import Finding, count, error, note, size, warning
 from joinbench.plan.request import Request
 from joinbench.plan.request_checks import requested_s
+from joinbench.plan.shell import UNKNOWN
 from joinbench.plan.spill_checks import check_spilling
-from joinbench.plan.worker_line import check_flags, check_lifetime
+from joinbench.plan.worker_line import (
+    Workers,
+    check_flags,
+    check_lifetime,
+    flags_of,
+    gpu_workers_of,
+    strays,
+    workers_of,
+)
 
 _SHARES_RANKS = re.compile(r"\bdask_mpi\b|\bSLURMRunner\b")
 _MAKES_CLUSTER = re.compile(r"\b(\w+Cluster|Client)\(")
 _SUBMITS_JOBS = re.compile(r"\b(SLURM|PBS|LSF|SGE|Moab)Cluster\(")
 _KNOWS_RANK = re.compile(r"mpi4py|SLURM_PROCID|OMPI_COMM_WORLD_RANK|PMI_RANK|torch\.distributed")
 _ARRAY_INDEX = re.compile(r"ARRAY_TASK_ID|PBS_ARRAY_?I|LSB_JOBINDEX|SGE_TASK_ID")
+_SPREADS = re.compile(rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, LAUNCHERS))}|dask.ssh)\b")
+_NOT_KNOWN = Workers(None, None, None)
 _WAYS = (
     "To spread one program over the nodes, call dask_mpi.initialize() first in it, or start "
     "it once and let dask-jobqueue submit the workers."
@@ -26,51 +37,160 @@ _WAYS = (
 
 @dataclass
 class Launch:
-    """None is what the commands do not settle."""
-
-    workers: int | None = None
-    threads: int | None = None
-    worker_bytes: int | None = None
+    workers: Workers | None = None
+    """Over all commands of one job. None if they start none, but leave that to a program."""
     findings: list[Finding] = field(default_factory=list)
 
 
 def check_launch(commands: list[Command], request: Request, script: str) -> Launch:
-    launch = Launch()
-    for command in commands:
-        if command.kind == "dask-mpi":
-            has_scheduler = not {"--no-scheduler", "--inclusive-workers"} & set(command.flags)
-            _ranks(launch, command, int(has_scheduler), "dask-mpi")
-        elif command.kind != "python":
-            _workers(launch, command, request)
-        elif shares := _SHARES_RANKS.search(command.source or ""):
-            is_runner = shares[0] == "SLURMRunner"
-            if is_runner or "initialize" in (command.source or ""):
-                _ranks(launch, command, 2, "SLURMRunner" if is_runner else "initialize()")
-        else:
-            launch.findings += _copies(command)
-        launch.threads = whole(command.flags.get("--nthreads")) or launch.threads
-        if limit := command.flags.get("--memory-limit"):
-            launch.worker_bytes = limit_bytes(limit)
-        directory = command.flags.get("--local-directory")
-        launch.findings += check_spilling(directory, "--local-directory")
-        launch.findings += check_lifetime(command.flags, "--lifetime", requested_s(request) or 0)
-    launch.findings += _whole_script(commands, request, script)
-    return launch
+    findings: list[Finding] = []
+    started = [(command, _started(command, request, findings)) for command in commands]
+    groups = [(command, workers) for command, workers in started if workers]
+    if commands and all(command.kind == "unread" for command in commands):
+        groups = groups or [(commands[0], _unread(commands[0], findings))]
+    total = _together(groups, findings) if groups else None
+    return Launch(total, [*findings, *_whole_script(commands, request, script)])
 
 
-def _ranks(launch: Launch, command: Command, taken: int, what: str) -> None:
-    """`taken` ranks are no workers: the scheduler's, and perhaps the client's."""
-    setting, ranks = command.launcher or "dask-mpi", command.copies
-    where = f"Line {command.line} runs {what}"
+def _started(command: Command, request: Request, findings: list[Finding]) -> Workers | None:
+    """The workers of all its copies."""
+    if command.kind == "unread":
+        return _unread(command, findings) if command.launcher else None
+    flags, source = flags_of(command.arguments), command.source or ""
+    is_gpu, copies = command.kind == "gpu-worker", command.placement.copies
+    if command.kind == "dask-mpi":
+        has_scheduler = not {"--no-scheduler", "--inclusive-workers"} & set(flags)
+        copies = _ranks(command, int(has_scheduler), "dask-mpi", findings)
+        is_gpu = "CUDAWorker" in flags.get("--worker-class", "")
+        flags |= _overridden(flags.get("--worker-options", ""))
+    elif command.kind != "python":
+        findings += check_flags(flags, "dask worker", is_gpu=is_gpu)
+    elif (shares := _SHARES_RANKS.search(source)) and shares[0] == "SLURMRunner":
+        copies, flags = _ranks(command, 2, "SLURMRunner", findings), _overridden(source)
+    elif shares and "initialize" in source:
+        copies, flags = _ranks(command, 2, "initialize()", findings), _initialize_flags(source)
+        is_gpu = "CUDAWorker" in source
+    else:
+        findings += _copies(command)
+        return None
+    findings += check_spilling(flags.get("--local-directory"), "--local-directory")
+    findings += check_lifetime(flags, "--lifetime", requested_s(request) or 0)
+    each = _each(command, flags, is_gpu, request, findings)
+    if not command.runs_once:
+        copies = None
+        findings.append(_left_out(command, "is in a loop, a condition or a function"))
+    elif command.placement.copies is None:
+        findings.append(_left_out(command, "is started a number of times known only when it runs"))
+    return replace(
+        each, count=None if copies is None or each.count is None else copies * each.count
+    )
+
+
+def _each(
+    command: Command, flags: dict[str, str], is_gpu: bool, request: Request, findings: list[Finding]
+) -> Workers:
+    """The workers of one copy."""
+    place, memory_bytes = command.placement, request.memory_bytes or None
+    if is_gpu:
+        each = gpu_workers_of(flags, place.gpus, memory_bytes)
+    else:
+        each = workers_of(flags, place.cores, memory_bytes)
+    extra = strays(command.arguments) if command.kind.endswith("worker") else []
+    if any("$" in word for word in extra):
+        findings.append(_left_out(command, "has arguments that are known only when it runs"))
+        return _NOT_KNOWN
+    if extra and not is_gpu and "--preload" not in flags:
+        message = f"On line {command.line}, workers exit at once on a word that follows no option."
+        findings.append(error("dask worker", f"{message} Look for a space in a value."))
+    if each.count == 0 and flags.get("--nworkers", "").startswith("-"):
+        message = f"--nworkers {flags['--nworkers']} leaves none of {place.cores} cores a worker."
+        findings.append(error("dask worker", f"{message} Give a number above 0."))
+    if (each.count or 0) > 1 and "--no-nanny" in flags and command.kind == "worker":
+        findings.append(error("dask worker", "Several workers need a nanny. Drop --no-nanny."))
+    for figure, flag in ((each.count, "--nworkers"), (each.threads, "--nthreads")):
+        if figure is None:
+            seen = "GPUs" if is_gpu and flag == "--nworkers" else "cores"
+            why = f"depends on the {seen} that it sees, which the script does not settle"
+            why = (
+                f"gives {flag} a value known only when it runs"
+                if "$" in flags.get(flag, "")
+                else why
+            )
+            findings.append(_left_out(command, why))
+    limit = flags.get("--memory-limit", "auto")
+    if limit == "auto" and ceil((place.copies or 2) / (place.nodes or request.nodes)) > 1:
+        message = f"On line {command.line}, each process sets its limit as if it had the job's "
+        message += "memory to itself, and it shares a node. Give it a memory limit."
+        findings.append(note("--memory-limit", message))
+        return replace(each, limit_bytes=None)
+    if memory_bytes and (each.limit_bytes or 0) > memory_bytes:
+        message = (
+            f"Dask lowers --memory-limit {limit} to the {size(memory_bytes)} that the job has."
+        )
+        findings.append(warning("--memory-limit", f"{message} It is each worker's: lower it."))
+        return replace(each, limit_bytes=memory_bytes)
+    if each.limit_bytes is None and limit != "auto":
+        findings.append(_left_out(command, "gives no memory limit that plan can work out"))
+    return each
+
+
+def _initialize_flags(source: str) -> dict[str, str]:
+    """The keywords of dask-mpi's `initialize`, as the flags that mean the same."""
+    call = max(
+        re.findall(r"(?s)\binitialize\(((?:[^()]|\([^()]*\))*)", source), key=len, default=""
+    )
+    flags = {"--nthreads": "1"}
+    for name in ("nthreads", "memory_limit"):
+        flag = f"--{name.replace('_', '-')}"
+        if found := re.search(rf"\b{name}\s*=\s*([^,]*)", call):
+            literal = re.fullmatch(r"""["']([\w. ]+)["']|([\d.e_]+)""", found[1].strip())
+            flags[flag] = (literal[1] or literal[2]) if literal else UNKNOWN
+        elif "**" in call:
+            flags[flag] = UNKNOWN
+    return flags
+
+
+def _overridden(options: str) -> dict[str, str]:
+    """Flags that a worker's keywords, which plan does not read, would replace."""
+    names = re.findall("nthreads|memory_limit", options)
+    return {f"--{name.replace('_', '-')}": UNKNOWN for name in names}
+
+
+def _together(groups: list[tuple[Command, Workers]], findings: list[Finding]) -> Workers:
+    counts = [workers.count for _, workers in groups]
+    if waited := [command for command, _ in groups[:-1] if not command.in_background]:
+        findings.append(_left_out(waited[0], "has no & and so ends before the next workers start"))
+    total = None if waited or None in counts else sum(filter(None, counts))
+    threads = {workers.threads for _, workers in groups}
+    limits = {workers.limit_bytes for _, workers in groups}
+    if len(threads) > 1 or len(limits) > 1:
+        findings.append(_left_out(groups[-1][0], "starts workers that differ from those before it"))
+    return Workers(
+        total,
+        threads.pop() if len(threads) == 1 else None,
+        limits.pop() if len(limits) == 1 else None,
+    )
+
+
+def _unread(command: Command, findings: list[Finding]) -> Workers:
+    findings.append(_left_out(command, "runs a program or shell code that plan does not read"))
+    return _NOT_KNOWN
+
+
+def _left_out(command: Command, why: str) -> Finding:
+    message = f"Line {command.line} {why}, so the figures that depend on that are left out."
+    return note(command.launcher or "script", message)
+
+
+def _ranks(command: Command, taken: int, what: str, findings: list[Finding]) -> int | None:
+    """Those that start workers. `taken` ranks do not: the scheduler's, and perhaps the client's."""
+    setting, ranks = command.launcher or "dask-mpi", command.placement.copies
     if ranks is None:
-        message = f"{where} on a number of ranks that is known only when it runs."
-        launch.findings.append(note(setting, f"{message} The figures assume one to a task."))
-        return
-    workers = max(ranks - taken, 0)
-    launch.workers = (launch.workers or 0) + workers
+        return None
+    where, workers = f"Line {command.line} runs {what}", max(ranks - taken, 0)
     takers = "the scheduler takes" if taken == 1 else "the scheduler and the client take"
     if not workers:
-        launch.findings.append(
+        findings.append(
             error(
                 setting,
                 f"{where} on {count(ranks, 'rank')}: {takers} "
@@ -80,39 +200,17 @@ def _ranks(launch: Launch, command: Command, taken: int, what: str) -> None:
         )
     elif taken:
         message = f"{where} on {ranks} ranks: {takers} {taken}, which leaves"
-        launch.findings.append(note(setting, f"{message} {count(workers, 'worker')}."))
-    if what == "initialize()":
-        given = re.search(r"\bnthreads\s*=\s*(\w+)", command.source or "")
-        launch.threads = whole(given[1]) if given else 1
-        limit = re.search(r"""\bmemory_limit\s*=\s*["']?([\w. ]+)""", command.source or "")
-        launch.worker_bytes = limit_bytes(limit[1]) if limit else None
-    elif (
-        what == "dask-mpi"
-        and workers
-        and not {"--nthreads", "--memory-limit"} <= set(command.flags)
-    ):
-        message = "A rank sizes itself from the cores and memory that it sees, which may be the "
-        message += "whole node's. To get the figures shown, pass --nthreads and --memory-limit."
-        launch.findings.append(note("dask-mpi", message))
-
-
-def _workers(launch: Launch, command: Command, request: Request) -> None:
-    is_gpu = command.kind == "gpu-worker"
-    launch.findings += check_flags(command.flags, "dask worker", is_gpu=is_gpu)
-    each = (request.gpus or 1) if is_gpu else whole(command.flags.get("--nworkers", "1"))
-    if is_gpu and "gpus-per-task" in request.options:
-        each = max(request.gpus * request.nodes // (request.tasks or request.nodes), 1)
-    if each and command.copies:
-        launch.workers = (launch.workers or 0) + each * command.copies
-    if is_gpu:
-        launch.threads = 1
+        findings.append(note(setting, f"{message} {count(workers, 'worker')}."))
+    return workers
 
 
 def _copies(command: Command) -> Iterator[Finding]:
-    source = command.source or ""
-    if command.copies == 1 or (_KNOWS_RANK.search(source) and not _MAKES_CLUSTER.search(source)):
+    source, copies = command.source or "", command.placement.copies
+    if copies == 1 or not command.launcher:
         return
-    times = f"{command.copies} times" if command.copies else "once to a rank"
+    if _KNOWS_RANK.search(source) and not _MAKES_CLUSTER.search(source):
+        return
+    times = f"{copies} times" if copies else "once to a rank"
     unread = " The program could not be read, to check." if command.source is None else ""
     yield warning(
         str(command.launcher),
@@ -124,7 +222,7 @@ def _copies(command: Command) -> Iterator[Finding]:
 
 def _whole_script(commands: list[Command], request: Request, script: str) -> Iterator[Finding]:
     sources = "\n".join(command.source or "" for command in commands)
-    has_python = any(command.kind == "python" for command in commands)
+    has_python = {command.kind for command in commands} - {"unread"} == {"python"}
     array = request.given.get("array")
     if array and has_python and not _ARRAY_INDEX.search(script + sources):
         yield warning(
@@ -132,14 +230,20 @@ def _whole_script(commands: list[Command], request: Request, script: str) -> Ite
             f"{array} runs the whole script once for each index, and nothing reads the index, so "
             "every copy does the same work. Drop the array, or give each its own input.",
         )
-    spreads = re.search(r"(?m)^[^#\n]*\b(srun|mpirun|mpiexec|aprun|ssh|pbsdsh|blaunch)\b", script)
-    if request.nodes > 1 and commands and not spreads and "SSHCluster" not in sources:
+    # What plan cannot read may use the other nodes.
+    is_alone = [c.placement.copies == 1 and c.kind != "unread" for c in commands]
+    spreads = _SPREADS.search(script) or "SSHCluster" in sources or not all(is_alone)
+    if (request.known_nodes or 1) > 1 and commands and not spreads:
         option = request.given.get("nodes") or request.given["tasks"]
         yield warning(
             option.flag,
             f"The job takes {request.nodes} nodes, but its commands run only on the first, and "
             f"the others stay idle. Ask for one. {_WAYS}",
         )
+    for command in commands:
+        if (needed := command.placement.nodes or 0) > (request.known_nodes or needed):
+            message = f"Line {command.line} needs {needed} nodes, and the job has {request.nodes}."
+            yield error(str(command.launcher), f"{message} Make the two agree.")
     if _SUBMITS_JOBS.search(sources):
         yield note(
             "python",

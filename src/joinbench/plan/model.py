@@ -42,7 +42,7 @@ class Setting:
 class Scaling:
     call: str
     jobs: int
-    workers: int
+    workers: int | None
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,11 @@ class Plan:
     """A figure that the file does not settle is None."""
 
     kind: Literal["spec", "jobqueue", "script", "proposal"]
-    system: str
+    system: str | None
     """The batch system, or the spec's provider."""
     jobs: int | None = None
+    array_jobs: int | None = None
+    """Of a script that is a job array: how many copies of it run at once."""
     workers: int | None = None
     threads_per_worker: int | None = None
     memory_per_worker_bytes: int | None = None

@@ -36,6 +36,9 @@ class Site:
         given.pop("is_default")
         return [replace(node, **given) for node in found or ([Node()] if given else [])]
 
+    def smallest(self, queue: str | None) -> Node:
+        return min(self.nodes(queue), key=lambda node: node.cores or 0, default=Node())
+
 
 def survey(given: Node, system: str) -> Site:
     """A sinfo that is absent, slow or failing leaves the shape unknown."""

@@ -13,7 +13,8 @@ from distributed.deploy.utils import nprocesses_nthreads
 from joinbench.plan.commands import Command, read_commands
 from joinbench.plan.directives import NAMES, PREFIXES, system_of
 from joinbench.plan.job import as_rounded, scalings
-from joinbench.plan.launch_checks import check_launch
+from joinbench.plan.launch_checks import Launch, check_launch
+from joinbench.plan.launchers import alone
 from joinbench.plan.layers import from_defaults
 from joinbench.plan.model import Finding, Plan, Setting, error, note, warning
 from joinbench.plan.nodes import Node, Site, survey
@@ -41,49 +42,41 @@ def plan_script(content: bytes, folder: Path, workers: int | None, node: Node) -
     request = read_request(system, text, unit if unit in list("kmgtpez") else _ASSUMED_LSF_UNIT)
     site = survey(node, named or "")
     _fill_from_node(request, site)
-    if "python" in text.partition("\n")[0] and text.startswith("#!"):
-        commands = [Command(1, "python", None, 1, source=text)]
-    else:
-        commands = read_commands(text, request, folder)
-    launch = check_launch(commands, request, text)
     names = {
         name: request.given[name].flag if name in request.given else name for name in _MEANINGS
     }
+    misfits = list(check_fit(request, site, names))
+    _forget_unknown(request)
+    if "python" in text.partition("\n")[0] and text.startswith("#!"):
+        commands = [Command(1, "python", None, alone(request), source=text)]
+    else:
+        commands = read_commands(text, request, folder)
+    launch = check_launch(commands, request, text)
     plan = Plan("script", system)
     plan.findings = [
         *(_saving(content, system) if named else _no_directives()),
         *(finding for _, finding in request.faults),
         *check_walltime(request, names["walltime"]),
-        *check_fit(request, site, names),
+        *misfits,
         *launch.findings,
-        *_left_open(request, has_lsf_unit=len(unit) == 1),
+        *_left_open(request, launch, has_lsf_unit=len(unit) == 1),
     ]
     is_gpu = any(command.kind == "gpu-worker" for command in commands)
-    # Ranks that are the scheduler or the client keep their share of the node.
-    started = max((command.copies or 1 for command in commands), default=1)
-    tasks = max(request.tasks or 0, launch.workers or 0, started if launch.workers else 0)
-    if launch.workers and any(command.kind.endswith("worker") for command in commands):
-        tasks = launch.workers
-    cores = request.cores or ceil((tasks or 1) / request.nodes)
-    processes = ceil(tasks / request.nodes) or nprocesses_nthreads(cores)[0]
-    values = _equivalent(request, max(cores, processes), processes, is_gpu)
+    _fill_in(plan, request, launch, commands)
+    plan.findings += _overbooked(plan, request, launch, names["memory"])
+    if "gpus" in request.unknown or (is_gpu and not request.gpus):
+        plan.gpus_per_job = None
+    if not (processes := plan.workers_per_job):
+        plan.jobs, plan.workers = (None, None) if workers else (plan.jobs, plan.workers)
+        return plan
     plan.scaling = scalings(processes, processes, workers)
-    plan.workers_per_job = processes
     if workers:
         plan.jobs, plan.workers = plan.scaling[0].jobs, plan.scaling[0].workers
-    else:
-        plan.jobs = request.nodes
-        plan.workers = (
-            (tasks or processes * plan.jobs) if launch.workers is None else launch.workers
-        )
-    plan.threads_per_worker = launch.threads or max(cores // processes, 1)
-    share_bytes = as_rounded(request.memory_bytes / processes) if request.memory_bytes else None
-    plan.memory_per_worker_bytes = launch.worker_bytes or share_bytes
-    plan.cores_per_job, plan.memory_per_job_bytes = request.cores, request.memory_bytes or None
-    plan.gpus_per_job, plan.walltime_s = request.gpus, requested_s(request)
-    plan.findings += _overbooked(plan, request, names["memory"], launch.workers)
+        plan.array_jobs = None
+    threads = processes * (plan.threads_per_worker or 1)
+    values = _equivalent(request, max(request.cores or threads, processes), processes, is_gpu)
     plan.settings = list(_sources(values, request))
-    plan.python, plan.yaml = as_python(system, values, plan.jobs), as_yaml(system, values)
+    plan.python, plan.yaml = as_python(system, values, plan.jobs or 1), as_yaml(system, values)
     if request.memory_bytes:
         settings = from_defaults(system)
         settings.add(values, "keyword")
@@ -91,10 +84,48 @@ def plan_script(content: bytes, folder: Path, workers: int | None, node: Node) -
     return plan
 
 
+def _fill_in(plan: Plan, request: Request, launch: Launch, commands: list[Command]) -> None:
+    """The figures. Without a command that starts workers, they are dask-jobqueue's equivalent."""
+    nodes, copies = request.known_nodes, None if "array" in request.unknown else request.array_jobs
+    plan.cores_per_job, plan.memory_per_job_bytes = request.cores, request.memory_bytes or None
+    plan.gpus_per_job, plan.walltime_s = request.gpus, requested_s(request)
+    if started := launch.workers:
+        workers = tasks = started.count
+        plan.threads_per_worker, plan.memory_per_worker_bytes = started.threads, started.limit_bytes
+        if workers and not any(command.kind.endswith("worker") for command in commands):
+            # Ranks that are the scheduler or the client keep their share of the node.
+            tasks = max(workers, *(command.placement.copies or 1 for command in commands))
+        plan.workers_per_job = ceil(tasks / nodes) if tasks and nodes else None
+        plan.cores_per_job = request.cores if nodes else None
+    elif request.unknown & {"nodes", "tasks", "cores"}:
+        workers = None
+    else:
+        nodes, cores = request.nodes, request.cores or 1
+        processes = ceil((request.tasks or 0) / nodes) or nprocesses_nthreads(cores)[0]
+        workers, plan.workers_per_job = request.tasks or processes * nodes, processes
+        plan.threads_per_worker = max(cores // processes, 1)
+        if request.memory_bytes:
+            plan.memory_per_worker_bytes = as_rounded(request.memory_bytes / processes)
+    plan.jobs = nodes * copies if nodes and copies else None
+    plan.workers = workers * copies if workers is not None and copies else None
+    plan.array_jobs = copies if "array" in request.given else None
+
+
+def _forget_unknown(request: Request) -> None:
+    """A node's cores, and memory by the core, follow from how the tasks are shared out."""
+    if request.unknown & {"tasks", "cores"} or (request.tasks and not request.known_tasks):
+        request.cores = None
+    is_by_core = "mem-per-cpu" in request.options or "pmem" in request.options
+    if "memory" in request.unknown or (
+        request.unknown - {"gpus", "array"} and (is_by_core or request.system == "sge")
+    ):
+        request.memory_bytes = None
+
+
 def _fill_from_node(request: Request, site: Site) -> None:
     """`--mem=0`, `--exclusive` and tasks with no count of nodes depend on what a node has."""
     queue = request.given["queue"].value if "queue" in request.given else None
-    node = min(site.nodes(queue), key=lambda node: node.cores or 0, default=Node())
+    request.node = node = site.smallest(queue)
     if request.memory_bytes == 0:
         request.memory_bytes = node.memory_bytes or 0
     if "exclusive" in request.options and not request.cores:
@@ -128,8 +159,14 @@ def _no_directives() -> Iterator[Finding]:
     yield note("script", f"There is no directive ({prefixes}), so Slurm's defaults are assumed.")
 
 
-def _left_open(request: Request, *, has_lsf_unit: bool) -> Iterator[Finding]:
+def _left_open(request: Request, launch: Launch, *, has_lsf_unit: bool) -> Iterator[Finding]:
     memory, name = request.given.get("memory"), NAMES[request.system]
+    if not launch.workers:
+        message = "No command starts workers itself, so the figures are those of the equivalent"
+        yield note("script", f"{message} dask-jobqueue settings. Your program may start others.")
+    elif request.held_cores and not request.cores and not request.is_whole_node:
+        message = "The script asks for no cores, and is taken to get all of each node's."
+        yield note("cores", f"{message} Many sites give one: say how many you mean.")
     if not memory or request.memory_bytes == 0:
         amount = "all of the node's memory" if memory else "no memory, and gets the site's default"
         yield note("memory", f"The script asks for {amount}. dask-jobqueue needs it as a number.")
@@ -138,17 +175,19 @@ def _left_open(request: Request, *, has_lsf_unit: bool) -> Iterator[Finding]:
         yield note(memory.flag, f"{message}: write the unit, such as 16GB.")
     if "walltime" not in request.given:
         yield note("walltime", "The script gives no walltime, so the queue's default applies.")
-    if request.is_spread and (request.tasks or 0) > 1:
+    if not request.known_nodes and not request.unknown:
         message = f"{name} may spread the {request.tasks} tasks over several nodes."
-        yield note("nodes", f"{message} The figures assume one: say how many you mean.")
+        figures = (
+            "The figures of a node are left out" if launch.workers else "The figures assume one"
+        )
+        yield note("nodes", f"{message} {figures}: say how many you mean.")
 
 
-def _overbooked(
-    plan: Plan, request: Request, memory: str, started: int | None
-) -> Iterator[Finding]:
+def _overbooked(plan: Plan, request: Request, launch: Launch, memory: str) -> Iterator[Finding]:
     units = f"Check the unit: {NAMES[request.system]} takes a bare number as "
     units += "MB." if request.system in ("slurm", "lsf") else "bytes."
     yield from check_worker_memory(plan.memory_per_worker_bytes, memory, units)
+    started = launch.workers.count if launch.workers and request.known_nodes else None
     on_node = ceil((started or 0) / request.nodes)
     limits_bytes = on_node * (plan.memory_per_worker_bytes or 0)
     if request.memory_bytes and limits_bytes > 1.08 * request.memory_bytes:

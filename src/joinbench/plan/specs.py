@@ -1,6 +1,8 @@
 """The plan of a joinbench spec. Whatever `run` would refuse is an error here."""
 
+import re
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import dask.config
@@ -23,26 +25,52 @@ from joinbench.spec import ClusterSpec, Spec
 from joinbench.spec.reading import with_value
 from joinbench.spec.validation import validate
 
+_NO_FIGURE = re.compile(
+    r"cluster\.(interface|security|protocol|allocator|price|gpu|ucx|jobqueue\.(queue|account|name))\b"
+)
+"""Keys that no figure depends on."""
+_OF_PROVIDER = ("cluster", "cluster.provider", "provider")
+
 
 def plan_spec(given: dict[str, Any], where: str, workers: int | None, node: Node) -> Plan:
     given = with_value(given, "cluster.workers", workers) if workers else given
-    spec, _ = validate(given)
+    spec, unread = validate(given)
     cluster, errors = spec.cluster, _errors(given, spec)
+    written = given["cluster"] if isinstance(given.get("cluster"), dict) else {}
+    is_misspelt = any(get_close_matches(key.lower(), _OF_PROVIDER, cutoff=0.93) for key in unread)
+    if is_misspelt and ("provider" not in written or "cluster.provider" in unread):
+        return Plan("spec", None, findings=errors)
     provider = get_provider(cluster.provider)(cluster)
     if cluster.provider in SYSTEMS:
         plan = _batch(cluster, where, node)
     else:
-        plan = _other(provider, given, where, node)
+        plan = _other(provider, written, where, node)
+        plan.settings = [each for each in plan.settings if f"cluster.{each.name}" not in unread]
     refused = {finding.setting.replace("-", "_") for finding in errors}
     own = [f for f in plan.findings if f.setting.replace("-", "_") not in refused]
     plan.findings = [*errors, *own, *(note("cluster", text) for text in provider.notes())]
-    if any(finding.setting.startswith("cluster") for finding in errors):
+    if faulty := {finding.setting for finding in errors if finding.setting.startswith("cluster")}:
         plan.job_script = plan.python = plan.yaml = None
+        # What is refused for this machine's sake, such as a GPU that it lacks, was understood.
+        doubted = faulty if cluster.provider in SYSTEMS else faulty & set(unread)
+        plan = _without_figures(plan, {key for key in doubted if not _NO_FIGURE.match(key)})
     elif cluster.provider == "local":
         plan.python = provider.render()
     elif provider.starts_workers:
         plan.job_script = hide(provider.render())
     return plan
+
+
+def _without_figures(plan: Plan, refused: set[str]) -> Plan:
+    """Defaults stood in for the refused keys, so that the rest could be checked."""
+    if not refused:
+        return plan
+    findings = [finding for finding in plan.findings if finding.severity != "note"]
+    if refused <= {"cluster.memory_limit", "cluster.jobqueue.memory"}:
+        return replace(
+            plan, memory_per_worker_bytes=None, memory_per_job_bytes=None, findings=findings
+        )
+    return Plan("spec", plan.system, settings=plan.settings, findings=findings)
 
 
 def _errors(given: dict[str, Any], spec: Spec) -> list[Finding]:
@@ -52,9 +80,9 @@ def _errors(given: dict[str, Any], spec: Spec) -> list[Finding]:
     try:
         check(checked, dry_run=True)
     except BadInput as refusal:
-        faults = [hide(fault).partition(": ") for fault in refusal.args]
+        faults = [fault.partition(": ") for fault in refusal.args]
         unopened = "workload.files.left" if has_files and spec.workload.files.left else None
-        return [error(key, why) for key, _, why in faults if key != unopened]
+        return [error(hide(key), hide(why)) for key, _, why in faults if key != unopened]
     return []
 
 
@@ -91,10 +119,9 @@ def _batch(cluster: ClusterSpec, where: str, node: Node) -> Plan:
     return replace(plan, kind="spec")
 
 
-def _other(provider: Provider, given: dict[str, Any], where: str, node: Node) -> Plan:
+def _other(provider: Provider, written: dict[str, Any], where: str, node: Node) -> Plan:
     cluster = provider.spec
     plan = Plan("spec", cluster.provider, jobs=0, workers=provider.workers)
-    written = given["cluster"] if isinstance(given.get("cluster"), dict) else {}
     values = cluster.model_dump(mode="json")
     shown = {
         key: hide(value)
@@ -113,7 +140,11 @@ def _other(provider: Provider, given: dict[str, Any], where: str, node: Node) ->
     plan.threads_per_worker = cluster.threads_per_worker
     plan.memory_per_worker_bytes = cluster.memory_limit
     if cluster.provider == "local" and plan.workers:
-        plan.memory_per_worker_bytes = cluster.memory_limit or MEMORY_LIMIT // plan.workers
+        # Dask lowers a limit that is above the machine's memory.
+        all_bytes = node.memory_bytes or MEMORY_LIMIT
+        plan.memory_per_worker_bytes = min(
+            cluster.memory_limit or all_bytes // plan.workers, all_bytes
+        )
         plan.findings += _machine(plan.workers, cluster, node)
     return plan
 

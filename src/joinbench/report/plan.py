@@ -20,7 +20,9 @@ _MOST_DRAWN = 4
 
 def print_plan(console: Console, plan: Plan) -> None:
     if plan.kind != "proposal":
-        console.print(Text(f"{_TITLES[plan.kind]}, for {plan.system}", "bold"))
+        console.print(
+            Text(_TITLES[plan.kind] + (f", for {plan.system}" if plan.system else ""), "bold")
+        )
         console.print(Group(*_picture(plan), *_settings(plan)))
         same = "The equivalent" if plan.kind == "script" else "The same"
         script = "What it would ask for" if plan.kind == "spec" else "dask-jobqueue's job script"
@@ -34,9 +36,14 @@ def print_plan(console: Console, plan: Plan) -> None:
 
 
 def _picture(plan: Plan) -> Iterator[RenderableType]:
-    if plan.workers is None:
-        return
     each = _worker(plan.threads_per_worker, plan.memory_per_worker_bytes)
+    holder = count(plan.jobs or 0, "node" if plan.kind == "script" else "job")
+    if plan.jobs and plan.array_jobs:
+        holder = f"{count(plan.array_jobs, 'job')} of {count(plan.jobs // plan.array_jobs, 'node')}"
+    holder = f"{holder}: " if plan.jobs else ""
+    if plan.workers is None:
+        yield Text(f"{holder}workers not known ({each})")
+        return
     totals = [count(plan.workers, "worker")]
     if plan.threads_per_worker:
         totals.append(count(plan.workers * plan.threads_per_worker, "thread"))
@@ -44,26 +51,25 @@ def _picture(plan: Plan) -> Iterator[RenderableType]:
         totals.append(size(plan.workers * plan.memory_per_worker_bytes))
     if plan.jobs and plan.gpus_per_job:
         totals.append(count(plan.jobs * plan.gpus_per_job, "GPU"))
-    holder = count(plan.jobs or 0, "node" if plan.kind == "script" else "job")
-    yield Text(f"{f'{holder}: ' if plan.jobs else ''}{', '.join(totals)}\n")
+    yield Text(f"{holder}{', '.join(totals)}\n")
     inside = plan.workers_per_job or plan.workers
     role = "process" if plan.kind == "script" else "worker"
     numbers = range(1, inside + 1) if inside <= _MOST_DRAWN else (1, 2, None, inside)
     lines = [f"{role} {number}: {each}" if number else "..." for number in numbers]
     yield Panel.fit(Text("\n".join(lines)), title=Text(_holder(plan)), title_align="left")
     for scaling in plan.scaling:
-        gives = f"{count(scaling.jobs, 'job')}, {count(scaling.workers, 'worker')}"
+        gives = f"{count(scaling.jobs, 'job')}, {count(scaling.workers or 0, 'worker')}"
         yield Text(f"{scaling.call} gives {gives}")
 
 
 def _worker(threads: int | None, memory_bytes: int | None) -> str:
-    memory = size(memory_bytes) if memory_bytes else "memory not set"
-    return f"{count(threads, 'thread') if threads else 'threads not set'}, {memory}"
+    memory = size(memory_bytes) if memory_bytes else "memory not known"
+    return f"{count(threads, 'thread') if threads else 'threads not known'}, {memory}"
 
 
 def _holder(plan: Plan) -> str:
     if not plan.jobs:
-        return "this machine" if plan.system == "local" else plan.system
+        return "this machine" if plan.system == "local" else str(plan.system)
     asks = [
         plan.cores_per_job and count(plan.cores_per_job, "core"),
         plan.memory_per_job_bytes and size(plan.memory_per_job_bytes),

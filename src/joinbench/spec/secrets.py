@@ -26,15 +26,16 @@ _KEY_OF_DATA = re.compile(
 )
 # As the last word of a name, these speak of a secret without being it: TOKEN_FILE, secretName.
 _ABOUT = re.compile(
-    r"backend|cache|cmd|col|columns?|command|count|dir|enabled|endpoint|env|expiry|field|file"
-    r"|format|helper|host|len|length|lifetime|limit|location|method|mode|name|path|policy|port"
-    r"|prefix|provider|ref|region|server|size|source|stdin|store|timeout|ttl|type|ur[il]|user"
-    r"|username|var|version"
+    r"backend|cache|class|cmd|col|columns?|command|count|dir|enabled|endpoint|env|expir\w+|field"
+    r"|file|format|helper|host|len|length|lifetime|limit|location|method|mode|name|path|policy"
+    r"|port|prefix|provider|ref|region|server|size|source|stdin|store|timeout|ttl|type"
+    r"|ur[il]|user|username|var|version"
 )
 _SWITCH = re.compile(r"ask|disable|enable|max|min|no|num|require|skip|use|with")
 _REFERENCE = re.compile(
     r"[$`<~]|\.{0,2}/|\{\{|file:|[\w./-]+\.(json|pem|key|crt|txt|keytab|ya?ml)$"
 )
+_WORDS = re.compile(r"(([A-Za-z][a-z]*|[A-Z]{2,})([_ ,./-]|$))+")
 _NO_VALUE = re.compile(
     r"[01]|true|false|yes|no|on|off|none|null|unset|missing|auto|default|anon|cloud|google_default",
     re.IGNORECASE,
@@ -42,7 +43,8 @@ _NO_VALUE = re.compile(
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,100})"
 _VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"',;&]+)"""
-_SAME_COMMAND = r"\b[^\n;|]{0,500}?\s"
+_SAME_COMMAND = r"\b(?:\\\n|(?!&&)[^\n;|]){0,500}?\s"
+_LOGS_IN = r"\b(?:(?:docker|podman|buildah|skopeo|az|oc|oras|registry|remote) +login|twine)"
 _NAMED = [
     re.compile(rf"{before}(?={_VALUE})", re.IGNORECASE)
     for before in (
@@ -50,7 +52,7 @@ _NAMED = [
         rf"(?<=\$\{{){_NAME}:[-=]",
         # A header or JSON. Elsewhere a word and a colon are prose.
         rf"""(?:^|["'{{]|-H +|--header[ =]){_NAME}["']?: *(?:(?:basic|bearer|token) +)?""",
-        rf"(?=\w+[-_]|authorization){_NAME}: +(?:(?:basic|bearer|token) +)?",
+        rf"(?=\w{1, 50}[-_]|authorization){_NAME}: +(?:(?:basic|bearer|token) +)?",
         rf"(?:(?=--)|\bsetenv +|\bconfig(?:ure)? +set +|\blogin +\S+ +){_NAME} +(?!-)",
     )
 ]
@@ -61,10 +63,15 @@ _PLACED = [
         ("a bearer token", r"""\bBearer +(?P<value>[^\s"',;]+)"""),
         (
             "the password after a user's name",
-            rf"\b(?:curl|https?(?= )){_SAME_COMMAND}(?:-[a-zA-Z]*[uU] *|-a +|--(?:proxy-)?user[ =]+)"
+            rf"\b(?:curl|https?(?= )){_SAME_COMMAND}"
+            r"(?:-[a-zA-Z]*[uU] *|-a +|--(?:proxy-)?user[ =]+)"
             r"""["']?[^\s:"']*:(?P<value>[^\s"']+)""",
         ),
-        ("the password after -p", rf"(?:\bsshpass +|\b(?:login|twine){_SAME_COMMAND})-p *{_VALUE}"),
+        (
+            "the password after a user's name",
+            r"""(?<!\S)(?:-u|--user)[ =]+["']?[A-Za-z][\w.@-]*:(?=\S*\d)(?P<value>[^\s"']+)""",
+        ),
+        ("the password after -p", rf"(?:\bsshpass +|{_LOGS_IN}{_SAME_COMMAND})-p *{_VALUE}"),
         ("the password after -p", rf"\b(?:mysql\w*|mariadb){_SAME_COMMAND}-p{_VALUE}"),
         ("the password after -a", rf"\bredis-cli{_SAME_COMMAND}-a +{_VALUE}"),
         (
@@ -129,10 +136,20 @@ def _masked(value: Any, name: str, found: list[str], before: str = "") -> Any:
         items = []
         for index, item in enumerate(value):
             earlier = map(str, reversed(value[max(index - 20, 0) : index]))
-            words = list(takewhile(lambda word: len(word.split()) == 1, earlier))
+            words = list(
+                takewhile(lambda word: len(word.split()) == 1 or word.endswith("\\"), earlier)
+            )
             flag = words[0] if words and re.fullmatch(r"--[\w-]+", words[0]) else ""
+            # `vary` lists the values of a dotted key.
             flag = "" if str(item).startswith("-") else flag
-            items.append(_masked(item, flag, found, " ".join([*reversed(words), ""])))
+            items.append(
+                _masked(
+                    item,
+                    flag or (name if "." in name else ""),
+                    found,
+                    " ".join([*reversed(words), ""]),
+                )
+            )
         return items
     if not isinstance(value, str | int | float):
         return value
@@ -167,16 +184,14 @@ def _is_secret(name: str, value: str) -> bool:
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
     if not words or _ABOUT.fullmatch(words[-1]) or _SWITCH.fullmatch(words[0]):
         return False
-    bare = value.strip("\"'")
+    bare = value.strip("\"'").rstrip(")`")
     if not _is_literal(value) or _NO_VALUE.fullmatch(bare):
         return False
     if any(map(_PASSWORD.fullmatch, words)):
         return True
     if re.fullmatch(r"\d{1,4}", bare):
         return False
-    is_a_word = bool(
-        re.fullmatch(r"([A-Za-z][a-z]*|[A-Z]+)([_ ,./-]([A-Za-z][a-z]*|[A-Z]+))*", bare)
-    )
+    is_a_word = bool(_WORDS.fullmatch(bare))
     if name in ("--secret", "--secret-id"):
         # Cloud tools fetch a secret by its name with these.
         return name == "--secret" and not is_a_word

@@ -83,7 +83,7 @@ def _printable(text: str) -> str:
 
 
 def _no_credentials(url: str) -> str:
-    # Any part of a query may be what signs the URL. abfs://container@account has an @ and no secret.
+    # Any part of a query may sign the URL. abfs://container@account has an @ and no secret.
     if secrets_in(url) or re.search(r"(?i)^[^/]*:[^/]*@|\bhttps?://[^?]*\?.*=", url):
         raise SecretInSpec(
             "a URL in a spec is stored, so it cannot hold a password or a query. "

@@ -55,7 +55,9 @@ def test_a_held_job_that_ended_is_replaced_and_a_killed_runs_hold_is_found(conne
 
 def test_verified_join_over_ucx_on_slurm(server, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", UCX, prepend=os.pathsep)
-    spec = spec_file("a.yaml", repeats=1, cluster={"protocol": "ucx", "workers": 2})
+    spec = spec_file(
+        "a.yaml", repeats=1, cluster={"protocol": "ucx", "security": False, "workers": 2}
+    )
     run = joinbench("run", spec, "--json").json
     assert (run["error"], [result["verified"] for result in run["results"]]) == (None, [True])
     assert [link["transport"] for link in run["links"]] == ["ucx:tcp"] * 2
@@ -65,7 +67,7 @@ def test_workers_that_reach_the_scheduler_over_tcp_but_not_over_ucx(server, monk
     monkeypatch.setenv("PYTHONPATH", UCX, prepend=os.pathsep)
     # Their UCX is held to an interface that leads nowhere. Their sockets are not.
     astray = {"job_script_prologue": ["export UCX_NET_DEVICES=lo"]}
-    cluster = {"protocol": "ucx", "jobqueue": astray}
+    cluster = {"protocol": "ucx", "security": False, "jobqueue": astray}
     done = joinbench(
         "run", spec_file("a.yaml", cluster=cluster, deadlines={"provision": 30}), "--json"
     )

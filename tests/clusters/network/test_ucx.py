@@ -11,6 +11,7 @@ from tests.support.command import assert_no_process_left, joinbench
 
 pytestmark = pytest.mark.clusters
 UCX = ("run", "--protocol", "ucx", "--device", "cpu", "--repeats", "1", "--json")
+UCX += ("--set", "cluster.security=false")
 JOIN = ("--rows", "2e4", "--engine", "dask-tasks")
 RECHUNK = ("--set", "workload.array={operations: rechunk, chunk_size: 4MB, chunks_per_worker: 1}")
 
