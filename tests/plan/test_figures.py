@@ -196,10 +196,12 @@ def test_a_provider_that_is_not_understood_is_not_planned_as_local(plan_of, text
     ("keys", "expected"),
     [
         ("workers: many", (None, None, None, None)),
+        ("provider: mpi", (0, None, 1, None)),
+        ("address: 'tcp://h:1', workers: 4", (0, None, None, None)),
         ("wokers: 8", (None, None, None, None)),
         ("workers: 3, memory_limit: lots", (0, 3, 1, None)),
         ("provider: slurm, jobqueue: {cores: many}", (None, None, None, None)),
     ],
 )
-def test_a_default_does_not_stand_in_for_a_refused_key(plan_of, keys, expected):
+def test_a_default_does_not_stand_in_for_what_a_spec_does_not_settle(plan_of, keys, expected):
     assert figures(plan_of(f"cluster: {{device: cpu, {keys}}}")) == expected

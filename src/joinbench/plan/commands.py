@@ -83,10 +83,8 @@ def _command(statement: Statement, request: Request, folder: Path) -> Command | 
     launcher, place = _placed(words[:start], statement.variables, request)
     if kind is None:
         is_script = any(re.search(r"\.(ba)?sh$|^\./|\bdask[- ].*worker", word) for word in words)
-        is_script = is_script and (
-            names[0] in LAUNCHERS or _WRAPPERS.fullmatch(names[0]) or "/" in words[0]
-        )
-        return Command(statement.line, "unread", launcher, place) if is_script else None
+        is_run = names[0] in LAUNCHERS or _WRAPPERS.fullmatch(names[0]) or "/" in words[0]
+        return Command(statement.line, "unread", launcher, place) if is_script and is_run else None
     arguments, fed = words[start:], statement.fed
     if kind != "python":
         # The program's name ends at the first word that says what it starts.
@@ -114,7 +112,8 @@ def _placed(
 ) -> tuple[str | None, Placement]:
     """`words` are those before the program."""
     names = [PurePosixPath(word).name for word in words]
-    launcher, *others = [name for name in names if name in LAUNCHERS] or [None]
+    launchers = [name for name in names if name in LAUNCHERS]
+    launcher, others = next(iter(launchers), None), launchers[1:]
     if launcher and not others:
         at = names.index(launcher) + 1
         own = takewhile(lambda word: not _WRAPPERS.fullmatch(PurePosixPath(word).name), words[at:])

@@ -11,6 +11,7 @@ import yaml
 from distributed.system import MEMORY_LIMIT
 
 from joinbench.clusters import get_provider
+from joinbench.clusters.allocation import current_allocation
 from joinbench.clusters.base import Provider
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import normalised
@@ -136,7 +137,10 @@ def _other(provider: Provider, written: dict[str, Any], where: str, node: Node) 
     plan.yaml = yaml.safe_dump({"cluster": changed}, sort_keys=False) if changed else None
     if not provider.starts_workers:
         plan.findings.append(note("cluster.address", "Only the running cluster knows its workers."))
-        return plan
+        return replace(plan, workers=None)
+    if cluster.provider == "mpi" and not cluster.workers and not current_allocation():
+        plan.workers = None
+        plan.findings.append(note("cluster.workers", "The allocation that it runs in sets this."))
     plan.threads_per_worker = cluster.threads_per_worker
     plan.memory_per_worker_bytes = cluster.memory_limit
     if cluster.provider == "local" and plan.workers:
