@@ -29,6 +29,8 @@ LINES = [
     "pip install -i https://me:p@{}@example.org/simple a",
     "curl \\\n  -u me:{} https://example.org/a",
     "fetch --user me:{}",
+    "echo '  api_token: {}' >> ~/.config/a.yaml",
+    "curl -H 'Authorization: ApiKey {}' https://example.org",
     "sshpass -p {} scp a b:",
     "docker login -u me -p {} example.org",
     "echo {} | docker login --password-stdin",
@@ -52,6 +54,7 @@ HARMLESS_LINES = [
     "export A=$(aws secretsmanager get-secret-value --secret-id prod/db1)",
     "export A=$(gcloud secrets versions access latest --secret=my-db)",
     "echo 'Fetching the token: please wait'",
+    "curl -H 'Authorization: Bearer '$TOKEN https://example.org",
     "ssh login mkdir -p a1",
     "curl https://example.org/a && date -u +%H:%M",
 ]

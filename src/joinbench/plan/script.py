@@ -73,8 +73,8 @@ def plan_script(content: bytes, folder: Path, workers: int | None, node: Node) -
     if workers:
         plan.jobs, plan.workers = plan.scaling[0].jobs, plan.scaling[0].workers
         plan.array_jobs = None
-    threads = processes * (plan.threads_per_worker or 1)
-    values = _equivalent(request, max(request.cores or threads, processes), processes, is_gpu)
+    cores = request.held_cores or request.cores or processes * (plan.threads_per_worker or 1)
+    values = _equivalent(request, max(cores, processes), processes, is_gpu)
     plan.settings = list(_sources(values, request))
     plan.python, plan.yaml = as_python(system, values, plan.jobs or 1), as_yaml(system, values)
     if request.memory_bytes:

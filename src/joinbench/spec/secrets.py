@@ -43,6 +43,7 @@ _NO_VALUE = re.compile(
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,100})"
 _VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"',;&]+)"""
+_SCHEME = r"(?:(?:api-?key|aws\S*|basic|bearer|digest|negotiate|ntlm|oauth|sharedkey|token) +)?+"
 _SAME_COMMAND = r"\b(?:\\\n|(?!&&)[^\n;|]){0,500}?\s"
 _LOGS_IN = r"\b(?:(?:docker|podman|buildah|skopeo|az|oc|oras|registry|remote) +login|twine)"
 _NAMED = [
@@ -51,8 +52,8 @@ _NAMED = [
         rf"{_NAME}(?:=| += +)",
         rf"(?<=\$\{{){_NAME}:[-=]",
         # A header or JSON. Elsewhere a word and a colon are prose.
-        rf"""(?:^|["'{{]|-H +|--header[ =]){_NAME}["']?: *(?:(?:basic|bearer|token) +)?""",
-        rf"(?=\w{1, 50}[-_]|authorization){_NAME}: +(?:(?:basic|bearer|token) +)?",
+        rf"""(?:^|["'{{]|-H +|--header[ =]){_NAME}["']?: *{_SCHEME}""",
+        rf"(?=\w{{1,50}}[-_]|authorization){_NAME}: +{_SCHEME}",
         rf"(?:(?=--)|\bsetenv +|\bconfig(?:ure)? +set +|\blogin +\S+ +){_NAME} +(?!-)",
     )
 ]
