@@ -41,6 +41,15 @@ def study(rule, trials, noise=0.05, history=20, seed=0, only=None):
             usual + [1.3] * 10 + [1] * 3,
             lambda raised: not raised[-1],
         ),
+        "false alarms, nights 4 to 10": ([1] * 10, lambda raised: fmean(raised[3:])),
+        "3x from night 4, raised on each of 12 nights": (
+            [1] * 3 + [3] * 12,
+            lambda raised: all(raised[3:]),
+        ),
+        "50% from night 4, raised after 12 nights": (
+            [1] * 3 + [1.5] * 12,
+            lambda raised: raised[-1],
+        ),
     }
     figures = {}
     for name, (levels, figure) in list(cases.items())[:only]:

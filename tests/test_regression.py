@@ -39,7 +39,16 @@ def test_the_noise_is_learnt_from_the_series(noise):
     ("spells", "status", "began"),
     [
         ([], "too-little-data", None),
-        ([(1, 4), (9, 1)], "too-little-data", None),
+        ([(1, 2), (9, 1)], "too-little-data", None),
+        ([(1, 5)], "too-little-data", None),
+        ([(1, 3), (9, 1)], "regression", 3),
+        ([(1, 4), (9, 1)], "regression", 4),
+        ([(1, 2), (3, 30)], "regression", 2),
+        ([(1, 3), (1.5, 30)], "regression", 3),
+        ([(3, 1), (1, 2), (3, 30)], "regression", 3),
+        ([(1, 3), (3, 1), (1, 1)], "too-little-data", None),
+        ([(1, 3), (3, 2), (1, 2)], "ok", None),
+        ([(1, 20), (1.1, 10), (3.3, 30)], "regression", 30),
         ([(1, 5), (9, 1)], "regression", 5),
         ([(1, 20)], "ok", None),
         ([(1, 20), (1.3, 1)], "regression", 20),
@@ -67,6 +76,22 @@ def test_the_noise_is_learnt_from_the_series(noise):
 def test_a_history_is_judged_as_a_person_would(spells, status, began, noise):
     verdict = judge_history(nights(*spells, noise=noise))
     assert (verdict.status, verdict.began) == (status, began)
+
+
+def test_a_step_on_the_fourth_night_does_not_become_the_baseline():
+    verdict = judge_history([1, 1.02, 0.99] + [3, 3.1, 2.9] * 4)
+    assert (verdict.status, verdict.began) == ("regression", 3)
+    assert (verdict.baseline_s, verdict.change) == pytest.approx((1, 2), rel=0.02)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.05])
+def test_a_threefold_step_is_raised_from_its_first_night_whichever_that_is(noise):
+    for first in [*range(3, 30), 59, 60, 61]:
+        for seed in range(12):
+            seconds = nights((1, first), (3, 12), noise=noise, seed=100 * first + seed)
+            for verdict in judge_nights(seconds)[first:]:
+                assert (verdict.status, verdict.began) == ("regression", first), (first, seed)
+                assert verdict.change > 1.4
 
 
 def test_a_verdict_gives_the_size_in_any_unit():
@@ -99,7 +124,9 @@ def test_any_history_gets_a_verdict_that_agrees_with_itself():
         seconds = nights(*spells, noise=rng.choice([0, 0.05, 0.5]), seed=seed)
         accepted = set(rng.sample(range(45), 3))
         for night, verdict in enumerate(judge_nights(seconds, accepted)):
-            assert (verdict.status == "too-little-data") == (night < 5)
+            if night < 3 or night >= 5:
+                assert (verdict.status == "too-little-data") == (night < 3)
+            assert verdict.status != "ok" or night >= 5
             if verdict.status in ("regression", "improvement"):
                 assert 0 < verdict.began <= night
                 assert (verdict.change > 0) == (verdict.status == "regression")

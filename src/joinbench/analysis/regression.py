@@ -3,12 +3,16 @@
 Nights are replayed in order, as logarithms. Each night, the last one to ten are set against the
 baseline before them by a t-test. Those that stand out leave the baseline for an episode, so however
 long a slow spell lasts, it is still judged against the times before it.
+
+A few nights tell a t-test almost nothing of the noise, and one odd night among them blinds it. So
+a leap, a night that takes twice the median, is raised without it.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 from math import copysign, exp, inf, log, log1p, nan, sqrt
 from numbers import Real
 from operator import mul
@@ -21,7 +25,11 @@ from joinbench.errors import BadInput
 Judgement = Literal["ok", "regression", "improvement", "too-little-data"]
 
 FEWEST_NIGHTS = 5
-"""Of baseline, before the first verdict."""
+"""Of baseline, before a series is called well."""
+EARLY_NIGHTS = 3
+"""Of baseline, before a change of `EARLY_CHANGE` is reported."""
+EARLY_CHANGE = log(1.25)
+LEAP = log(2)
 BASELINE_NIGHTS = 60
 LONGEST_WINDOW = 10
 LEAST_CHANGE = 0.03
@@ -37,6 +45,7 @@ a large change on its first night, and to a small one within a working week."""
 _CLEAR, _CERTAIN, _ODD = 3.0, 5.0, 4.3
 _RECOVERY_LOG_ODDS = 5.0
 _CARRIED_FREEDOM = 30
+_MAD_TO_DEVIATION = 1.4826
 
 
 @dataclass(frozen=True)
@@ -119,6 +128,17 @@ class _Level(NamedTuple):
         return _Level(left, self.mean - distance / left, squares, self.freedom - 1)
 
 
+class _Shift(NamedTuple):
+    baseline: _Level
+    sign: int
+    nights: int
+
+
+def _squares(values: list[float]) -> float:
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values)
+
+
 class _Watch:
     def __init__(self) -> None:
         self.sign = 0
@@ -132,9 +152,12 @@ class _Watch:
         self._earlier: _Level | None = None
         """The level before this one, which still tells how noisy the series is."""
         self._news: Verdict | None = None
+        self._leaps: list[tuple[int, float]] = []
+        """Within a regression: where in the episode each began, and the level that would end it."""
 
     def see(self, night: int, value: float) -> None:
         if self.sign:
+            self._note_leap(value)
             self._episode.append(value)
             self._episode_nights.append(night)
             self._follow_episode()
@@ -160,16 +183,29 @@ class _Watch:
         self._baseline = self._level(self._usual)
 
     def verdict(self, night: int) -> Verdict:
-        if self._baseline is None:
+        if self._baseline is None or (night < FEWEST_NIGHTS and not self.sign):
             return Verdict("too-little-data")
         usual = self._baseline.mean
         if self.sign:
-            change = exp(min(median(self._episode[-5:]) - usual, 700)) - 1
+            first = self._leaps[-1][0] if self._leaps else 0
+            change = exp(min(self._latest_level() - usual, 700)) - 1
             status: Judgement = "regression" if self.sign > 0 else "improvement"
-            return Verdict(status, exp(usual), change, self._episode_nights[0])
+            return Verdict(status, exp(usual), change, self._episode_nights[first])
         if self._news and night < (self._news.began or 0) + NEWS_NIGHTS:
             return self._news
         return Verdict("ok", exp(usual))
+
+    def _latest_level(self) -> float:
+        first = self._leaps[-1][0] if self._leaps else 0
+        return median(self._episode[max(first, len(self._episode) - 5) :])
+
+    def _note_leap(self, value: float) -> None:
+        """A regression that is known, or small, must not hide a far larger one."""
+        self._leaps = [(at, floor) for at, floor in self._leaps if value > floor]
+        if self.sign > 0 and self._baseline:
+            level = max(self._latest_level(), self._baseline.mean)
+            if value - level >= max(LEAP, _CLEAR * sqrt(self._baseline.variance)):
+                self._leaps.append((len(self._episode), (value + level) / 2))
 
     def _level(self, values: list[float]) -> _Level:
         count, total = len(values), sum(values)
@@ -194,45 +230,66 @@ class _Watch:
     def _look_for_shift(self) -> None:
         del self._usual[:-BASELINE_NIGHTS], self._usual_nights[:-BASELINE_NIGHTS]
         usual = self._usual
-        longest = min(LONGEST_WINDOW, len(usual) - (1 if self._earlier else FEWEST_NIGHTS))
+        longest = min(LONGEST_WINDOW, len(usual) - (1 if self._earlier else EARLY_NIGHTS))
         if longest < 1:
             return
-        self._baseline = overall = self._level_without_odd(usual[:-1])
+        self._baseline = self._level_without_odd(usual[:-1])
+        if shift := self._leap() or self._shift(self._baseline, longest):
+            self._baseline, self.sign, count = shift
+            self._episode, self._episode_nights = usual[-count:], self._usual_nights[-count:]
+            self._leaps = []
+            del usual[-count:], self._usual_nights[-count:]
+
+    def _leap(self) -> _Shift | None:
+        *before, last = self._usual
+        if last - min(before) < LEAP:
+            return None
+        centre = median(before)
+        deviation = _MAD_TO_DEVIATION * median(abs(value - centre) for value in before)
+        reach = max(LEAP, _CLEAR * deviation)
+        count = sum(1 for _ in takewhile(lambda value: value - centre >= reach, self._usual[::-1]))
+        if not count:
+            return None
+        ordinary = [value for value in before if abs(value - centre) < reach]
+        return _Shift(self._level_without_odd(ordinary), 1, count)
+
+    def _shift(self, overall: _Level, longest: int) -> _Shift | None:
+        """The last nights that stand out most from those before them, if any do."""
+        usual, found = self._usual, None
         # Most windows are plainly ordinary, and a history may have thousands of nights.
         worth_a_test, total, best = 2 * overall.variance, 0.0, 0.0
         for count in range(1, longest + 1):
             total += usual[-count] - overall.mean
-            if total * total < worth_a_test * count:
+            is_early = not self._earlier and len(usual) - count < FEWEST_NIGHTS
+            if total * total < worth_a_test * count and not is_early:
                 continue
             before, recent = self._level_without_odd(usual[:-count]), usual[-count:]
             mean = sum(recent) / count
-            score = before.score(mean, count, sum((value - mean) ** 2 for value in recent))
+            score = before.score(mean, count, _squares(recent))
             is_real = abs(score) >= _RAISE[count - 1]
             goes_on = (usual[-1] - before.mean) * score > 0
-            if (
-                is_real
-                and goes_on
-                and abs(mean - before.mean) >= LEAST_CHANGE
-                and abs(score) > best
-            ):
-                best, self._baseline, shifted = abs(score), before, count
-                self.sign = 1 if score > 0 else -1
-        if self.sign:
-            self._episode, self._episode_nights = usual[-shifted:], self._usual_nights[-shifted:]
-            del usual[-shifted:], self._usual_nights[-shifted:]
+            is_large = abs(mean - before.mean) >= (EARLY_CHANGE if is_early else LEAST_CHANGE)
+            if is_real and goes_on and is_large and abs(score) > best:
+                best, found = abs(score), _Shift(before, 1 if score > 0 else -1, count)
+        return found
 
     def _follow_episode(self) -> None:
         """End it if its last nights are back at the baseline, or if it was chance after all."""
         baseline = self._baseline
         assert baseline
+        if self.sign < 0 and self._episode[-1] - baseline.mean >= LEAP / 2:
+            self._end_episode(1)
+            return
         # Distances in the episode's direction. A night far the other way counts as ordinary.
         floor = -2 * sqrt(baseline.variance)
         away = [max(self.sign * (value - baseline.mean), floor) for value in self._episode[-30:]]
 
         def stands_out(nights: list[float]) -> bool:
             mean = fmean(nights)
-            score = baseline.score(baseline.mean + mean, len(nights))
-            return score >= _CLEAR and mean >= LEAST_CHANGE * 2 / 3
+            # A short baseline needs the episode's own nights to tell how noisy the series is.
+            squares = _squares(nights) if baseline.freedom < FEWEST_NIGHTS - 1 else 0
+            score = baseline.score(baseline.mean + mean, len(nights), squares)
+            return mean >= LEAP or (score >= _CLEAR and mean >= LEAST_CHANGE * 2 / 3)
 
         # One night ends a spike, and a slow one ends any improvement. A spell takes two.
         is_slow = self.sign < 0 and baseline.score(self._episode[-1], 1) >= _RAISE[0]
