@@ -8,6 +8,7 @@ from uuid import uuid4
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_table_artifact
 
+from joinbench.analysis.comparability import not_in_effect
 from joinbench.analysis.sweeps import Sweep, summarise_sweep
 from joinbench.bookmark import Bookmark
 from joinbench.clusters.batch.hold import holding
@@ -79,5 +80,8 @@ def sweep(
 def _is_settled(candidate: Candidate, turn: int, records: list[RunRecord]) -> bool:
     """Whether it has its run for this round, or could only fail again."""
     own = [record for record in records if record.sweep_point == candidate.settings]
-    is_hopeless = any(record.fault in ("bad-input", "wrong-answer") for record in own)
+    is_hopeless = any(
+        record.fault in ("bad-input", "wrong-answer") or not_in_effect(record, candidate.settings)
+        for record in own
+    )
     return is_hopeless or sum(record.status == "completed" for record in own) > turn

@@ -1,16 +1,22 @@
 """From samples to figures, warnings and causes."""
 
+import math
+import random
+import re
 from datetime import timedelta
+from statistics import median
 
 import pytest
 
 from joinbench.analysis import choices
 from joinbench.analysis.bottleneck import find_bottleneck
 from joinbench.analysis.capacity import Capacity, capacity_of, check_fit
+from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.summary import summarise
 from joinbench.errors import BadInput, JoinbenchError
 from joinbench.measure.task_stream import outsized_s, stalled_s, stream_figures
 from joinbench.records import Stage
+from joinbench.report.html.sample_charts import splits
 from joinbench.workloads import generated
 from tests.support.records import NOON, A, B, load, run, sample, worker
 
@@ -168,3 +174,45 @@ def test_cost_leaves_out_the_queue():
     record.stages.append(end)
     cost = summarise(record).cost
     assert (cost.worker_hours, cost.gpu_hours, cost.money, cost.currency) == (3, 3, 33, "USD")
+
+
+def test_the_first_time_is_never_that_of_a_rejected_sample():
+    samples = [sample(9, status="rejected", repeat=0), sample(2, status="rehearsal", repeat=0)]
+    assert summarise(run(samples=[*samples, sample()])).results[0].first_s == 2
+
+
+def busy(seconds, share):
+    loads = {at: load(compute_s=share * seconds, wait_s=0.0) for at in (A, B)}
+    return sample(seconds, loads=loads)
+
+
+@pytest.mark.parametrize(
+    ("samples", "kind", "words"),
+    [
+        ([busy(1, 0.9), busy(2, 0.4), busy(3, 0.37)], "overhead", "computed only 40%"),
+        ([busy(1, 0.9), busy(2, 0.6), busy(3, 0.5), busy(9, 0.8)], "compute", "computed 60%"),
+        ([busy(1, 0.4), busy(2, 0.47), busy(9, 0.37)], "overhead", "2 of 3 samples showed it"),
+    ],
+)
+def test_the_bottleneck_s_figures_are_those_of_the_table_and_the_plot(samples, kind, words):
+    record = run(samples=samples)
+    (result,) = (summary := summarise(record)).results
+    (plotted,) = splits(record, summary)
+    assert (result.bottleneck.kind, words in result.bottleneck.message) == (kind, True)
+    share = plotted.seconds[0] / sum(plotted.seconds)
+    assert set(re.findall(r"\d+%", result.bottleneck.message)) <= {f"{share:.0%}"}
+    assert result.breakdown.compute_s == 2 * plotted.seconds[0]
+
+
+def test_an_interval_has_student_s_t_for_every_number_of_samples():
+    times_s = [math.exp(each) for each in (-1, -1, 1, 1)]
+    error = math.sqrt(4 / 3 * (1 / 4 + 1 / 4))
+    assert math.log(ratio_of(times_s, times_s).high) / error == pytest.approx(2.447, abs=5e-4)
+
+
+def test_a_ratio_is_that_of_the_medians_and_lies_in_its_interval():
+    chance = random.Random(0)
+    for _ in range(300):
+        sides = [[chance.paretovariate(1) for _ in range(chance.randint(2, 9))] for _ in "ab"]
+        ratio = ratio_of(*sides)
+        assert ratio.low <= ratio.value == median(sides[0]) / median(sides[1]) <= ratio.high

@@ -1,11 +1,20 @@
 """What the commands do before, or without, a run."""
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
+from typer.testing import CliRunner
 
+from joinbench.cli import app
+from joinbench.errors import BadInput
+from joinbench.store.connect import database_url
+from joinbench.store.database import Database
 from tests.support.command import joinbench
+from tests.support.records import run
 
 
 @pytest.mark.parametrize("module", ["joinbench", "joinbench.cli"])
@@ -52,3 +61,46 @@ def test_an_empty_store_says_so():
     assert joinbench("runs", "--json").json == []
     finished = joinbench("show", "abc")
     assert (finished.code, finished.err.startswith("joinbench: No run 'abc'")) == (2, True)
+
+
+READERS = ["check", "runs", "show abc", "report", "report site", "export", "compare a b", "cleanup"]
+
+
+@pytest.mark.parametrize("command", READERS)
+@pytest.mark.parametrize("is_there", [False, True], ids=["mistyped", "another program's"])
+def test_a_command_that_reads_refuses_what_is_not_our_database(
+    command, is_there, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    if is_there:
+        with closing(sqlite3.connect("typo.db")) as theirs:
+            theirs.execute("CREATE TABLE theirs (x)")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    error = CliRunner().invoke(app, [*command.split(), "--db", "sqlite:///typo.db"]).exception
+    assert isinstance(error, BadInput)
+    assert f"no joinbench database at {tmp_path / 'typo.db'}" in str(error)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("command", READERS)
+def test_a_command_that_reads_does_not_make_the_default_database(
+    command, home, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    error = CliRunner().invoke(app, command.split()).exception
+    assert isinstance(error, BadInput | SystemExit | None)
+    assert list(home.glob("*.db")) == []
+
+
+def test_a_command_that_reads_makes_no_tables_in_postgresql(postgres):
+    url = postgres.url("template1")
+    error = CliRunner().invoke(app, ["check", "--db", url]).exception
+    assert "no joinbench database" in str(error)
+    engine = sa.create_engine(database_url(url), poolclass=sa.NullPool)
+    assert sa.inspect(engine).get_table_names() == []
+
+
+def test_a_run_that_missed_a_limit_is_not_listed_as_simply_completed():
+    Database().save(record := run({"limits": {"min_throughput": "1TiB/s"}}))
+    assert "missed a limit" in CliRunner().invoke(app, ["runs"]).stdout
+    assert "completed, missed a limit" in CliRunner().invoke(app, ["show", record.id]).stdout

@@ -1,6 +1,7 @@
 """Series in the store, and `joinbench check`."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -163,7 +164,143 @@ def test_what_is_overdue_follows_from_the_series_rhythm(days_ago, fine_for, over
         assert all_series(database, NOW + timedelta(days=days))[0].status == status
 
 
-def test_nothing_to_judge_is_no_failure_and_names_stay_text():
-    assert check() == (0, [])
+def test_names_stay_text():
     Database().save(night(0, spec={"name": "[/bold] x"}))
     assert "[/bold] x" in CliRunner().invoke(app, ["check"]).stdout
+
+
+def test_nothing_to_judge_is_not_green():
+    assert check() == (2, [])
+    Database().save(night(0, track=False), night(0, status="cancelled"))
+    assert check() == (2, [])
+    assert "nothing was judged" in CliRunner().invoke(app, ["check"]).stderr
+
+
+def test_a_series_keeps_the_id_that_version_0_1_0_gave_it():
+    Database().save(night(0))
+    assert check()[1][0]["id"] == "6335f5b624a8"
+
+
+def test_a_wrong_answer_or_a_first_run_that_fails_is_failing_at_once():
+    Database().save(night(15, status="failed", **NEVER_STARTED))
+    assert all_series(Database(), NOW - timedelta(days=15))[0].status == "failing"
+    steady(last=1)
+    Database().save(night(0, status="failed", fault="wrong-answer"))
+    code, (series,) = check()
+    assert (code, series["status"]) == (3, "failing")
+    assert "gave a wrong answer" in series["message"]
+
+
+def test_one_failed_night_is_said():
+    steady(last=1)
+    Database().save(night(0, status="failed"))
+    assert "Its last run failed" in check()[1][0]["message"]
+
+
+@pytest.mark.parametrize("nights", [1, 10])
+@pytest.mark.parametrize("limit", [{"min_throughput": "7GiB/s"}, {"transport": "ucx"}])
+def test_a_missed_limit_fails_the_check_until_a_night_meets_it(nights, limit):
+    Database().save(*(night(1 + ago, spec={"limits": limit}) for ago in range(nights)))
+    code, (series,) = check()
+    assert (code, series["status"], len(series["missed_limits"])) == (3, "missed-limit", 1)
+    assert f"limits.{next(iter(limit))} is" in series["message"]
+    Database().save(night(0, spec={"limits": {"min_throughput": "5GiB/s"}}))
+    assert check()[0] == 0
+
+
+GPUS = {"device": "gpu", "workers": [worker(A, gpu_uuid="a"), worker(B, gpu_uuid="b")]}
+
+
+@pytest.mark.parametrize(
+    ("had", "has", "words"),
+    [
+        ({}, {"workers": [worker()]}, "1 worker, and had 2"),
+        ({"workers": both(threads=4)}, {}, "2 threads, and had 8"),
+        (GPUS, {}, "0 GPUs, and had 2"),
+        (GPUS, GPUS | {"device": "emulated"}, "0 GPUs, and had 2"),
+        ({"workers": both(protocol="ucx")}, {}, "0 UCX workers, and had 2"),
+    ],
+)
+def test_a_cluster_that_lost_something_is_raised_from_its_first_night(had, has, words):
+    database = Database()
+    database.save(*(night(ago, **had) for ago in range(11, 30)), before := night(10, **had))
+    database.save(first := night(9, **has))
+    for ago in range(8, -1, -1):
+        old, new = all_series(database, NOW - timedelta(days=ago + 1))
+        assert (old.status, new.status) == ("superseded", "regression")
+        assert (new.began.run_id, new.before_id) == (first.id, before.id)
+        assert words in new.message
+        assert new.verdict.change is None
+        database.save(night(ago, **has))
+    assert standing() == (3, ["superseded", "regression"])
+
+
+@pytest.mark.parametrize(("option", "which"), [("--retire", 0), ("--accept", 1)])
+def test_a_smaller_cluster_can_be_made_the_usual_one(option, which):
+    steady(last=2)
+    Database().save(night(1, workers=[worker()]))
+    assert check(option, check()[1][which]["id"])[0] == 0
+    Database().save(night(0, workers=[worker()]))
+    assert check()[0] == 0
+
+
+def test_a_cluster_that_comes_back_is_cleared_and_its_next_loss_is_news():
+    steady()
+    Database().save(night(3, workers=[worker()]), night(2))
+    assert standing() == (0, ["ok", "superseded"])
+    Database().save(again := night(1, workers=[worker()]))
+    assert (check()[0], check()[1][1]["began_run"]) == (3, again.id)
+
+
+def test_growth_and_a_change_that_was_asked_for_are_no_loss():
+    steady(last=2)
+    Database().save(night(1, workers=[*both(), worker("third")]))
+    assert standing() == (0, ["superseded", "too-little-data"])
+    Database().save(night(0.5), night(0, spec={"cluster": {"workers": 1}}, workers=[worker()]))
+    assert standing() == (0, ["ok", "superseded", "too-little-data"])
+
+
+def test_other_hardware_still_needs_a_person():
+    steady()
+    Database().save(*(night(ago, workers=both(cpu_model="Atom")) for ago in (1, 0)))
+    assert standing() == (3, ["overdue", "too-little-data"])
+
+
+@pytest.mark.parametrize(("chosen", "status"), [(None, "failing"), (["dask-tasks"], "ok")])
+def test_a_default_engine_that_was_left_out_is_not_green(chosen, status):
+    two = {"engines": ["dask-tasks", "radix"], "samples": [sample(), sample(engine="radix")]}
+    Database().save(*(night(ago, **two) for ago in range(1, 9)))
+    Database().save(night(0, spec={"workload": {"engines": chosen}}))
+    assert standing()[1] == ["ok", status]
+
+
+@pytest.mark.parametrize(
+    ("size", "seconds", "status", "words"),
+    [
+        (1.5, 1.5, "ok", r"input grew by 50% .*from 1.00 GiB to 1.50 GiB.* 1.5 s for an input of"),
+        (1.5, 1.2, "ok", "input grew by 50%"),
+        (1.5, 1, "ok", r"input grew by 50% .*Last took 1 s, and usually 1 s\.$"),
+        (1.5, 3, "regression", "input grew by 50% .*100% slower .*3 s, from 1.5 s for an input"),
+        (0.5, 0.5, "ok", "input shrank by 50%"),
+        (0.5, 2, "regression", "input shrank by 50% .*100% slower"),
+    ],
+)
+def test_a_table_that_changed_in_size_is_not_judged_on_seconds_alone(size, seconds, status, words):
+    files = {"workload": {"files": {"left": "a.csv", "right": "b.csv", "keys": "k"}}}
+    Database().save(*(night(ago, spec=files, input_bytes=2**30) for ago in range(2, 22)))
+    for ago in (1, 0):
+        Database().save(night(ago, seconds, files, input_bytes=int(size * 2**30)))
+        (series,) = check()[1]
+        assert series["status"] == status
+        assert re.search(words, series["message"])
+
+
+def test_a_step_is_raised_in_a_table_that_grows_every_night():
+    sizes = {ago: int(2**30 * 1.02 ** (40 - ago)) for ago in range(41)}
+    Database().save(
+        *(night(ago, sizes[ago] / 2**30, input_bytes=sizes[ago]) for ago in range(1, 41))
+    )
+    assert standing() == (0, ["ok"])
+    Database().save(slow := night(0, 1.3 * sizes[0] / 2**30, input_bytes=sizes[0]))
+    (series,) = check()[1]
+    assert (series["began_run"], series["change"]) == (slow.id, pytest.approx(0.3))

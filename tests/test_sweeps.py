@@ -1,13 +1,16 @@
 """`sweep` and `compare`."""
 
 import json
+import math
 import random
+import re
 import signal
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.sweeps import summarise_sweep
 from joinbench.cli import app
 from joinbench.errors import BadInput
@@ -150,6 +153,168 @@ def test_stored_runs_are_compared_with_what_differs():
         assert words in text
     found = json.loads(CliRunner().invoke(app, ["compare", ours.id, theirs.id, "--json"]).stdout)
     assert (found["interleaved"], found["points"][1]["verdict"]) == (False, "slower")
+
+
+ATTACHED = {"cluster": {"address": "tcp://127.0.0.1:1"}}
+
+
+@pytest.mark.parametrize(
+    ("given", "vary", "words"),
+    [
+        (ATTACHED, {"cluster.workers": [1, 2]}, "cluster.workers: .* attached cluster"),
+        (ATTACHED, {"cluster.protocol": ["tcp", "ucx"]}, "cluster.protocol: .* attached cluster"),
+        (ATTACHED, {"cluster.ucx.rdmacm": [True, False]}, "cluster.ucx"),
+        (ON_CPU, {"track": [True, False]}, "track cannot be varied"),
+        (
+            ON_CPU | {"workload": {"array": {"size": "64MiB"}}},
+            {"workload.array.chunks_per_worker": [2, 4]},
+            "chunks_per_worker",
+        ),
+    ],
+)
+def test_a_key_that_could_not_take_effect_is_refused(given, vary, words):
+    with pytest.raises(BadInput, match=words):
+        candidates(given, vary)
+
+
+def test_attached_clusters_can_be_compared_with_each_other_but_not_with_a_part(tmp_path):
+    addresses = {"cluster.address": ["tcp://127.0.0.1:1", "tcp://127.0.0.1:2"]}
+    assert len(candidates(ATTACHED, addresses | {"workload.rows": [10, 20]})) == 4
+    for count in (1, 2):
+        spec = {"cluster": ATTACHED["cluster"] | {"workers": count}}
+        (tmp_path / f"{count}.yaml").write_text(json.dumps(spec))
+    done = CliRunner().invoke(app, ["compare", *map(str, tmp_path.iterdir())])
+    assert "attached cluster" in str(done.exception)
+
+
+@pytest.mark.parametrize(
+    ("key", "idle", "real"),
+    [
+        ("cluster.workers", 1, 2),
+        ("cluster.threads_per_worker", 4, 1),
+        ("cluster.memory_limit", 2**40, 2**33),
+        ("cluster.allocator", "keep-heap", "stock"),
+        ("workload.partitions", 9, 4),
+    ],
+)
+def test_a_run_that_did_not_have_its_setting_is_a_failure_and_no_point(key, idle, real):
+    swept = summarise_sweep([at({key: each}, 1, left_partitions=4) for each in (idle, real)])
+    (failure,), (point,) = swept.failures, swept.points
+    assert failure.error == f"{key}={idle} did not take effect: the run had {real}."
+    assert (point.settings, point.efficiency, swept.scaling) == ({key: real}, None, None)
+
+
+def test_a_cluster_that_shrinks_during_a_sweep_is_in_no_ratio():
+    swept = summarise_sweep([at({"workload.skew": 0}, 1), at({"workload.skew": 0.1}, 2, workers=1)])
+    assert "from 2 to 1" in swept.failures[0].error
+    assert [point.verdict for point in swept.points] == [None]
+
+
+def test_an_engine_that_was_wrong_in_one_round_is_not_ranked_by_the_others():
+    wrong = at({"x": 2}, 1, status="failed")
+    wrong.samples.append(sample(status="wrong"))
+    swept = summarise_sweep([at({"x": 1}, 2), at({"x": 2}, 1), wrong])
+    assert [point.settings for point in swept.points] == [{"x": 1}]
+
+
+def compared(first, second, *options):
+    Database().save(first, second)
+    done = CliRunner().invoke(app, ["compare", first.id, second.id, *options])
+    assert done.exit_code == 0, done.exception
+    return json.loads(done.stdout) if options else done.stdout
+
+
+def rows(count):
+    return {"left_rows": count, "right_rows": count}
+
+
+def array(operation="rechunk", **changes):
+    samples = [sample(seconds, engine=operation) for seconds in (1, 1.01)]
+    return run({"workload": {"kind": "array"}}, engines=[operation], samples=samples, **changes)
+
+
+FILES = {"workload": {"files": {"left": "a.csv", "right": "b.csv", "keys": "k"}}}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        (run(**rows(500_000)), run(**rows(10**6)), "500,000 rows against 1,000,000 with"),
+        (run(), run({"workload": {"how": "outer"}}), "workload.how inner against outer"),
+        (run(), run({"workload": {"key_type": "string"}}), "dense against string"),
+        (run(FILES, **rows(9)), run(FILES, **rows(9), input_bytes=2**40), "1.00 TiB of input"),
+        (run(FILES, expected_rows=5), run(FILES, expected_rows=50), "a result of 5 rows"),
+        (run(), array(), "join against array"),
+        (array(), array(input_bytes=2**30), "6.00 GiB of input against 1.00 GiB"),
+        (array(), array(input_bytes=None), "not known"),
+        (array(), array("anomaly"), "other operations"),
+    ],
+)
+def test_runs_that_did_different_work_get_no_ratio_and_that_comes_first(first, second, words):
+    text = compared(first, second)
+    assert words in text.splitlines()[1]
+    assert not re.search(r"\dx|slower|faster|no difference", text)
+    points = compared(first, second, "--json")["points"]
+    assert [(point["speedup"], point["verdict"]) for point in points] == [(None, None)] * 2
+
+
+def test_a_point_is_set_against_the_first_of_its_own_size():
+    times_s = {(1, "stock"): 1, (1, "other"): 0.5, (8, "stock"): 9, (8, "other"): 3}
+    swept = summarise_sweep(
+        [at({"workload.rows": n, "x": x}, s, **rows(n)) for (n, x), s in times_s.items()]
+    )
+    speedups = [point.speedup and point.speedup.value for point in swept.points]
+    assert speedups == [None, pytest.approx(2), None, pytest.approx(3)]
+    assert swept.points[3].reference == {"workload.rows": 8, "x": "stock"}
+
+
+def test_weak_scaling_is_not_called_slower_for_doing_more():
+    swept = summarise_sweep(
+        [
+            at({"cluster.workers": n}, 1 + n / 10, n, input_bytes=n * 2**30, **rows(n))
+            for n in (1, 2)
+        ]
+    )
+    assert (swept.points[1].verdict, swept.incomparable) == (None, [])
+    assert swept.points[1].efficiency.value == pytest.approx(1.1 / 1.2)
+
+
+@pytest.mark.parametrize("status", ["cancelled", "crashed", "failed"])
+def test_a_run_that_was_cut_short_is_compared_by_its_checked_samples(status):
+    short = run(status=status, samples=[sample(2), sample(2.02)])
+    found = compared(run(), short, "--json")
+    assert (found["points"][1]["verdict"], found["failures"]) == ("slower", [])
+    assert any(f"{short.id[:8]} is {status}" in warning for warning in found["warnings"])
+    Database().save(empty := run(status=status, samples=[]))
+    done = CliRunner().invoke(app, ["compare", short.id, empty.id])
+    assert "has no times" in str(done.exception)
+
+
+def test_a_comparison_that_shows_nothing_says_what_it_could_not_see_and_what_would():
+    records = [at({"side": side}, s) for side, s in zip("ABBA", (0.7, 1.2, 2.4, 1.4), strict=True)]
+    for record in records[1:3]:
+        record.samples.append(sample(2 * record.samples[0].seconds))
+    swept = summarise_sweep(records)
+    ratio, (unsettled, noisy) = swept.points[1].speedup, swept.warnings
+    assert f"from {ratio.low:.2f}x to {ratio.high:.2f}x" in unsettled
+    assert f"Run {records[1].id[:8]} and 1 more: dask-tasks is noisy" in noisy
+
+    rounds, draw = int(re.search(r"About (\d+) rounds", unsettled)[1]), random.Random(0)
+    noise = math.log(2) / math.sqrt(2)
+
+    def times_s(level):
+        return [level * draw.lognormvariate(0, noise) for _ in range(rounds)]
+
+    shown = [ratio_of(times_s(ratio.value), times_s(1)).verdict == "slower" for _ in range(400)]
+    assert sum(shown) / 400 == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_speed_up_is_the_ratio_of_the_medians_beside_it():
+    times_s = {"A": (1.71, 1.7, 2.9), "B": (0.567, 0.56, 0.6)}
+    first, second = summarise_sweep(
+        [at({"side": side}, seconds) for side in "AB" for seconds in times_s[side]]
+    ).points
+    assert second.speedup.value == first.median_s / second.median_s == 1.71 / 0.567
 
 
 @pytest.mark.slow

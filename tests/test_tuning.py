@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import runpy
 import signal
 import subprocess
@@ -13,10 +14,12 @@ import yaml
 from joinbench.analysis.intervals import ratio_of
 from joinbench.errors import BadInput
 from joinbench.preflight import check
+from joinbench.report.tuning import verdict
 from joinbench.spec.reading import read_file
 from joinbench.tuning import exports
 from joinbench.tuning.search import Search, Trial
 from joinbench.tuning.space import Space, changed, starting_point
+from joinbench.tuning.study import conclude
 from tests.support import command, records
 from tests.support.servers import wait_for
 
@@ -182,6 +185,42 @@ def test_batch_settings_are_written_as_dask_jobqueue_takes_them(tmp_path, monkey
     monkeypatch.setattr(dask.config, "config", {})
     assert callable(runpy.run_path(str(tmp_path / "cluster.py"))["start"])
     assert "cluster.scale(jobs=2)" in (tmp_path / "cluster.py").read_text()
+
+
+def concluded(search):
+    winner = search.explore([dimension(name) for name in FACTORS])
+    return conclude(starting_point(check({})), search, winner, search.confirm(winner), "seconds")
+
+
+def test_a_budget_that_the_first_trial_takes_says_what_one_candidate_needs():
+    def measure(phase, changes, give_up_s):
+        return Trial(phase=phase, changes=dict(changes), seconds=1, cost=170)
+
+    tuned = concluded(Search(measure, 180))
+    assert (tuned.verdict, tuned.has_settings) == ("untested", False)
+    minutes = int(re.match(r"No candidate ran: .*170 s.*--budget (\d+)m", verdict(tuned))[1])
+    again = concluded(Search(measure, 60 * minutes))
+    assert (again.verdict, again.ran_out, again.has_settings) == ("no-gain", True, False)
+    assert concluded(Search(measure, 10**6)).has_settings
+
+
+def test_dask_s_broadcast_is_turned_off_only_after_it_has_lost(tmp_path):
+    spec = starting_point(check({})).spec
+    lost = Trial(
+        phase="search", changes={"workload.engines": ["dask-broadcast"]}, seconds=9, cost=1
+    )
+    exports.write(spec, tmp_path)
+    assert "broadcast" not in (tmp_path / "cluster.py").read_text()
+    exports.write(spec, tmp_path, [lost])
+    assert "broadcast=False" in (tmp_path / "cluster.py").read_text()
+
+
+@pytest.mark.slow
+def test_a_real_search_with_no_room_for_a_candidate_writes_nothing(prefect, tmp_path):
+    settings = ("--set", "workload.rows=2e4", "--set", "repeats=1", "--set", "cluster.workers=1")
+    done = command.joinbench("tune", *settings, "--budget", "1s", "-o", tmp_path)
+    assert (done.code, list(tmp_path.iterdir())) == (1, [])
+    assert re.match(r"No candidate ran: .*--budget \d+m", done.out)
 
 
 def test_a_user_s_file_is_never_replaced(tmp_path):

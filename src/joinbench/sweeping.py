@@ -7,12 +7,14 @@ from math import prod
 from typing import Any
 
 from joinbench.analysis.differences import flattened
+from joinbench.analysis.sweeps import MOST_ROUNDS
 from joinbench.errors import BadInput
 from joinbench.preflight import Checked, check
 from joinbench.spec.reading import with_changes
 
 MOST_POINTS = 200
-MOST_ROUNDS = 100
+_WHEN_ATTACHED = ("cluster.address", "cluster.device", "cluster.price.")
+"""All that a run can choose of a cluster that is already up."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ def candidates(given: Mapping[str, Any], vary: Mapping[str, Sequence[Any]]) -> l
         )
     if count > MOST_POINTS:
         raise BadInput(f"vary: that makes {count:,} combinations, and the limit is {MOST_POINTS}.")
+    if own := [key for key in vary if key.partition(".")[0] in ("track", "vary")]:
+        raise BadInput(f"vary: {own[0]} cannot be varied, since the sweep itself sets it.")
     found: list[Candidate] = []
     faults: dict[str, None] = {}
     for values in product(*vary.values()):
@@ -47,7 +51,30 @@ def candidates(given: Mapping[str, Any], vary: Mapping[str, Sequence[Any]]) -> l
         found.append(Candidate(settings, checked))
     if faults:
         raise BadInput(*faults)
+    refuse_idle_differences(found)
     return found
+
+
+def refuse_idle_differences(found: Sequence[Candidate]) -> None:
+    """Candidates that differ in a setting which cannot take effect would be one run, relabelled."""
+    faults: dict[str, None] = {}
+    first_at: dict[str | None, dict[str, Any]] = {}
+    for spec in (each.checked.spec for each in found):
+        if spec.cluster.provider == "attach":
+            own = dict(flattened(spec.cluster.model_dump(mode="json"), "cluster."))
+            first = first_at.setdefault(spec.cluster.address, own)
+            faults |= dict.fromkeys(
+                f"{key}: this cannot differ between runs on an attached cluster, each of which "
+                "uses it whole and as it is. Let joinbench start the workers, or start a cluster "
+                "for each value and vary cluster.address."
+                for key in own
+                if own[key] != first.get(key) and not key.startswith(_WHEN_ATTACHED)
+            )
+    arrays = [each.checked.spec.workload.array for each in found]
+    if len({array.chunks_per_worker for array in arrays if array.size}) > 1:
+        faults["workload.array.chunks_per_worker: workload.array.size overrides it."] = None
+    if faults:
+        raise BadInput(*faults)
 
 
 def one_off(

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from joinbench.analysis.summary import summarise
 from joinbench.records import Link, Trace
 from joinbench.report.html.artifact import verdict_markdown
-from joinbench.report.html.history_page import history_page
+from joinbench.report.html.history_page import findings_by_run, history_page
 from joinbench.report.html.page import in_site
 from joinbench.report.html.profile_charts import MOST_FRAMES
 from joinbench.report.html.run_page import run_page
@@ -243,3 +243,33 @@ def test_users_text_is_never_markup():
     images = re.findall(r"base64,([\w+/=]+)", markdown)
     tags = {e.tag.split("}")[1] for i in images for e in ElementTree.XML(b64decode(i)).iter()}
     assert (len(images), tags) == (3, {"svg", "rect", "text", "circle"})
+
+
+def test_the_ratio_of_two_engines_is_that_of_the_medians_in_the_table():
+    times_s = {"dask-tasks": (1.7, 1.71, 2.9), "radix": (0.5, 0.567, 0.57)}
+    samples = [sample(s, engine=name) for name, own in times_s.items() for s in own]
+    text = words(html_of(run_page(run(engines=list(times_s), samples=samples, traces=[]))))
+    assert re.search(r"radix was 3\.02 times as fast as dask-tasks .*1\.710 s .*0\.567 s", text)
+
+
+def test_a_sweep_that_compared_nothing_is_not_green():
+    page = sweep_page(swept("workload.rows", {1: 1.0, 2: 2.0}, sizes_bytes={1: 2**20, 2: 2**21}))
+    verdict = page.values["verdict"]
+    assert (verdict.tone, verdict.word, page.values["ratios"]) == ("warn", "not compared", [])
+    assert "different work" in verdict.headline
+
+
+def test_an_efficiency_that_could_be_anything_is_no_headline():
+    runs = swept("cluster.workers", {1: 1.0, 2: 1.5})
+    runs[-1].samples = [sample(4.0)]
+    assert "nothing shown, as it may be" in sweep_page(runs).values["verdict"].headline
+
+
+def test_a_night_on_a_smaller_cluster_is_not_green():
+    *earlier, last = support.nights([1.0] * 9)
+    last.workers.pop()
+    (database := Database()).save(*earlier, last)
+    found = all_series(database)
+    assert "1 worker, and had 2" in words(html_of(history_page(found)))
+    verdict = run_page(last, findings_by_run(found)[last.id]).values["verdict"]
+    assert (verdict.tone, verdict.headline[:20]) == ("bad", "On a smaller cluster")

@@ -167,3 +167,9 @@ def test_the_lines_of_the_older_benchmark_json_are_grouped_into_runs(tmp_path):
     assert sorted([s.seconds for s in run.samples] for run in found) == [[1.5, 2.5], [3.5]]
     assert {rates(run)["worker 1", "worker 0"] for run in found} == {7, 8}
     assert found[0].engines == ["dask-broadcast"]
+
+
+def test_nothing_is_said_of_workers_that_a_file_does_not_describe(saved):
+    (run,) = imported(saved)
+    warnings = command("show", run.id, "--json").json["warnings"]
+    assert (len(run.links), [each for each in warnings if "UCX" in each]) == (2, [])

@@ -1,14 +1,14 @@
 """Name what held a result back, from how its workers spent their time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from statistics import mean, median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dask.utils import format_bytes
 
-from joinbench.analysis.breakdown import breakdown_of
+from joinbench.analysis.breakdown import breakdown_of, median_sample
 from joinbench.analysis.naming import gpu_state, named
 from joinbench.analysis.network import slow_links
 from joinbench.records import RunRecord, Sample
@@ -43,27 +43,46 @@ class Bottleneck:
     """The same if only the wire were free: data came as fast as a worker can fetch from itself."""
 
 
-def find_bottleneck(samples: Sequence[Sample], record: RunRecord) -> Bottleneck | None:
-    """What most samples point to, with the evidence of the middle one of those."""
-    timed = sorted((s for s in samples if s.loads and s.seconds), key=lambda s: s.seconds or 0)
-    readings = [_Reading(sample, record) for sample in timed]
-    causes = [reading.cause() for reading in readings]
-    if not causes:
-        return None
+class _Cause(NamedTuple):
+    kind: Kind
+    worker: str | None
+    evidence: str
+    advice: str
+    setting: str | None = None
 
-    def verdict(cause: Bottleneck) -> tuple[Kind, str | None]:
+    @property
+    def verdict(self) -> tuple[Kind, str | None]:
         # A hot key may land on any worker. A slow worker is always the same one.
-        return cause.kind, cause.worker if cause.kind == "straggler" else None
+        return self.kind, self.worker if self.kind == "straggler" else None
 
-    verdicts = list(map(verdict, causes))
-    # A tie goes to the middle sample.
-    chosen = max([verdicts[len(causes) // 2], *verdicts], key=verdicts.count)
-    agreeing = [cause for cause in causes if verdict(cause) == chosen]
-    own = [t.size_bytes / t.seconds for t in record.transfers if t.source == t.target]
-    return replace(
-        agreeing[len(agreeing) // 2],
-        network_gain=median(reading.gain(inf) for reading in readings),
-        link_gain=median(reading.gain(median(own)) for reading in readings) if own else None,
+
+def find_bottleneck(samples: Sequence[Sample], record: RunRecord) -> Bottleneck | None:
+    """What most samples point to. Every figure is of the median sample, as the plots' are."""
+    middle = median_sample(samples)
+    if not middle or not middle.loads:
+        return None
+    shown = _Reading(middle, record)
+    causes = [
+        _Reading(sample, record).cause() for sample in samples if sample.loads and sample.seconds
+    ]
+    verdicts = [cause.verdict for cause in causes]
+    # A tie goes to the median sample.
+    cause = max([own := shown.cause(), *causes], key=lambda each: verdicts.count(each.verdict))
+    evidence = own.evidence
+    if cause is not own:
+        where = f" on {named(cause.worker, shown.workers)}" if cause.worker else ""
+        evidence = (
+            f"{verdicts.count(cause.verdict)} of {len(causes)} samples showed it{where}, though "
+            "the median one did not."
+        )
+    unwired = [t.size_bytes / t.seconds for t in record.transfers if t.source == t.target]
+    return Bottleneck(
+        cause.kind,
+        cause.worker,
+        f"{evidence} {cause.advice}",
+        cause.setting,
+        network_gain=shown.gain(inf),
+        link_gain=shown.gain(median(unwired)) if unwired else None,
     )
 
 
@@ -94,32 +113,32 @@ class _Reading:
         left_s = max(self.seconds - saved_s, *self.busy_s.values(), self.seconds / 1000)
         return max(self.seconds / left_s, 1.0)
 
-    def cause(self) -> Bottleneck:
+    def cause(self) -> _Cause:
         uneven = self._uneven() or self._outsized()
         return self._spill() or self._network() or uneven or self._threads()
 
-    def _spill(self) -> Bottleneck | None:
+    def _spill(self) -> _Cause | None:
         total = self.total
         if total.device_spilled_bytes:
-            return Bottleneck(
+            return _Cause(
                 "spill",
                 None,
-                f"{format_bytes(total.device_spilled_bytes)} went from the GPUs to the host. Raise "
-                "cluster.gpu.device_memory_limit, add GPUs, or use less data.",
+                f"{format_bytes(total.device_spilled_bytes)} went from the GPUs to the host.",
+                "Raise cluster.gpu.device_memory_limit, add GPUs, or use less data.",
                 "cluster.gpu.device_memory_limit",
             )
         if not total.spilled or (total.spill_s or 0) <= SPILL_SHARE * self.available_s:
             return None
-        return Bottleneck(
+        return _Cause(
             "spill",
             None,
             f"{format_bytes(total.spilled_bytes or 0)} went to or from the disk, in "
-            f"{(total.spill_s or 0) / self.available_s:.0%} of the time. Raise "
-            "cluster.memory_limit, add workers, or use less data.",
+            f"{(total.spill_s or 0) / self.available_s:.0%} of the time.",
+            "Raise cluster.memory_limit, add workers, or use less data.",
             "cluster.memory_limit",
         )
 
-    def _network(self) -> Bottleneck | None:
+    def _network(self) -> _Cause | None:
         total = self.total
         if total.wait_s <= WAIT_SHARE * self.available_s:
             return None
@@ -128,14 +147,14 @@ class _Reading:
             f"{format_bytes(total.transfer_bytes)} moved."
         )
         if slow := slow_links(self.record.links, self.workers):
-            return Bottleneck("network", slow[0], f"{evidence} {slow[1]} Mend that first.")
+            return _Cause("network", slow[0], evidence, f"{slow[1]} Mend that first.")
         if any(worker.protocol.startswith("ucx") for worker in self.record.workers):
             advice = "See that UCX uses RDMA or NVLink: cluster.ucx has the switches."
-            return Bottleneck("network", None, f"{evidence} {advice}", "cluster.ucx")
+            return _Cause("network", None, evidence, advice, "cluster.ucx")
         advice = "Try the fastest network as cluster.interface, and then cluster.protocol: ucx."
-        return Bottleneck("network", None, f"{evidence} {advice}", "cluster.interface")
+        return _Cause("network", None, evidence, advice, "cluster.interface")
 
-    def _uneven(self) -> Bottleneck | None:
+    def _uneven(self) -> _Cause | None:
         given = {at: load.task_input_bytes / self.threads[at] for at, load in self.loads.items()}
         busiest = max(self.busy_s, key=self.busy_s.__getitem__)
         others = self.loads.keys() - {busiest}
@@ -152,16 +171,16 @@ class _Reading:
                 return None
             advice = "Use smaller chunks." if self.is_array else _HOT_KEY
             more = f"{data:.1f} times their data" if data < 1000 else "nearly all of the data"
-            return Bottleneck("skew", busiest, f"{evidence}, on {more}. {advice}", self.parts)
+            return _Cause("skew", busiest, f"{evidence}, on {more}.", advice, self.parts)
         # Dask takes work from a slow worker, so that it may be no busier than the rest.
         fair_s = usual_s * data
         if own_s < max(SLOWER * fair_s, fair_s + UNEVEN_SHARE * self.seconds):
             return None
         state = gpu_state(self.loads[busiest].gpu_health)
         advice = "Look at what else runs there, and at its clocks."
-        return Bottleneck("straggler", busiest, f"{evidence}, on no more data.{state} {advice}")
+        return _Cause("straggler", busiest, f"{evidence}, on no more data.{state}", advice)
 
-    def _outsized(self) -> Bottleneck | None:
+    def _outsized(self) -> _Cause | None:
         extra_s = {at: load.outsized_s or 0.0 for at, load in self.loads.items()}
         share = sum(extra_s.values()) / self.seconds
         # An array's steps differ in size by design, and one thread has nothing to wait for.
@@ -172,20 +191,21 @@ class _Reading:
             f"A partition on {named(worker, self.workers)} was far larger than the others, and "
             f"its extra rows took {share:.0%} of the time."
         )
-        return Bottleneck("skew", worker, f"{evidence} {_HOT_KEY}", self.parts)
+        return _Cause("skew", worker, evidence, _HOT_KEY, self.parts)
 
-    def _threads(self) -> Bottleneck:
+    def _threads(self) -> _Cause:
         busy = self.total.compute_s / self.available_s
         if busy >= BUSY_SHARE:
             advice = "More workers, or faster ones, would help."
-            message = f"Threads computed {busy:.0%} of the time. {advice}"
-            return Bottleneck("compute", None, message, "cluster.workers")
+            evidence = f"Threads computed {busy:.0%} of the time."
+            return _Cause("compute", None, evidence, advice, "cluster.workers")
         each_ms = 1000 * self.total.compute_s / max(self.total.tasks, 1)
         advice = "larger chunks" if self.is_array else "more rows, or fewer partitions"
-        return Bottleneck(
+        return _Cause(
             "overhead",
             None,
             f"Threads computed only {busy:.0%} of the time, in {self.total.tasks:,} tasks of "
-            f"{each_ms:.1f} ms. Give each task more to do: {advice}.",
+            f"{each_ms:.1f} ms.",
+            f"Give each task more to do: {advice}.",
             self.parts,
         )

@@ -29,6 +29,12 @@ class Breakdown:
         return bool(self.spilled_bytes or self.device_spilled_bytes)
 
 
+def median_sample(samples: Iterable[Sample]) -> Sample | None:
+    """The one that every breakdown, plot and cause is of. Of two in the middle, the faster."""
+    timed = sorted((sample for sample in samples if sample.seconds), key=lambda s: s.seconds or 0)
+    return timed[(len(timed) - 1) // 2] if timed else None
+
+
 def breakdown_of(sample: Sample) -> Breakdown:
     def over_workers(name: str) -> Any:
         values = [getattr(load, name) for load in sample.loads.values()]

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dask.utils import format_bytes
+
 from joinbench.records import RunRecord
 
 _NO_BEARING = (
@@ -53,6 +55,10 @@ def differences(before: RunRecord, after: RunRecord) -> list[Difference]:
 def _facts(run: RunRecord) -> dict[str, set[Any]]:
     workers = [worker for worker in run.workers if not worker.late]
     facts: dict[str, set[Any]] = {
+        "left rows": {_number(run.left_rows)},
+        "right rows": {_number(run.right_rows)},
+        "input": {format_bytes(run.input_bytes) if run.input_bytes else None},
+        "result rows": {_number(run.expected_rows)},
         "site": {run.site},
         "tool": {run.source or "joinbench"},
         "workers": {len(workers) or None},
@@ -78,6 +84,10 @@ def flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def _number(count: int | None) -> str | None:
+    return None if count is None else f"{count:,}"
 
 
 def _listed(values: Iterable[Any]) -> str | None:

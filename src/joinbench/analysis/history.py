@@ -1,15 +1,18 @@
-"""How a series stands: slower, failing, overdue or well."""
+"""How a series stands: slower, short of a limit, failing, overdue or well."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from joinbench.analysis.differences import Difference
-from joinbench.analysis.regression import Judgement, Verdict, judge_nights
+from dask.utils import format_bytes
 
-Standing = Judgement | Literal["failing", "overdue", "retired"]
-RAISED = ("regression", "failing", "overdue")
+from joinbench.analysis.differences import Difference
+from joinbench.analysis.growth import ScaledVerdict, differ_in_size, judge_with_sizes
+from joinbench.analysis.regression import NEWS_NIGHTS, Judgement, Verdict
+
+Standing = Judgement | Literal["missed-limit", "failing", "overdue", "superseded", "retired"]
+RAISED = ("regression", "missed-limit", "failing", "overdue")
 
 _TWO_NIGHTS = timedelta(days=2)
 _LATENESS = timedelta(hours=6)
@@ -22,8 +25,28 @@ class Night:
     started_at: datetime
     seconds: float | None
     """The median of its checked samples. None if the run failed or crashed."""
+    input_bytes: int | None = None
+    was_wrong: bool = False
     verdict: Verdict | None = None
     """As it stood after that night. None if the run failed or crashed."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What a cluster lacks that it had under the same spec."""
+
+    lacking: list[str]
+    began: Night
+    before_id: str
+    before_series: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f"The cluster has {'; '.join(self.lacking)}. That began on {_day(self.began)} (run "
+            f"{self.began.run_id[:8]}), so its times are not set against those of series "
+            f"{self.before_series}."
+        )
 
 
 @dataclass(kw_only=True)
@@ -46,63 +69,115 @@ class Series:
     """The last run that was at the baseline."""
     differences: list[Difference] = field(default_factory=list)
     """Between those two runs."""
+    missed_limits: list[str] = field(default_factory=list)
+    """By its last completed run."""
+    left_out_of: str | None = None
+    """Its spec's latest run, if that completed without this engine though none was chosen."""
+    loss: Loss | None = None
+    successor_id: str | None = None
+    """The series that its spec's nights now go to."""
 
     @property
     def title(self) -> str:
         return ", ".join(filter(None, (self.site, self.name, self.engine)))
 
     @property
+    def timed(self) -> list[Night]:
+        return [night for night in self.nights if night.seconds]
+
+    @property
     def message(self) -> str:
-        timed = [night for night in self.nights if night.seconds]
-        since = f"since {_day(timed[-1])}" if timed else "yet"
         if self.status == "retired":
             return "Retired. Another run would bring it back."
-        trouble = {
-            "failing": f"Its last two runs failed, and none has completed {since}. "
-            f"See: joinbench show {self.nights[-1].run_id[:8]}",
-            "overdue": f"Two runs are overdue: none has completed {since}.",
-        }
-        if self.status in trouble:
-            also = f"{self._shift()} " if self.verdict.status == "regression" else ""
-            return also + trouble[self.status]
-        if self.began:
-            return self._shift()
-        if self.verdict.baseline_s is None:
-            return f"Too few nights to judge: {len(timed)} so far."
-        return f"Last took {timed[-1].seconds:.3g} s, and usually {self.verdict.baseline_s:.3g} s."
-
-    def _shift(self) -> str:
-        change, usual_s = self.verdict.change or 0, self.verdict.baseline_s or 0
-        assert self.began
-        changed = "; ".join(map(str, self.differences)) or "nothing that joinbench records"
-        return (
-            f"{abs(change):.0%} {'slower' if change > 0 else 'less time'} since {_day(self.began)} "
-            f"(run {self.began.run_id[:8]}): {usual_s * (1 + change):.3g} s, from {usual_s:.3g} s. "
-            f"Changed after run {(self.before_id or '')[:8]}: {changed}."
+        if self.status == "superseded":
+            return f"Its cluster has changed, and its runs now go to series {self.successor_id}."
+        is_current = self.status not in ("failing", "overdue")
+        parts = (
+            self.loss and self.loss.message,
+            *self.missed_limits,
+            self._growth(),
+            self._times() if is_current or self.verdict.status == "regression" else None,
+            self._failure(),
         )
+        return " ".join(filter(None, parts))
+
+    def _times(self) -> str:
+        timed, verdict = self.timed, self.verdict
+        if verdict.baseline_s is None:
+            return f"Too few nights to judge: {len(timed)} so far."
+        usual = f"{verdict.baseline_s:.3g} s"
+        if isinstance(verdict, ScaledVerdict):
+            usual += " for an input of this size"
+        if verdict.change is None or verdict.began is None:
+            return f"Last took {timed[-1].seconds:.3g} s, and usually {usual}."
+        change, began = verdict.change, timed[verdict.began]
+        shift = (
+            f"{abs(change):.0%} {'slower' if change > 0 else 'less time'} since {_day(began)} "
+            f"(run {began.run_id[:8]}): {verdict.baseline_s * (1 + change):.3g} s, from {usual}."
+        )
+        if began is not self.began:
+            return shift
+        changed = "; ".join(map(str, self.differences)) or "nothing that joinbench records"
+        return f"{shift} Changed after run {(self.before_id or '')[:8]}: {changed}."
+
+    def _growth(self) -> str | None:
+        """Of late, or since before the times changed."""
+        if not (timed := self.timed):
+            return None
+        first = min(len(timed) - NEWS_NIGHTS, self.verdict.began or len(timed)) - 1
+        was, now = timed[max(first, 0)].input_bytes, timed[-1].input_bytes
+        if not was or not now or not differ_in_size((was, now)):
+            return None
+        last_as_it_was = next(night for night in reversed(timed) if night.input_bytes == was)
+        return (
+            f"The input {'grew' if now > was else 'shrank'} by {abs(now / was - 1):.0%} after "
+            f"{_day(last_as_it_was)}, from {format_bytes(was)} to {format_bytes(now)}."
+        )
+
+    def _failure(self) -> str | None:
+        last, timed = self.nights[-1], self.timed
+        since = f"none has completed {f'since {_day(timed[-1])}' if timed else 'yet'}"
+        if self.status == "overdue":
+            return f"Two runs are overdue: {since}."
+        if run_id := self.left_out_of:
+            return f"It was left out of the latest run. For why: joinbench show {run_id[:8]}"
+        if last.seconds:
+            return None
+        what = "Its last run gave a wrong answer" if last.was_wrong else "Its last run failed"
+        if _has_failed_twice(self.nights) and not last.was_wrong:
+            what = "Its last two runs failed"
+        return f"{what}, and {since}. See: joinbench show {last.run_id[:8]}"
 
 
 def judge_series(
     series: Series, *, accepted: Collection[str], retired: Collection[str], now: datetime
 ) -> Series:
     """Fills in the verdicts. A decision names the run that was the series' last as it was made."""
-    nights = series.nights
-    timed = [night for night in nights if night.seconds]
-    positions = {at for at, night in enumerate(timed) if night.run_id in accepted}
-    verdicts = judge_nights([night.seconds or 0 for night in timed], positions)
+    nights, timed = series.nights, series.timed
+    verdicts = judge_with_sizes(
+        [night.seconds or 0 for night in timed],
+        [night.input_bytes for night in timed],
+        {at for at, night in enumerate(timed) if night.run_id in accepted},
+    )
     for night, verdict in zip(timed, verdicts, strict=True):
         night.verdict = series.verdict = verdict
     if (began := series.verdict.began) is not None:
         series.began, series.before_id = timed[began], timed[began - 1].run_id
     if nights[-1].run_id in retired:
         series.status = "retired"
-    elif len(nights) >= 2 and not (nights[-1].seconds or nights[-2].seconds):
+    elif not timed or series.left_out_of or nights[-1].was_wrong or _has_failed_twice(nights):
         series.status = "failing"
-    elif now - (timed[-1] if timed else nights[0]).started_at > _two_intervals(nights) + _LATENESS:
+    elif now - timed[-1].started_at > _two_intervals(nights) + _LATENESS:
         series.status = "overdue"
+    elif series.missed_limits and series.verdict.status != "regression":
+        series.status = "missed-limit"
     else:
         series.status = series.verdict.status
     return series
+
+
+def _has_failed_twice(nights: list[Night]) -> bool:
+    return len(nights) >= 2 and not (nights[-1].seconds or nights[-2].seconds)
 
 
 def _two_intervals(nights: list[Night]) -> timedelta:

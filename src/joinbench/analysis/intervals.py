@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log, sqrt
-from statistics import mean, variance
+from statistics import mean, median
 from typing import Literal
 
-# Student's t for a two-sided 95% interval, by degrees of freedom. Rounding them down errs wide.
-_T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 7: 2.365, 10: 2.228, 20: 2.086, 60: 2.0}
+CONFIDENCE = 0.95
+POWER = 0.8
+"""How often a study of the size that `rounds_to_show` gives would show its difference."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,38 @@ class Ratio:
 
 
 def ratio_of(over_s: Sequence[float], under_s: Sequence[float]) -> Ratio:
-    """Of the geometric means of two sets of independent times, at least two in each.
+    """Of the medians of two sets of independent times, at least three times in all.
 
-    Noise is taken to be the same share of the time in both, so this is a t-test on logarithms.
+    Noise is taken to be the same share of the time in both, so the interval is that of a t-test on
+    logarithms. Where an outlier has pulled it off the medians' ratio, it is widened to hold that.
     """
-    logs = [[log(seconds) for seconds in each] for each in (over_s, under_s)]
-    freedom = sum(len(each) - 1 for each in logs)
-    pooled = sum((len(each) - 1) * variance(each) for each in logs) / freedom
-    error = sqrt(pooled * sum(1 / len(each) for each in logs))
-    margin = _T[max(known for known in _T if known <= freedom)] * error
-    centre = mean(logs[0]) - mean(logs[1])
-    return Ratio(exp(centre), exp(centre - margin), exp(centre + margin))
+    freedom = len(over_s) + len(under_s) - 2
+    error = noise_of(over_s, under_s) * sqrt(1 / len(over_s) + 1 / len(under_s))
+    margin = _student(freedom, (1 + CONFIDENCE) / 2) * error
+    centre = mean(map(log, over_s)) - mean(map(log, under_s))
+    value = median(over_s) / median(under_s)
+    return Ratio(value, min(exp(centre - margin), value), max(exp(centre + margin), value))
+
+
+def noise_of(*sides_s: Sequence[float]) -> float:
+    """The pooled standard deviation of the times' logarithms."""
+    logs = [list(map(log, side)) for side in sides_s]
+    means = map(mean, logs)
+    squares = sum((x - at) ** 2 for side, at in zip(logs, means, strict=True) for x in side)
+    return sqrt(squares / sum(len(side) - 1 for side in logs))
+
+
+def rounds_to_show(factor: float, noise: float, among: range) -> int | None:
+    """The fewest times a side that would tell a ratio of `factor` from 1, if any `among` would."""
+    for rounds in among:
+        errors = sum(_student(2 * rounds - 2, share) for share in ((1 + CONFIDENCE) / 2, POWER))
+        if errors * noise * sqrt(2 / rounds) <= abs(log(factor)):
+            return rounds
+    return None
+
+
+def _student(freedom: int, share: float) -> float:
+    # Here, because SciPy is slow to import and most commands need no interval.
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, share))

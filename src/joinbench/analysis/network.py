@@ -74,6 +74,9 @@ def unused_switches(record: RunRecord) -> list[str]:
 
 def link_doubts(record: RunRecord) -> Iterator[str]:
     workers = {worker.address: worker for worker in record.workers}
+    if not workers:
+        # Another tool's file says neither which links leave a node, nor what UCX could use.
+        return
     if slow := slow_links(record.links, workers):
         yield f"{slow[1]} Check that node's cable, switch port and adapter."
     can_rdma = all(any(map(is_rdma, w.ucx_transports or ())) for w in record.workers)

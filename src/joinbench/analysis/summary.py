@@ -6,7 +6,7 @@ from statistics import mean, median, stdev
 from typing import Any
 
 from joinbench.analysis.bottleneck import Bottleneck, find_bottleneck
-from joinbench.analysis.breakdown import Breakdown, breakdown_of
+from joinbench.analysis.breakdown import Breakdown, breakdown_of, median_sample
 from joinbench.analysis.cost import Cost, cost_of
 from joinbench.analysis.limits import missed_limits
 from joinbench.analysis.network import link_doubts
@@ -103,7 +103,7 @@ def summarise(record: RunRecord) -> Run:
     return Run(**stored, **derived)  # type: ignore[arg-type]
 
 
-def _accepted(engine: str, record: RunRecord) -> list[Sample]:
+def counted_samples(engine: str, record: RunRecord) -> list[Sample]:
     own = [sample for sample in record.samples if sample.engine == engine]
     if any(sample.status == "wrong" for sample in own):
         return []
@@ -111,7 +111,7 @@ def _accepted(engine: str, record: RunRecord) -> list[Sample]:
 
 
 def _result(engine: str, record: RunRecord) -> Result:
-    samples = _accepted(engine, record)
+    samples = counted_samples(engine, record)
     is_array = record.spec["workload"]["kind"] == "array"
     empty = Result(
         engine=None if is_array else engine,
@@ -120,18 +120,18 @@ def _result(engine: str, record: RunRecord) -> Result:
         input_bytes=record.input_bytes,
         samples_s=[],
     )
-    if not samples:
+    if not (middle := median_sample(samples)):
         return empty
     times_s = [sample.seconds for sample in samples if sample.seconds]
     median_s = median(times_s)
-    middle = min(samples, key=lambda sample: abs((sample.seconds or 0) - median_s))
     return replace(
         empty,
         verified=all(sample.status == "accepted" for sample in samples),
         samples_s=times_s,
         median_s=median_s,
         first_s=next(
-            (s.seconds for s in record.samples if (s.engine, s.repeat) == (engine, 0)), None
+            (s.seconds for s in record.samples if (s.engine, s.status) == (engine, "rehearsal")),
+            None,
         ),
         spread=stdev(times_s) / mean(times_s) if len(times_s) > 1 else None,
         throughput_bytes_per_s=record.input_bytes / median_s if record.input_bytes else None,

@@ -1,19 +1,28 @@
 """What a sweep, or a comparison of two runs, shows: ratios with intervals, and scaling."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any, Literal
 
+from joinbench.analysis.comparability import not_in_effect, unlike_work
 from joinbench.analysis.differences import Difference, differences
-from joinbench.analysis.intervals import Ratio, ratio_of
+from joinbench.analysis.growth import differ_in_size
+from joinbench.analysis.intervals import Ratio, noise_of, ratio_of, rounds_to_show
 from joinbench.analysis.summary import Result, Run, summarise
 from joinbench.records import RunRecord
 
+MOST_ROUNDS = 100
+WORTH_SEEING = 1.1
+"""An interval that holds a change by this factor, and also no change, has settled nothing."""
 WORKERS = "cluster.workers"
 SIDE = "side"
 """The one key of a comparison's points, `A` and `B`."""
+
+_At = tuple[dict[str, Any], RunRecord]
+"""A run, and the settings that it stands for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +42,10 @@ class Point:
     first_s: float | None
     """The median time of the rehearsals, which alone pay for cold links."""
     bottleneck: str | None
+    reference: dict[str, Any] | None = None
+    """The settings of the first point that did the same work. None for that point itself."""
     speedup: Ratio | None = None
-    """How many times as fast as at the first point. None there, and with too few samples."""
+    """The reference's median over this one. None with no reference, or too few samples."""
     verdict: Literal["faster", "slower", "no difference shown"] | None = None
     first_speedup: Ratio | None = None
     efficiency: Ratio | None = None
@@ -57,6 +68,8 @@ class Sweep:
     scaling: Literal["strong", "weak"] | None
     """Where the workers vary: whether the data stays the same, or grows with them."""
     interleaved: bool
+    incomparable: list[str]
+    """Why some settings have no speed-up against the first."""
     points: list[Point]
     differences: list[Difference]
     """Between the two sides of a comparison."""
@@ -69,54 +82,86 @@ class Sweep:
 class _Measured:
     point: Point
     results: list[Result]
+    record: RunRecord
+    """Of its first run."""
 
 
 def summarise_sweep(records: Sequence[RunRecord]) -> Sweep:
     """From the runs of one sweep, oldest first."""
-    points = [record.sweep_point or {} for record in records]
-    return _summarise(records, points, records[0].sweep_id)
+    counted, failures = [], []
+    sizes: dict[str, int] = {}
+    for record in records:
+        settings, fault = record.sweep_point or {}, None
+        if record.status == "completed":
+            fault = not_in_effect(record, settings) or _resized(record, settings, sizes)
+        if fault or record.status == "failed":
+            failures.append(Failure(settings, record.id, fault or record.error))
+        elif record.status == "completed":
+            counted.append((settings, record))
+    every = [(record.sweep_point or {}, record) for record in records]
+    return _summarise(every, counted, failures, records[0].sweep_id)
 
 
 def compare_runs(first: RunRecord, second: RunRecord) -> Sweep:
-    return _summarise([first, second], [{SIDE: "A"}, {SIDE: "B"}], None)
+    """By the samples that each has, however it ended."""
+    sides = [({SIDE: "A"}, first), ({SIDE: "B"}, second)]
+    return _summarise(sides, sides, [], None)
+
+
+def _resized(record: RunRecord, settings: dict[str, Any], sizes: dict[str, int]) -> str | None:
+    """An attached cluster may gain or lose workers between runs. `sizes` has the earlier ones."""
+    cluster = repr([each for each in settings.items() if each[0].startswith(("cluster", SIDE))])
+    has = sum(not worker.late for worker in record.workers)
+    had = sizes.setdefault(cluster, has)
+    return None if has == had else f"The cluster's workers went from {had} to {has} between runs."
 
 
 def _summarise(
-    records: Sequence[RunRecord], settings: Sequence[dict[str, Any]], sweep_id: str | None
+    every: Sequence[_At], counted: Sequence[_At], failures: list[Failure], sweep_id: str | None
 ) -> Sweep:
-    runs = [(point, summarise(record)) for point, record in zip(settings, records, strict=True)]
+    settings = [point for point, _ in every]
     distinct = [point for at, point in enumerate(settings) if point not in settings[:at]]
-    completed = [(point, run) for point, run in runs if run.status == "completed"]
-    measured = [
-        each
-        for point in distinct
-        for each in _measure(point, [run for own, run in completed if own == point])
-    ]
-    points = [_compared(each, measured) for each in measured]
+    runs = {record.id: summarise(record) for _, record in counted}
+    measured = [each for point in distinct for each in _measure(point, every, counted, runs)]
+    bases = [_base(each, measured) for each in measured]
+    points = [_compared(each, base, measured) for each, base in zip(measured, bases, strict=True)]
     is_pair = len(distinct) == 2 and SIDE in distinct[0]
-    sides = [records[settings.index(point)] for point in distinct]
+    sides = [next(r for own, r in (*counted, *every) if own == point) for point in distinct]
     return Sweep(
         id=sweep_id,
-        name=records[0].name,
+        name=every[0][1].name,
         keys=list(distinct[0]),
         scaling=_scaling(points),
         interleaved=sweep_id is not None,
+        incomparable=list(dict.fromkeys(_incomparable(measured, points))),
         points=points,
         differences=differences(*sides) if is_pair else [],
-        failures=[Failure(at, run.id, run.error) for at, run in runs if run.status == "failed"],
+        failures=failures,
         missed_limits=[
-            f"Run {run.id[:8]}: {miss}" for _, run in completed for miss in run.missed_limits
+            f"Run {run.id[:8]}: {miss}"
+            for run in runs.values()
+            if run.status == "completed"
+            for miss in run.missed_limits
         ],
-        warnings=_doubts(points, [run for _, run in completed], sweep_id is not None),
+        warnings=[
+            *_doubts(points, list(runs.values()), sweep_id is not None),
+            *filter(None, map(_unsettled, measured, bases)),
+            *_of_runs(list(runs.values())),
+        ],
     )
 
 
-def _measure(settings: dict[str, Any], runs: Sequence[Run]) -> list[_Measured]:
-    by_name: dict[str, list[tuple[Run, Result]]] = {}
-    for run in runs:
-        for result in run.results:
-            if result.samples_s:
-                by_name.setdefault(result.name, []).append((run, result))
+def _measure(
+    settings: dict[str, Any], every: Sequence[_At], counted: Sequence[_At], runs: dict[str, Run]
+) -> list[_Measured]:
+    """As within a run, an engine that was ever wrong with these settings has no figures."""
+    samples = (sample for own, record in every if own == settings for sample in record.samples)
+    wrong = {sample.engine for sample in samples if sample.status == "wrong"}
+    by_name: dict[str, list[tuple[RunRecord, Result]]] = {}
+    for record in (record for own, record in counted if own == settings):
+        for result in runs[record.id].results:
+            if result.samples_s and result.name not in wrong:
+                by_name.setdefault(result.name, []).append((record, result))
     found = []
     for name, pairs in by_name.items():
         results = [result for _, result in pairs]
@@ -136,38 +181,61 @@ def _measure(settings: dict[str, Any], runs: Sequence[Run]) -> list[_Measured]:
             first_s=median(firsts_s) if firsts_s else None,
             bottleneck=kinds.most_common(1)[0][0] if kinds else None,
         )
-        found.append(_Measured(point, results))
+        found.append(_Measured(point, results, run))
     return found
 
 
-def _compared(own: _Measured, measured: Sequence[_Measured]) -> Point:
-    point = own.point
-    at_first = [each for each in measured if each.point.settings == measured[0].point.settings]
-    if point.settings != at_first[0].point.settings:
-        # Where the engine is what varies, there is none of the same name.
-        base = next((each for each in at_first if each.point.name == point.name), None)
-        names_here = {each.point.name for each in measured if each.point.settings == point.settings}
-        if names_here.isdisjoint(each.point.name for each in at_first):
-            base = at_first[0]
-        if base:
-            speedup = _speedup(base.results, own.results)
-            point = replace(
-                point,
-                speedup=speedup,
-                verdict=speedup.verdict if speedup else None,
-                first_speedup=_ratio(_firsts_s(base.results), _firsts_s(own.results)),
-            )
-    return replace(point, efficiency=_efficiency(own, measured))
+def _base(own: _Measured, measured: Sequence[_Measured]) -> _Measured | None:
+    """What it is set against: its like, at the first settings that did the same work."""
+    settings = own.point.settings
+    first = next(
+        each.point.settings
+        for each in measured
+        if each.point.settings == settings or not unlike_work(each.record, own.record, settings)
+    )
+    if first == settings:
+        return None
+    there = {each.point.name: each for each in measured if each.point.settings == first}
+    here = {each.point.name for each in measured if each.point.settings == settings}
+    # Where the engine is what varies, there is none of the same name. Operations differ in work.
+    if here.isdisjoint(there) and own.results[0].engine:
+        return next(iter(there.values()))
+    return there.get(own.point.name)
+
+
+def _compared(own: _Measured, base: _Measured | None, measured: Sequence[_Measured]) -> Point:
+    point = replace(own.point, efficiency=_efficiency(own, measured))
+    if not base:
+        return point
+    speedup = _ratio(*_times_s(base, own))
+    return replace(
+        point,
+        reference=base.point.settings,
+        speedup=speedup,
+        verdict=speedup.verdict if speedup else None,
+        first_speedup=_ratio(_firsts_s(base.results), _firsts_s(own.results)),
+    )
+
+
+def _incomparable(measured: Sequence[_Measured], points: Sequence[Point]) -> Iterator[str]:
+    compared = [point.settings for point in points if point.reference is not None]
+    for each, point in zip(measured, points, strict=True):
+        first, own = measured[0].point.settings, point.settings
+        # In weak scaling the work differs by design, and efficiency is the figure.
+        is_scaled = point.efficiency and _curve(point)[1] == _curve(points[0])[1]
+        if own != first and own not in compared and not is_scaled:
+            why = "; ".join(unlike_work(measured[0].record, each.record, own)) or "other operations"
+            yield f"{_text(first)} and {_text(own)} did different work, so have no ratio: {why}."
 
 
 def _efficiency(own: _Measured, measured: Sequence[_Measured]) -> Ratio | None:
-    if WORKERS not in own.point.settings:
-        return None
     alike = [each for each in measured if _curve(each.point) == _curve(own.point)]
+    if WORKERS not in own.point.settings or len({each.point.workers for each in alike}) < 2:
+        return None
     fewest = min(alike, key=lambda each: each.point.workers or 0)
     if fewest is own:
         return Ratio(1, 1, 1)
-    speedup = _speedup(fewest.results, own.results)
+    speedup = _ratio(*_times_s(fewest, own))
     shares = [(each.point.input_bytes or 0) / (each.point.workers or 1) for each in (own, fewest)]
     return speedup.times(shares[0] / shares[1]) if speedup and all(shares) else None
 
@@ -177,23 +245,22 @@ def _curve(point: Point) -> tuple[str, dict[str, Any]]:
 
 
 def _scaling(points: Sequence[Point]) -> Literal["strong", "weak"] | None:
-    if not points or WORKERS not in points[0].settings:
+    """None unless some curve has really run on two sizes of cluster."""
+    if not (scaled := next((point for point in points if point.efficiency), None)):
         return None
-    curve = [point for point in points if _curve(point) == _curve(points[0])]
-    sizes_bytes = [point.input_bytes or 0 for point in curve]
-    # Partitions carry a few bytes of their own.
-    return "strong" if max(sizes_bytes) <= 1.01 * min(sizes_bytes) else "weak"
+    sizes_bytes = [point.input_bytes or 0 for point in points if _curve(point) == _curve(scaled)]
+    return "weak" if differ_in_size(sizes_bytes) else "strong"
 
 
-def _speedup(base: Sequence[Result], own: Sequence[Result]) -> Ratio | None:
+def _times_s(*sides: _Measured) -> list[list[float]]:
     """Samples of one run share its cluster and its minute, so only whole runs are independent."""
-    return _ratio(_medians_s(base), _medians_s(own)) or _ratio(
-        *([seconds for result in side for seconds in result.samples_s] for side in (base, own))
-    )
+    if any(len(side.results) > 1 for side in sides):
+        return [side.point.medians_s for side in sides]
+    return [side.results[0].samples_s for side in sides]
 
 
-def _ratio(over_s: Sequence[float], under_s: Sequence[float]) -> Ratio | None:
-    return ratio_of(over_s, under_s) if min(len(over_s), len(under_s)) > 1 else None
+def _ratio(*sides_s: Sequence[float]) -> Ratio | None:
+    return ratio_of(*sides_s) if all(sides_s) and sum(map(len, sides_s)) > 2 else None
 
 
 def _medians_s(results: Sequence[Result]) -> list[float]:
@@ -204,21 +271,57 @@ def _firsts_s(results: Sequence[Result]) -> list[float]:
     return [result.first_s for result in results if result.first_s]
 
 
-def _doubts(points: Sequence[Point], runs: Sequence[Run], is_interleaved: bool) -> list[str]:
-    doubts = []
-    if not is_interleaved:
-        doubts.append(
-            "These runs were not interleaved: whatever else changed between them is in the ratio."
-        )
-    if any(len(point.run_ids) < 2 for point in points):
+def _text(settings: dict[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _unsettled(own: _Measured, base: _Measured | None) -> str | None:
+    """What a comparison that showed no difference could have missed, and what would show it."""
+    ratio = base and _ratio(*_times_s(base, own))
+    if not base or not ratio or ratio.verdict != "no difference shown":
+        return None
+    if max(ratio.high, 1 / ratio.low) < WORTH_SEEING:
+        return None
+    factor = max(ratio.value, 1 / ratio.value, WORTH_SEEING)
+    more = range(len(own.results) + 1, MOST_ROUNDS + 1)
+    rounds = rounds_to_show(factor, noise_of(*_times_s(base, own)), more)
+    remedy = (
+        f"About {rounds} rounds would show a difference of {factor:.2f}x."
+        if rounds
+        else f"Even {MOST_ROUNDS} rounds would not show {factor:.2f}x: quieten the machines first."
+    )
+    return (
+        f"{own.point.name} with {_text(own.point.settings)} may be anything from {ratio.low:.2f}x "
+        f"to {ratio.high:.2f}x as fast: no difference within that could have been seen. {remedy}"
+    )
+
+
+def _doubts(points: Sequence[Point], runs: Sequence[Run], is_interleaved: bool) -> Iterator[str]:
+    if not is_interleaved and any(point.speedup for point in points):
+        yield "These runs were not interleaved: whatever else changed between them is in the ratio."
+    single = {_text(point.settings) for point in points if len(point.run_ids) < 2}
+    if len(single) > 1 and any(point.speedup or point.efficiency for point in points):
         remedy = "Use more --rounds." if is_interleaved else "Compare two specs to cover that."
-        doubts.append(
+        yield (
             "With one run a side, an interval covers the noise among its samples, and not that "
             f"between runs. {remedy}"
         )
+    for run in runs:
+        if run.status != "completed":
+            yield f"Run {run.id[:8]} is {run.status}: its times are those that it had checked."
     if not all(point.verified for point in points):
-        doubts.append("Some of these times are from another tool, which did not check its answer.")
+        yield "Some of these times are from another tool, which did not check its answer."
     placed = {(len(run.workers), frozenset(w.node for w in run.workers)) for run in runs}
     if is_interleaved and len(placed) > len({count for count, _ in placed}):
-        doubts.append("Not all runs had the same nodes, so a slow node may be in a ratio.")
-    return doubts
+        yield "Not all runs had the same nodes, so a slow node may be in a ratio."
+
+
+def _of_runs(runs: Sequence[Run]) -> Iterator[str]:
+    """The runs' own warnings. Those that differ only in their figures are given once."""
+    alike: dict[str, list[tuple[Run, str]]] = {}
+    for run in runs:
+        for warning in run.warnings:
+            alike.setdefault(re.sub(r"\w*\d\w*", "", warning), []).append((run, warning))
+    for (run, warning), *rest in alike.values():
+        others = len({each.id for each, _ in rest} - {run.id})
+        yield f"Run {run.id[:8]}{f' and {others} more' if others else ''}: {warning}"

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from joinbench.cli.common import FINE, LIMIT_MISSED, AsJson, DatabaseUrl, print_json, tell
+from joinbench.cli.common import (
+    BAD_INPUT,
+    FINE,
+    LIMIT_MISSED,
+    AsJson,
+    DatabaseUrl,
+    print_json,
+    stored_runs,
+    tell,
+)
 
 
 def check(
@@ -19,15 +28,14 @@ def check(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Judge every tracked series. Exits 3 if one got slower, is failing or is overdue."""
+    """Judge every tracked series. Exits 3 if one needs a look, and 2 if there is none."""
     from rich.console import Console
 
     from joinbench.analysis.history import RAISED
-    from joinbench.flows.launch import open_database
     from joinbench.report.series import print_series, series_json
     from joinbench.store.series import all_series, decide
 
-    database = open_database(db, tell)
+    database = stored_runs(db)
     if accept or retire:
         decide(database, accept=accept or [], retire=retire or [])
     found = all_series(database)
@@ -35,4 +43,10 @@ def check(
         print_json(list(map(series_json, found)))
     else:
         print_series(Console(), found)
+    if not found:
+        tell(
+            f"joinbench: nothing was judged: no tracked run has ended in {database.name}. "
+            "Runs with `track: true` make series, as joinbench serve's do."
+        )
+        raise typer.Exit(BAD_INPUT)
     raise typer.Exit(LIMIT_MISSED if any(each.status in RAISED for each in found) else FINE)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from joinbench.cli.common import FAILED, FINE, AsJson, DatabaseUrl, print_json, tell
+from joinbench.cli.common import FAILED, FINE, AsJson, DatabaseUrl, print_json, stored_runs, tell
 
 
 def cleanup(
@@ -14,10 +14,9 @@ def cleanup(
 ) -> None:
     """List, then remove, the pods and jobs that killed runs left."""
     from joinbench.clusters.cleanup import clean_up
-    from joinbench.flows.launch import open_database
 
     say, findings = tell if as_json else print, []
-    for finding in clean_up(open_database(db, tell), remove=not dry_run):
+    for finding in clean_up(stored_runs(db), remove=not dry_run):
         findings.append(finding)
         if finding.what:
             say(f"Run {finding.run_id[:8]} left {finding.what}")

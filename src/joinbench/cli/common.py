@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from joinbench.errors import BadInput, JoinbenchError
+
+if TYPE_CHECKING:
+    from joinbench.store.database import Database
 
 FINE, FAILED, BAD_INPUT, LIMIT_MISSED = range(4)
 
@@ -31,6 +34,15 @@ def complain(faults: Sequence[str]) -> None:
         tell(f"joinbench: {faults[0]}")
     else:
         tell("\n  ".join([f"joinbench: {len(faults)} faults, so nothing was started.", *faults]))
+
+
+def stored_runs(url: str | None) -> "Database":
+    """For commands that add no run, which must not take a mistyped URL for a new database."""
+    from joinbench.flows.launch import open_database
+    from joinbench.store.database import Database
+
+    database = Database(url, create=False)
+    return open_database(url, tell) if database.exists else database
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from joinbench.cli.common import AsJson, DatabaseUrl, print_json, tell
+from joinbench.cli.common import AsJson, DatabaseUrl, print_json, stored_runs, tell
 
 
 def runs(
@@ -18,10 +18,9 @@ def runs(
     from rich.console import Console
 
     from joinbench.analysis.summary import summarise
-    from joinbench.flows.launch import open_database
     from joinbench.report.terminal import print_runs
 
-    records = open_database(db, tell).newest(limit + 1)
+    records = stored_runs(db).newest(limit + 1)
     found = [summarise(record) for record in records[:limit]]
     if as_json:
         bulky = ("links", "transfers")
@@ -41,10 +40,9 @@ def show(
     from rich.console import Console
 
     from joinbench.analysis.summary import summarise
-    from joinbench.flows.launch import open_database
     from joinbench.report.terminal import print_run
 
-    run = summarise(open_database(db, tell).find(run_id))
+    run = summarise(stored_runs(db).find(run_id))
     if as_json:
         print_json(run)
     else:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from joinbench.cli.common import AsJson, DatabaseUrl, print_json, tell
+from joinbench.cli.common import AsJson, DatabaseUrl, print_json, stored_runs, tell
 from joinbench.errors import BadInput
 
 
@@ -32,7 +32,6 @@ def report(
     """Write an HTML report that works offline: of a run, a sweep, the history, or all of them."""
     from dataclasses import asdict
 
-    from joinbench.flows.launch import open_database
     from joinbench.report.html.history_page import history_page
     from joinbench.report.html.output import explaining, local_path, write_report
     from joinbench.report.html.page import alone
@@ -44,7 +43,7 @@ def report(
     if "" in (what, output):
         raise BadInput(f"The {'id' if what == '' else 'path'} is empty. Give one, or leave it out.")
     path = local_path(output or ("joinbench-site" if what == "site" else "."))
-    database = open_database(db, tell)
+    database = stored_runs(db)
     if what == "site":
         published = publish_site(database, path)
         for problem in published.problems:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from joinbench.cli.common import BAD_INPUT, FINE, AsJson, DatabaseUrl, print_json, tell
+from joinbench.cli.common import BAD_INPUT, FINE, AsJson, DatabaseUrl, print_json, stored_runs, tell
 from joinbench.errors import BadInput
 
 
@@ -59,7 +59,6 @@ def export(
     db: DatabaseUrl = None,
 ) -> None:
     """Write stored runs to a file, for another site or for analysis."""
-    from joinbench.flows.launch import open_database
     from joinbench.sharing import exporting
     from joinbench.store.exchange import Exchange
 
@@ -68,8 +67,8 @@ def export(
     if not output and kind != "json" and (as_json or (kind == "parquet" and sys.stdout.isatty())):
         raise BadInput(f"Name a file for the {kind} with -o.")
     _check(site)
-    open_database(db, tell)
-    database = Exchange(db)
+    stored_runs(db)
+    database = Exchange(db, create=False)
     run_ids = exporting.chosen(database, ids or [], since and since.astimezone())
     done = exporting.export(
         database, run_ids, output, kind, site=site, anonymous=anonymous, traces=not no_traces

@@ -66,7 +66,7 @@ def compare(
 ) -> None:
     """Compare two stored runs; or run two specs in turns, and compare those."""
     from joinbench.analysis.sweeps import SIDE
-    from joinbench.sweeping import Candidate, one_off
+    from joinbench.sweeping import Candidate, one_off, refuse_idle_differences
 
     are_files = [Path(name).is_file() or bool(Path(name).suffix) for name in (first, second)]
     if not any(are_files):
@@ -85,18 +85,18 @@ def compare(
             sides.append(Candidate({SIDE: side}, one_off(given, {})))
         except BadInput as error:
             raise BadInput(*(f"{name}: {fault}" for fault in error.args)) from None
+    refuse_idle_differences(sides)
     _finish(_measure(sides, rounds, restart, db), as_json)
 
 
 def _of_stored(first: str, second: str, db: str | None) -> "Sweep":
     from joinbench.analysis.summary import summarise
     from joinbench.analysis.sweeps import compare_runs
-    from joinbench.flows.launch import open_database
 
-    database = open_database(db, tell)
+    database = common.stored_runs(db)
     records = [database.find(run_id) for run_id in (first, second)]
     for run in map(summarise, records):
-        if run.status != "completed":
+        if not any(result.samples_s for result in run.results):
             raise BadInput(f"Run {run.id[:8]} has no times to compare: it is {run.status}.")
     return compare_runs(*records)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from joinbench.cli.common import (
+    FAILED,
     AsJson,
     DatabaseUrl,
     print_json,
@@ -59,11 +60,17 @@ def tune(
 
         with flow.tuning(flow.Launched(checked, database, show)):
             tuned = flow.tune(checked.spec, amount, unit, restart)
-    written = exports.write(Spec.model_validate(tuned.spec), output)
     say = tell if as_json else print
-    say(f"{verdict(tuned)}\nWrote {', '.join(map(str, written))}.")
+    say(verdict(tuned))
+    if tuned.has_settings:
+        written = exports.write(Spec.model_validate(tuned.spec), output, tuned.trials)
+        say(f"Wrote {', '.join(map(str, written))}.")
+    else:
+        say(f"No settings were written to {output}.")
     if as_json:
         print_json(tuned)
+    if tuned.verdict == "untested":
+        raise typer.Exit(FAILED)
 
 
 def _budget(time: str | None, hours: float | None, faults: list[str]) -> "tuple[float, Unit]":

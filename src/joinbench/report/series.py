@@ -13,10 +13,11 @@ _COLOURS = {"ok": "green", "improvement": "green"} | dict.fromkeys(RAISED, "bold
 
 
 def series_json(series: Series) -> dict[str, Any]:
-    timed = [night for night in series.nights if night.seconds]
+    timed = series.timed
     same = ("id", "site", "name", "engine", "setting", "status", "message", "differences")
     return {name: getattr(series, name) for name in same} | {
         "nights": len(timed),
+        "missed_limits": series.missed_limits,
         "last_run": series.nights[-1].run_id,
         "last_s": timed[-1].seconds if timed else None,
         "baseline_s": series.verdict.baseline_s,
@@ -30,15 +31,13 @@ def series_json(series: Series) -> dict[str, Any]:
 def remedy(series: Series) -> str | None:
     if series.status == "regression":
         return f"If this is the new normal: joinbench check --accept {series.id}"
-    if series.status in RAISED:
+    if series.status in ("failing", "overdue"):
         return f"If it is no longer run: joinbench check --retire {series.id}"
     return None
 
 
 def print_series(console: Console, found: Sequence[Series]) -> None:
     """Trouble comes last, where it stays on the screen."""
-    if not found:
-        console.print("No series yet. Runs with `track: true` make them, as joinbench serve's do.")
     for series in sorted(found, key=lambda each: each.status in RAISED):
         status = (series.status, _COLOURS.get(series.status, "dim"))
         heading = Text.assemble(status, "  ", (series.title, "bold"), f"  series {series.id}")

@@ -1,5 +1,7 @@
 """A sweep or a comparison in words, and on the terminal."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.text import Text
 
@@ -10,6 +12,11 @@ from joinbench.records import RunRecord
 from joinbench.report.tables import UNKNOWN, medians, rate, seconds, settings_text, value_text
 from joinbench.report.terminal import labelled, table
 
+_SPEED_UPS = (
+    "A speed-up is the median of the first row that did the same work, over this row's, with a "
+    "95% interval."
+)
+
 
 def run_line(record: RunRecord) -> str:
     run = summarise(record)
@@ -18,32 +25,38 @@ def run_line(record: RunRecord) -> str:
 
 
 def point_rows(sweep: Sweep) -> list[dict[str, str]]:
-    """Each engine's points together."""
-    names = [point.name for point in sweep.points]
+    """In the order of `by_engine`."""
+    has_ratios = any(point.reference is not None for point in sweep.points)
     return [
         {
             **{_heading(key, sweep): value_text(key, point.settings[key]) for key in sweep.keys},
             "work": point.name,
             "median": seconds(point.median_s),
             "throughput": rate(point.throughput_bytes_per_s),
-            "speed-up": ratio_text(point.speedup),
-            **({"efficiency": _share(point.efficiency)} if sweep.scaling else {}),
-            "verdict": point.verdict or "",
+            **({"speed-up": ratio_text(point.speedup)} if has_ratios else {}),
+            **({"efficiency": _share(point.efficiency, not has_ratios)} if sweep.scaling else {}),
+            **({"verdict": point.verdict or ""} if has_ratios else {}),
             **(_first_time(point) if "warmup.enabled" in sweep.keys else {}),
         }
-        for point in sorted(sweep.points, key=lambda point: names.index(point.name))
+        for point in by_engine(sweep.points)
     ]
+
+
+def by_engine(points: Sequence[Point]) -> list[Point]:
+    names = [point.name for point in points]
+    return sorted(points, key=lambda point: names.index(point.name))
 
 
 def print_sweep(console: Console, sweep: Sweep) -> None:
     title = f"  sweep {sweep.id[:8]}" if sweep.id else ""
     scaling = f"  {sweep.scaling} scaling" if sweep.scaling else ""
     console.print(Text.assemble((sweep.name, "bold"), title, scaling))
+    for reason in sweep.incomparable:
+        console.print(Text(reason, "yellow"), soft_wrap=not console.is_terminal)
     if sweep.points:
         console.print(table(point_rows(sweep)))
-        console.print(
-            "Speed-ups are against the first row of each, with 95% intervals.\n", style="dim"
-        )
+    if any(point.speedup for point in sweep.points):
+        console.print(f"{_SPEED_UPS}\n", style="dim", highlight=False)
     lines = [
         *(labelled("differs", str(each), "dim") for each in sweep.differences),
         *(labelled("warning", warning, "yellow") for warning in sweep.warnings),
@@ -65,8 +78,11 @@ def _first_time(point: Point) -> dict[str, str]:
     return {"first time": seconds(point.first_s), "its speed-up": ratio_text(point.first_speedup)}
 
 
-def _share(ratio: Ratio | None) -> str:
-    return f"{ratio.value:.0%}" if ratio else UNKNOWN
+def _share(ratio: Ratio | None, with_interval: bool) -> str:
+    if not ratio:
+        return UNKNOWN
+    interval = f" ({ratio.low:.0%}-{ratio.high:.0%})"
+    return f"{ratio.value:.0%}{interval if with_interval and ratio.low < ratio.high else ''}"
 
 
 def _heading(key: str, sweep: Sweep) -> str:

@@ -12,7 +12,7 @@ from joinbench.analysis.summary import Run
 from joinbench.report.tables import medians, network_gains, rate, result_rows, size, time_rows
 
 _COLOURS = {"completed": "green", "running": "blue", "cancelled": "yellow", "WRONG": "bold red"}
-_COLOURS |= {"failed": "red", "crashed": "red"}
+_COLOURS |= {"failed": "red", "crashed": "red", "missed a limit": "red", "unverified": "yellow"}
 _WORDS = {"engine", "checked", "plan", "id", "started", "name", "status", "median times"}
 _WORDS |= {"operation", "work", "verdict"}
 """Columns that are not figures."""
@@ -29,7 +29,7 @@ def print_runs(console: Console, runs: Sequence[Run]) -> None:
             "id": run.id[:8],
             "started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
             "name": run.spec["name"],
-            "status": run.status,
+            "status": _caveat(run) or run.status,
             "median times": "\n".join(medians(run)),
         }
         for run in runs
@@ -37,8 +37,18 @@ def print_runs(console: Console, runs: Sequence[Run]) -> None:
     console.print(table(rows) if rows else "No runs yet. Make one with: joinbench run")
 
 
+def _caveat(run: Run) -> str | None:
+    """Why a run that completed is not shown in green."""
+    if run.status != "completed":
+        return None
+    if run.missed_limits:
+        return "missed a limit"
+    return None if run.results and all(each.verified for each in run.results) else "unverified"
+
+
 def _parts(run: Run) -> Iterator[RenderableType]:
-    status = (run.status, _COLOURS[run.status])
+    caveat = _caveat(run)
+    status = (f"{run.status}, {caveat}" if caveat else run.status, _COLOURS[caveat or run.status])
     yield Text.assemble((run.spec["name"], "bold"), f"  run {run.id[:8]}  ", status)
     yield from (
         Text(line) for line in (_workload(run), _cluster(run), _links(run), _cost(run)) if line

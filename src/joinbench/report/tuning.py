@@ -1,5 +1,7 @@
 """A search's trials and its verdict, in words."""
 
+from math import ceil
+
 from joinbench.report.tables import seconds, settings_text
 from joinbench.tuning.search import Trial
 from joinbench.tuning.study import Tuned
@@ -16,6 +18,8 @@ def trial_row(trial: Trial) -> dict[str, str]:
 
 
 def verdict(tuned: Tuned) -> str:
+    if tuned.verdict == "untested":
+        return f"No candidate ran: {_why_untested(tuned)}"
     gain, settings = tuned.gain, settings_text(tuned.changes)
     figure = (
         gain and f"{gain.value:.2f}x as fast (95% interval {gain.low:.2f}x to {gain.high:.2f}x)"
@@ -30,4 +34,18 @@ def verdict(tuned: Tuned) -> str:
         found = "No gain shown: no candidate was confirmed to beat the starting settings."
     return found + (
         " The budget ran out first: a larger one may find more." if tuned.ran_out else ""
+    )
+
+
+def _why_untested(tuned: Tuned) -> str:
+    if tuned.budget_needed is None:
+        return "this spec leaves no setting to vary."
+    if tuned.unit == "seconds":
+        spent, option = f"{tuned.spent:,.0f} s", f"--budget {ceil(tuned.budget_needed / 60)}m"
+    else:
+        spent = f"{tuned.spent:.3g} worker-hours"
+        option = f"--worker-hours {tuned.budget_needed:.3g}"
+    return (
+        f"the starting settings alone took {spent}. Trying one candidate and confirming it needs "
+        f"{option}, and each further one about as much as that first run."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -45,6 +45,12 @@ def ids_starting(database: Database, start: str) -> tuple[list[str], list[str]]:
             for column in (_runs.id, _runs.sweep_id)
         )
     return list(runs), list(sweeps)
+
+
+def specs_of(database: Database, ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    with database.reading() as connection:
+        found = connection.execute(sa.select(_runs.id, _runs.spec).where(_runs.id.in_(ids)))
+        return {row.id: row.spec for row in found}
 
 
 def records_of(database: Database, ids: Collection[str]) -> list[RunRecord]:

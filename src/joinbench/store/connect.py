@@ -1,6 +1,8 @@
 """Open the database, and bring its tables up to date."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,16 +52,44 @@ def reason(error: sa.exc.SQLAlchemyError) -> str:
     return str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
 
 
+def is_named(given: str | None) -> bool:
+    """Whether the user chose a database, and may have mistyped it."""
+    return bool(given or os.environ.get("JOINBENCH_DB"))
+
+
+def exists(url: sa.URL) -> bool:
+    """Whether it has our tables. Nothing is made by asking."""
+    with _explained(url):
+        if url.drivername == "sqlite" and not Path(url.database or "").exists():
+            return False
+        with _engine(url).connect() as connection:
+            return _revision(connection) is not None
+
+
 def connect(url: sa.URL) -> sa.Engine:
     engine = _engine(url)
-    try:
+    with _explained(url):
         with engine.connect() as connection:
             is_current = _revision(connection) == schema.REVISION
         if not is_current:
             _migrate(engine)
-    except sa.exc.DBAPIError as error:
-        raise BadInput(f"Cannot use the database {describe(url)}: {reason(error)}.") from None
     return engine
+
+
+def empty() -> sa.Engine:
+    """Our tables with nothing in them, in memory."""
+    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
+    schema.metadata.create_all(engine)
+    return engine
+
+
+@contextmanager
+def _explained(url: sa.URL) -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.DBAPIError, OSError) as error:
+        why = error.strerror if isinstance(error, OSError) else reason(error)
+        raise BadInput(f"Cannot use the database {describe(url)}: {why}.") from None
 
 
 def writing(engine: sa.Engine) -> sa.Engine:

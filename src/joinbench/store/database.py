@@ -24,9 +24,17 @@ _runs = schema.runs.c
 
 
 class Database:
-    def __init__(self, url: str | None = None) -> None:
-        self._engine = connect.connect(connect.database_url(url))
-        self.name = connect.describe(self._engine.url)
+    def __init__(self, url: str | None = None, *, create: bool = True) -> None:
+        """Unless it is to `create` one, the default database reads as empty before its first run,
+        and any other that is not there is refused."""
+        location = connect.database_url(url)
+        self.name, self.exists = connect.describe(location), create or connect.exists(location)
+        if not self.exists and connect.is_named(url):
+            raise BadInput(
+                f"There is no joinbench database at {self.name}. Check the URL in --db or "
+                "JOINBENCH_DB. Only run, sweep, tune, serve and import make a new one."
+            )
+        self._engine = connect.connect(location) if self.exists else connect.empty()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

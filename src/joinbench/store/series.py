@@ -1,7 +1,7 @@
 """Every series, with its nights and its verdict; and what people have decided about them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import product
@@ -11,8 +11,10 @@ import sqlalchemy as sa
 
 from joinbench.analysis.differences import differences
 from joinbench.analysis.history import Night, Series, judge_series
+from joinbench.analysis.succession import Turn, follow_cluster
+from joinbench.analysis.summary import summarise
 from joinbench.errors import BadInput
-from joinbench.store import schema
+from joinbench.store import browsing, schema
 from joinbench.store.database import Database
 
 __all__ = ["Night", "Series", "all_series", "decide"]
@@ -29,35 +31,26 @@ class _Group:
 
 def all_series(database: Database, now: datetime | None = None) -> list[Series]:
     """Retired ones too, by site, name and engine."""
+    about = (_runs.name, _runs.site, _runs.started_at, _runs.input_bytes, _runs.fault)
     query = (
-        sa.select(schema.nights, _runs.name, _runs.site, _runs.started_at)
+        sa.select(schema.nights, *about)
         .join(schema.runs)
         .where(_runs.status.in_(("completed", "failed", "crashed")))
         .order_by(_runs.started_at, _runs.id)
     )
-    decided: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    decided: dict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     with database.reading() as connection:
         rows = connection.execute(query).all()
         for each in connection.execute(schema.decisions.select()):
-            decided[each.series, each.kind].add(each.run_id)
-    found = []
-    for group in _groups(rows):
-        shown = next((row for row in reversed(group.rows) if row.seconds), group.rows[-1])
-        found.append(
-            judge_series(
-                Series(
-                    id=group.id,
-                    site=shown.site,
-                    name=shown.name,
-                    engine=group.engine or None,
-                    setting=shown.setting,
-                    nights=[Night(row.run_id, row.started_at, row.seconds) for row in group.rows],
-                ),
-                accepted=decided[group.id, "accept"],
-                retired=decided[group.id, "retire"],
-                now=now or datetime.now(UTC),
-            )
-        )
+            decided[each.kind][each.series].add(each.run_id)
+    groups, now = _groups(rows), now or datetime.now(UTC)
+    found = list(map(_series, groups))
+    _add_missed_limits(database, found)
+    _add_left_out(database, rows, groups, found)
+    for series in found:
+        accepted, retired = (decided[kind][series.id] for kind in ("accept", "retire"))
+        judge_series(series, accepted=accepted, retired=retired, now=now)
+    _follow_clusters(database, groups, found, decided["accept"])
     _add_differences(database, found)
     return sorted(found, key=lambda each: (each.site or "", each.name, each.engine or ""))
 
@@ -67,7 +60,7 @@ def decide(database: Database, *, accept: Sequence[str] = (), retire: Sequence[s
     known, rows = all_series(database), []
     for kind, id_start in [*product(["accept"], accept), *product(["retire"], retire)]:
         series = _named(known, id_start)
-        if kind == "accept" and series.verdict.status != "regression":
+        if kind == "accept" and series.verdict.status != "regression" and not series.loss:
             raise BadInput(f"The series {series.id} has no regression to accept.")
         nights = [night for night in series.nights if night.seconds or kind == "retire"]
         rows.append({"series": series.id, "kind": kind, "run_id": nights[-1].run_id})
@@ -119,6 +112,71 @@ def _groups(rows: Any) -> list[_Group]:
 
 def _is_latest(failure: Any, groups: dict[str, _Group]) -> bool:
     return all(group.rows[-1].started_at <= failure.started_at for group in groups.values())
+
+
+def _series(group: _Group) -> Series:
+    shown = next((row for row in reversed(group.rows) if row.seconds), group.rows[-1])
+    return Series(
+        id=group.id,
+        site=shown.site,
+        name=shown.name,
+        engine=group.engine or None,
+        setting=shown.setting,
+        nights=[
+            Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
+            for run_id, *_, seconds, _, _, started_at, input_bytes, fault in group.rows
+        ],
+    )
+
+
+def _add_missed_limits(database: Database, found: list[Series]) -> None:
+    last = [(series, timed[-1].run_id) for series in found if (timed := series.timed)]
+    specs = browsing.specs_of(database, {run_id for _, run_id in last})
+    limited = [run_id for run_id, spec in specs.items() if any(spec["limits"].values())]
+    missed = {
+        run.id: summarise(run).missed_limits for run in browsing.records_of(database, limited)
+    }
+    for series, run_id in last:
+        series.missed_limits = missed.get(run_id, [])
+
+
+def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: list[Series]) -> None:
+    """A default engine that the workers can no longer run is passed over, and the run completes."""
+    latest = {row.request: row for row in rows if row.seconds}
+    engines = {(row.run_id, row.engine) for row in rows}
+    for group, series in zip(groups, found, strict=True):
+        own = group.rows[-1]
+        if not series.timed or not (last := latest.get(own.request)):
+            continue
+        if last.started_at > own.started_at and (last.run_id, group.engine) not in engines:
+            ids = (series.timed[-1].run_id, last.run_id)
+            asked = [spec["workload"] for spec in browsing.specs_of(database, ids).values()]
+            if all(each["kind"] == "join" and not each["engines"] for each in asked):
+                series.left_out_of = last.run_id
+
+
+def _follow_clusters(
+    database: Database,
+    groups: list[_Group],
+    found: list[Series],
+    accepted: Mapping[str, Collection[str]],
+) -> None:
+    requests: defaultdict[tuple[str, str], list[Turn]] = defaultdict(list)
+    for group, series in zip(groups, found, strict=True):
+        for row, night in zip(group.rows, series.nights, strict=True):
+            if night.seconds:
+                requests[row.request, group.engine].append((series, night))
+    for turns in requests.values():
+        last_ids = {series.id: night.run_id for series, night in turns}
+        if len(last_ids) == 1:
+            continue
+        records = database.settings_of(set(last_ids.values()))
+        runs = {series_id: records[run_id] for series_id, run_id in last_ids.items()}
+        by_provider: defaultdict[str, list[Turn]] = defaultdict(list)
+        for turn in sorted(turns, key=lambda turn: turn[1].started_at):
+            by_provider[runs[turn[0].id].spec["cluster"]["provider"]].append(turn)
+        for own in by_provider.values():
+            follow_cluster(own, runs, accepted)
 
 
 def _add_differences(database: Database, found: list[Series]) -> None:

@@ -1,5 +1,6 @@
 """Tuned settings in the three forms that people use: a spec, Dask's configuration, and Python."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -14,6 +15,7 @@ from joinbench.errors import BadInput
 from joinbench.plan.rendering import CLASSES, call
 from joinbench.spec import ClusterSpec, Spec
 from joinbench.spec.secrets import without_secrets
+from joinbench.tuning.search import Trial
 
 _MARK = "# Written by joinbench tune.\n"
 FILES = ("spec.yaml", "dask.yaml", "cluster.py")
@@ -33,10 +35,11 @@ def check_folder(folder: Path) -> None:
         )
 
 
-def write(spec: Spec, folder: Path) -> list[Path]:
+def write(spec: Spec, folder: Path, trials: Sequence[Trial] = ()) -> list[Path]:
     check_folder(folder)
     given = spec.model_dump(mode="json", exclude_defaults=True)
-    texts = (_yaml(given), _yaml(dask_configuration(spec)), python(spec))
+    tried_broadcast = any(t.changes.get("workload.engines") == ["dask-broadcast"] for t in trials)
+    texts = (_yaml(given), _yaml(dask_configuration(spec)), python(spec, tried_broadcast))
     for name, text in zip(FILES, texts, strict=True):
         (folder / name).write_text(_MARK + text, encoding="utf-8")
     return [folder / name for name in FILES]
@@ -54,13 +57,13 @@ def dask_configuration(spec: Spec) -> dict[str, Any]:
     return settings
 
 
-def python(spec: Spec) -> str:
+def python(spec: Spec, tried_broadcast: bool) -> str:
     """A module with `start`, which gives a client, and `join(left, right, on)`."""
     settings = {key: value for key, value in dask_configuration(spec).items() if key != "jobqueue"}
     return (
         "import dask\nfrom distributed import Client\n\n"
         f"dask.config.update(dask.config.config, {settings!r})\n\n\n"
-        f"{_start(spec.cluster)}\n\n{_join(spec)}"
+        f"{_start(spec.cluster)}\n\n{_join(spec, tried_broadcast)}"
     )
 
 
@@ -82,7 +85,7 @@ def _start(cluster: ClusterSpec) -> str:
     return f"def start():\n{indent(made, '    ')}    return Client(cluster)\n"
 
 
-def _join(spec: Spec) -> str:
+def _join(spec: Spec, tried_broadcast: bool) -> str:
     workload, lines = spec.workload, [f"def join(left, right, on, how={spec.workload.how!r}):"]
     if workload.partitions:
         lines.append("    # Better still, read the tables in this many partitions.")
@@ -96,8 +99,10 @@ def _join(spec: Spec) -> str:
             "    return joinbench.join(left, right, on=on, how=how)",
         ]
     else:
-        broadcast = workload.engines == ("dask-broadcast",)
-        options = f"shuffle_method={_shuffle(spec)!r}, broadcast={broadcast}"
+        options = f"shuffle_method={_shuffle(spec)!r}"
+        # Dask broadcasts a small table by itself, and only a measurement may overrule that.
+        if (broadcast := workload.engines == ("dask-broadcast",)) or tried_broadcast:
+            options += f", broadcast={broadcast}"
         lines.append(f"    return left.merge(right, on=on, how=how, {options})")
     return "\n".join(lines) + "\n"
 

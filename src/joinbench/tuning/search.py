@@ -100,16 +100,18 @@ class Search:
     def spent(self) -> float:
         return sum(trial.cost for trial in self.trials)
 
+    def cost_of_candidate(self, leader: Trial) -> float:
+        """Of trying one more, and then confirming the winner."""
+        confirming = FEWEST_ROUNDS * (self.start().cost + leader.cost)
+        return mean(trial.cost for trial in self.trials) + confirming
+
     def _neighbours(self, candidates: Sequence[Changes], leader: Trial) -> Iterator[Trial]:
         for changes in candidates:
             if known := self._searched(changes):
                 yield known
                 continue
-            confirming = FEWEST_ROUNDS * (self.start().cost + leader.cost)
             has_confirmed = any(trial.phase == "confirm" for trial in self.trials)
-            if not has_confirmed and self._can_afford(
-                mean(t.cost for t in self.trials) + confirming
-            ):
+            if not has_confirmed and self._can_afford(self.cost_of_candidate(leader)):
                 yield self._measure("search", changes, leader.seconds and HOPELESS * leader.seconds)
 
     def _measure(self, phase: Phase, changes: Changes, give_up_s: float | None) -> Trial:

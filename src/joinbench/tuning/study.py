@@ -10,13 +10,16 @@ from joinbench.tuning.search import Search, Trial
 from joinbench.tuning.space import changed
 
 Unit = Literal["seconds", "worker-hours"]
-Verdict = Literal["gain", "no-gain", "rescued"]
+Verdict = Literal["gain", "no-gain", "rescued", "untested"]
+MARGIN = 1.2
+"""On a budget that is advised, since no two runs cost quite the same."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tuned:
     verdict: Verdict
-    """`rescued`: the starting settings cannot run the join at all, and these can."""
+    """`rescued`: the starting settings cannot run the join at all, and these can.
+    `untested`: no candidate ran."""
     gain: Ratio | None
     """How many times faster the fastest candidate was than the start, on fresh runs."""
     changes: dict[str, Any]
@@ -27,16 +30,27 @@ class Tuned:
     budget: float
     unit: Unit
     ran_out: bool
+    budget_needed: float | None = None
+    """To try one candidate and confirm it, where the budget allowed none."""
+
+    @property
+    def has_settings(self) -> bool:
+        """The start is not Dask's default, so it is advice only once it has held its own."""
+        return bool(self.changes) or (self.verdict == "no-gain" and not self.ran_out)
 
 
 def conclude(
     start: Checked, search: Search, winner: Trial, gain: Ratio | None, unit: Unit
 ) -> Tuned:
+    is_untested = not any(trial.changes for trial in search.trials)
+    needed = MARGIN * (search.spent + search.cost_of_candidate(winner))
     if winner.seconds is None:
-        raise JoinbenchError(f"No settings could run the join. The starting ones: {winner.error}")
-    is_rescue = search.start().seconds is None
-    verdict: Verdict = "rescued" if is_rescue else "gain" if gain and gain.low > 1 else "no-gain"
-    changes = {} if verdict == "no-gain" else winner.changes
+        others = "the budget allowed no others" if is_untested else "so did all that were tried"
+        raise JoinbenchError(f"The starting settings failed, and {others}: {winner.error}")
+    verdict: Verdict = "gain" if gain and gain.verdict == "faster" else "no-gain"
+    if is_untested or search.start().seconds is None:
+        verdict = "untested" if is_untested else "rescued"
+    changes = winner.changes if verdict in ("gain", "rescued") else {}
     return Tuned(
         verdict=verdict,
         gain=gain,
@@ -47,4 +61,5 @@ def conclude(
         budget=search.budget,
         unit=unit,
         ran_out=search.ran_out,
+        budget_needed=needed if is_untested and search.ran_out else None,
     )

@@ -12,7 +12,7 @@ from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines
 from joinbench.report.html.facts import count
 from joinbench.report.html.page import Page, moment
-from joinbench.report.html.verdict import Finding, Tone
+from joinbench.report.html.verdict import SMALLER_CLUSTER, Finding, Tone
 from joinbench.report.series import remedy
 from joinbench.report.tables import seconds
 
@@ -71,8 +71,11 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
     """What was said of each run on its own night."""
     findings: dict[str, list[Finding]] = {}
     for series in found:
-        timed = [night for night in series.nights if night.seconds]
+        timed = series.timed
         for night in timed:
+            if series.loss and night.started_at >= series.loss.began.started_at:
+                finding = Finding("bad", SMALLER_CLUSTER, f"{series.engine}: {series.loss.message}")
+                findings.setdefault(night.run_id, []).append(finding)
             verdict = night.verdict
             if verdict is None or verdict.began is None or verdict.change is None:
                 continue
@@ -153,8 +156,7 @@ def _trend(series: Series) -> Chart:
 
 def _spells(series: Series, first_shown: Night) -> list[dict[str, Any]]:
     """A band over each regression, from the night that it began, which may precede the alarm."""
-    timed = [night for night in series.nights if night.seconds]
-    bands = []
+    timed, bands = series.timed, []
     for is_raised, spell in groupby(timed, lambda night: _word_of(night) == "regression"):
         *_, last = spell
         if is_raised and last.verdict and last.started_at >= first_shown.started_at:

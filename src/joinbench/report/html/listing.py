@@ -53,7 +53,7 @@ def sweep_row(sweep: Sweep, verdict: RunVerdict, runs: list[dict[str, Any]]) -> 
 def series_row(series: Series, runs: dict[str, dict[str, Any]]) -> dict[str, Any]:
     tone, word = standing(series)
     # A run that failed early never saw the hardware.
-    nights = [night for night in series.nights if night.seconds] or series.nights
+    nights = series.timed or series.nights
     return _filters(runs[night.run_id] for night in nights[-1:] if night.run_id in runs) | {
         "name": series.title,
         "detail": series.setting,

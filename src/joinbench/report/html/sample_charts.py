@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from joinbench.analysis.summary import Result, Run
+from joinbench.analysis.breakdown import median_sample
+from joinbench.analysis.summary import Result, Run, counted_samples
 from joinbench.records import RunRecord, Sample
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, label, lines, rows
@@ -30,13 +31,8 @@ class Split:
 
 def median_position(record: RunRecord, result: Result) -> int | None:
     """Of the sample that the result's breakdown is taken from."""
-    counted = {
-        at: abs(sample.seconds - result.median_s)
-        for at, sample in enumerate(record.samples)
-        if sample.engine == result.name and sample.status in ("accepted", "unverified")
-        if sample.seconds and result.median_s
-    }
-    return min(counted, key=counted.__getitem__, default=None)
+    middle = median_sample(counted_samples(result.name, record))
+    return next((at for at, sample in enumerate(record.samples) if sample is middle), None)
 
 
 def splits(record: RunRecord, run: Run) -> list[Split]:

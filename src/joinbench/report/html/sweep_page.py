@@ -12,13 +12,15 @@ from joinbench.report.html import charts, facts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines
 from joinbench.report.html.page import Page
 from joinbench.report.html.verdict import LONGEST_TEXT, Finding, RunVerdict, Tone
-from joinbench.report.sweeps import point_rows, ratio_text
+from joinbench.report.sweeps import by_engine, point_rows, ratio_text
 from joinbench.report.tables import rate, seconds, settings_text, value_text
 
 MOST_PLOTTED = 60
 MOST_CURVES = 16
 MOST_LISTED = 500
 MOST_FINDINGS = 8
+WIDEST = 2
+"""An efficiency whose interval spans more than this factor is no headline."""
 _SHADES = {"faster": charts.GOOD, "slower": charts.BAD, "no difference shown": charts.GREY}
 _IDEAL = {"type": "scatter", "mode": "lines", "hoverinfo": "skip"}
 
@@ -43,17 +45,19 @@ def sweep_page(records: Sequence[RunRecord]) -> Page:
 
 def _rows(sweep: Sweep) -> list[dict[str, str]]:
     shown = replace(sweep, points=sweep.points[:MOST_LISTED])
-    rows, first = point_rows(shown), None
-    for row in rows:
-        # The first point has no speed-up because it is the reference, and not for want of samples.
-        own = list(row.values())[: len(sweep.keys)]
-        if own == (first := first or own):
-            row |= {key: "reference" for key in row if key.endswith("speed-up")}
+    rows = point_rows(shown)
+    references = [point.reference for point in sweep.points]
+    for row, point in zip(rows, by_engine(shown.points), strict=True):
+        # These have no speed-up, but not for want of samples.
+        if point.reference is None:
+            word = "reference" if point.settings in references else "other work"
+            row |= {key: word for key in row if key.endswith("speed-up")}
     return rows
 
 
 def _judge(sweep: Sweep, records: Sequence[RunRecord]) -> RunVerdict:
-    findings = [
+    findings = [Finding("warn", "no ratio", why) for why in sweep.incomparable[:MOST_FINDINGS]]
+    findings += [
         Finding("bad", "failed", f"{settings_text(each.settings)}: {each.error}"[:LONGEST_TEXT])
         for each in sweep.failures[:MOST_FINDINGS]
     ]
@@ -63,7 +67,9 @@ def _judge(sweep: Sweep, records: Sequence[RunRecord]) -> RunVerdict:
         for curve in _curves(sweep)[:MOST_FINDINGS]
     ]
     findings += [Finding("plain", "differs", str(each)) for each in sweep.differences]
-    findings += [Finding("warn", "warning", warning) for warning in sweep.warnings]
+    findings += [
+        Finding("warn", "warning", each[:LONGEST_TEXT]) for each in sweep.warnings[:MOST_LISTED]
+    ]
     completed = sum(record.status == "completed" for record in records)
     tone: Tone = "good"
     if sweep.failures or sweep.missed_limits:
@@ -72,6 +78,8 @@ def _judge(sweep: Sweep, records: Sequence[RunRecord]) -> RunVerdict:
         tone, word = "warn", f"{completed} of {len(records)} runs completed"
     elif not all(point.verified for point in sweep.points):
         tone, word = "warn", "unverified"
+    elif not _ends(sweep) and not any(point.speedup for point in sweep.points):
+        tone, word = "warn", "not compared"
     else:
         word = "verified"
     return RunVerdict(tone, word, _headline(sweep), findings)
@@ -80,26 +88,40 @@ def _judge(sweep: Sweep, records: Sequence[RunRecord]) -> RunVerdict:
 def _headline(sweep: Sweep) -> str:
     if not sweep.points:
         return "No run of this sweep completed"
-    if curves := _curves(sweep):
-        ends = [curve[-1] for curve in curves if curve[-1].efficiency]
-        shares = sorted(end.efficiency.value for end in ends if end.efficiency)
-        if shares:
-            span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares[0], shares[-1])))
-            most = max(end.workers or 0 for end in ends)
-            return (
-                f"{str(sweep.scaling).capitalize()} scaling to {most} workers: {span} of the ideal"
-            )
+    if ends := _ends(sweep):
+        return _scaling_headline(sweep, ends)
     compared = [(point.speedup, point) for point in sweep.points if point.speedup]
     if not compared:
-        return "Too few samples to compare"
-    reference = settings_text(sweep.points[0].settings)
+        if sweep.incomparable:
+            return "The settings did different work, so their times have no ratio"
+        has_pair = any(point.reference is not None for point in sweep.points)
+        return "Too few samples to compare" if has_pair else "Only one setting has times"
     ratio, best = max(compared, key=lambda pair: pair[0].low)
     if ratio.verdict != "faster":
         ratio, best = min(compared, key=lambda pair: pair[0].high)
+    reference = settings_text(best.reference or {})
     if ratio.verdict == "no difference shown":
-        return f"No difference shown from {reference}"
+        low, high = min(r.low for r, _ in compared), max(r.high for r, _ in compared)
+        return f"No difference shown from {reference}, within {low:.2f}x to {high:.2f}x"
     where = f"{best.name} with {settings_text(best.settings)}"
     return f"{where} was {ratio.verdict} than with {reference}: {ratio_text(ratio)}"
+
+
+def _ends(sweep: Sweep) -> list[Point]:
+    return [curve[-1] for curve in _curves(sweep) if curve[-1].efficiency]
+
+
+def _scaling_headline(sweep: Sweep, ends: list[Point]) -> str:
+    """Of one curve, the first to reach the most workers. The findings have the others."""
+    end = max(ends, key=lambda point: point.workers or 0)
+    assert end.efficiency
+    ratio, name = end.efficiency, _name(sweep, end, but=WORKERS)
+    start = f"{str(sweep.scaling).capitalize()} scaling to {end.workers} workers"
+    which = f" for {name}" if len(ends) > 1 else ""
+    if ratio.high > WIDEST * ratio.low:
+        span = f"{ratio.low:.0%} to {ratio.high:.0%}"
+        return f"{start}: nothing shown{which}, as it may be {span} of the ideal"
+    return f"{start}: {ratio.value:.0%} of the ideal{which}"
 
 
 def _curves(sweep: Sweep) -> list[list[Point]]:
@@ -185,8 +207,7 @@ def _ideal_s(sweep: Sweep, first: Point, point: Point) -> float:
 
 
 def _ratio_charts(sweep: Sweep) -> Iterator[Chart]:
-    names = list(dict.fromkeys(point.name for point in sweep.points))
-    ordered = sorted(sweep.points, key=lambda point: names.index(point.name))
+    ordered = by_engine(sweep.points)
     kinds = {"Speed-up": [(p, p.speedup) for p in ordered if p.speedup]}
     if "warmup.enabled" in sweep.keys:
         firsts = [(p, p.first_speedup) for p in ordered if p.first_speedup]
@@ -218,7 +239,8 @@ def _ratio_charts(sweep: Sweep) -> Iterator[Chart]:
             "yaxis": charts.rows(values, MOST_PLOTTED),
             "shapes": [one | {"line": {"color": charts.GREY, "width": 1}}],
         }
-        note = f"Against {settings_text(sweep.points[0].settings)}, with 95% intervals."
+        against = facts.listed(settings_text(point.reference or {}) for point, _ in pairs)
+        note = f"Ratios of medians against {against}, with 95% intervals."
         note += f" The first {len(pairs)} of {len(every)}." if len(every) > len(pairs) else ""
         yield Chart(title, figure(data, 110 + 30 * len(pairs), showlegend=True, **layout), note)
 

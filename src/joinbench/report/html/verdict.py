@@ -11,6 +11,7 @@ from joinbench.report.tables import network_gains, rate, seconds
 
 Tone = Literal["good", "warn", "bad", "plain"]
 LONGEST_TEXT = 4000
+SMALLER_CLUSTER = "smaller cluster"
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class RunVerdict:
 
 def judge_run(run: Run, history: Sequence[Finding] = ()) -> RunVerdict:
     """`history` is what its series say of it."""
-    tone, word, headline = _outcome(run, any(finding.tone == "bad" for finding in history))
+    tone, word, headline = _outcome(run, {finding.label for finding in history})
     findings = [*_faults(run), *history, *_comparisons(run), *_remarks(run)]
     return RunVerdict(tone, word, headline, findings)
 
 
-def _outcome(run: Run, is_slower: bool) -> tuple[Tone, str, str]:
+def _outcome(run: Run, said_by_history: set[str]) -> tuple[Tone, str, str]:
     timed = [result for result in run.results if result.median_s]
     if run.fault == "wrong-answer":
         return "bad", "wrong answer", "An answer was wrong"
@@ -56,7 +57,9 @@ def _outcome(run: Run, is_slower: bool) -> tuple[Tone, str, str]:
             "missed a limit",
             f"The cluster missed {count(len(run.missed_limits), 'limit')}",
         )
-    if is_slower:
+    if SMALLER_CLUSTER in said_by_history:
+        return "bad", "regression", f"On a smaller cluster than usual: {_figures(timed)}"
+    if "regression" in said_by_history:
         return "bad", "regression", f"Slower than usual: {_figures(timed)}"
     return "good", "verified", _figures(timed)
 
@@ -95,7 +98,7 @@ def _comparisons(run: Run) -> Iterator[Finding]:
         best = engines[0]
         ratio = ratio_of(other.samples_s, best.samples_s)
         interval = f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
-        if ratio.low > 1:
+        if ratio.verdict == "faster":
             words = f"{best.name} was {ratio.value:.2f} times as fast as {other.name} ({interval})."
         else:
             words = f"No difference shown between {best.name} and {other.name} ({interval})."

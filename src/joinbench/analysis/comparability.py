@@ -1,0 +1,82 @@
+"""Whether two runs did the same work, and whether a run had the settings that it stands for."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from dask.utils import format_bytes
+
+from joinbench.analysis.growth import differ_in_size
+from joinbench.records import RunRecord
+
+_OF_WORK = ("dataset", "how", "match_fraction", "skew", "key_type", "payload_columns")
+_MEMORY_MARGIN = 0.25
+"""Batch systems round a limit. Dask cuts one down to the machine's memory."""
+
+
+def unlike_work(first: RunRecord, second: RunRecord, varied: Collection[str]) -> list[str]:
+    """Why their times have no ratio, sizes first. The `varied` keys are what is being studied."""
+    runs = (first, second)
+    kinds = [run.spec["workload"]["kind"] for run in runs]
+    if kinds[0] != kinds[1]:
+        return [f"workload.kind {kinds[0]} against {kinds[1]}"]
+    is_studied = any(key.startswith("workload.") for key in varied)
+    found = _unlike_sizes(first, second, is_studied)
+    for key in _OF_WORK:
+        values = [run.spec["workload"].get(key) for run in runs]
+        if None not in values and values[0] != values[1] and not is_studied:
+            found.append(f"workload.{key} {values[0]} against {values[1]}")
+    if ("dask-noop" in first.engines) != ("dask-noop" in second.engines):
+        found.append("dask-noop joins nothing")
+    return found
+
+
+def _unlike_sizes(first: RunRecord, second: RunRecord, is_studied: bool) -> list[str]:
+    runs = (first, second)
+    counted = [(run.left_rows, run.right_rows) for run in runs]
+    has_rows = None not in (*counted[0], *counted[1])
+    if has_rows and counted[0] != counted[1]:
+        return [" against ".join(f"{left:,} with {right:,} rows" for left, right in counted)]
+    asked = [run.spec["workload"].get("rows") for run in runs]
+    if not has_rows and None not in asked and asked[0] != asked[1]:
+        return [f"{asked[0]:,} rows against {asked[1]:,}"]
+    are_files = all(run.spec["workload"].get("dataset") == "files" for run in runs)
+    # The bytes of one generated table depend on who holds it: pandas, cuDF or another tool.
+    if has_rows and not are_files:
+        return []
+    sizes_bytes = [run.input_bytes for run in runs if run.input_bytes]
+    if len(sizes_bytes) < len(runs):
+        return [] if has_rows or None not in asked else ["the size of an input is not known"]
+    if differ_in_size(sizes_bytes) and (not has_rows or first.device == second.device):
+        return [" against ".join(f"{format_bytes(size)} of input" for size in sizes_bytes)]
+    results = [run.expected_rows for run in runs]
+    if are_files and not is_studied and None not in results and results[0] != results[1]:
+        return [f"a result of {results[0]:,} rows against one of {results[1]:,}"]
+    return []
+
+
+def not_in_effect(run: RunRecord, settings: Mapping[str, Any]) -> str | None:
+    """How what the workers reported belies one of these settings, if it does."""
+    workers = [worker for worker in run.workers if not worker.late]
+    if not workers:
+        return None
+    seen: dict[str, set[Any]] = {
+        "cluster.workers": {len(workers)},
+        "cluster.threads_per_worker": {worker.threads for worker in workers},
+        "cluster.memory_limit": {worker.memory_limit_bytes for worker in workers},
+        "cluster.allocator": {worker.allocator for worker in workers},
+        # Where UCX is asked for and is not there, the run itself fails.
+        "cluster.protocol": {"ucx" for worker in workers if worker.protocol.startswith("ucx")},
+        "workload.partitions": {run.left_partitions} - {None},
+    }
+    for key, values in seen.items():
+        asked = settings.get(key)
+        if asked is not None and (others := [v for v in values if not _matches(key, asked, v)]):
+            had = ", ".join(sorted(map(str, others)))
+            return f"{key}={asked} did not take effect: the run had {had}."
+    return None
+
+
+def _matches(key: str, asked: Any, seen: Any) -> bool:
+    if key == "cluster.memory_limit" and isinstance(asked, int) and seen:
+        return bool(abs(seen - asked) <= _MEMORY_MARGIN * asked)
+    return bool(asked == seen)
