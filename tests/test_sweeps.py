@@ -5,6 +5,7 @@ import math
 import random
 import re
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -180,10 +181,13 @@ def test_a_key_that_could_not_take_effect_is_refused(given, vary, words):
 def test_attached_clusters_can_be_compared_with_each_other_but_not_with_a_part(tmp_path):
     addresses = {"cluster.address": ["tcp://127.0.0.1:1", "tcp://127.0.0.1:2"]}
     assert len(candidates(ATTACHED, addresses | {"workload.rows": [10, 20]})) == 4
-    for count in (1, 2):
-        spec = {"cluster": ATTACHED["cluster"] | {"workers": count}}
-        (tmp_path / f"{count}.yaml").write_text(json.dumps(spec))
-    done = CliRunner().invoke(app, ["compare", *map(str, tmp_path.iterdir())])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        cluster = {"address": f"tcp://127.0.0.1:{closed.getsockname()[1]}"}
+        for count in (1, 2):
+            spec = {"cluster": cluster | {"workers": count}}
+            (tmp_path / f"{count}.yaml").write_text(json.dumps(spec))
+        done = CliRunner().invoke(app, ["compare", *map(str, tmp_path.iterdir())])
     assert "attached cluster" in str(done.exception)
 
 

@@ -93,7 +93,7 @@ class Series:
             return f"Its cluster has changed, and its runs now go to series {self.successor_id}."
         is_current = self.status not in ("failing", "overdue")
         parts = (
-            self.loss and self.loss.message,
+            self.loss.message if self.loss else None,
             *self.missed_limits,
             self._growth(),
             self._times() if is_current or self.verdict.status == "regression" else None,

@@ -12,10 +12,7 @@ from joinbench.records import RunRecord
 from joinbench.report.tables import UNKNOWN, medians, rate, seconds, settings_text, value_text
 from joinbench.report.terminal import labelled, table
 
-_SPEED_UPS = (
-    "A speed-up is the median of the first row that did the same work, over this row's, with a "
-    "95% interval."
-)
+_SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
 
 
 def run_line(record: RunRecord) -> str:
