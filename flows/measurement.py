@@ -1,5 +1,8 @@
 """The stages that use the cluster, and what to do again when its workers change under them."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -7,22 +10,22 @@ from prefect import Task
 
 from joinbench.analysis import choices, network
 from joinbench.analysis.capacity import capacity_of, check_array_fit, check_fit, thread_bytes
+from joinbench.clusters.connection import REPLY_S, Connection
 from joinbench.errors import BadInput, DeadlinePassed, JoinbenchError, WorkerLost, WrongAnswer
 from joinbench.flows.handover import dask_report_to
+from joinbench.flows.retrying import retried
+from joinbench.journal import cause_of
 from joinbench.measure.job import ArrayJob, JoinJob
 from joinbench.records import Link, Sample, Worker
 from joinbench.tasks import beside, measuring
 
 if TYPE_CHECKING:
-    from joinbench.clusters.connection import Connection
     from joinbench.flows.runners import Stages
     from joinbench.journal import Journal
 
-RETAKES = 2
-
 
 class Measurement:
-    def __init__(self, journal: "Journal", cluster: "Connection", stages: "Stages") -> None:
+    def __init__(self, journal: "Journal", cluster: Connection, stages: "Stages") -> None:
         self._journal, self._run, self._spec = journal, journal.run, journal.spec
         self._cluster, self._stages = cluster, stages
         self._size = len(cluster.workers())
@@ -137,59 +140,74 @@ class Measurement:
                 return
 
     def _take(self, engine: str, repeat: int) -> None:
-        causes: list[str] = []
-        while len(causes) <= RETAKES:
-            self._recover()
-            turn = repeat if engine in self._rehearsed else 0
-            sample = self._attempt(engine, turn)
-            if sample.status == "wrong":
-                raise WrongAnswer(f"{engine} gave a wrong answer: {sample.reason}.")
-            if sample.status == "rejected":
-                causes.append(str(sample.reason))
-                continue
-            self._rehearsed.add(engine)
-            if turn == repeat:
-                return
-        raise JoinbenchError(
-            f"{engine} was disturbed in {len(causes)} tries at one sample: "
-            f"{'; '.join(dict.fromkeys(causes))}. That is most often a lack of memory: "
-            "use fewer rows, more partitions or more memory."
-        )
+        def attempt() -> None:
+            if repeat and engine not in self._rehearsed:
+                self._attempt(engine, 0)
+            self._attempt(engine, repeat)
 
-    def _attempt(self, engine: str, repeat: int) -> Sample:
-        """One sample, stored whatever became of it."""
-        cluster, run = self._cluster, self._run
+        def recover(cause: str) -> None:
+            # The failed try's frames hold its tables, and Dask would hand the next try those same
+            # objects, whose futures ended with their client.
+            self._cluster.client.run(gc.collect, on_error="ignore", callback_timeout=REPLY_S)
+            self._recover()
+
+        self._recover()
+        retried(attempt, recover, f"A sample of {engine} was disturbed")
+
+    def _attempt(self, engine: str, repeat: int) -> None:
+        """One sample, stored whatever became of it. One that does not count raises its cause."""
+        run = self._run
         doing = f"{engine}, " + (f"{repeat} of {self._spec.repeats}" if repeat else "rehearsal")
         deadline = self._journal.step("join", doing)
         self._journal.warn_of_other_runs()
-        cluster.disturbances()
-        sample: Sample
+        sample, trace = Sample(engine=engine, repeat=repeat, status="rejected"), None
+        self._journal.begin_sample(sample)
         try:
-            sample, trace = self._stages.call(
-                measuring.join_and_verify,
-                deadline,
-                job=self._job,
-                engine=engine,
-                repeat=repeat,
-                expected=self._expected[engine],
-            )
-        except DeadlinePassed:
+            with self._undisturbed():
+                outcome = self._stages.call(
+                    measuring.join_and_verify,
+                    deadline,
+                    job=self._job,
+                    engine=engine,
+                    repeat=repeat,
+                    expected=self._expected[engine],
+                )
+                if isinstance(outcome, Exception):
+                    raise outcome
+                sample, trace = outcome
+                if sample.status == "wrong":
+                    raise WrongAnswer(f"{engine} gave a wrong answer: {sample.reason}.")
+        except BaseException as error:
+            if sample.status != "wrong":
+                sample = replace(sample, status="rejected", reason=cause_of(error))
+            raise
+        finally:
+            if trace:
+                run.traces.append(replace(trace, sample=len(run.samples)))
+            run.samples.append(sample)
+        self._rehearsed.add(engine)
+
+    @contextmanager
+    def _undisturbed(self) -> Iterator[None]:
+        """Raises `WorkerLost` if a worker died, joined or paused meanwhile."""
+        self._cluster.disturbances()
+        try:
+            yield
+        except (DeadlinePassed, WrongAnswer):
             raise
         except Exception as error:
             # A death can first show as an error in a task that needed the worker.
-            if not isinstance(error, WorkerLost) and set(cluster.workers()) == self._prepared:
-                raise
-            sample = Sample(engine=engine, repeat=repeat, status="rejected", reason=str(error))
-            trace = None
-        seen = cluster.disturbances()
-        if not seen and set(cluster.workers()) != self._prepared:
-            seen = ["the workers changed"]
-        if seen and sample.status in ("accepted", "rejected"):
-            sample = replace(sample, status="rejected", reason=", ".join(seen))
-        if trace:
-            run.traces.append(replace(trace, sample=len(run.samples)))
-        run.samples.append(sample)
-        return sample
+            if seen := self._disturbances():
+                also = "" if isinstance(error, WorkerLost) else f": {cause_of(error)}"
+                raise WorkerLost(seen + also) from error
+            raise
+        if seen := self._disturbances():
+            raise WorkerLost(seen)
+
+    def _disturbances(self) -> str:
+        if seen := self._cluster.disturbances():
+            return ", ".join(seen)
+        return "" if set(self._cluster.workers()) == self._prepared else "the workers changed"
 
     def _recover(self) -> None:
         """A new worker has cold links, no data and no compiled kernels."""
@@ -225,16 +243,11 @@ class Measurement:
         self._cluster.wait_for_workers(self._size, deadline)
 
     def _call(self, stage: str, task: Task[..., Any], **parameters: Any) -> Any:
-        """Prefect retries a task's errors. It cannot retry one whose worker died, so this does."""
-        deadline, causes = self._journal.step(stage), []
-        while True:
-            try:
-                return self._stages.call(task, deadline, **parameters)
-            except WorkerLost as error:
-                causes.append(str(error))
-            if len(causes) > RETAKES:
-                raise JoinbenchError(
-                    f"A worker was lost in each of {len(causes)} tries: {'; '.join(causes)}. "
-                    "That is most often a lack of memory: use more partitions or more memory."
-                )
+        def recover(cause: str) -> None:
+            self._journal.warn(f"The task '{task.name}' was tried again: {cause}.")
             self._wait_for_workers()
+
+        deadline = self._journal.step(stage)
+        return retried(
+            lambda: self._stages.call(task, deadline, **parameters), recover, "A worker was lost"
+        )

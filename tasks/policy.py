@@ -2,23 +2,24 @@
 
 from typing import Any
 
-from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import TaskRun
 
 from joinbench.errors import JoinbenchError
 
+RETRIES, RETRY_DELAY_S = 2, 1
 
-def _may_pass(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
+
+def may_pass(error: object) -> bool:
     """A fault that joinbench can explain, such as bad input, would only come back."""
-    return not isinstance(state.data, JoinbenchError)
+    return not isinstance(error, JoinbenchError)
 
 
-STAGE: dict[str, Any] = {
-    "retries": 2,
-    "retry_delay_seconds": 1,
-    "retry_condition_fn": _may_pass,
-    # A measurement must never be answered from a cache, and results go to our own store.
-    "cache_policy": NO_CACHE,
-    "persist_result": False,
+# A measurement must never be answered from a cache, and results go to our own store.
+ON_CLUSTER: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False, "retries": 0}
+"""For a task that uses the measured cluster. The flow tries it again, in `flows.retrying`."""
+
+STAGE: dict[str, Any] = ON_CLUSTER | {
+    "retries": RETRIES,
+    "retry_delay_seconds": RETRY_DELAY_S,
+    "retry_condition_fn": lambda task, task_run, state: may_pass(state.data),
 }

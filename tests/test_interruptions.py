@@ -109,6 +109,8 @@ def test_a_stage_past_its_deadline(home, prefect, harm, runner):
     finished = joinbench("run", *SMALL, "--set", "deadlines.join=3s", "--set", f"runner={runner}")
     record = assert_ended(home, prefect, "failed", "FAILED")
     assert (finished.code, record.stage, record.fault) == (1, "join", "deadline")
+    (attempt,) = record.samples
+    assert (attempt.status, "deadlines.join" in attempt.reason) == ("rejected", True)
     assert "after 3 s. If it only needs longer, raise deadlines.join" in finished.out
 
 
@@ -146,7 +148,9 @@ def test_a_scheduler_killed_mid_join(home, prefect, hanging_run):
     ]
     scheduler.kill()
     assert finish(process).code == 1
-    assert "stopped answering" in assert_ended(home, prefect, "failed", "FAILED").error
+    record = assert_ended(home, prefect, "failed", "FAILED")
+    assert "stopped answering" in record.error
+    assert [sample.status for sample in record.samples] == ["rehearsal", "accepted", "rejected"]
 
 
 def test_a_prefect_server_that_is_not_there(home, monkeypatch):
@@ -167,6 +171,8 @@ def test_ctrl_c_and_sigterm(home, prefect, hanging_run, number, runner):
     record = assert_ended(home, prefect, "cancelled", "CANCELLED")
     assert (finished.code, record.stage, record.torn_down) == (1, "join", True)
     assert len(finished.json["results"][0]["samples_s"]) == 1
+    (attempt,) = finished.json["set_aside"]
+    assert (attempt["repeat"], "stopped by" in attempt["reason"]) == (2, True)
 
 
 def test_ctrl_c_while_a_private_server_starts_on_a_new_home(home):
@@ -185,6 +191,8 @@ def test_kill_9(home, prefect, hanging_run):
     (listed,) = (finished := joinbench("runs", "--json")).json
     assert (listed["status"], listed["stage"]) == ("crashed", "join")
     assert len(listed["results"][0]["samples_s"]) == 1, "nothing that was measured is lost"
+    (attempt,) = listed["set_aside"]
+    assert (attempt["repeat"], attempt["reason"]) == (2, "the run's process was killed")
     assert "marked crashed" in finished.err
     assert_ended(home, prefect, "crashed", "CRASHED")
 

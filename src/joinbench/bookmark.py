@@ -41,9 +41,7 @@ class Bookmark(Generic[T]):
             raise BadInput(f"{self._path} is damaged. Begin again with --restart.") from None
 
     def save(self, progress: T) -> None:
-        partial = self._path.with_suffix(".partial")
-        partial.write_bytes(self._kind.dump_json(progress))
-        partial.replace(self._path)
+        home.write_whole(self._path, self._kind.dump_json(progress))
 
     def forget(self) -> None:
         self._path.unlink(missing_ok=True)

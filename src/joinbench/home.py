@@ -20,3 +20,13 @@ def folder(*names: str) -> Path:
             "Set JOINBENCH_HOME to a folder that you can write to."
         ) from error
     return path
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A kill, a full disk or a power cut leaves `path` as it was, and at most a ``.partial``."""
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

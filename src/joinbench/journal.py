@@ -16,7 +16,8 @@ from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
 from joinbench.deadline import Deadline
 from joinbench.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
-from joinbench.records import Fault, RunRecord, Stage
+from joinbench.records import Fault, RunRecord, Sample, Stage
+from joinbench.spec.secrets import without_secrets
 
 if TYPE_CHECKING:
     from joinbench.preflight import Checked
@@ -38,6 +39,24 @@ _DEADLINES = {
 }
 """Stages that go by another's deadline."""
 _EXPIRY_MARGIN = timedelta(minutes=15)
+_EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
+_LONGEST_CAUSE = 500
+
+
+def cause_of(error: BaseException) -> str:
+    """What ended a try, as a clause on one line."""
+    if not isinstance(error, Exception):
+        return f"the run was stopped by {_stopper(error)}"
+    text = str(error) if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: {error}"
+    return " ".join(_storable(without_secrets(text)).split())[:_LONGEST_CAUSE].rstrip(".:")
+
+
+def _stopper(error: BaseException) -> str:
+    return "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 class Journal:
@@ -90,6 +109,10 @@ class Journal:
     def save(self) -> None:
         self._keeper.save()
 
+    def begin_sample(self, sample: Sample) -> None:
+        """If this process is killed before the next sample is saved, `sample` is stored for it."""
+        self._keeper.begin_sample(sample)
+
     def warn(self, *warnings: str) -> None:
         self.run.warnings += [warning for warning in warnings if warning not in self.run.warnings]
 
@@ -132,16 +155,15 @@ class Journal:
         if error is None:
             run.status = "completed"
         elif not isinstance(error, Exception):
-            how = "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"
-            run.status, run.error = "cancelled", f"Stopped by {how}."
+            run.status, run.error = "cancelled", f"Stopped by {_stopper(error)}."
         else:
             run.status, run.fault = "failed", _FAULTS.get(type(error), "error")
             text = "\n".join([self._explain(error), *getattr(error, "__notes__", ())])
-            run.error = text.replace("\0", "").encode(errors="replace").decode()
+            run.error = _storable(text)
         self.save()
 
     def _explain(self, error: Exception) -> str:
-        if isinstance(error, JoinbenchError | ConnectionError | ChildProcessError):
+        if isinstance(error, _EXPLAINED):
             return str(error)
         log = self.logs / "error.log"
         log.write_text("".join(traceback.format_exception(error)), errors="replace")

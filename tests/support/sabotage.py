@@ -7,6 +7,7 @@ engine's second join. The rehearsal is the first; ``2+`` means that one and all 
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -28,6 +29,15 @@ def dask_setup(worker):
     stock.TASKS = Broken(stock.TASKS)
     if _plan()[:1] == ["kill-generate"]:
         Merge.order = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    order = Merge.order
+
+    def order_but_once(*arguments):
+        with suppress(FileNotFoundError):
+            (_folder() / "fail-generate").unlink()
+            raise RuntimeError("a passing fault")
+        return order(*arguments)
+
+    Merge.order = order_but_once
 
 
 def _folder():
@@ -80,6 +90,8 @@ def _harm(rows, harm, partition_info=None):
     if harm == "stall":
         worker.memory_manager.memory_pause_fraction = 1e-9
         time.sleep(0.3)
+    if harm == "fail":
+        raise OSError("a task's\0 fault at https://me:hunter2@disk")
     if harm == "drop":
         return rows.iloc[1:]
     if harm == "double":
