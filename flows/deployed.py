@@ -8,11 +8,13 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, NamedTuple, ParamSpec, cast
 
 from prefect import State, get_run_logger, runtime
 from prefect.client.schemas.objects import FlowRun
+from prefect.context import get_run_context
 from prefect.states import Completed, Failed
+from sqlalchemy.exc import SQLAlchemyError
 
 from joinbench.analysis.summary import summarise
 from joinbench.errors import BadInput
@@ -21,18 +23,22 @@ from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
 from joinbench.flows.current import launching
 from joinbench.flows.launch import open_database
-from joinbench.journal import Journal
+from joinbench.journal import Journal, cause_of
 from joinbench.preflight import Checked, check
 from joinbench.records import RunRecord
 from joinbench.report.series import remedy
 from joinbench.report.tables import medians
+from joinbench.spec import Spec
 from joinbench.spec.reading import read_setting, read_values, with_changes
 from joinbench.spec.validation import validate
 from joinbench.store.alerts import FOR_GOOD, SentAlerts
+from joinbench.store.connect import reason
 from joinbench.store.database import Database
+from joinbench.store.outbox import Alert
 from joinbench.store.series import all_series
 from joinbench.sweeping import candidates, one_off
-from joinbench.tasks.alerting import Alert, notify
+from joinbench.tasks.alerting import notify
+from joinbench.tasks.receivers import Receivers
 
 P = ParamSpec("P")
 _FAILURE = "failure"
@@ -73,42 +79,52 @@ def _failing_on_bad_input(work: Callable[P, State[Any]]) -> Callable[P, State[An
 
 
 def nightly(given: Mapping[str, Any]) -> State[Any]:
-    logger = get_run_logger()
-    if missed := bookkeeping.skip_other_due_runs(runtime.flow_run.id):
-        logger.info("This run stands in for %d more that were due.", missed)
+    """Whatever goes wrong in a night, its alerts are sent."""
+    logger, receivers = get_run_logger(), Receivers()
+    flow_run = cast(Any, get_run_context()).flow_run
+    given = {**given, "track": True}
     # Without the keys that are refused, so that a spec that cannot run is stored as a failure.
-    spec = validate({**given, "track": True})[0]
+    spec = validate(given)[0]
+    topic, sent = _topic(flow_run, spec), None
+    with suppress(Exception):
+        if missed := bookkeeping.skip_other_due_runs(runtime.flow_run.id):
+            logger.info("This run stands in for %d more that were due.", missed)
     try:
         database = open_database(None, logger.warning)
-        checked, faults = _checked({**given, "track": True}, Checked(spec, None))
-        record = _run(checked, database, faults)
-        alerts = _nightly_alerts(record, database)
-    except BadInput as error:
-        notify([Alert(_FAILURE, f"{spec.name} could not run", str(error))], None)
-        return _failed([str(error)])
-    sent = _sent(database, spec.site, spec.name)
-    notify(alerts, sent)
-    if record.status == "completed":
-        sent.keep_only([alert.event for alert in alerts])
+        sent = SentAlerts(database, topic)
+        checked, faults = _checked(given, Checked(spec, None))
+        record, trouble = _run(checked, database, faults)
+        alerts = _nightly_alerts(topic, record, database, trouble)
+        if record.status == "completed":
+            sent.keep_only([alert.event for alert in alerts])
+    except Exception as error:
+        if not isinstance(error, BadInput):
+            logger.exception("The night could not run.")
+        why = str(error) if isinstance(error, BadInput) else f"{cause_of(error)}."
+        alerts = [Alert(topic, _FAILURE, f"{spec.name} could not run", why)]
+    notify(alerts, receivers, flow_run.id, sent)
     return _failed([f"{a.subject}. {a.body}" for a in alerts]) if alerts else _completed(record)
 
 
 def report_crash(flow_run: FlowRun) -> None:
     """In the process that started the flow's, which is gone."""
     spec, sent = validate(flow_run.parameters.get("spec") or {})[0], None
-    with suppress(BadInput):
-        sent = _sent(open_database(None, lambda message: None), spec.site, spec.name)
+    topic = _topic(flow_run, spec)
+    with suppress(Exception):
+        sent = SentAlerts(open_database(None, lambda message: None), topic)
     body = f"The process of the flow run {flow_run.name} was killed, or could not start."
-    notify.fn([Alert(_FAILURE, f"{spec.name} crashed", body)], sent, flow_run.id)
+    alert = Alert(topic, _FAILURE, f"{spec.name} crashed", body)
+    notify.fn([alert], Receivers(), flow_run.id, sent)
 
 
 @_failing_on_bad_input
 def ad_hoc(form: Form) -> State[Any]:
-    record = _run(one_off(form.given(), {}), open_database(None, get_run_logger().warning), None)
+    checked, receivers = one_off(form.given(), {}), Receivers()
+    record, _ = _run(checked, open_database(None, get_run_logger().warning), None)
     if record.status != "completed":
         return _failed([_cause(record)])
     missed = summarise(record).missed_limits
-    _notify_once(record.name, missed)
+    _notify_once(record.name, missed, receivers)
     return _failed(missed) if missed else _completed(record)
 
 
@@ -119,26 +135,29 @@ def sweep(form: Form, vary: list[str], rounds: int, restart: bool) -> State[Any]
     for key, values in map(read_values, filter(str.strip, vary)):
         asked.setdefault(key, []).extend(values)
     found = candidates(given, validate(given)[0].vary | asked)
-    spec = found[0].checked.spec
+    spec, receivers = found[0].checked.spec, Receivers()
     bookkeeping.rename(runtime.flow_run.id, f"sweep {spec.name}")
     launched = sweeps.Launched(found, open_database(None, logger.warning), logger.info)
     with sweeps.sweeping(launched), showing.progress(len(found) * rounds):
         swept = sweeps.sweep.fn(spec, None, rounds, restart)
-    _notify_once(spec.name, swept.missed_limits)
+    _notify_once(spec.name, swept.missed_limits, receivers)
     faults = [f"Run {each.run_id[:8]} failed: {each.error}" for each in swept.failures]
     if faults := faults + swept.missed_limits:
         return _failed(faults)
     return Completed(message=f"For its plots: joinbench report {(swept.id or '')[:8]}")
 
 
-def _checked(given: Mapping[str, Any], otherwise: Checked) -> tuple[Checked, BadInput | None]:
+def _checked(given: Mapping[str, Any], otherwise: Checked) -> tuple[Checked, Exception | None]:
     try:
         return check(given), None
-    except BadInput as error:
+    except Exception as error:
         return otherwise, error
 
 
-def _run(checked: Checked, database: Database, faults: BadInput | None) -> RunRecord:
+def _run(
+    checked: Checked, database: Database, faults: Exception | None
+) -> tuple[RunRecord, str | None]:
+    """Also gives why the database does not have the whole run, if it does not."""
     journal = Journal(checked, database)
     journal.run.flow_run_id = runtime.flow_run.id
     try:
@@ -149,16 +168,39 @@ def _run(checked: Checked, database: Database, faults: BadInput | None) -> RunRe
     finally:
         if trouble := journal.close():
             get_run_logger().warning("%s", trouble)
-    return journal.run
+    return journal.run, trouble
 
 
-def _nightly_alerts(record: RunRecord, database: Database) -> list[Alert]:
+def _nightly_alerts(
+    topic: str, record: RunRecord, database: Database, trouble: str | None
+) -> list[Alert]:
+    alerts = []
     if record.status != "completed":
-        return [Alert(_FAILURE, f"{record.name} failed", _cause(record))]
-    own = [each for each in all_series(database) if each.nights[-1].run_id == record.id]
-    showing.show_series(own)
-    slower = [
+        alerts.append(Alert(topic, _FAILURE, f"{record.name} failed", _cause(record)))
+    else:
+        try:
+            alerts += [] if trouble else _series_alerts(topic, record, database)
+        except Exception as error:
+            why = reason(error) if isinstance(error, SQLAlchemyError) else cause_of(error)
+            trouble = f"Its history could not be read from the database {database.name}: {why}."
+        alerts += [
+            # By the limit's key, since the figures in the sentence change from night to night.
+            Alert(topic, re.split(r"[\s:]", limit)[0], f"{record.name} missed a limit", limit)
+            for limit in summarise(record).missed_limits
+        ]
+    if trouble:
+        subject = f"{record.name} could not be judged"
+        alerts.append(Alert(topic, "database", subject, f"Run {record.id[:8]}: {trouble}"))
+    return alerts
+
+
+def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Alert]:
+    own = [s for s in all_series(database) if any(n.run_id == record.id for n in s.nights)]
+    with suppress(Exception):
+        showing.show_series(own)
+    return [
         Alert(
+            topic,
             f"{FOR_GOOD}{series.began.run_id} {series.id}",
             f"{series.title} got slower",
             f"{series.message} {remedy(series)}",
@@ -166,20 +208,19 @@ def _nightly_alerts(record: RunRecord, database: Database) -> list[Alert]:
         for series in own
         if series.status == "regression" and series.began
     ]
-    return slower + [
-        # By the limit's key, since the figures in the sentence change from night to night.
-        Alert(re.split(r"[\s:]", limit)[0], f"{record.name} missed a limit", limit)
-        for limit in summarise(record).missed_limits
-    ]
 
 
-def _notify_once(name: str, missed_limits: list[str]) -> None:
+def _notify_once(name: str, missed_limits: list[str], receivers: Receivers) -> None:
     if missed_limits:
-        notify([Alert("limits", f"{name} missed a limit", "\n".join(missed_limits))], None)
+        run_id = runtime.flow_run.id
+        alert = Alert(run_id, "limits", f"{name} missed a limit", "\n".join(missed_limits))
+        notify([alert], receivers, run_id)
 
 
-def _sent(database: Database, site: str | None, name: str) -> SentAlerts:
-    return SentAlerts(database, f"{site or ''}\n{name}")
+def _topic(flow_run: FlowRun, spec: Spec) -> str:
+    """Two deployments may give their specs one name, and neither may silence the other."""
+    parts = [spec.site or "", spec.name]
+    return "\n".join([*parts, str(flow_run.deployment_id)] if flow_run.deployment_id else parts)
 
 
 def _cause(record: RunRecord) -> str:
@@ -191,6 +232,6 @@ def _completed(record: RunRecord) -> State[Any]:
 
 
 def _failed(reasons: list[str]) -> State[Any]:
-    for reason in reasons:
-        get_run_logger().error("%s", reason)
+    for each in reasons:
+        get_run_logger().error("%s", each)
     return Failed(message="\n".join(reasons))

@@ -11,7 +11,9 @@ import secrets
 import socket
 import threading
 from contextlib import ExitStack
+from contextvars import copy_context
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +30,14 @@ from joinbench.deadline import Deadline
 from joinbench.errors import BadInput, JoinbenchError
 from joinbench.flows import deployments
 from joinbench.flows.server import Served, Server, configured_url
-from joinbench.tasks.alerting import PREFIX, notification_blocks
+from joinbench.journal import cause_of
+from joinbench.measure.background import in_background
+from joinbench.store.outbox import Alert
+from joinbench.tasks.alerting import notify
+from joinbench.tasks.receivers import PREFIX, Receivers
 
 POLL_S = 3
+BLOCKS_POLL_S = 15
 START_S = 600
 COLLECT_EVERY = timedelta(hours=1)
 
@@ -59,9 +66,29 @@ def _serve(parent: Parent) -> None:
         runner = Runner("joinbench", query_seconds=POLL_S, prefetch_seconds=1, limit=1)
         for deployment in wanted:
             runner.add_deployment(deployment)
-        lines = _welcome(asked, [each.name for each in wanted], folder if served else None)
+        receivers = Receivers()
+        in_background(partial(copy_context().run, _keep_fresh, receivers, parent.gone))
+        names = [each.name for each in wanted]
+        lines = _welcome(asked, names, receivers, folder if served else None)
         parent.announce(json.dumps({"lines": lines}))
-        asyncio.run(_run_until(parent.gone, runner, server))
+        try:
+            asyncio.run(_run_until(parent.gone, runner, server))
+        except Exception as error:
+            if not parent.gone.is_set():
+                _alert_of_end(error, receivers)
+            raise
+
+
+def _keep_fresh(receivers: Receivers, gone: threading.Event) -> None:
+    """They cannot be asked for once the server has gone."""
+    while not gone.wait(BLOCKS_POLL_S):
+        receivers.refresh()
+
+
+def _alert_of_end(error: Exception, receivers: Receivers) -> None:
+    subject = f"serve has stopped on {socket.gethostname()}"
+    body = f"No night runs until it is started again. The cause: {cause_of(error)}"
+    notify.fn([Alert("serve", "stopped", subject, body)], receivers, None)
 
 
 async def _run_until(gone: threading.Event, runner: Runner, server: Server) -> None:
@@ -126,16 +153,19 @@ def _password(folder: Path) -> str:
     return file.read_text().strip()
 
 
-def _welcome(asked: dict[str, Any], names: list[str], own: Path | None) -> list[str]:
+def _welcome(
+    asked: dict[str, Any], names: list[str], receivers: Receivers, own: Path | None
+) -> list[str]:
     current = settings.get_current_settings()
     with get_client(sync_client=True) as client:
         api = str(client.api_url.copy_with(userinfo=b"")).rstrip("/")
     when = f"at '{asked['cron']}' in {asked['timezone']}" if asked["cron"] else "only when asked"
-    blocks = ", ".join(notification_blocks())
+    blocks = ", ".join(receivers.names)
     lines = [
         f"Serving {', '.join(names)}. nightly runs {when}.",
         f"UI      {current.ui_url}" if own or "@" not in str(current.ui_url) else f"API     {api}",
         f"Alerts  {blocks or f'nowhere yet: in the UI, add a notification block named {PREFIX}'}",
+        *(f"        {fault}" for fault in receivers.faults),
     ]
     if own:
         login = f"PREFECT_API_URL={api} PREFECT_API_AUTH_STRING=\"$(cat '{own}/password')\""

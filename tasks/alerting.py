@@ -1,89 +1,118 @@
-"""Send alerts through every Prefect notification block whose name starts with ``joinbench``."""
+"""Deliver alerts: each block hears of a trouble once, and late if it could not be reached."""
 
-from contextlib import suppress
-from dataclasses import dataclass
-from inspect import iscoroutine
+import time
+from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 from uuid import UUID
 
-from prefect import get_client, runtime, task
-from prefect.blocks.abstract import NotificationBlock
-from prefect.blocks.core import Block
+from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.logging import get_logger, get_run_logger
-from prefect.utilities.asyncutils import run_coro_as_sync
 from prefect.utilities.urls import url_for
-from sqlalchemy.exc import DBAPIError
 
 from joinbench.spec.secrets import without_secrets
+from joinbench.store import outbox
+from joinbench.store.outbox import Alert, Owed
+from joinbench.tasks.receivers import PREFIX, Receivers
 
 if TYPE_CHECKING:
     from joinbench.store.alerts import SentAlerts
 
-PREFIX = "joinbench"
-LONGEST_BODY = 2000
-
-
-@dataclass(frozen=True)
-class Alert:
-    event: str
-    """The same for as long as the same trouble lasts."""
-    subject: str
-    body: str
-
-
-def notification_blocks() -> list[str]:
-    """Each as ``type/name``."""
-    wanted = {
-        "block_documents": {"name": {"like_": PREFIX}},
-        "block_schemas": {"block_capabilities": {"all_": ["notify"]}},
-    }
-    with get_client(sync_client=True) as client:
-        found = client.request("POST", "/block_documents/filter", json=wanted).json()
-    return [
-        f"{each['block_type']['slug']}/{each['name']}"
-        for each in found
-        if each["name"].startswith(PREFIX)
-    ]
+LONGEST_MESSAGE = 2000
+"""Discord's limit, with the subject and the links."""
+_LONGEST_SUBJECT, _SHORTEST_PART = 200, 100
+_MOST_LATE = 5
+"""In one message. Any more wait for the next run's."""
+PAUSES_S = (0, 1, 4)
+"""Before each try."""
 
 
 @task(name="notify", task_run_name="notify", cache_policy=NO_CACHE, persist_result=False)
-def notify(alerts: list[Alert], sent: "SentAlerts | None", flow_run_id: UUID | None = None) -> None:
-    """One message to each block, of what it has not been `sent` yet. The next run tries again."""
+def notify(
+    alerts: Sequence[Alert],
+    receivers: Receivers,
+    flow_run_id: UUID | None,
+    sent: "SentAlerts | None" = None,
+) -> None:
+    """One message to each block, of what it has not been `sent` and what earlier runs owe it."""
     logger = get_run_logger() if TaskRunContext.get() else get_logger("joinbench")
-    blocks = notification_blocks() if alerts else []
-    if alerts and not blocks:
+    link = _link(flow_run_id)
+    new = [Owed(alert=_without_secrets(alert), link=link) for alert in alerts]
+    late = outbox.waiting(but=alerts)
+    if (owed := late + new) and not receivers.is_complete:
+        receivers.refresh()
+    for fault in receivers.faults:
+        logger.warning("%s", fault)
+    if owed and not receivers.names and receivers.is_complete:
         logger.warning("Nobody was told: no notification block's name starts with %s.", PREFIX)
-    link = url_for("flow-run", obj_id=flow_run_id or runtime.flow_run.id)
-    for block in blocks:
-        news = alerts
-        # With the database down, a second alert is better than none.
-        with suppress(DBAPIError):
-            news = [alert for alert in alerts if not (sent and sent.has(alert.event, block))]
-        if not news:
-            logger.info("%s has been told of this before.", block)
-            continue
-        try:
-            _send(block, news, link)
-        except Exception as error:
-            # Only its kind, since its text may hold the webhook's secret URL.
-            logger.error("%s could not be notified: %s.", block, type(error).__name__)
-            continue
-        logger.info("Notified %s.", block)
-        with suppress(DBAPIError):
-            for alert in news:
-                if sent:
-                    sent.add(alert.event, block)
+    for each in new:
+        each.told = {name for name in receivers.names if sent and sent.has(each.alert.event, name)}
+    # First, since this process may not live to see the answers.
+    outbox.keep(new)
+
+    news = {name: _untold(late, name)[:_MOST_LATE] + _untold(new, name) for name in receivers.names}
+    for name in (name for name, untold in news.items() if new and not untold):
+        logger.info("%s has been told of this before.", name)
+    faults = {name: "" for name, untold in news.items() if untold}
+    for pause_s in PAUSES_S:
+        time.sleep(pause_s if faults else 0)
+        for name in list(faults):
+            if why := receivers.send(name, *_message(news[name], late)):
+                faults[name] = why
+                continue
+            del faults[name]
+            logger.info("Notified %s.", name)
+            for each in news[name]:
+                each.told.add(name)
+                # A late one's trouble may be over, and would then be news if it came back.
+                if sent and each in new:
+                    sent.add(each.alert.event, name)
+    for name, fault in faults.items():
+        logger.error("%s could not be notified: %s. The next run tries again.", name, fault)
+    outbox.keep(owed)
+    outbox.remove(e for e in owed if receivers.is_complete and e.told >= set(receivers.names))
 
 
-def _send(name: str, alerts: list[Alert], link: str | None) -> None:
-    block = Block.load(name)
-    assert isinstance(block, NotificationBlock)
-    subject = "joinbench: " + "; ".join(dict.fromkeys(alert.subject for alert in alerts))
-    parts = [f"{alert.subject}. {without_secrets(alert.body)[:LONGEST_BODY]}" for alert in alerts]
-    with block.raise_on_failure():
-        sending = block.notify("\n\n".join(filter(None, [*parts, link])), subject)
-        # Blocks of other packages may be async only.
-        if iscoroutine(sending):
-            run_coro_as_sync(sending)
+def _untold(owed: list[Owed], block: str) -> list[Owed]:
+    return [each for each in owed if block not in each.told]
+
+
+def _link(flow_run_id: UUID | None) -> str | None:
+    if not flow_run_id or not (url := url_for("flow-run", obj_id=flow_run_id)):
+        return None
+    parts = urlsplit(url)
+    # The UI's address follows from the API's, which may hold a password.
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _without_secrets(alert: Alert) -> Alert:
+    subject, body = (
+        without_secrets(text).encode(errors="replace").decode()
+        for text in (alert.subject, alert.body)
+    )
+    return Alert(alert.topic, alert.event, subject, body)
+
+
+def _message(owed: list[Owed], late: list[Owed]) -> tuple[str, str]:
+    """The subject and the body. Texts are cut to fit, and links never are."""
+    subjects = "; ".join(dict.fromkeys(each.alert.subject for each in owed))
+    subject = _cut(f"joinbench: {subjects}", _LONGEST_SUBJECT)
+    runs = [(link, list(group)) for link, group in groupby(owed, lambda each: each.link)]
+    room = LONGEST_MESSAGE - len(subject) - sum(len(link or "") + 2 for link, _ in runs)
+    share = max(room // len(owed) - 2, _SHORTEST_PART)
+    parts = []
+    for link, group in runs:
+        for each in group:
+            when = f"Late, from {each.raised_at:%Y-%m-%d %H:%M} UTC: " if each in late else ""
+            parts.append(_cut(f"{when}{each.alert.subject}. {each.alert.body}", share))
+        parts += [link] if link else []
+    return subject, "\n\n".join(parts)
+
+
+def _cut(text: str, length: int) -> str:
+    """From the middle, since a text ends with its remedy."""
+    half = (length - 5) // 2
+    return text if len(text) <= length else f"{text[:half]} ... {text[-half:]}"

@@ -1,4 +1,4 @@
-"""The deployed flows and their alerts, on the shared Prefect server; and what `serve` refuses."""
+"""The deployed flows, on the shared Prefect server; and what `serve` refuses."""
 
 import socket
 import subprocess
@@ -16,67 +16,9 @@ from joinbench.preflight import check
 from joinbench.spec.reading import read_file
 from joinbench.spec.validation import validate
 from joinbench.store.database import Database
-from joinbench.store.series import all_series
-from tests.support.serving import add_block, webhook
+from tests.support.command import logs_of
 
 ROOT = Path(__file__).parents[1]
-BROKEN = {"name": "broken", "workload": {"engines": ["none"]}}
-
-
-@pytest.fixture
-def hook(prefect):
-    """Gives a way to point a block at a path of the webhook, and what that has received."""
-    blocks = {}
-    with webhook() as (url, received):
-        yield lambda name, path="": blocks.update({name: add_block(name, url + path)}), received
-    for name, block in blocks.items():
-        block.delete(name)
-
-
-def logs_of(prefect, state):
-    from prefect.client.schemas.filters import LogFilter
-
-    from joinbench.flows import bookkeeping
-
-    bookkeeping.send_queued()
-    of_run = LogFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
-    return "\n".join(log.message for log in prefect.read_logs(log_filter=of_run))
-
-
-@pytest.mark.slow
-def test_a_failing_night_is_stored_and_each_block_is_told_once(prefect, hook):
-    from joinbench.flows.deployments import nightly
-
-    point, received = hook
-    point("joinbench-a")
-    point("joinbench-b", "/broken/s3cret")
-    point("not-joinbench")
-    state = nightly(BROKEN, return_state=True)
-    assert state.is_failed()
-    assert "workload.engines" in state.message
-    (alert,) = received
-    assert alert["subject"] == "joinbench: broken failed"
-    assert "workload.engines" in alert["body"]
-    logs = logs_of(prefect, state)
-    assert "joinbench-b could not be notified" in logs
-    assert "s3cret" not in logs
-
-    point("joinbench-b")
-    for _ in range(2):
-        assert nightly(BROKEN, return_state=True).is_failed()
-        assert len(received) == 2, "only the block that had not been reached"
-    assert [series.status for series in all_series(Database())] == ["failing"]
-
-
-@pytest.mark.slow
-def test_a_night_without_its_database_still_alerts(hook, monkeypatch, tmp_path):
-    from joinbench.flows.deployments import nightly
-
-    point, received = hook
-    point("joinbench")
-    monkeypatch.setenv("JOINBENCH_DB", f"sqlite:///{tmp_path}/gone/runs.db")
-    assert nightly({}, return_state=True).is_failed()
-    assert "Cannot use the database" in received[0]["body"]
 
 
 @pytest.mark.slow

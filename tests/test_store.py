@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from joinbench import home as joinbench_home
 from joinbench import records
 from joinbench.errors import BadInput
 from joinbench.store import connect, schema
@@ -205,6 +206,76 @@ def test_a_run_is_kept_on_disk_while_the_database_is_down(postgres, postgres_url
     assert (crashed, database.find(record.id, traces=True)) == ([], record)
     assert record.id[:8] in message
     assert not kept.exists()
+
+
+def keep_on_disk(url, *runs):
+    """As runs that ended while the database was down. Gives their files."""
+    database = Database(url)
+    database._engine = engine_of("sqlite:////no/such/folder/runs.db")
+    for record in runs:
+        (keeper := Keeper(database, record)).save()
+        keeper.close()
+    return [next(joinbench_home.folder("kept").glob(f"*/{record.id}.json")) for record in runs]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"left_rows":null', f'"left_rows":{2**70}'),
+        ('"engines":["dask-tasks"]', '"engines":["twice","twice"]'),
+        ('"workload":', '"other":'),
+    ],
+)
+def test_a_kept_run_that_the_database_refuses_is_set_aside(url, home, old, new):
+    refused, good = run({"track": True}, id="a"), run(id="b")
+    (database := Database(url)).save(replace(refused, status="running"))
+    file, _ = keep_on_disk(url, refused, good)
+    file.write_text(text := file.read_text().replace(old, new))
+    _, (message, _) = settle(database)
+    (aside,) = home.glob("set-aside/*")
+    assert "refused run a" in message and str(aside) in message
+    assert aside.read_text() == text
+    assert database.find("b", traces=True) == good
+    assert (database.find("a").status, database.find("a").error) == ("crashed", message)
+    assert settle(database) == ([], [])
+
+
+@pytest.mark.parametrize("suffix", [".json", ".partial"])
+def test_a_kept_file_is_stored_if_it_is_whole_and_else_set_aside(home, suffix):
+    files = keep_on_disk(None, whole := run(), run(), run())
+    _, half, empty = (file.rename(file.with_suffix(suffix)) for file in files)
+    half.write_bytes(half.read_bytes()[:500])
+    empty.write_bytes(b"")
+    _, messages = settle(database := Database())
+    assert sum("not a whole run" in message for message in messages) == 2
+    assert {file.name for file in home.glob("set-aside/*")} == {half.name, empty.name}
+    assert [record.id for record in database.newest(5)] == [whole.id]
+    assert settle(database) == ([], [])
+
+
+def test_a_read_only_database_keeps_its_kept_runs_and_can_be_read(postgres_url):
+    Database(postgres_url).save(run(status="running", expires_at=NOON - timedelta(days=999)))
+    (file,) = keep_on_disk(postgres_url, kept := run())
+    read_only = Database(f"{postgres_url}?options=-c default_transaction_read_only%3Don")
+    crashed, messages = settle(read_only)
+    assert (crashed, ["read-only" in message for message in messages]) == ([], [True, True])
+    assert file.exists()
+    assert len(settle(database := Database(postgres_url))[0]) == 1
+    assert database.find(kept.id, traces=True) == kept
+
+
+@pytest.mark.parametrize("was_saved", [False, True])
+def test_the_sample_that_a_kill_cut_short_is_stored_as_rejected(was_saved):
+    keeper = Keeper(database := Database(), record := run(status="running"))
+    keeper.begin_sample(records.Sample(engine="radix", repeat=4, status="rejected"))
+    record.samples += [sample(engine="radix", repeat=4)] * was_saved
+    keeper.save()
+    keeper.close()
+    settle(database)
+    (last,) = database.find(record.id).samples[3:]
+    outcome = ("accepted", None) if was_saved else ("rejected", "the run's process was killed")
+    assert (last.engine, last.repeat, last.status, last.reason) == ("radix", 4, *outcome)
+    assert database.find(record.id, traces=True).traces == record.traces
 
 
 def test_a_run_is_marked_crashed_only_once_its_process_is_gone():

@@ -65,6 +65,16 @@ def assert_no_process_left(home):
     wait_for(lambda: not processes_of(home), "the run's processes to end", timeout_s=30)
 
 
+def logs_of(client, state):
+    from prefect.client.schemas.filters import LogFilter
+
+    from joinbench.flows import bookkeeping
+
+    bookkeeping.send_queued()
+    of_run = LogFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
+    return "\n".join(log.message for log in client.read_logs(log_filter=of_run))
+
+
 def prefect_states(client, flow_run_id):
     """The flow run's state, and each task run's name and state in the order that they began."""
     from prefect.client.schemas.filters import FlowRunFilter

@@ -4,7 +4,8 @@ import json
 import re
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
@@ -12,28 +13,72 @@ from tests.support.servers import wait_for
 
 
 @contextmanager
-def webhook():
-    """Gives its URL, and the list of documents that it has taken. It refuses any to /broken."""
-    received = []
+def http_server(answer):
+    """On loopback. `answer` is given each request and its content. Gives the server's URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            document = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            is_broken = self.path.startswith("/broken")
-            if not is_broken:
-                received.append(document)
-            self.send_response(500 if is_broken else 200)
-            self.end_headers()
+            answer(self, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+
+        do_GET = do_PATCH = do_POST
 
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", received
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def webhook():
+    """Gives its URL, and the list of documents that it has taken, each with its query's fields.
+
+    It refuses any to /broken, the first to /flaky, and never answers one to /silent.
+    """
+    received, paths, over = [], [], threading.Event()
+
+    def answer(request, content):
+        paths.append(path := request.path)
+        if path.startswith("/silent"):
+            over.wait()
+            return
+        is_refused = path.startswith("/broken") or (path == "/flaky" and paths.count(path) == 1)
+        if not is_refused:
+            read = {
+                "application/json": json.loads,
+                "application/x-www-form-urlencoded": parse_qsl,
+            }.get(request.headers["Content-Type"], lambda text: {"raw": text} if text else {})
+            received.append(dict(read(content.decode())) | dict(parse_qsl(urlsplit(path).query)))
+        request.send_response(500 if is_refused else 200)
+        request.end_headers()
+
+    with http_server(answer) as url:
+        try:
+            yield url, received
+        finally:
+            over.set()
+
+
+@contextmanager
+def relay(api_url):
+    """A way to Prefect's API. Gives its URL, and an event that cuts it while it is set."""
+    is_cut = threading.Event()
+
+    def answer(request, content):
+        if not is_cut.is_set():
+            url = api_url.removesuffix("/api") + request.path
+            reply = client.request(request.command, url, content=content, headers=json_type)
+            request.send_response(reply.status_code)
+            request.end_headers()
+            request.wfile.write(reply.content)
+
+    json_type = {"Content-Type": "application/json"}
+    with httpx.Client(trust_env=False, timeout=60) as client, http_server(answer) as url:
+        yield f"{url}/api", is_cut
 
 
 def add_block(name, url):

@@ -1,0 +1,71 @@
+"""Alerts that some block has not been told yet. In the home, since the database may be down.
+
+A home that cannot be written to must not stop an alert, so nothing here fails for that.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from joinbench import home
+from joinbench.errors import BadInput
+
+KEPT_FOR = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Alert:
+    topic: str
+    """What is in trouble, such as one nightly spec."""
+    event: str
+    """The same for as long as the same trouble lasts."""
+    subject: str
+    body: str
+
+
+@dataclass(kw_only=True)
+class Owed:
+    alert: Alert
+    link: str | None
+    raised_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    told: set[str] = field(default_factory=set)
+    """The blocks that have it."""
+
+
+def waiting(but: Iterable[Alert] = ()) -> list[Owed]:
+    """Oldest first, less those that a newer alert of the same trouble stands in for."""
+    found, newer = [], {_name(alert) for alert in but}
+    with suppress(OSError, BadInput):
+        for path in home.folder("outbox").glob("*.json"):
+            with suppress(OSError, ValidationError):
+                owed = TypeAdapter(Owed).validate_json(path.read_bytes())
+                if owed.raised_at < datetime.now(UTC) - KEPT_FOR:
+                    path.unlink()
+                elif path.name not in newer:
+                    found.append(owed)
+    return sorted(found, key=lambda owed: owed.raised_at)
+
+
+def keep(alerts: Iterable[Owed]) -> None:
+    for owed in alerts:
+        with suppress(OSError, BadInput):
+            home.write_whole(_path(owed), TypeAdapter(Owed).dump_json(owed))
+
+
+def remove(alerts: Iterable[Owed]) -> None:
+    for owed in alerts:
+        with suppress(OSError, BadInput):
+            _path(owed).unlink()
+
+
+def _path(owed: Owed) -> Path:
+    return home.folder("outbox") / _name(owed.alert)
+
+
+def _name(alert: Alert) -> str:
+    return f"{sha256(repr((alert.topic, alert.event)).encode()).hexdigest()[:16]}.json"
