@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 EXTRAS ?=
 SIDE_BY_SIDE ?= -n 2 --dist loadgroup
 
-.PHONY: run setup lint test test-slow test-kernels test-clusters test-gpu bench
+.PHONY: run setup lint test test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
 
 run: setup
 	@$(BIN)/joinbench run $(ARGS)
@@ -47,6 +47,13 @@ APART := dask-cuda bokeh ucx nvrtc rapids-source
 $(APART:%=.venv/%/installed): pyproject.toml | $(BIN)/uv
 	$(INSTALL) --no-deps --target $(@D) --group $(notdir $(@D))
 	@touch $@
+
+# Neither uses .venv: PYTHON is the one that has CuPy.
+gpu-wheels:
+	@$(PYTHON) -m tests.gpu.gather_wheels $(ARGS)
+
+gpu-check:
+	@$(PYTHON) -m tests.gpu.check $(ARGS)
 
 CUDA ?= 12
 
@@ -113,4 +120,4 @@ test-yarn: setup .venv/dask-cuda/installed .venv/yarn/installed
 	@touch $@
 
 bench: setup
-	$(BIN)/python -m benchmarks.joins $(ARGS)
+	$(BIN)/python -m $(if $(filter gpu,$(ARGS)),benchmarks.gpu $(filter-out gpu,$(ARGS)),benchmarks.joins $(ARGS))

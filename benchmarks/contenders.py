@@ -3,7 +3,6 @@ clock stops when it holds the whole result. Checking the answer is off the clock
 """
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -13,8 +12,10 @@ from distributed import futures_of, wait
 
 from joinbench.devices import get_device
 from joinbench.engines import get_engine
+from joinbench.engines.base import Join
+from joinbench.measure.watch import restore_placement
 from joinbench.workloads.answer import SIDES, Answer, answer_of
-from joinbench.workloads.tables import answer_given, choose_partitions, table
+from joinbench.workloads.tables import choose_partitions, place_partitions
 
 CPU = get_device("cpu")
 STOCK = ("dask-tasks", "dask-p2p", "dask-broadcast")
@@ -23,15 +24,12 @@ _BATCH_ROWS = 2**18
 
 
 def persisted(client, dataset, partitions=None):
+    """Each table's partitions, and the worker that holds each."""
     threads = sum(client.nthreads().values())
-    tables = [
-        client.persist(
-            table(dataset, side, partitions or choose_partitions(dataset, side, threads, CPU), CPU)
-        )
-        for side in SIDES
-    ]
-    wait(tables)
-    return tables
+    counts = [partitions or choose_partitions(dataset, side, threads, CPU) for side in SIDES]
+    made = place_partitions(client, dataset, counts, CPU)
+    wait(futures_of(made))
+    return made, {key: holders[0] for key, holders in client.who_has(futures_of(made)).items()}
 
 
 def in_arrow(dataset):
@@ -52,50 +50,32 @@ def in_arrow(dataset):
 
 class OnDask:
     def __init__(self, name, client, tables, dataset, how):
-        self.engine, self.client, self.tables = get_engine(name), client, tables
-        self.dataset, self.how = dataset, how
+        (partitions, self.homes), self.client, self.dataset = tables, client, dataset
+        self.engine = get_engine(name)(client, Join(dataset, how, CPU, partitions))
+        self.clear()
 
     def join(self):
         with self.client.as_current():
-            joined = self.engine.join(*self.tables, self.dataset.keys, self.how)
-            result = self.client.persist(joined)
-            wait(result)
-        return result
+            self.engine.run()
+        return self.engine.result
 
-    def answer(self, result):
-        return answer_given(self.client, result, self.dataset.columns(self.how), CPU)
+    def answer(self, _):
+        return self.engine.answer()
 
     def rows(self, result):
         return sum(self.client.gather(self.client.map(len, futures_of(result), pure=False)))
 
     def clear(self):
-        """Wait until the workers have dropped the result, and drop the inputs' stray copies."""
-        wanted = sum(own.npartitions for own in self.tables)
-        while sum(map(bool, self.client.who_has().values())) > wanted:
-            time.sleep(0.02)
-        self.client.run_on_scheduler(_drop_copies)
-        time.sleep(0.05)
-
-
-def _drop_copies(dask_scheduler):
-    """A copy left by one engine would save the next a transfer."""
-    for key, task in dask_scheduler.tasks.items():
-        holders = {worker.address for worker in task.who_has or ()}
-        for address in holders - {_home(task, holders)}:
-            dask_scheduler.request_remove_replicas(address, [key], stimulus_id="drop-copies")
-
-
-def _home(task, holders):
-    task.metadata = task.metadata or {}
-    if task.metadata.get("home") not in holders:
-        task.metadata["home"] = min(holders, default=None)
-    return task.metadata["home"]
+        """Drop the result, and any copy of an input, which would save the next a transfer."""
+        self.engine.release()
+        self.client.run_on_scheduler(restore_placement, self.homes)
+        self.engine.load()
 
 
 class InProcess:
     def __init__(self, dataset, how):
         self.dataset, self.how = dataset, how
-        self.columns = dataset.columns(how)
+        self.columns = dataset.columns()
 
     def answer_of_batches(self, batches):
         with ThreadPoolExecutor(2) as threads:

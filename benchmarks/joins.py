@@ -123,7 +123,6 @@ def race(case, options):
         tables = persisted(client, dataset)
         expected = known_answer(client, dataset, how, WORKERS, CPU)
         field = {own: OnDask(own, client, tables, dataset, how) for own in ("radix", *STOCK)}
-        field["radix"].clear()
         arrow = contenders.in_arrow(dataset)
         frames = Polars.frames(arrow, WORKERS)
         field["duckdb"] = DuckDB(arrow, dataset, how, WORKERS)

@@ -7,6 +7,7 @@ and cancel button are on the page that a person opens.
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, cast
 
@@ -16,6 +17,7 @@ from prefect.context import get_run_context
 from prefect.states import Completed, Failed
 from sqlalchemy.exc import SQLAlchemyError
 
+from joinbench.analysis.history import Series
 from joinbench.analysis.summary import summarise
 from joinbench.errors import BadInput
 from joinbench.flows import bookkeeping, showing
@@ -195,18 +197,26 @@ def _nightly_alerts(
 
 
 def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Alert]:
-    own = [s for s in all_series(database) if any(n.run_id == record.id for n in s.nights)]
+    found = all_series(database)
+    own = [series for series in found if any(n.run_id == record.id for n in series.nights)]
     with suppress(Exception):
         showing.show_series(own)
+
+    def alert(series: Series, name: str, what: str) -> Alert:
+        # A missed limit has an alert of its own.
+        text = f"{replace(series, missed_limits=[]).message} {remedy(series)}"
+        return Alert(topic, f"{name} {series.id}", f"{series.title} {what}", text)
+
     return [
-        Alert(
-            topic,
-            f"{FOR_GOOD}{series.began.run_id} {series.id}",
-            f"{series.title} got slower",
-            f"{series.message} {remedy(series)}",
+        alert(
+            s, f"{FOR_GOOD}{s.began.run_id}", "lost part of its cluster" if s.loss else "got slower"
         )
-        for series in own
-        if series.status == "regression" and series.began
+        for s in own
+        if s.status == "regression" and s.began
+    ] + [
+        alert(s, "left out", "was left out")
+        for s in found
+        if s.left_out_of == record.id and s.status == "failing"
     ]
 
 

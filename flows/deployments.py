@@ -55,7 +55,7 @@ def ad_hoc(
         workers: How many to start, or to wait for. 0: as in the spec.
         engines: The ways to join. None chosen: as in the spec.
         repeats: Samples of each engine. 0: as in the spec.
-        settings: Any other keys of the spec, each written as cluster.protocol=ucx.
+        settings: Any other keys of the spec, each written as cluster.allocator=keep-heap.
         spec: The benchmark that the fields above change.
     """
     from joinbench.flows import deployed
@@ -84,7 +84,7 @@ def sweep(
         workers: How many to start, or to wait for. 0: as in the spec.
         engines: The ways to join. None chosen: as in the spec.
         repeats: Samples of each engine. 0: as in the spec.
-        settings: Any other keys of the spec, each written as cluster.protocol=ucx.
+        settings: Any other keys of the spec, each written as cluster.allocator=keep-heap.
         restart: Begin again, though the same sweep was interrupted.
         spec: The benchmark that the fields above change.
     """

@@ -1,6 +1,5 @@
 """The stages that use the cluster, and what to do again when its workers change under them."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -10,7 +9,6 @@ from prefect import Task
 
 from joinbench.analysis import choices, network
 from joinbench.analysis.capacity import capacity_of, check_array_fit, check_fit, thread_bytes
-from joinbench.clusters.connection import REPLY_S, Connection
 from joinbench.errors import BadInput, DeadlinePassed, JoinbenchError, WorkerLost, WrongAnswer
 from joinbench.flows.handover import dask_report_to
 from joinbench.flows.retrying import retried
@@ -20,12 +18,13 @@ from joinbench.records import Link, Sample, Worker
 from joinbench.tasks import beside, measuring
 
 if TYPE_CHECKING:
+    from joinbench.clusters.connection import Connection
     from joinbench.flows.runners import Stages
     from joinbench.journal import Journal
 
 
 class Measurement:
-    def __init__(self, journal: "Journal", cluster: Connection, stages: "Stages") -> None:
+    def __init__(self, journal: "Journal", cluster: "Connection", stages: "Stages") -> None:
         self._journal, self._run, self._spec = journal, journal.run, journal.spec
         self._cluster, self._stages = cluster, stages
         self._size = len(cluster.workers())
@@ -39,18 +38,22 @@ class Measurement:
         workers, gpu_faults = self._call("inspect", measuring.inspect, wants_gpu=asked != "cpu")
         self._add_workers(workers)
         choices.check_protocol(spec.cluster.protocol, workers)
-        run.device = choices.choose_device(asked, gpu_faults, len(workers))
-        if spec.cluster.device == "auto":
-            found = "every worker has" if run.device == "gpu" else "not every worker has"
-            run.notes.append(f"device auto chose {run.device}: {found} a usable GPU.")
+        device = choices.choose_device(asked, gpu_faults, len(workers))
+        run.device = choices.device_on_record(device, workers)
+        if run.device != device:
+            self._journal.warn("CPUs executed the GPU's kernels. No figure of this run is a GPU's.")
+        elif spec.cluster.device == "auto":
+            found = "every worker has" if device == "gpu" else "not every worker has"
+            run.notes.append(f"device auto chose {device}: {found} a usable GPU.")
         if faults := network.rdma_faults(workers, spec.cluster.ucx.infiniband):
             raise BadInput(*faults)
         if any(worker.ucx_transports for worker in workers):
             run.notes.append("UCX keeps a core busy in each worker, and one in the scheduler.")
-        self._job = self._array_job() if spec.workload.kind == "array" else self._join_job()
+        is_array = spec.workload.kind == "array"
+        self._job = self._array_job(device) if is_array else self._join_job(device)
 
-    def _join_job(self) -> JoinJob:
-        run, workload, device = self._run, self._spec.workload, str(self._run.device)
+    def _join_job(self, device: str) -> JoinJob:
+        run, workload = self._run, self._spec.workload
         run.engines, notes = choices.choose_engines(workload.engines, device, run.workers)
         run.notes += notes
         dataset = self._journal.checked.dataset(len(run.workers))
@@ -65,8 +68,8 @@ class Measurement:
             thread_bytes=thread_bytes(run.workers, device),
         )
 
-    def _array_job(self) -> ArrayJob:
-        run, array, device = self._run, self._spec.workload.array, str(self._run.device)
+    def _array_job(self, device: str) -> ArrayJob:
+        run, array = self._run, self._spec.workload.array
         run.engines = list(array.operations)
         field = self._journal.checked.field(len(run.workers))
         self._journal.warn(
@@ -145,14 +148,8 @@ class Measurement:
                 self._attempt(engine, 0)
             self._attempt(engine, repeat)
 
-        def recover(cause: str) -> None:
-            # The failed try's frames hold its tables, and Dask would hand the next try those same
-            # objects, whose futures ended with their client.
-            self._cluster.client.run(gc.collect, on_error="ignore", callback_timeout=REPLY_S)
-            self._recover()
-
         self._recover()
-        retried(attempt, recover, f"A sample of {engine} was disturbed")
+        retried(attempt, lambda _: self._recover(), f"A sample of {engine} was disturbed")
 
     def _attempt(self, engine: str, repeat: int) -> None:
         """One sample, stored whatever became of it. One that does not count raises its cause."""

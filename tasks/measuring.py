@@ -1,6 +1,5 @@
 """Tasks for the `DaskTaskRunner`. Wherever one runs, its body runs on the measured cluster."""
 
-from traceback import clear_frames
 from typing import TYPE_CHECKING, Any
 
 from dask.utils import format_bytes
@@ -73,8 +72,6 @@ def join_and_verify(host: Host, job: Job, engine: str, repeat: int, expected: "A
         if not may_pass(error):
             raise
         get_run_logger().warning("The sample is rejected.", exc_info=True)
-        # They hold the tables, which must not outlive this try.
-        clear_frames(error.__traceback__)
         return Completed(name="Rejected", message=type(error).__name__, data=error)
     if sample.status == "wrong":
         get_run_logger().error("The answer is wrong: %s", sample.reason)

@@ -131,10 +131,10 @@ def test_data_that_merely_spills_gets_a_warning():
 
 @pytest.mark.parametrize(
     ("device", "versions", "why"),
-    [("gpu", {"numba": "1"}, "is for CPU"), ("cpu", {}, "needs numba")],
+    [("gpu", {"cudf-cu12": "1", "dask-cudf": "1"}, "needs cupy"), ("cpu", {}, "needs numba")],
 )
 def test_radix_is_left_out_by_default_and_refused_when_asked_for(device, versions, why):
-    workers = [worker(), worker(versions=versions)]
+    workers = [worker(versions=versions | {"numba": "1", "cupy": "1"}), worker(versions=versions)]
     engines, (note,) = choices.choose_engines(None, device, workers)
     assert engines == ["dask-tasks"]
     assert why in note

@@ -124,3 +124,16 @@ def test_a_broken_operation_is_caught(client, monkeypatch, name, broken, words):
 def test_bad_array_settings_are_named(workload, words):
     with pytest.raises(BadInput, match=words):
         check({"cluster": {"device": "cpu"}, "workload": workload})
+
+
+def test_every_repeat_starts_with_each_input_on_the_worker_that_made_it(client):
+    job = ArrayJob(prefix="t", device="cpu", field=Field.of_size(6 * 2**16, 2**16, "temporal"))
+    inputs.generate(client, job)
+    (blocks,) = inputs.in_place(client, job)
+    homes = dict(client.who_has(blocks))
+    # As Dask's memory manager may leave them: one copy of each, and all on one worker.
+    client.replicate(blocks)
+    client.run_on_scheduler(watch.restore_placement, dict.fromkeys(homes, min(client.nthreads())))
+    assert len({tuple(holders) for holders in client.who_has(blocks).values()}) == 1
+    inputs.in_place(client, job)
+    assert dict(client.who_has(blocks)) == homes

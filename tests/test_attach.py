@@ -1,5 +1,6 @@
 """Runs from Python on a running cluster: every engine and join, and engines broken on purpose."""
 
+import pandas as pd
 import pytest
 
 import joinbench
@@ -80,6 +81,7 @@ def test_the_user_s_files_are_joined(cluster, tmp_path):
         ("drop 1", "5,999 rows, not 6,000"),
         ("double 2", "6,001 rows, not 6,000"),
         ("swap 3", "the right number of rows, but other contents"),
+        ("cast 1", "the right number of rows, but other contents"),
         ("lose-column 1", "its columns are"),
     ],
 )
@@ -94,12 +96,25 @@ def test_a_broken_engine_fails_the_run_and_shows_no_time(cluster, harm, folder, 
     assert len((folder / "joins").read_text()) == int(plan[-1]), "a wrong answer is not retried"
 
 
-def test_a_passing_error_is_retried_by_prefect(cluster, harm, prefect):
+def test_a_passing_error_is_tried_again_and_stays_on_the_record(cluster, harm, prefect):
     harm("raise 2")
     run = run_on(cluster)
     assert (run.status, len(run.results[0].samples_s)) == ("completed", 1)
+    assert [sample.reason for sample in run.set_aside] == ["RuntimeError: a passing fault"]
     _, tasks = command.prefect_states(prefect, Database().find(run.id).flow_run_id)
     assert {state for _, state in tasks} == {"COMPLETED"}
+
+
+def test_an_engine_that_rounds_the_ids_in_a_file_gives_a_wrong_answer(cluster, tmp_path):
+    keys = [1, 2, 3, 4]
+    pd.DataFrame({"k": [0, *keys]}).to_parquet(tmp_path / "a.parquet")
+    right = pd.DataFrame({"k": keys, "id": [2**60 + key for key in keys], "flag": True})
+    right.to_parquet(tmp_path / "b.parquet")
+    files = {"left": str(tmp_path / "a.parquet"), "right": str(tmp_path / "b.parquet"), "keys": "k"}
+    stock = run_on(cluster, files=files, how="left", partitions=1)
+    assert (stock.fault, stock.results[0].verified) == ("wrong-answer", False)
+    assert "rounds those past 2**53, as may be in id" in stock.error
+    assert run_on(cluster, files=files, how="left", engines=["radix"]).results[0].verified
 
 
 @pytest.mark.slow

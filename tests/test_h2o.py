@@ -33,7 +33,7 @@ def test_the_known_answer_is_that_of_pandas(name, how):
     dataset = small(name)
     result = pd.merge(*tables(dataset), on=dataset.keys, how=how)
     known = sum((dataset.known_answer(how, index, 2, CPU) for index in range(2)), Answer())
-    assert known == answer_of(result, dataset.columns(how), CPU)
+    assert known == answer_of(result, dataset.columns(), CPU)
     assert dataset.result_rows(how) == pytest.approx(len(result), rel=0.03)
 
 

@@ -176,7 +176,7 @@ def test_every_fault_is_listed_at_once(read, tmp_path):
         ("workload: {engines: [radix, radix]}", "listed twice"),
         ("cluster: {provider: attach}", "give the scheduler's address"),
         ("cluster: {address: 'tcp://h:1', allocator: keep-heap}", "cannot be changed"),
-        ("cluster: {address: 'tcp://h:1', device: gpu}\nworkload: {engines: radix}", "for CPU"),
+        ("cluster: {device: cpu}\nworkload: {engines: cudf-polars}", "is for GPU workers"),
         ("cluster: {device: cpu, gpu: {rmm_pool_size: 1GB}}", "use no GPU"),
     ],
     ids=lambda value: repr(value)[:40],

@@ -166,16 +166,18 @@ ATTACHED = {"cluster": {"address": "tcp://127.0.0.1:1"}}
         (ATTACHED, {"cluster.protocol": ["tcp", "ucx"]}, "cluster.protocol: .* attached cluster"),
         (ATTACHED, {"cluster.ucx.rdmacm": [True, False]}, "cluster.ucx"),
         (ON_CPU, {"track": [True, False]}, "track cannot be varied"),
-        (
-            ON_CPU | {"workload": {"array": {"size": "64MiB"}}},
-            {"workload.array.chunks_per_worker": [2, 4]},
-            "chunks_per_worker",
-        ),
     ],
 )
 def test_a_key_that_could_not_take_effect_is_refused(given, vary, words):
     with pytest.raises(BadInput, match=words):
         candidates(given, vary)
+
+
+def test_a_varied_key_replaces_the_one_that_would_override_it():
+    given = ON_CPU | {"workload": {"array": {"size": "64MiB", "chunk_size": "1MiB"}}}
+    found = candidates(given, {"workload.array.chunks_per_worker": [2, 4]})
+    small, large = (each.checked.field(2).size_bytes for each in found)
+    assert large == 2 * small
 
 
 def test_attached_clusters_can_be_compared_with_each_other_but_not_with_a_part(tmp_path):

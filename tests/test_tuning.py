@@ -113,14 +113,15 @@ def space(given, **first):
 
 def test_a_local_cluster_keeps_its_cores_memory_and_rows_in_every_layout():
     given = {
-        "cluster": {"device": "cpu", "memory_limit": "8GiB"},
+        "cluster": {"device": "cpu", "memory_limit": "256MiB"},
         "workload": {"rows_per_worker": 50},
     }
-    options = (found := space(given)).options()
+    workers = [records.worker(at, memory_limit_bytes=2**28) for at in (records.A, records.B)]
+    options = (found := space(given, workers=workers)).options()
     assert options.keys() >= {"partitions", "shuffle", "allocator", "threads"}
     spec = changed(found.start, options["threads"][1]).spec
     assert (spec.cluster.workers, spec.cluster.threads_per_worker) == (1, 2)
-    assert (spec.cluster.memory_limit, spec.workload.rows) == (2**34, 100)
+    assert (spec.cluster.memory_limit, spec.workload.rows) == (2**29, 100)
 
 
 def test_on_an_attached_cluster_only_the_join_varies():

@@ -1,5 +1,7 @@
 """Generated datasets have the shape that they claim, and the answer that pandas finds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,12 +42,14 @@ def tables(dataset, partitions=1):
 @seeded
 @given(datasets, HOWS, st.integers(1, 5))
 def test_the_known_answer_is_that_of_pandas(dataset, how, shares):
+    # As a run tells it, so that pandas does not round its payloads.
+    dataset = replace(dataset, how=how) if hasattr(dataset, "how") else dataset
     left, right = tables(dataset, shares)
     joined = left.merge(right, on=list(dataset.keys), how=how)
     known = sum(
         (dataset.known_answer(how, index, shares, CPU) for index in range(shares)), Answer()
     )
-    assert answer_of(joined, dataset.columns(how), CPU) == known
+    assert answer_of(joined, dataset.columns(), CPU) == known
 
 
 @seeded
@@ -96,7 +100,7 @@ JOINED = LEFT.merge(RIGHT, on="k", how="outer")
 
 
 def answer(rows):
-    return answer_of(rows, result_columns(LEFT[:0], RIGHT[:0], ["k"], "outer"), CPU)
+    return answer_of(rows, result_columns(LEFT[:0], RIGHT[:0], ["k"]), CPU)
 
 
 def test_the_answer_ignores_order_partitions_and_whether_a_partition_gained_nulls():
@@ -118,3 +122,32 @@ def test_the_answer_ignores_order_partitions_and_whether_a_partition_gained_null
 )
 def test_the_answer_notices_any_cell_out_of_place(change):
     assert answer(JOINED.assign(**change)).checksum != answer(JOINED).checksum
+
+
+@pytest.mark.parametrize(
+    ("values", "cast"),
+    [
+        (pd.Series([2**60 + 1, 5]), "float64"),
+        (pd.Series([2**63 - 1, 5]), "float64"),
+        (pd.Series([2**64 - 1, 5], dtype="uint64"), "int64"),
+        (pd.Series([-1, 5]), "uint64"),
+        (pd.Series([2**31, 5]), "int32"),
+        (pd.Series([2**24 + 1, None], dtype="Int32"), "float32"),
+        (pd.Series([0.1, 5]), "float32"),
+        (pd.Series([0.5, 5]), "int64"),
+        (pd.Series([-0.0, 5]), "int64"),
+        (pd.Series([1, 10**9], dtype="M8[ns]"), "M8[us]"),
+    ],
+    ids=lambda own: str(getattr(own, "dtype", own)),
+)
+def test_a_cast_that_changes_a_value_changes_the_answer_whatever_the_join(values, cast):
+    frame = pd.DataFrame({"k": [1, 2], "v": values})
+    columns = result_columns(frame[["k"]], frame, ["k"])
+    assert answer_of(frame.astype({"v": cast}), columns, CPU) != answer_of(frame, columns, CPU)
+
+
+@pytest.mark.parametrize("held_as", ["float64", "Float64", "object", "int64[pyarrow]"])
+def test_integers_that_gain_nulls_have_one_answer_in_any_type_that_holds_them(held_as):
+    frame = pd.DataFrame({"k": [1, 2, 3], "v": pd.array([2**53, -7, None], "Int64")})
+    columns = result_columns(frame[["k"]], frame.dropna().astype("int64"), ["k"])
+    assert answer_of(frame.astype({"v": held_as}), columns, CPU) == answer_of(frame, columns, CPU)

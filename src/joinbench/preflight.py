@@ -65,7 +65,7 @@ def check(
     """
     spec, refused = validate(given)
     provider = get_provider(spec.cluster.provider)(spec.cluster)
-    faults = [*_workload_faults(spec.workload), *_engine_faults(spec, provider.device)]
+    faults = [*_workload_faults(spec.workload), *_engine_faults(spec, provider)]
     faults += [*_limit_faults(spec), *_price_faults(spec.cluster.price, provider.device)]
     if "cluster.provider" not in refused:
         faults += misplaced_sections(spec.cluster)
@@ -140,10 +140,19 @@ def _workload_faults(workload: WorkloadSpec) -> Iterator[str]:
             yield f"workload.{key}: the dataset {name} has no such option."
 
 
-def _engine_faults(spec: Spec, device: str) -> Iterator[str]:
-    for name in spec.workload.engines or ():
-        if device != "auto" and (why := ENGINES[name].refusal(device)):
+def _engine_faults(spec: Spec, provider: "Provider") -> Iterator[str]:
+    names = spec.workload.engines or ()
+    for name in names:
+        if provider.device != "auto" and (why := ENGINES[name].refusal(provider.device)):
             yield f"workload.engines: {name} {why}."
+    opening = [name for name in names if ENGINES[name].opens_ports]
+    if opening and provider.asked_security is not False:
+        yield (
+            f"workload.engines: {opening[0]} makes each worker listen for UCX on every interface, "
+            "with no TLS. To accept that, set cluster.security to false."
+        )
+    if not opening and not provider.starts_workers and provider.asked_security is False:
+        yield "cluster.security: this run opens no port on the running cluster. Leave it out."
 
 
 def _limit_faults(spec: Spec) -> Iterator[str]:
@@ -168,4 +177,4 @@ def _survey(workload: WorkloadSpec) -> "Dataset | None":
         return None
     from joinbench.workloads.files.survey import survey
 
-    return survey(files.left, files.right, files.columns)
+    return survey(files.left, files.right, files.columns, files.model_dump())

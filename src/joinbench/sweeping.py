@@ -70,9 +70,6 @@ def refuse_idle_differences(found: Sequence[Candidate]) -> None:
                 for key in own
                 if own[key] != first.get(key) and not key.startswith(_WHEN_ATTACHED)
             )
-    arrays = [each.checked.spec.workload.array for each in found]
-    if len({array.chunks_per_worker for array in arrays if array.size}) > 1:
-        faults["workload.array.chunks_per_worker: workload.array.size overrides it."] = None
     if faults:
         raise BadInput(*faults)
 

@@ -70,7 +70,7 @@ def values(column):
 
 
 def pandas_answer(files, how, left, right):
-    return answer_of(left.merge(right, on=list(files.keys), how=how), files.columns(how), CPU)
+    return answer_of(left.merge(right, on=list(files.keys), how=how), files.columns(), CPU)
 
 
 def cells(files, side="left", count=3):

@@ -9,13 +9,13 @@ from distributed import Client, LocalCluster
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from joinbench.engines.stock import BROADCAST, P2P, TASKS
-from joinbench.workloads.answer import SIDES, answer_of
+from joinbench.workloads.answer import answer_of
 from joinbench.workloads.files.oracle import known_answer
 from joinbench.workloads.files.survey import survey
-from joinbench.workloads.tables import answer_given, table
 from tests.files.support import CPU, HOWS, PAYLOADS, pair, pandas_answer, read, values, write
+from tests.support.engines import engine_for
 
+STOCK = ["dask-tasks", "dask-p2p", "dask-broadcast"]
 ROWS = st.lists(
     st.tuples(
         st.sampled_from([None, 0, 1, 2**62, 2**62 + 1]),
@@ -58,16 +58,15 @@ def test_any_flat_type_can_be_a_key(client, tmp_path):
     wanted = pandas_answer(files, "outer", read(files, "left"), read(files, "right"))
     assert wanted.rows == 5
     assert known_answer(files, "outer") == wanted
-    joined = join(client, TASKS, files, "outer")
-    assert answer_given(client, joined, files.columns("outer"), CPU) == wanted
+    assert answer(client, "dask-tasks", files, "outer") == wanted
 
 
 @pytest.mark.parametrize("name", sorted(PAYLOADS.keys() - {"nothing"}))
 def test_payloads_on_the_wrong_rows_change_the_answer(every_type, name):
     files, answer, joined = every_type
     swapped = joined.assign(**{f"{name}_x": joined[f"{name}_x"].array[[1, 0, 2]]})
-    assert answer_of(joined, files.columns("inner"), CPU) == answer
-    assert answer_of(swapped, files.columns("inner"), CPU) != answer
+    assert answer_of(joined, files.columns(), CPU) == answer
+    assert answer_of(swapped, files.columns(), CPU) != answer
 
 
 def test_column_names_are_not_sql_and_nothing_is_left_or_printed(tmp_path, monkeypatch, capfd):
@@ -112,33 +111,32 @@ def client():
         yield client
 
 
-def join(client, engine, files, how):
-    left, right = (table(files, side, 2, CPU).persist() for side in SIDES)
-    return client.persist(engine.join(left, right, files.keys, how))
+def answer(client, name, files, how):
+    with engine_for(client, name, files, how) as engine:
+        engine.run()
+        return engine.answer()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", HOWS)
-@pytest.mark.parametrize("engine", [TASKS, P2P, BROADCAST], ids=["tasks", "p2p", "broadcast"])
-def test_stock_engines_give_the_known_answer(client, every_type, tmp_path, engine, how):
+@pytest.mark.parametrize("engine", [*STOCK, "radix"])
+def test_engines_give_the_known_answer(client, every_type, tmp_path, engine, how):
     files = every_type[0]
-    if engine == P2P:
+    if engine == "dask-p2p":
         assert files.nested_columns == ("list", "struct", "map")
         files = two_keys(tmp_path, without=files.nested_columns)
-    joined = join(client, engine, files, how)
-    assert answer_given(client, joined, files.columns(how), CPU) == known_answer(files, how)
+    assert answer(client, engine, files, how) == known_answer(files, how)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", [TASKS, P2P, BROADCAST], ids=["tasks", "p2p", "broadcast"])
+@pytest.mark.parametrize("engine", [*STOCK, "radix"])
 def test_nan_and_null_are_different_keys(client, tmp_path, engine):
     nan = float("nan")
     left, right = {"k": [1.5, nan, None, 2.5, nan, 4]}, {"k": [None, 1.5, nan, 7]}
     files = survey(*pair(tmp_path, left, right), ["k"])
     wanted = known_answer(files, "inner")
     assert wanted.rows == 4
-    joined = join(client, engine, files, "inner")
-    assert answer_given(client, joined, files.columns("inner"), CPU) == wanted
+    assert answer(client, engine, files, "inner") == wanted
 
 
 @pytest.mark.slow
@@ -148,6 +146,7 @@ def test_string_keys_in_two_csv_files_a_side(client, tmp_path):
         for number, rows in enumerate(contents):
             write(tmp_path / f"{side}-{number}.csv", f"k\n{rows}\n")
     files = survey(f"{tmp_path}/left-*.csv", f"{tmp_path}/right-*.csv", ["k"])
-    joined = join(client, TASKS, files, "inner")
-    assert sorted(values(joined.compute().k)) == ["ox", "ox", "yak"]
-    assert answer_given(client, joined, files.columns("inner"), CPU) == known_answer(files, "inner")
+    with engine_for(client, "dask-tasks", files) as engine:
+        engine.run()
+        assert sorted(values(engine.result.compute().k)) == ["ox", "ox", "yak"]
+        assert engine.answer() == known_answer(files, "inner")

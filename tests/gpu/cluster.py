@@ -81,13 +81,14 @@ def serve(cluster):
         sys.stdin.read()
 
 
-def two_workers():
-    """They share a card if there is only one."""
+def two_workers(on_one_card=False):
+    """They also share a card if there is only one."""
     from joinbench.clusters import cuda
     from joinbench.clusters.gpu_cluster import GpuCluster
     from joinbench.spec import ClusterSpec
 
     cards = cuda.cluster_options(ClusterSpec())["CUDA_VISIBLE_DEVICES"] or ["0"]
+    cards = cards[:1] if on_one_card else cards
     return GpuCluster(CUDA_VISIBLE_DEVICES=(cards * 2)[:2], n_workers=2, **LOOPBACK)
 
 

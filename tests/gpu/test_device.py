@@ -52,7 +52,7 @@ NESTED = ("list", "struct")
 
 
 def columns_of(frame):
-    return result_columns(frame, frame[["key"]], ["key"], "inner")
+    return result_columns(frame, frame[["key"]], ["key"])
 
 
 @pytest.mark.parametrize("name", DATASETS)

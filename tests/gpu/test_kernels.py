@@ -81,7 +81,10 @@ def use_every_kernel(xp):
     assert bounds[-1] == len(before)
 
     # Among small tables, some have a search that runs off the end and starts again.
-    for sides in [(blocks, blocks[1:]), *(([block(9, 99)], [block(30, 99)]) for _ in range(150))]:
+    for sides in [
+        (blocks, blocks[1:]),
+        *(([block(9, 2**40)], [block(30, 2**40)]) for _ in range(150)),
+    ]:
         zones = [Zone(side, own, range(len(own)), True) for side, own in enumerate(sides)]
         matches, _ = kernels.match(*zones, [kernels.words_of(own, 2) for own in sides], 1, 1)
     matches.pairs(0, matches.rows)

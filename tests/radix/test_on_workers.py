@@ -26,7 +26,7 @@ CPU = get_device("cpu")
 
 
 def assert_right(client, dataset, joined, how="inner"):
-    given = answer_given(client, joined, dataset.columns(how))
+    given = answer_given(client, joined, dataset.columns())
     assert given == known_answer(client, dataset, how, 2, CPU)
 
 

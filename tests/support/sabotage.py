@@ -26,7 +26,7 @@ def dask_setup(worker):
     from joinbench.engines import stock
     from joinbench.workloads.merge import Merge
 
-    stock.TASKS = Broken(stock.TASKS)
+    stock.TaskShuffle.build = lambda self: _broken(stock.Stock.build(self))
     if _plan()[:1] == ["kill-generate"]:
         Merge.order = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     order = Merge.order
@@ -48,23 +48,18 @@ def _plan():
     return (_folder() / "plan").read_text().split()
 
 
-class Broken:
-    def __init__(self, engine):
-        self.engine, self.plan = engine, engine.plan
-
-    def join(self, left, right, keys, how):
-        joined = self.engine.join(left, right, keys, how)
-        with (_folder() / "joins").open("a") as joins:
-            joins.write("x")
-            number = joins.tell()
-        harm, when = _plan() or ("", "0")
-        if number != int(when.rstrip("+")) and not (when.endswith("+") and number > int(when[:-1])):
-            return joined
-        if harm == "lose-column":
-            return joined.drop(columns="payload_y")
-        if harm == "raise":
-            raise RuntimeError("a passing fault")
-        return joined.map_partitions(_harm, harm, meta=joined._meta)
+def _broken(joined):
+    with (_folder() / "joins").open("a") as joins:
+        joins.write("x")
+        number = joins.tell()
+    harm, when = _plan() or ("", "0")
+    if number != int(when.rstrip("+")) and not (when.endswith("+") and number > int(when[:-1])):
+        return joined
+    if harm == "lose-column":
+        return joined.drop(columns="payload_y")
+    if harm == "raise":
+        raise RuntimeError("a passing fault")
+    return joined.map_partitions(_harm, harm, meta=joined._meta)
 
 
 def _harm(rows, harm, partition_info=None):
@@ -92,6 +87,8 @@ def _harm(rows, harm, partition_info=None):
         time.sleep(0.3)
     if harm == "fail":
         raise OSError("a task's\0 fault at https://me:hunter2@disk")
+    if harm == "cast":
+        return rows.astype({"payload_y": "float64"}).astype(rows.dtypes)
     if harm == "drop":
         return rows.iloc[1:]
     if harm == "double":

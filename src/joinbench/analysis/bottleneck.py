@@ -151,7 +151,10 @@ class _Reading:
         if any(worker.protocol.startswith("ucx") for worker in self.record.workers):
             advice = "See that UCX uses RDMA or NVLink: cluster.ucx has the switches."
             return _Cause("network", None, evidence, advice, "cluster.ucx")
-        advice = "Try the fastest network as cluster.interface, and then cluster.protocol: ucx."
+        advice = (
+            "Try the fastest network as cluster.interface, and then cluster.protocol: ucx with "
+            "cluster.security: false."
+        )
         return _Cause("network", None, evidence, advice, "cluster.interface")
 
     def _uneven(self) -> _Cause | None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from joinbench.devices import EMULATED_GPU
 from joinbench.engines import DEFAULT_ENGINES, ENGINES
 from joinbench.errors import BadInput, JoinbenchError
 from joinbench.records import Worker
@@ -20,6 +21,12 @@ def choose_device(asked: str, gpu_faults: Mapping[str, str], workers: int) -> st
             f"{address}. {fault}"
         )
     return "cpu" if asked == "cpu" or gpu_faults else "gpu"
+
+
+def device_on_record(device: str, workers: Sequence[Worker]) -> str:
+    """A run is a GPU's only if a GPU executed the kernels of every worker."""
+    is_emulated = device == "gpu" and any(worker.gpu_model == EMULATED_GPU for worker in workers)
+    return "emulated" if is_emulated else device
 
 
 def choose_engines(

@@ -25,7 +25,9 @@ def run(
     engine: specs.Engines = None,
     repeats: specs.Repeats = None,
     device: Annotated[str | None, flag("auto, cpu or gpu.", "NAME")] = None,
-    protocol: Annotated[str | None, flag("tcp or ucx.", "NAME")] = None,
+    protocol: Annotated[
+        str | None, flag("tcp, or ucx with cluster.security false.", "NAME")
+    ] = None,
     address: Annotated[str | None, flag("Attach to this running scheduler.", "URL")] = None,
     left: Annotated[
         str | None, flag("Parquet or CSV: file, folder, glob, URL.", "PATH", _OWN)

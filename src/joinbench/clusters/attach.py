@@ -9,7 +9,7 @@ from joinbench.deadline import Deadline
 from joinbench.extras import missing_extra
 from joinbench.spec import ClusterSpec
 
-_SET_AT_START = ("threads_per_worker", "memory_limit", "interface", "security", "allocator", "gpu")
+_SET_AT_START = ("threads_per_worker", "memory_limit", "interface", "allocator", "gpu")
 
 
 class Attach(Provider):
@@ -18,6 +18,7 @@ class Attach(Provider):
     def faults(self) -> list[str]:
         spec, unset = self.spec, ClusterSpec()
         keys = [key for key in _SET_AT_START if getattr(spec, key) != getattr(unset, key)]
+        keys += ["security"] if spec.security else []
         # The other switches say what the run should find.
         keys += ["ucx.rdmacm"] if spec.ucx.rdmacm is not None else []
         keys += ["ucx.nvlink"] if spec.ucx.nvlink is False else []

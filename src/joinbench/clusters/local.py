@@ -1,4 +1,4 @@
-"""A cluster on this machine: `LocalCUDACluster` on GPUs, else `LocalCluster`.
+"""A cluster on this machine: `LocalCluster`, or on GPUs the class that `cuda` chooses.
 
 It lives in a child process (`local_process`). There the scheduler does not share an interpreter
 with Prefect, the nanny's MALLOC_* settings do not leak into the caller, and workers do not import
@@ -121,7 +121,7 @@ class Local(Provider):
         return f"{self.cluster_class().replace(':', '.')}(\n{keywords})\n"
 
     def cluster_class(self) -> str:
-        return "dask_cuda:LocalCUDACluster" if self.device == "gpu" else "distributed:LocalCluster"
+        return cuda.cluster_class() if self.device == "gpu" else "distributed:LocalCluster"
 
     def options(self) -> dict[str, Any]:
         spec = self.spec

@@ -20,6 +20,8 @@ class Entry:
     path: str
     needs: Mapping[str, tuple[str, ...]]
     """For each device that it serves, the packages that workers need beyond ``dask[dataframe]``."""
+    opens_ports: bool = False
+    """Whether it has connections of its own, which Dask's TLS does not cover."""
 
     def refusal(self, device: str, lacking: Collection[str] = ()) -> str | None:
         """Why it cannot run on such workers, to follow its name."""
@@ -39,7 +41,9 @@ ENGINES = {
     "dask-broadcast": Entry("joinbench.engines.stock:Broadcast", _STOCK),
     "radix": Entry("joinbench.engines.radix:Radix", {"cpu": ("numba",), "gpu": ("cupy",)}),
     "cudf-polars": Entry(
-        "joinbench.engines.cudf_polars:CudfPolars", {"gpu": ("cudf-polars", "cudf")}
+        "joinbench.engines.cudf_polars:CudfPolars",
+        {"gpu": ("cudf-polars", "cudf")},
+        opens_ports=True,
     ),
 }
 DEFAULT_ENGINES = ("dask-tasks", "radix")

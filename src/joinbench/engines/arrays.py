@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, product
+from typing import Any
 
 import dask.array as da
 from dask.core import flatten
@@ -78,7 +79,8 @@ class Operation(OnDask):
 
     def load(self) -> None:
         graph, meta = {own.key: own for own in self.inputs}, self._device.arrays.zeros((0, 0, 0))
-        self._values = da.Array(graph, self.inputs[0].key[0], self._field.chunks(), meta=meta)
+        first: Any = self.inputs[0].key
+        self._values = da.Array(graph, first[0], self._field.chunks(), meta=meta)
 
     def build(self) -> da.Array:
         return OPERATIONS[self._name](self._values, self._field, self._device)

@@ -36,6 +36,10 @@ class Engine(ABC):
     def answer(self) -> Answer:
         """Raises `WrongAnswer` for a result of the wrong form."""
 
+    def suspicion(self) -> str | None:
+        """A known fault of the engine that would explain wrong contents, as a sentence."""
+        return None
+
     @abstractmethod
     def plan(self) -> str:
         """A word or two for what really ran."""
@@ -61,7 +65,7 @@ class Join:
 
     def columns_if_named(self, names: Collection[str]) -> list[Column]:
         """The result's columns. Raises `WrongAnswer` if they are not these."""
-        columns = self.dataset.columns(self.how)
+        columns = self.dataset.columns()
         if sorted(names) != (wanted := sorted(column.name for column in columns)):
             raise WrongAnswer(f"its columns are {sorted(names)}, not {wanted}")
         return columns

@@ -116,7 +116,7 @@ class CudfPolars(Engine):
 
     def _query(self, most_rows: int | None) -> pl.LazyFrame:
         join, sides = self._join, []
-        columns = join.dataset.columns(join.how)
+        columns = join.dataset.columns()
         for side, name, meta in zip(SIDES, self._names, join.metas, strict=True):
             fields = [(column, arrow_type(dtype)) for column, dtype in meta.dtypes.items()]
             schema = pl.DataFrame(pa.schema(fields).empty_table()).schema
@@ -130,8 +130,9 @@ class CudfPolars(Engine):
 def _keep(keys: dict[str, list[Key]], device: Device, dask_worker: Worker) -> None:
     # The engine puts a resource of its own in this one's place, and leaves it there.
     _resources.append(rmm.mr.get_current_device_resource())
+    data: Any = dask_worker.data
     for name, own in keys.items():
-        _tables[name] = [to_cudf(dask_worker.data[key]) for key in own if key in dask_worker.data]
+        _tables[name] = [to_cudf(data[key]) for key in own if key in data]
     # The engine reads them on other streams.
     device.synchronize()
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
 from typing import ClassVar
 from uuid import uuid4
 
 import dask
 import dask.dataframe as dd
+import numpy as np
 from distributed import Future
 
 from joinbench.devices import CUDF_VIEW, Frame
 from joinbench.engines.base import DaskJoin, table_of
+from joinbench.radix.numbers import may_round
+from joinbench.workloads.answer import SIDES, keeps_unmatched
 
 # The first of these that an optimised plan holds names it.
 _PLANS = {
@@ -54,6 +58,23 @@ class Stock(DaskJoin):
             )
             optimised: dd.DataFrame = joined.optimize(fuse=False)
         return optimised
+
+    def suspicion(self) -> str | None:
+        join = self.join
+        metas, others = dict(zip(SIDES, join.metas, strict=True)), dict(pairwise(SIDES * 2))
+        names = [
+            column.name
+            for column in join.dataset.columns()
+            if column.origin != "key" and keeps_unmatched(join.how, others[column.origin])
+            if isinstance(dtype := metas[column.origin][column.source].dtype, np.dtype)
+            if may_round(dtype)
+        ]
+        if not names:
+            return None
+        return (
+            "Dask's merge makes floats of integers that gain nulls, which rounds those past "
+            f"2**53, as may be in {', '.join(names)}. The engine radix keeps them"
+        )
 
     def plan(self) -> str:
         """Dask changes the plan without a word: it never broadcasts an outer join, for one."""

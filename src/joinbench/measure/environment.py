@@ -44,7 +44,7 @@ def missing_modules(modules: Sequence[str]) -> list[str]:
     return [module for module in modules if find_spec(module) is None]
 
 
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -67,7 +67,7 @@ def _describe(dask_worker: distributed.Worker) -> dict[str, object]:
         "spill_free_bytes": shutil.disk_usage(dask_worker.local_directory).free,
         "rdma_devices": _rdma_devices(),
         "ucx_transports": _ucx_transports() if dask_worker.address.startswith("ucx") else None,
-        "versions": _versions(),
+        "versions": versions(),
         **(gpu.describe_gpu() or {}),
     }
 

@@ -1,7 +1,7 @@
 """Take one sample: time the work, capture where the time went, and check its answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +32,7 @@ def take_sample(
         readings = client.run(meter.stop, job.prefix, workers=metered)
         tasks = client.run_on_scheduler(watch.stop_recording, job.prefix)
         verify_start = perf_counter()
-        answer, mismatch = _verify(engine.answer, expected, job.unit)
+        answer, mismatch = _verify(engine, expected, job.unit)
         verify_s = perf_counter() - verify_start
         plan = engine.plan()
 
@@ -84,21 +84,20 @@ def _clock(client: Client, job: Job, engine: Engine) -> float:
     return perf_counter() - start
 
 
-def _verify(
-    given: Callable[[], Answer], expected: Answer, unit: str
-) -> tuple[Answer | None, str | None]:
+def _verify(engine: Engine, expected: Answer, unit: str) -> tuple[Answer | None, str | None]:
     """The answer that the result gives, and how it differs from the known one."""
     try:
-        answer = given()
+        answer = engine.answer()
     except WrongAnswer as error:
         return None, str(error)
     if answer.rows != expected.rows:
         return answer, f"it has {answer.rows:,} {unit}, not {expected.rows:,}"
     if answer != expected:
-        return answer, (
+        mismatch = (
             f"it has the right number of {unit}, but other contents "
             f"(checksum {answer.checksum:016x}, not {expected.checksum:016x})"
         )
+        return answer, ". ".join(filter(None, [mismatch, engine.suspicion()]))
     return answer, None
 
 

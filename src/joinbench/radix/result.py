@@ -140,7 +140,7 @@ def judge(schema: Schema, partitions: int, tallies: Sequence[Tally]) -> Verdict:
     if tally.waiting_bytes > tally.room_bytes:
         raise JoinbenchError(_refusal(tally, partitions))
     missing = [(1 - side,) for side in SIDES if tally.unseen[side].any()]
-    dtypes = {}
+    dtypes: dict[Hashable, Dtype] = {}
     for output in schema.outputs:
         if output.name in tally.with_nulls or output.sides in missing:
             dtype = output.codec.dtype_with_nulls(output.name not in tally.beyond_floats)

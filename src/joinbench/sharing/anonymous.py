@@ -21,7 +21,7 @@ from filelock import FileLock
 
 from joinbench import home
 from joinbench.analysis.differences import flattened
-from joinbench.records import RunRecord, Trace
+from joinbench.records import RunRecord, Sample, Trace
 from joinbench.sharing.foreign import UNKNOWN
 from joinbench.sharing.shape import is_choice, is_section
 from joinbench.sharing.text import rewritten
@@ -106,13 +106,20 @@ class Anonymiser:
             samples=[
                 replace(
                     sample,
-                    reason=sample.reason and self._prose(sample.reason),
+                    reason=sample.reason and self._reason(sample),
                     loads={address(worker): load for worker, load in sample.loads.items()},
                 )
                 for sample in run.samples
             ],
             traces=[self._trace(trace) for trace in run.traces],
         )
+
+    def _reason(self, sample: Sample) -> str:
+        """An error may quote anything. What happened to a worker is in our own words."""
+        reason = sample.reason or ""
+        if sample.status == "rejected" and not re.match(r"(a |the )?workers? ", reason):
+            return WITHHELD
+        return self._prose(re.sub(r"(?s): .*", "", reason))
 
     def _learn_from(self, run: RunRecord) -> None:
         place = run.place or {}
@@ -168,7 +175,11 @@ class Anonymiser:
         if key == "cluster.address":
             return self._address(value)
         # The names of columns are ordinary words, which prose is left to use.
-        return (self._alias if key == "workload.files.keys" else self._learn)("name", value)
+        return (
+            self._alias
+            if key.endswith(("files.keys", "_format.names", "_format.text", "_format.nulls"))
+            else self._learn
+        )("name", value)
 
     def _prose(self, text: str) -> str:
         def alias(found: re.Match[str]) -> str:

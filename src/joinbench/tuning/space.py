@@ -105,7 +105,7 @@ class Space:
     def _partitions(self) -> list[int | None]:
         dataset, device = (
             self.start.dataset(len(self._threads)),
-            get_device(self.first.device or "cpu"),
+            get_device("gpu" if self.first.device in ("gpu", "emulated") else "cpu"),
         )
         usual = choose_partitions(
             dataset,

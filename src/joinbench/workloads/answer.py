@@ -51,9 +51,7 @@ def keeps_unmatched(how: How, side: Side) -> bool:
     return how in (side, "outer")
 
 
-def result_columns(
-    left: pd.DataFrame, right: pd.DataFrame, keys: Sequence[str], how: How
-) -> list[Column]:
+def result_columns(left: pd.DataFrame, right: pd.DataFrame, keys: Sequence[str]) -> list[Column]:
     """The columns of ``pandas.merge``, given empty inputs whose keys have the same types."""
     columns = [Column(key, key, "key", _kind(left[key].dtype)) for key in keys]
     for side, table, suffix in zip(SIDES, (left, right), "xy", strict=True):

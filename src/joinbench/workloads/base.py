@@ -58,8 +58,8 @@ class Dataset(ABC):
     def result_rows(self, how: How) -> int:
         """About how many rows the join gives, found without building them."""
 
-    def columns(self, how: How) -> list[Column]:
-        return result_columns(self.meta("left"), self.meta("right"), self.keys, how)
+    def columns(self) -> list[Column]:
+        return result_columns(self.meta("left"), self.meta("right"), self.keys)
 
 
 class Pairs(NamedTuple):
@@ -108,7 +108,7 @@ class Generated(Dataset):
 
     def known_answer(self, how: How, index: int, count: int, device: Device) -> Answer:
         """One of `count` shares of the answer. Runs on a worker."""
-        columns, total = self.columns(how), Answer()
+        columns, total = self.columns(), Answer()
         for left, right in self.pairs(index, count, device):
             if left is None and not keeps_unmatched(how, "right"):
                 continue

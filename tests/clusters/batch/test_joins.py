@@ -104,10 +104,10 @@ def test_gpu_workers_and_their_scheduler_run_in_jobs(tmp_path, server):
     # Under dask-cuda, the stand-in cannot send the bare CuPy arrays that the warm-up uses.
     run = verified(joinbench("run", spec, *SMALL, "--set=warmup.enabled=false", "--json").json)
 
-    assert run["device"] == "gpu"
+    assert run["device"] == "emulated"
     # One to a node as asked, although Slurm gives an exclusive job both of its node's GPUs.
     assert of_workers(run, "node") == ["node1", "node2"]
-    assert run["cost"]["gpu_hours"] > 0
+    assert not run["cost"]["gpu_hours"]
 
 
 def test_local_is_sized_from_the_allocation(tmp_path):

@@ -91,10 +91,10 @@ def test_dask_cuda_workers_take_every_gpu_and_the_scheduler_is_still_placed(tmp_
     finally:
         run = command.finish(process).json
     assert_verified_across_nodes(run)
-    assert (run["device"], run["protection"]) == ("gpu", "network-policy")
-    assert run["cost"]["gpu_hours"] > 0
+    assert (run["device"], run["protection"]) == ("emulated", "network-policy")
+    assert not run["cost"]["gpu_hours"]
     for worker in run["workers"]:
-        assert (worker["gpu_model"], worker["protocol"]) == ("Stand-in GPU", "tcp")
+        assert (worker["gpu_model"], worker["protocol"]) == ("a CPU that emulates a GPU", "tcp")
         assert "dask-cuda" in worker["versions"]
     for pod in pods:
         (container,) = pod["spec"]["containers"]

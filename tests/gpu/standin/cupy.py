@@ -7,6 +7,7 @@ import operator
 import os
 import sys
 import threading
+import time
 import weakref
 from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
@@ -18,7 +19,7 @@ import numpy as np
 __version__ = "14.0.0"
 _METHODS = "all any astype copy max min ravel reshape sum view".split()  # noqa: SIM905
 _FUNCTIONS = """add arange bincount broadcast_to cumprod cumsum empty_like expand_dims
-flatnonzero full full_like mean ones_like repeat searchsorted sum take tensordot unpackbits where
+flatnonzero full full_like mean ones_like searchsorted sum take tensordot unpackbits where
 zeros zeros_like""".split()  # noqa: SIM905
 _allocations = {}
 """By the id of each NumPy array that owns device memory, its first and past-the-end address."""
@@ -72,7 +73,9 @@ def _allocate(host):
         host = host.base
     if id(host) not in _allocations and host.nbytes:
         _machine.current_card()
-        lease = (getattr(_this_thread, "allocator", None) or _allocator[0])(host.nbytes)
+        lease = (getattr(_this_thread, "allocator", None) or _allocator[0] or _pool.malloc)(
+            host.nbytes
+        )
         _allocations[id(host)] = np.lib.array_utils.byte_bounds(host)
         weakref.finalize(host, _free, id(host), lease).atexit = False
 
@@ -238,7 +241,14 @@ class _Device:
         _Device.synchronizations += 1
 
 
+class _Event:
+    def record(self):
+        self._at_s = time.perf_counter()
+
+
 cuda = SimpleNamespace(
+    Event=_Event,
+    get_elapsed_time=lambda start, stop: 1000 * (stop._at_s - start._at_s),
     Device=_Device,
     get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
     set_allocator=lambda allocator: _allocator.__setitem__(0, allocator),

@@ -29,7 +29,7 @@ class PandasFrames(Frames):
     def result_key_codec(self, left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:
         return keys.shown_as(left, right, takes_from_right)
 
-    def encode(self, frame: pd.DataFrame, field: Field) -> Column | list[Any]:
+    def encode(self, frame: pd.DataFrame, field: Field) -> Any:
         return _encoded(exactly(frame[field.name], field.declared), field)
 
     def blank(self, field: Field) -> Column:

@@ -89,7 +89,7 @@ def node_rows(record: RunRecord) -> list[dict[str, str]]:
     nodes: dict[str, list[Worker]] = {}
     for worker in record.workers:
         nodes.setdefault(worker.node, []).append(worker)
-    has_gpus = any(worker.gpu_model for worker in record.workers)
+    has_gpus = record.device != "emulated" and any(worker.gpu_model for worker in record.workers)
 
     def gpus(own: list[Worker]) -> dict[str, str]:
         return {

@@ -110,7 +110,8 @@ def breakdown_charts(record: RunRecord, run: Run) -> Iterator[Chart]:
 
 def memory_charts(record: RunRecord) -> Iterator[Chart]:
     kinds = [("Peak memory", "peak_host_bytes", "memory_limit_bytes")]
-    kinds += [("Peak GPU memory", "peak_device_bytes", "gpu_memory_bytes")]
+    if record.device == "gpu":
+        kinds += [("Peak GPU memory", "peak_device_bytes", "gpu_memory_bytes")]
     for title, field, limit in kinds:
         peaks: dict[str, dict[str, int]] = {}
         for sample in record.samples:

@@ -28,7 +28,7 @@ _JOINS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "outer": "FULL"}
 
 
 def known_answer(files: Files, how: How) -> Answer:
-    columns, keys = files.columns(how), _key_schema(files)
+    columns, keys = files.columns(), _key_schema(files)
     schema = keys.append(pa.field("share", pa.uint64())).append(pa.field("of_keys", pa.uint64()))
     no_left, no_right = (int(null_share(c for c in columns if c.origin == s)) for s in SIDES)
     with scratch() as work:

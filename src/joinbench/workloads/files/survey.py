@@ -115,7 +115,7 @@ def _check_names(tables: dict[Side, Outline], keys: Sequence[str]) -> None:
     ]
     if len(tables) == 2:
         left, right = (pd.DataFrame(columns=[*{*t.profiles, *keys}]) for t in tables.values())
-        names = Counter(c.name for c in result_columns(left, right, [*{*keys}], "inner"))
+        names = Counter(c.name for c in result_columns(left, right, [*{*keys}]))
         if twice := sorted(name for name, count in names.items() if count > 1):
             faults.append(
                 f"the result would have two columns named {listed(twice)}, because a column that "

@@ -71,7 +71,8 @@ class Series(Frame):
 
     @property
     def cat(self):
-        return SimpleNamespace(codes=to_device(self._host.cat.codes))
+        own = self._host.cat
+        return SimpleNamespace(codes=to_device(own.codes), categories=to_device(own.categories))
 
     def to_arrow(self):
         return pa.chunked_array(pa.array(self.to_pandas(), from_pandas=True)).combine_chunks()

@@ -1,0 +1,75 @@
+"""make gpu-wheels and make gpu-check, from a Python that has nothing installed."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from joinbench.clusters import cuda
+from tests.gpu.cluster import ROOT, cupy_alone, environment
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+
+def make(*arguments, before=(), env=None):
+    command = [*before, "make", "--no-print-directory", *arguments]
+    return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def check(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpu-check")
+    gathered = make("gpu-wheels", f"PYTHON={sys.executable}", f"ARGS=--wheels {folder}/wheels")
+    assert not gathered.returncode, gathered.stderr
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "bare"], check=True)
+    offline = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    if subprocess.run([*offline, "true"], check=False).returncode:
+        pytest.skip("taking the network away needs root, unshare and ip")
+
+    def run(*libraries):
+        flags = f"ARGS=--wheels {folder}/wheels --out {folder}/found.json --rows 2e4"
+        python = f"PYTHON={folder}/bare/bin/python"
+        done = make("gpu-check", python, flags, before=offline, env=environment(*libraries))
+        return done, json.loads((folder / "found.json").read_text())
+
+    return run
+
+
+def outcomes(found):
+    return {name: step["outcome"] for name, step in found["steps"].items()}
+
+
+def test_it_installs_offline_and_says_that_there_is_no_gpu(check):
+    if cuda.visible_gpus():
+        pytest.skip("this machine has a GPU")
+    done, found = check()
+    assert done.returncode
+    assert list(outcomes(found).values()) == ["passed", "passed", "failed"]
+    assert "no usable GPU" in done.stdout
+    assert "Traceback" not in done.stdout + done.stderr
+    assert found["steps"]["find the GPU"]["report"]["versions"]["dask"]
+
+
+def test_on_the_standin_every_step_passes_and_the_whole_does_not(check, tmp_path):
+    done, found = check(cupy_alone(tmp_path))
+    assert set(outcomes(found).values()) <= {"passed", "skipped"}, done.stdout
+    assert {"benchmark", "whole run", "two workers on one card", "kernel tests"} <= {
+        name for name, outcome in outcomes(found).items() if outcome == "passed"
+    }
+    assert (bool(done.returncode), found["passed"]) == (True, False)
+    assert "proves nothing of a GPU" in found["verdict"]
+    assert len(json.dumps(found)) < 30_000
+
+
+def test_the_joins_for_a_sanitizer_use_every_kernel(tmp_path):
+    script = (
+        "import re; from joinbench.radix.gpu import launch; from tests.gpu import steps;"
+        "used, real = set(), launch._kernel;"
+        "launch._kernel = lambda name: used.add(name) or real(name);"
+        "steps.joins({}, None);"
+        "assert used == set(re.findall(r'(?m)^KERNEL (\\w+)', launch.source())), used"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], env=environment(cupy_alone(tmp_path)), check=True
+    )
