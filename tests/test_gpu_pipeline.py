@@ -58,7 +58,7 @@ def test_with_cupy_alone_radix_is_verified_and_the_run_is_not_called_a_gpus(tmp_
 
     assert (record.device, run.cost.gpu_hours or 0) == ("emulated", 0)
     assert {worker.gpu_model for worker in record.workers} == {"a CPU that emulates a GPU"}
-    shown = command.joinbench("show", run.id).stdout
+    shown = command.joinbench("show", run.id).out
     assert "2 EMULATED workers" in shown
     assert "No figure of this run is a GPU's" in shown
     assert "peak GPU" not in shown

@@ -70,6 +70,11 @@ def values(column):
 
 
 def pandas_answer(files, how, left, right):
+    # pandas would round plain integers that gain nulls.
+    left, right = (
+        own.astype({name: "Int64" for name, kind in own.dtypes.items() if kind == "int64"})
+        for own in (left, right)
+    )
     return answer_of(left.merge(right, on=list(files.keys), how=how), files.columns(), CPU)
 
 

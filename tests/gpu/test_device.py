@@ -27,7 +27,7 @@ COLUMNS = {
     "int8": pd.Series([-1, 0, 127, 3], dtype="int8"),
     "uint64": pd.Series([2**64 - 1, 0, 1, 2], dtype="uint64"),
     "nullable integer": pd.Series([2**62 + 1, None, 0, -4], dtype="Int64"),
-    "float32": pd.Series([0.1, np.nan, -0.0, np.inf], dtype="float32"),
+    "float32": pd.Series([0.1, np.nan, -1e-45, np.inf], dtype="float32"),
     "boolean": pd.Series([True, False, False, True]),
     "nullable boolean": pd.Series([True, None, False, True], dtype="boolean"),
     "datetime": MOMENTS,

@@ -156,7 +156,7 @@ def check_pairs_of_number_types(device, pairs, how, random):
 @pytest.mark.parametrize("how", HOWS)
 def test_numbers_of_different_types_match_only_when_equal(device, how):
     random = np.random.default_rng(HOWS.index(how))
-    wide = [own for own in NUMBERS if str(own.dtype) in ("int64", "uint64", "float64")]
+    wide = [own for own in NUMBERS if str(own.dtype) in ("int64", "uint64", "float32", "float64")]
     drawn = [[NUMBERS[at] for at in pair] for pair in random.integers(0, len(NUMBERS), (20, 2))]
     check_pairs_of_number_types(device, [*product(wide, repeat=2), *drawn], how, random)
 

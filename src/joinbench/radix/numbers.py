@@ -1,4 +1,8 @@
-"""Comparing numbers that no one type holds: int64 with uint64, or either with a float."""
+"""Comparing numbers exactly: floats by their bits, and integers that no float holds.
+
+CuPy compiles with -ftz, so its arithmetic and casts take the smallest float32s for zero. Nothing
+here does either with one.
+"""
 
 import numpy as np
 
@@ -24,8 +28,18 @@ def remainders(values: Array) -> Array:
     return (high + low.astype(np.float64)).astype(np.int16)
 
 
-def normalised(floats: Array) -> Array:
-    """The same floats with one zero and one NaN, so that equal keys have equal bits."""
-    zero, nan = floats.dtype.type(0), floats.dtype.type("nan")
-    with np.errstate(invalid="ignore"):
-        return np.where(np.isnan(floats), nan, floats + zero)
+def as_float64(values: Array) -> Array:
+    floats = values.astype(np.float64)
+    if values.dtype != np.float32:
+        return floats
+    bits = values.view(np.int32)
+    smallest = (bits & 0x7FFFFF).astype(np.float64) * 2.0**-149
+    return np.where(bits & 0x7F800000 != 0, floats, np.where(bits < 0, -smallest, smallest))
+
+
+def normalised(bits: Array) -> Array:
+    """Of floats, with one zero and one NaN, so that equal keys have equal bits."""
+    kind = bits.dtype
+    infinity, nan = np.array([np.inf, np.nan], f"f{kind.itemsize}").view(kind)
+    size = bits & kind.type(np.iinfo(kind).max >> 1)
+    return np.where(size > infinity, nan, np.where(size == 0, size, bits))

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from joinbench.devices import Array, Device, Frame, Series
+from joinbench.radix.numbers import as_float64
 from joinbench.radix.schema import How
 from joinbench.workloads.hashing import U64, hash_text, mix, salt
 
@@ -126,7 +127,7 @@ def _words(values: Series, column: Column, device: Device) -> Array:
     if column.kind != "float":
         return _integer_words(numbers, "u" if column.kind == "unsigned" else "i")
     # Adding zero turns -0.0 into 0.0, which joins treat as the same key. cuDF's NaN is no null.
-    floats = numbers.astype("float64") + (0.0 if column.origin == "key" else -0.0)
+    floats = as_float64(numbers) + (0.0 if column.origin == "key" else -0.0)
     return device.arrays.where(floats != floats, _NULL, floats.view(U64))
 
 

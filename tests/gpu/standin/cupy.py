@@ -17,7 +17,7 @@ import _machine
 import numpy as np
 
 __version__ = "14.0.0"
-_METHODS = "all any astype copy max min ravel reshape sum view".split()  # noqa: SIM905
+_METHODS = "all any copy max min ravel reshape sum view".split()  # noqa: SIM905
 _FUNCTIONS = """add arange bincount broadcast_to cumprod cumsum empty_like expand_dims
 flatnonzero full full_like mean ones_like searchsorted sum take tensordot unpackbits where
 zeros zeros_like""".split()  # noqa: SIM905
@@ -92,11 +92,19 @@ def _to_host(value):
     return tuple(map(_to_host, value)) if type(value) is tuple else value
 
 
-def _on_device(function):
+def _flushed(value):
+    """CuPy compiles with -ftz, which takes the smallest float32s for zero."""
+    if not isinstance(value, np.ndarray) or value.dtype != np.float32:
+        return value
+    return np.where(abs(value) < np.finfo(np.float32).tiny, value * 0, value)
+
+
+def _on_device(function, computes=False):
     def call(*arguments, **options):
         options = {name: _to_host(value) for name, value in options.items()}
         with np.errstate(over="ignore", invalid="ignore"):
-            result = function(*map(_to_host, arguments), **options)
+            hosts = map(_to_host, arguments)
+            result = function(*(map(_flushed, hosts) if computes else hosts), **options)
         # Even a sum stays on the device, as an array of no dimensions.
         return None if result is None else ndarray(np.asarray(result))
 
@@ -123,6 +131,8 @@ class ndarray:
     def __getattr__(self, name):
         if name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size"):
             return getattr(self._host, name)
+        if name == "astype":
+            return lambda *types, **how: _on_device(np.ndarray.astype, True)(self, *types, **how)
         if name in _METHODS:
             return _on_device(getattr(self._host, name))
         raise AttributeError(f"the stand-in's cupy.ndarray has no attribute {name!r}")
@@ -144,7 +154,7 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
 
     def __array_ufunc__(self, ufunc, method, *arguments, **options):
-        return _on_device(getattr(ufunc, method))(*arguments, **options)
+        return _on_device(getattr(ufunc, method), True)(*arguments, **options)
 
     def __array_function__(self, function, types, arguments, options):
         own = globals().get(function.__name__)
@@ -165,11 +175,11 @@ class ndarray:
 
 for _name in "add sub mul floordiv truediv mod and or xor lshift rshift".split():  # noqa: SIM905
     _operation = getattr(operator, f"__{_name}__")
-    setattr(ndarray, f"__{_name}__", _on_device(_operation))
-    setattr(ndarray, f"__r{_name}__", _on_device(lambda a, b, f=_operation: f(b, a)))
+    setattr(ndarray, f"__{_name}__", _on_device(_operation, True))
+    setattr(ndarray, f"__r{_name}__", _on_device(lambda a, b, f=_operation: f(b, a), True))
     setattr(ndarray, f"__i{_name}__", _in_place(getattr(operator, f"__i{_name}__")))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge", "invert", "neg", "getitem", "setitem"):
-    setattr(ndarray, f"__{_name}__", _on_device(getattr(operator, _name)))
+    setattr(ndarray, f"__{_name}__", _on_device(getattr(operator, _name), "item" not in _name))
 for _name in _FUNCTIONS:
     globals()[_name] = _on_device(getattr(np, _name))
 

@@ -10,7 +10,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 from joinbench.radix.backend import Codec, Dtype, Field, Frames
 from joinbench.radix.columns import Column, Fixed, Text
 from joinbench.radix.cpu import keys
-from joinbench.radix.cpu.codecs import ByPandas, bits_of, codec_for
+from joinbench.radix.cpu.codecs import ByPandas, codec_for
 from joinbench.radix.cpu.conversion import converted, exactly
 from joinbench.radix.numbers import normalised
 
@@ -63,6 +63,5 @@ def _encoded(series: pd.Series, field: Field) -> Any:
         series = (converted if field.is_key else exactly)(series, codec.dtype)
     column = codec.encode(series)
     if field.is_key and isinstance(column, Fixed) and codec.dtype.kind == "f":
-        floats = column.values.view(f"f{column.values.itemsize}")
-        return Fixed(bits_of(normalised(floats)), column.valid)
+        return Fixed(normalised(column.values), column.valid)
     return column

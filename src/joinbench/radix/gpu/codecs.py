@@ -13,7 +13,13 @@ from joinbench.radix.cpu.codecs import holds_no_nulls, masked
 from joinbench.radix.cpu.frames import PandasFrames
 from joinbench.radix.gpu.frame import DeviceFrame, DeviceSeries, arrow_type, is_fixed, is_text
 from joinbench.radix.gpu.memory import arrays
-from joinbench.radix.numbers import lack_a_common_type, may_round, normalised, remainders
+from joinbench.radix.numbers import (
+    as_float64,
+    lack_a_common_type,
+    may_round,
+    normalised,
+    remainders,
+)
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -34,7 +40,11 @@ class Exact(Codec):
         else:
             may_be_lost = may_round(values.dtype) and pa.types.is_floating(wanted)
             is_lost = remainders(values if may_be_lost else values[:0])
-            values = values.astype(wanted.to_pandas_dtype())
+            values = (
+                as_float64(values)
+                if wanted == pa.float64()
+                else values.astype(wanted.to_pandas_dtype())
+            )
         if is_lost.any():
             raise ValueError(f"it holds values that {self.dtype} cannot")
         return _fixed(values, series)
@@ -47,7 +57,7 @@ class Rounded(Exact):
     """The nearest float, for numbers that no one type holds. `Remainder` has the rest."""
 
     def encode(self, series: DeviceSeries) -> Column:
-        return _fixed(series.numbers.astype(self.dtype), series)
+        return _fixed(as_float64(series.numbers), series)
 
 
 class Remainder(Exact):
@@ -56,8 +66,8 @@ class Remainder(Exact):
 
 
 def _without_nulls(series: DeviceSeries) -> Array:
-    values, valid = series.numbers, series.column.valid
-    return values if valid is None else np.where(valid, values, values.dtype.type(0))
+    bits, valid = series.column.values, series.column.valid
+    return series.numbers if valid is None else (bits * valid).view(series.numbers.dtype)
 
 
 def _fixed(values: Array, like: DeviceSeries) -> Fixed:
@@ -89,9 +99,9 @@ class CupyFrames(Frames):
         column: Any = field.codec.encode(series)
         if not field.is_key or not isinstance(column, Fixed):
             return column  # type: ignore[no-any-return]
-        key = DeviceSeries(field.codec.dtype, column)
-        values = _without_nulls(key)
-        return _fixed(normalised(values) if values.dtype.kind == "f" else values, key)
+        bits = column.values if column.valid is None else column.values * column.valid
+        is_float = pa.types.is_floating(arrow_type(field.codec.dtype))
+        return Fixed(normalised(bits) if is_float else bits, column.valid)
 
     def blank(self, field: Field) -> Column:
         return self.encode(self.empty(self.meta([field.declared], pd.Index([field.name]))), field)
