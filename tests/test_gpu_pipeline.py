@@ -52,6 +52,8 @@ def test_with_cupy_alone_radix_is_verified_and_the_run_is_not_called_a_gpus(tmp_
     # Once to probe the device, and before and after each of the three joins.
     assert list(waits.values()) == [7, 7]
 
+    assert len({worker.gpu_uuid for worker in run.workers}) == 2
+
     lacks = "needs cudf and dask-cudf on every worker, from joinbench's extra gpu-cu12 or gpu-cu13"
     assert f"dask-tasks was left out: it {lacks}." in run.notes
     assert f"dask-p2p {lacks}" in str(refusal.value)

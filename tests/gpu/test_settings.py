@@ -1,16 +1,19 @@
 """What the flow's machine makes of its GPUs and a spec, without cuDF."""
 
+import os
 import pickle
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 
 import pytest
+from distributed import Client
 
 from joinbench.clusters import cuda
+from joinbench.clusters.gpu_cluster import GpuCluster
 from joinbench.devices import get_device
 from joinbench.measure.gpu import describe_gpu, gpu_fault
 from joinbench.spec import ClusterSpec
-from tests.gpu.cluster import STANDIN
+from tests.gpu.cluster import LOOPBACK, STANDIN
 
 GIB = 2**30
 SMALL, LARGE = (f"GPU-{letter * 4}0000-0000-0000-0000-000000000000" for letter in "ab")
@@ -132,3 +135,15 @@ def test_a_cpu_worker_has_no_gpu_figures_and_names_the_extra(monkeypatch):
         monkeypatch.setitem(sys.modules, name, None)
     assert describe_gpu() is None
     assert "cupy-cu12 or cupy-cu13" in gpu_fault()
+
+
+@pytest.mark.slow
+def test_a_plain_cluster_gives_each_worker_its_gpu_and_the_limit():
+    def settings(dask_worker):
+        return os.environ["CUDA_VISIBLE_DEVICES"], dask_worker.data.n
+
+    with (
+        GpuCluster(["3", "5"], GIB // 4, n_workers=2, memory_limit=GIB, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+    ):
+        assert sorted(client.run(settings).values()) == [("3", GIB // 4), ("5", GIB // 4)]

@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from distributed import LocalCluster
+from distributed import LocalCluster, Nanny
+
+
+class _GpuNanny(Nanny):
+    def __init__(self, *arguments: Any, cards: Sequence[str], name: int, **options: Any) -> None:
+        options |= {"name": name, "env": {"CUDA_VISIBLE_DEVICES": cards[name]}}
+        super().__init__(*arguments, **options)
 
 
 class GpuCluster(LocalCluster):
@@ -16,14 +22,13 @@ class GpuCluster(LocalCluster):
         threads_per_worker: int = 1,
         **options: Any,
     ) -> None:
-        self._cards, self._spill_bytes = CUDA_VISIBLE_DEVICES, device_memory_limit
-        super().__init__(threads_per_worker=threads_per_worker, **options)
-
-    def new_worker_spec(self) -> dict[Any, Any]:
-        ((number, spec),) = super().new_worker_spec().items()
-        options = spec["options"] | {"env": {"CUDA_VISIBLE_DEVICES": self._cards[number]}}
-        if self._spill_bytes:
+        if device_memory_limit:
             # A plain worker counts its results against the host's memory, wherever they are.
-            share = self._spill_bytes / options["memory_limit"]
-            options["config"] = {"distributed": {"worker": {"memory": {"target": share}}}}
-        return {number: spec | {"options": options}}
+            share = device_memory_limit / options["memory_limit"]
+            options["config"] = {"distributed.worker.memory.target": share}
+        super().__init__(
+            worker_class=_GpuNanny,
+            cards=CUDA_VISIBLE_DEVICES,
+            threads_per_worker=threads_per_worker,
+            **options,
+        )

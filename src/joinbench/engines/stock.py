@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from itertools import pairwise
 from typing import ClassVar
 from uuid import uuid4
 
@@ -61,12 +60,12 @@ class Stock(DaskJoin):
 
     def suspicion(self) -> str | None:
         join = self.join
-        metas, others = dict(zip(SIDES, join.metas, strict=True)), dict(pairwise(SIDES * 2))
+        others = {"left": SIDES[1], "right": SIDES[0]}
         names = [
             column.name
             for column in join.dataset.columns()
             if column.origin != "key" and keeps_unmatched(join.how, others[column.origin])
-            if isinstance(dtype := metas[column.origin][column.source].dtype, np.dtype)
+            if isinstance(dtype := join.dataset.meta(column.origin)[column.source].dtype, np.dtype)
             if may_round(dtype)
         ]
         if not names:

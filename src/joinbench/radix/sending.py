@@ -6,7 +6,6 @@ from the device as it is. Only TCP and spilling go through the host.
 
 import io
 import pickle
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -66,8 +65,3 @@ dask_serialize.register(HoldsBuffers, partial(_dumps, "dask", lambda array: arra
 dask_deserialize.register(
     HoldsBuffers, partial(_loads, lambda frame: arrays().asarray(np.frombuffer(frame, np.uint8)))
 )
-if "dask_cuda" in sys.modules:
-    from dask_cuda.is_device_object import is_device_object
-
-    # So that they count towards its device_memory_limit.
-    is_device_object.register(HoldsBuffers, lambda value: value.device != "cpu")

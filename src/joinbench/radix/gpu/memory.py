@@ -29,11 +29,19 @@ class CupyPool:
 
 @cache
 def arrays() -> ModuleType:
+    """Not done on import, when a worker may not yet have loaded RMM or dask-cuda."""
     cupy = import_module("cupy")
     if "rmm" not in sys.modules:
         # Without RMM, Dask would receive each array through Numba's CUDA and outside any pool.
         dask_deserialize.dispatch(cupy.ndarray)
         dask_deserialize.register(cupy.ndarray, _received)
+    if "dask_cuda" in sys.modules:
+        from dask_cuda.is_device_object import is_device_object
+
+        from joinbench.radix.sending import HoldsBuffers
+
+        # So that they count towards its device_memory_limit.
+        is_device_object.register(HoldsBuffers, lambda value: value.device != "cpu")
     return cupy
 
 
