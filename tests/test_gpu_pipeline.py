@@ -74,7 +74,9 @@ def test_a_local_run_needs_no_gpu_library_but_cupy(home, tmp_path):
     assert [(own["engine"], own["verified"]) for own in run["results"]] == [("radix", True)]
     assert len({worker["gpu_uuid"] for worker in run["workers"]}) == len(run["workers"]) == 2
 
-    full = command.joinbench("run", *flags, env=env | {"STANDIN_MEMORY": "1500000"}).json
+    # Each worker's share of the tables takes 3.4 MB.
+    wide = "--set=workload.payload_columns=20", "--set=warmup.enabled=false"
+    full = command.joinbench("run", *flags, *wide, env=env | {"STANDIN_MEMORY": "7000000"}).json
     assert "The join does not fit on the GPU" in full["error"]
     assert "cluster.gpu.device_memory_limit" in full["error"]
     assert command.processes_of(home) == []
