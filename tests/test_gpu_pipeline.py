@@ -77,7 +77,7 @@ def test_a_local_run_needs_no_gpu_library_but_cupy(home, tmp_path):
     # Each worker's share of the tables takes 3.4 MB.
     wide = "--set=workload.payload_columns=20", "--set=warmup.enabled=false"
     full = command.joinbench("run", *flags, *wide, env=env | {"STANDIN_MEMORY": "7000000"}).json
-    assert "The join does not fit on the GPU" in full["error"]
+    assert "The work does not fit on the GPU" in full["error"]
     assert "cluster.gpu.device_memory_limit" in full["error"]
     assert command.processes_of(home) == []
 

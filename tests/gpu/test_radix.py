@@ -78,11 +78,12 @@ def test_a_piece_is_sent_as_its_own_buffers_and_over_ucx_from_the_device(gpu, fa
     assert listed(here) == listed(there)
 
 
+def exhausted(size_bytes):
+    raise MemoryError(f"Out of memory allocating {size_bytes:,} bytes")
+
+
 def test_a_join_that_does_not_fit_names_its_sizes_and_the_setting(gpu, monkeypatch):
     schema, pieces = pieces_of(gpu, 1)
-
-    def exhausted(size_bytes):
-        raise MemoryError(f"Out of memory allocating {size_bytes:,} bytes")
 
     monkeypatch.setattr(memory, "allocator", lambda: exhausted)
     with pytest.raises(JoinbenchError) as refusal:
@@ -91,6 +92,15 @@ def test_a_join_that_does_not_fit_names_its_sizes_and_the_setting(gpu, monkeypat
         r"match step was given 1\.\d+ MiB on a GPU of [\d.]+ GiB.*allocating [\d,]+"
     )
     assert refusal.match("cluster.gpu.device_memory_limit")
+
+
+def test_a_piece_that_finds_no_room_fails_the_task_that_needs_it_and_not_the_transfer(gpu):
+    schema, (piece,) = pieces_of(gpu, 1)
+    sent = serialize(piece, serializers=("dask", "pickle"), on_error="raise")
+    with gpu.arrays.cuda.using_allocator(exhausted):
+        received = deserialize(*sent)
+    with pytest.raises(JoinbenchError, match=r"was to receive [\d.]+ kiB.*\n.*device_memory_limit"):
+        on_device(result.match, schema, 1, 1, [received])
 
 
 def test_memory_comes_from_an_rmm_pool_where_there_is_one(gpu):

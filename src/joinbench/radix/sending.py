@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize, deserialize, serialize
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
+from distributed.utils import nbytes
 
 from joinbench.radix.columns import Array
-from joinbench.radix.gpu.memory import arrays
+from joinbench.radix.gpu.memory import NotReceived, arrays
 
 
 class HoldsBuffers:
@@ -56,7 +57,10 @@ def _loads(as_array: Callable[[Any], Array], _: dict[str, Any], frames: list[Any
                 return deserialize(kind, own)
             return as_array(own[0]).view(kind) if own else arrays().empty(0, kind)
 
-    return Unpickler(io.BytesIO(frames[0])).load()
+    try:
+        return Unpickler(io.BytesIO(frames[0])).load()
+    except MemoryError as error:
+        return NotReceived(sum(map(nbytes, frames)), error)
 
 
 cuda_serialize.register(HoldsBuffers, partial(_dumps, "cuda", lambda array: array))

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from dask.sizeof import sizeof
-from dask.utils import format_bytes
 from distributed import get_worker
 
-from joinbench.errors import JoinbenchError
 from joinbench.radix.columns import Array, Block
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.launch import is_emulated
@@ -30,13 +28,8 @@ def running(step: str, inputs: Sequence[object]) -> Iterator[None]:
         # So that the task's time is its kernels', and any stream may read what it made.
         xp.cuda.get_current_stream().synchronize()
     except MemoryError as error:
-        needed, total = format_bytes(sizeof(inputs)), format_bytes(memory.total_bytes())
-        raise JoinbenchError(
-            f"The join does not fit on the GPU. Its {step} step was given {needed} on a GPU of "
-            f"{total}, and failed with: {error}\n"
-            "Use more GPUs, or have the workers spill sooner: lower "
-            "cluster.gpu.device_memory_limit (dask-cuda's --device-memory-limit)."
-        ) from None
+        what = f"The join's {step} step was given"
+        raise memory.does_not_fit(what, sizeof(inputs), error) from None
 
 
 def allowance() -> tuple[int, int]:

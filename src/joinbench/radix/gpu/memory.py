@@ -1,14 +1,17 @@
-"""CuPy, imported on first use, and where its memory comes from."""
+"""CuPy, imported on first use; where its memory comes from, and what is said when that runs out."""
 
 import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from dask.utils import format_bytes
 from distributed.protocol import dask_deserialize
+
+from joinbench.errors import JoinbenchError
 
 
 class CupyPool:
@@ -47,7 +50,11 @@ def arrays() -> ModuleType:
 
 def _received(header: dict[str, Any], frames: list[Any]) -> Any:
     shape, dtype, strides = header["shape"], header["typestr"], header["strides"]
-    return arrays().asarray(np.ndarray(shape, dtype, frames[0], strides=strides))
+    host = np.ndarray(shape, dtype, frames[0], strides=strides)
+    try:
+        return arrays().asarray(host)
+    except MemoryError as error:
+        return NotReceived(host.nbytes, error)
 
 
 @cache
@@ -67,3 +74,32 @@ def allocator() -> Callable[[int], Any]:
 @cache
 def total_bytes() -> int:
     return int(arrays().cuda.Device().mem_info[1])
+
+
+def does_not_fit(what: str, size_bytes: int, error: object) -> JoinbenchError:
+    return JoinbenchError(
+        f"The work does not fit on the GPU. {what} {format_bytes(size_bytes)} on a GPU of "
+        f"{format_bytes(total_bytes())}, and failed with: {error}\n"
+        "Use more GPUs, or have the workers spill sooner: lower "
+        "cluster.gpu.device_memory_limit (dask-cuda's --device-memory-limit)."
+    )
+
+
+class NotReceived:
+    """In place of data that found no room on the device. The task that uses it fails.
+
+    After an error in the transfer itself, Dask would wait for that data without end.
+    """
+
+    def __init__(self, size_bytes: int, error: MemoryError) -> None:
+        self._size_bytes, self._cause = size_bytes, str(error)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._fail()
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise does_not_fit("A worker was to receive", self._size_bytes, self._cause)
+
+    __len__ = __getitem__ = _fail
