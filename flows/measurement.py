@@ -214,7 +214,8 @@ class Measurement:
         if set(self._cluster.workers()) == self._prepared:
             return
         self._rehearsed.clear()
-        self._add_workers(self._call("inspect", measuring.inspect, wants_gpu=False)[0])
+        on_gpus = self._job.device == "gpu"
+        self._add_workers(self._call("inspect", measuring.inspect, wants_gpu=on_gpus)[0])
         if self._spec.warmup.enabled:
             self.warm_up()
         self.generate()

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from joinbench.devices.base import Array, Device, Frame, Series
+from joinbench.radix.arrow import text_from
 from joinbench.radix.cpu.conversion import converted
 
 
@@ -65,10 +66,9 @@ class Cpu(Device):
         return pd.Series(pc.binary_join_element_wise(start, digits, separator), dtype="str")
 
     def text_buffers(self, column: Series) -> tuple[Array, Array]:
-        text = pa.chunked_array(self.to_arrow(column)).cast(pa.large_string()).combine_chunks()
-        _, offsets, characters = text.buffers()
-        bounds = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-        return bounds - bounds[0], np.frombuffer(characters, np.uint8)[bounds[0] : bounds[-1]]
+        strings = pa.chunked_array(self.to_arrow(column)).cast(pa.large_string()).combine_chunks()
+        text = text_from(strings)
+        return text.offsets - text.offsets[0], text.data
 
 
 def _decoded(column: pd.Series) -> pd.Series:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from joinbench.devices.base import Array, Device, Frame, Series
 from joinbench.radix.columns import Opaque, Text
+from joinbench.radix.cpu.codecs import masked
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.frame import DeviceFrame, DeviceSeries
 
@@ -60,7 +61,7 @@ class Gpu(Device):
         return int(frame.nbytes)
 
     def nullable(self, integers: Array) -> Series:
-        return DeviceSeries.of_array(integers, pd.array(np.empty(0, integers.dtype)).dtype)
+        return DeviceSeries.of_array(integers, masked(integers.dtype))
 
     def nulls(self, column: Series) -> Array:
         if isinstance(column.column, Opaque):

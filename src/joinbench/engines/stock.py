@@ -13,7 +13,7 @@ from distributed import Future
 from joinbench.devices import CUDF_VIEW, Frame
 from joinbench.engines.base import DaskJoin, table_of
 from joinbench.radix.numbers import may_round
-from joinbench.workloads.answer import SIDES, keeps_unmatched
+from joinbench.workloads.answer import gains_nulls
 
 # The first of these that an optimised plan holds names it.
 _PLANS = {
@@ -60,11 +60,10 @@ class Stock(DaskJoin):
 
     def suspicion(self) -> str | None:
         join = self.join
-        others = {"left": SIDES[1], "right": SIDES[0]}
         names = [
             column.name
             for column in join.dataset.columns()
-            if column.origin != "key" and keeps_unmatched(join.how, others[column.origin])
+            if column.origin != "key" and gains_nulls(join.how, column.origin)
             if isinstance(dtype := join.dataset.meta(column.origin)[column.source].dtype, np.dtype)
             if may_round(dtype)
         ]

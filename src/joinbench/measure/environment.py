@@ -35,7 +35,7 @@ _PACKAGES = (
 def inspect_workers(client: Client, wants_gpu: bool) -> tuple[list[Worker], dict[str, str]]:
     """The workers and, by address, why any of them cannot hold data on a GPU."""
     faults = client.run(gpu.gpu_fault) if wants_gpu else {}
-    found = client.run(_describe)
+    found = client.run(_describe, wants_gpu)
     workers = [Worker(**found[address]) for address in sorted(found)]
     return workers, {address: fault for address, fault in sorted(faults.items()) if fault}
 
@@ -52,7 +52,7 @@ def versions() -> dict[str, str]:
     return found
 
 
-def _describe(dask_worker: distributed.Worker) -> dict[str, object]:
+def _describe(wants_gpu: bool, dask_worker: distributed.Worker) -> dict[str, object]:
     # In a pod, the host name and the memory limit are the pod's, and not its node's.
     pod_node = os.environ.get("JOINBENCH_NODE")
     return {
@@ -68,7 +68,7 @@ def _describe(dask_worker: distributed.Worker) -> dict[str, object]:
         "rdma_devices": _rdma_devices(),
         "ucx_transports": _ucx_transports() if dask_worker.address.startswith("ucx") else None,
         "versions": versions(),
-        **(gpu.describe_gpu() or {}),
+        **(gpu.describe_gpu(wants_gpu) or {}),
     }
 
 

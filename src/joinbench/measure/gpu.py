@@ -31,8 +31,11 @@ _THROTTLING = {
 }
 
 
-def describe_gpu() -> dict[str, Any] | None:
-    """The GPU that this worker's CUDA calls go to, or None if it can make none."""
+def describe_gpu(is_used: bool = True) -> dict[str, Any] | None:
+    """The GPU that this worker's CUDA calls go to, or None if it can make none.
+
+    Only one that `is_used` is asked to run a kernel, which takes a compilation and a CUDA context.
+    """
     if not find_spec("cupy") or _driver_fault():
         return None
     import cupy
@@ -48,8 +51,9 @@ def describe_gpu() -> dict[str, Any] | None:
     handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
     # The slices of a partitioned GPU share its place on the bus.
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0]
+    model = EMULATED_GPU if is_used and _is_emulated() else pynvml.nvmlDeviceGetName(handle)
     return {
-        "gpu_model": EMULATED_GPU if _is_emulated() else pynvml.nvmlDeviceGetName(handle),
+        "gpu_model": model,
         "gpu_uuid": first if first.startswith("MIG-") else pynvml.nvmlDeviceGetUUID(handle),
         "gpu_driver": pynvml.nvmlSystemGetDriverVersion(),
         "gpu_memory_bytes": memory_bytes,

@@ -52,6 +52,10 @@ def keeps_unmatched(how: How, side: Side) -> bool:
     return how in (side, "outer")
 
 
+def gains_nulls(how: How, side: Side) -> bool:
+    return keeps_unmatched(how, "right" if side == "left" else "left")
+
+
 def result_columns(left: pd.DataFrame, right: pd.DataFrame, keys: Sequence[str]) -> list[Column]:
     """The columns of ``pandas.merge``, given empty inputs whose keys have the same types."""
     columns = [Column(key, key, "key", _kind(left[key].dtype)) for key in keys]

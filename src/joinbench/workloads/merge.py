@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from joinbench.devices import Array, Device, Frame
-from joinbench.workloads.answer import How, Side, keeps_unmatched
+from joinbench.workloads.answer import How, Side, gains_nulls, keeps_unmatched
 from joinbench.workloads.base import Generated, Pairs, numbers_in
 from joinbench.workloads.hashing import permute, random_fractions, random_words
 
@@ -43,11 +43,10 @@ class Merge(Generated):
     def records(self, side: Side, numbers: Array, device: Device) -> Frame:
         keys = numbers if side == "left" else self._right_keys(numbers, device)
         columns = {"key": self._spell(keys, device)}
-        gains_nulls = keeps_unmatched(self.how, "right" if side == "left" else "left")
         for column in range(self.payload_columns):
             name = f"payload{column + 1}" if column else "payload"
             values = random_words(numbers, self.seed, side, name).view(np.int64)
-            columns[name] = device.nullable(values) if gains_nulls else values
+            columns[name] = device.nullable(values) if gains_nulls(self.how, side) else values
         return device.frame(columns)
 
     def pairs(self, index: int, count: int, device: Device) -> Iterator[Pairs]:
