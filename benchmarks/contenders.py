@@ -15,7 +15,7 @@ from joinbench.engines import get_engine
 from joinbench.engines.base import Join
 from joinbench.measure.watch import restore_placement
 from joinbench.workloads.answer import SIDES, Answer, answer_of
-from joinbench.workloads.tables import choose_partitions, place_partitions
+from joinbench.workloads.join.tables import choose_partitions, place_partitions
 
 CPU = get_device("cpu")
 STOCK = ("dask-tasks", "dask-p2p", "dask-broadcast")

@@ -26,13 +26,13 @@ from joinbench.cli.common import quieten_libraries
 from joinbench.clusters.attach import Attach
 from joinbench.clusters.base import Owner
 from joinbench.clusters.connection import Connection
-from joinbench.deadline import Deadline
+from joinbench.common.deadline import Deadline
 from joinbench.measure import environment, inputs, links
 from joinbench.measure.job import ArrayJob, JoinJob
 from joinbench.measure.sample import take_sample
 from joinbench.spec import ClusterSpec
 from joinbench.workloads import generated
-from joinbench.workloads.field import Field
+from joinbench.workloads.array.field import Field
 from tests.support import namespaces, records
 
 RATE = "100mbit"

@@ -24,7 +24,7 @@ from benchmarks import contenders
 from benchmarks.contenders import CPU, POLARS, STOCK, DuckDB, OnDask, Polars, persisted
 from joinbench.workloads import DEFAULT_HOW, generated
 from joinbench.workloads.answer import SIDES
-from joinbench.workloads.tables import known_answer
+from joinbench.workloads.join.tables import known_answer
 
 WORKERS = 2
 RACES = {

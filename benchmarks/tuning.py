@@ -15,11 +15,11 @@ from statistics import geometric_mean
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"
 
 from joinbench.cli.common import quieten_libraries
-from joinbench.flows.launch import open_database, serving
 from joinbench.flows.tune import Launched, run_trial, tune, tuning
-from joinbench.preflight import check
+from joinbench.orchestration.launch import open_database, serving
+from joinbench.pipeline.preflight import check
 from joinbench.report.tuning import trial_row, verdict
-from joinbench.tuning.space import Space, starting_point
+from joinbench.studies.tuning.space import Space, starting_point
 
 
 def show(trial):

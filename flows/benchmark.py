@@ -4,13 +4,13 @@ from prefect import flow, runtime
 
 from joinbench.analysis.summary import Run, summarise
 from joinbench.clusters.connection import Connection
-from joinbench.flows import bookkeeping, runners
+from joinbench.common.importing import needed_by_tasks
 from joinbench.flows.current import journal_for
 from joinbench.flows.measurement import Measurement
-from joinbench.importing import needed_by_tasks
-from joinbench.journal import Journal
+from joinbench.orchestration import bookkeeping, runners
+from joinbench.pipeline.journal import Journal
 from joinbench.spec import Spec
-from joinbench.tasks.beside import provision, store, tear_down
+from joinbench.tasks.stages import provision, store, tear_down
 
 
 @flow(name="joinbench", persist_result=False)

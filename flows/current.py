@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from joinbench.flows.handover import Handover
-from joinbench.journal import Journal
+from joinbench.orchestration.handover import Handover
+from joinbench.pipeline.journal import Journal
 from joinbench.spec import Spec
 
 launching = Handover[Journal]("journal")
@@ -13,7 +13,7 @@ launching = Handover[Journal]("journal")
 @contextmanager
 def journal_for(spec: Spec) -> Iterator[Journal]:
     """The launcher's journal; or, when Prefect itself starts the flow, a new one."""
-    from joinbench.flows.showing import shown
+    from joinbench.orchestration.showing import shown
 
     if launched := launching.get():
         with shown(launched):
@@ -21,8 +21,8 @@ def journal_for(spec: Spec) -> Iterator[Journal]:
         return
     from prefect import get_run_logger
 
-    from joinbench.flows.launch import open_database
-    from joinbench.preflight import check
+    from joinbench.orchestration.launch import open_database
+    from joinbench.pipeline.preflight import check
 
     tell = get_run_logger().warning
     journal = Journal(check(spec.model_dump()), open_database(None, tell))

@@ -19,15 +19,15 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from joinbench.analysis.history import Series
 from joinbench.analysis.summary import summarise
-from joinbench.errors import BadInput
-from joinbench.flows import bookkeeping, showing
+from joinbench.common.errors import BadInput
 from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
 from joinbench.flows.current import launching
-from joinbench.flows.launch import open_database
-from joinbench.journal import Journal, cause_of
-from joinbench.preflight import Checked, check
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
+from joinbench.orchestration import bookkeeping, showing
+from joinbench.orchestration.launch import open_database
+from joinbench.pipeline.journal import Journal, cause_of
+from joinbench.pipeline.preflight import Checked, check
 from joinbench.report.series import remedy
 from joinbench.report.tables import medians
 from joinbench.spec import Spec
@@ -38,7 +38,7 @@ from joinbench.store.connect import reason
 from joinbench.store.database import Database
 from joinbench.store.outbox import Alert
 from joinbench.store.series import all_series
-from joinbench.sweeping import candidates, one_off
+from joinbench.studies.sweep import candidates, one_off
 from joinbench.tasks.alerting import notify
 from joinbench.tasks.receivers import Receivers
 

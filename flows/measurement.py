@@ -9,18 +9,25 @@ from prefect import Task
 
 from joinbench.analysis import choices, network
 from joinbench.analysis.capacity import capacity_of, check_array_fit, check_fit, thread_bytes
-from joinbench.errors import BadInput, DeadlinePassed, JoinbenchError, WorkerLost, WrongAnswer
-from joinbench.flows.handover import dask_report_to
+from joinbench.common.errors import (
+    BadInput,
+    DeadlinePassed,
+    JoinbenchError,
+    WorkerLost,
+    WrongAnswer,
+)
 from joinbench.flows.retrying import retried
-from joinbench.journal import cause_of
 from joinbench.measure.job import ArrayJob, JoinJob
-from joinbench.records import Link, Sample, Worker
-from joinbench.tasks import beside, measuring
+from joinbench.measure.records import Link, Sample, Worker
+from joinbench.orchestration.handover import dask_report_to
+from joinbench.pipeline.journal import cause_of
+from joinbench.tasks import measuring
+from joinbench.tasks import stages as beside
 
 if TYPE_CHECKING:
     from joinbench.clusters.connection import Connection
-    from joinbench.flows.runners import Stages
-    from joinbench.journal import Journal
+    from joinbench.orchestration.runners import Stages
+    from joinbench.pipeline.journal import Journal
 
 
 class Measurement:

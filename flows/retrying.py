@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from joinbench.errors import JoinbenchError, WorkerLost
-from joinbench.journal import cause_of
+from joinbench.common.errors import JoinbenchError, WorkerLost
+from joinbench.pipeline.journal import cause_of
 from joinbench.tasks.policy import RETRIES, RETRY_DELAY_S, may_pass
 
 T = TypeVar("T")

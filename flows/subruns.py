@@ -6,8 +6,8 @@ from prefect import get_run_logger
 
 from joinbench.flows.benchmark import benchmark
 from joinbench.flows.current import launching
-from joinbench.journal import Journal
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
+from joinbench.pipeline.journal import Journal
 
 
 def run_within(journal: Journal) -> RunRecord:

@@ -10,17 +10,17 @@ from prefect.artifacts import create_table_artifact
 
 from joinbench.analysis.comparability import not_in_effect
 from joinbench.analysis.sweeps import Sweep, summarise_sweep
-from joinbench.bookmark import Bookmark
 from joinbench.clusters.batch.hold import holding
-from joinbench.flows.handover import Handover
-from joinbench.flows.launch import open_database
 from joinbench.flows.subruns import run_within
-from joinbench.journal import Journal
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
+from joinbench.orchestration.handover import Handover
+from joinbench.orchestration.launch import open_database
+from joinbench.pipeline.journal import Journal
 from joinbench.report.sweeps import point_rows, run_line
 from joinbench.spec import Spec
 from joinbench.store.database import Database
-from joinbench.sweeping import Candidate, candidates, turns
+from joinbench.studies.checkpoint import Checkpoint
+from joinbench.studies.sweep import Candidate, candidates, turns
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def sweep(
     order = turns(len(given.candidates), rounds)
     specs = [each.checked.spec for each in given.candidates]
     identity = " ".join([given.database.name, *(each.model_dump_json() for each in specs)])
-    with Bookmark("sweep", identity, str) as bookmark:
-        sweep_id = (not restart and bookmark.read()) or uuid4().hex
-        bookmark.save(sweep_id)
+    with Checkpoint("sweep", identity, str) as checkpoint:
+        sweep_id = (not restart and checkpoint.read()) or uuid4().hex
+        checkpoint.save(sweep_id)
         records = given.database.of_sweep(sweep_id)
         if records:
             given.tell(f"Resuming sweep {sweep_id[:8]}. To begin again, add --restart.")
@@ -70,7 +70,7 @@ def sweep(
                 hold(journal.provider)
                 records.append(run_within(journal))
                 given.tell(f"{number}/{len(order)}  {run_line(records[-1])}")
-        bookmark.forget()
+        checkpoint.forget()
     swept = summarise_sweep(records)
     if swept.points:
         create_table_artifact(point_rows(swept), "joinbench-sweep", f"Sweep {sweep_id[:8]}")

@@ -8,20 +8,20 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_table_artifact
 
 from joinbench.analysis.summary import summarise
-from joinbench.bookmark import Bookmark
-from joinbench.errors import JoinbenchError
-from joinbench.flows.handover import Handover
-from joinbench.flows.launch import open_database
+from joinbench.common.errors import JoinbenchError
 from joinbench.flows.subruns import run_within
-from joinbench.journal import Journal
-from joinbench.preflight import Checked, check
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
+from joinbench.orchestration.handover import Handover
+from joinbench.orchestration.launch import open_database
+from joinbench.pipeline.journal import Journal
+from joinbench.pipeline.preflight import Checked, check
 from joinbench.report.tuning import trial_row, verdict
 from joinbench.spec import Spec
 from joinbench.store.database import Database
-from joinbench.tuning.search import Changes, Phase, Search, Trial
-from joinbench.tuning.space import Space, changed, starting_point
-from joinbench.tuning.study import Tuned, Unit, conclude
+from joinbench.studies.checkpoint import Checkpoint
+from joinbench.studies.tuning.search import Changes, Phase, Search, Trial
+from joinbench.studies.tuning.space import Space, changed, starting_point
+from joinbench.studies.tuning.study import Tuned, Unit, conclude
 
 PATIENCE = 20
 """A sample is called off after this many times the time at which its candidate is dropped."""
@@ -47,7 +47,7 @@ def tune(spec: Spec, budget: float = 1800, unit: Unit = "seconds", restart: bool
     given = tuning.get() or Launched(check(spec.model_dump()), open_database(None, logger.warning))
     start = starting_point(given.checked)
     identity = f"{start.spec.model_dump_json()} {given.database.name} {unit}"
-    with Bookmark("tuning", identity, list[Trial]) as study:
+    with Checkpoint("tuning", identity, list[Trial]) as study:
         trials = [] if restart else study.read() or []
 
         def measure(phase: Phase, changes: Changes, give_up_s: float | None) -> Trial:

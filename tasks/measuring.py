@@ -8,7 +8,7 @@ from prefect.states import Completed
 
 from joinbench.measure.hosting import Host
 from joinbench.measure.job import Inputs, Job
-from joinbench.records import Link, Transfer, Worker
+from joinbench.measure.records import Link, Transfer, Worker
 from joinbench.tasks.policy import ON_CLUSTER, may_pass
 
 if TYPE_CHECKING:

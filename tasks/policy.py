@@ -4,7 +4,7 @@ from typing import Any
 
 from prefect.cache_policies import NO_CACHE
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 
 RETRIES, RETRY_DELAY_S = 2, 1
 

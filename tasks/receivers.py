@@ -18,7 +18,7 @@ from prefect.blocks.webhook import Webhook
 from prefect.utilities.templating import apply_values, find_placeholders
 from pydantic import SecretStr
 
-from joinbench.measure.background import in_background
+from joinbench.common.background import in_background
 
 PREFIX = "joinbench"
 PATIENCE_S = 30.0

@@ -13,9 +13,9 @@ from joinbench.analysis.bottleneck import find_bottleneck
 from joinbench.analysis.capacity import Capacity, capacity_of, check_fit
 from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.summary import summarise
-from joinbench.errors import BadInput, JoinbenchError
+from joinbench.common.errors import BadInput, JoinbenchError
+from joinbench.measure.records import Stage
 from joinbench.measure.task_stream import outsized_s, stalled_s, stream_figures
-from joinbench.records import Stage
 from joinbench.report.html.sample_charts import splits
 from joinbench.workloads import generated
 from tests.support.records import NOON, A, B, load, run, sample, worker

@@ -6,16 +6,16 @@ from distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
 from joinbench.engines import arrays
-from joinbench.errors import BadInput
 from joinbench.measure import inputs, meter, watch
 from joinbench.measure.job import ArrayJob
 from joinbench.measure.sample import take_sample
-from joinbench.preflight import check
+from joinbench.pipeline.preflight import check
 from joinbench.spec.array import OPERATIONS
 from joinbench.workloads.answer import Answer
-from joinbench.workloads.field import Field, answer_of_block
+from joinbench.workloads.array.field import Field, answer_of_block
 
 CPU = get_device("cpu")
 

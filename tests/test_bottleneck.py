@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from joinbench.analysis.bottleneck import find_bottleneck
-from joinbench.records import Load, Sample
+from joinbench.measure.records import Load, Sample
 from tests.support import records
 
 CAPTURED = json.loads((Path(__file__).parent / "captured_faults.json").read_text())

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from joinbench.cli import app
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.store.connect import database_url
 from joinbench.store.database import Database
 from tests.support.command import joinbench

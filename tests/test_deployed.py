@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from joinbench.cli import app
 from joinbench.cli.serve import _as_given
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.spec.reading import read_file
 from joinbench.spec.validation import validate
 from joinbench.store.database import Database
@@ -44,7 +44,8 @@ def test_a_mistake_in_a_form_is_the_flow_run_s_message(prefect, name, parameters
 def test_missed_nights_run_once(prefect):
     from prefect.states import Running, Scheduled
 
-    from joinbench.flows import bookkeeping, deployments
+    from joinbench.flows import deployments
+    from joinbench.orchestration import bookkeeping
 
     now = datetime.now(UTC)
     deployment_id = deployments.nightly.to_deployment("missed", cron="0 2 * * *").apply()

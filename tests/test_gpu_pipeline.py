@@ -4,8 +4,8 @@ import pytest
 from distributed import Client
 
 import joinbench
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.store.database import Database
 from tests.gpu.cluster import ROOT, STANDIN, cupy_alone, environment, standin_cluster
 from tests.support import command

@@ -5,8 +5,8 @@ from pkgutil import resolve_name
 import pandas as pd
 import pytest
 
+from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.errors import BadInput
 from joinbench.workloads import GENERATED, generated
 from joinbench.workloads.answer import SIDES, Answer, answer_of
 

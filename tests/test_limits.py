@@ -6,9 +6,9 @@ import pytest
 
 from joinbench.analysis.network import rdma_faults, unused_switches
 from joinbench.analysis.summary import summarise
-from joinbench.errors import BadInput
-from joinbench.preflight import check
-from joinbench.records import Link
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import Link
+from joinbench.pipeline.preflight import check
 from tests.support.records import run, sample, worker
 
 GIB = 2**30

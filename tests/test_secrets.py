@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 from joinbench.clusters.cleanup import _leftovers
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.spec.secrets import without_secrets
 from tests.support import records
 

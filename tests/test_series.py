@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from joinbench.cli import app
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 from tests.support.records import A, B, run, sample, worker

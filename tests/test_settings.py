@@ -8,11 +8,11 @@ from distributed import Client, Security
 
 from joinbench.clusters import PROVIDERS, get_provider
 from joinbench.clusters.connection import Connection
-from joinbench.deadline import Deadline
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.spec.reading import read_file, read_setting, with_changes
-from joinbench.sweeping import candidates
+from joinbench.studies.sweep import candidates
 
 ACCEPT = "set cluster.security to false"
 DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
@@ -20,7 +20,7 @@ DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
 
 @pytest.fixture(autouse=True)
 def every_extra(monkeypatch):
-    monkeypatch.setattr("joinbench.extras.find_spec", lambda name: name)
+    monkeypatch.setattr("joinbench.common.extras.find_spec", lambda name: name)
 
 
 def spec_of(text):

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.spec import Spec
 from joinbench.spec.reading import read_file, read_setting, with_value
 from joinbench.spec.validation import validate
@@ -191,7 +191,7 @@ def test_aliases_cannot_blow_up(read):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("joinbench.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("joinbench.common.extras.find_spec", lambda name: None)
     faults = "\n".join(faults_of(check, {"cluster": {"device": "gpu", "protocol": "ucx"}}))
     assert "gpu-cu12 or gpu-cu13" in faults
     assert "ucx-cu12 or ucx-cu13" in faults

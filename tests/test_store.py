@@ -11,13 +11,13 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from joinbench import home as joinbench_home
-from joinbench import records
-from joinbench.errors import BadInput
+from joinbench.common import home as joinbench_home
+from joinbench.common.errors import BadInput
+from joinbench.measure import records
 from joinbench.store import connect, schema
 from joinbench.store.alerts import FOR_GOOD, SentAlerts
 from joinbench.store.database import Database
-from joinbench.store.safekeeping import Keeper, live_runs, settle
+from joinbench.store.recovery import RunWriter, live_runs, recover
 from joinbench.store.series import all_series, decide
 from tests.support.records import NOON, run, sample
 from tests.support.servers import Postgres, free_port
@@ -125,15 +125,15 @@ def test_old_traces_go_when_a_run_ends_and_samples_stay(url, monkeypatch):
     database, now = Database(url), datetime.now(UTC)
     old, recent = (run(finished_at=now - timedelta(days=days)) for days in (31, 29))
     database.save(old, recent)
-    Keeper(database, run()).close()
+    RunWriter(database, run()).close()
     assert database.find(old.id, traces=True) == old, "unset keeps them all"
     monkeypatch.setenv("JOINBENCH_TRACE_DAYS", "30")
-    Keeper(database, run()).close()
+    RunWriter(database, run()).close()
     assert database.find(old.id, traces=True) == replace(old, traces=[])
     assert database.find(recent.id, traces=True) == recent
     monkeypatch.setenv("JOINBENCH_TRACE_DAYS", "-1")
     with pytest.raises(BadInput, match="whole number of days"):
-        Keeper(database, run())
+        RunWriter(database, run())
 
 
 def test_series_decisions_and_alerts_are_kept(url):
@@ -187,7 +187,7 @@ def test_a_database_that_cannot_be_used_is_reported_without_its_password(templat
 
 
 def test_a_run_is_kept_on_disk_while_the_database_is_down(postgres, postgres_url, home):
-    keeper = Keeper(Database(postgres_url), record := run(status="running"))
+    keeper = RunWriter(Database(postgres_url), record := run(status="running"))
     keeper.save()
     postgres.stop()
     try:
@@ -201,8 +201,8 @@ def test_a_run_is_kept_on_disk_while_the_database_is_down(postgres, postgres_url
     (kept,) = home.glob("kept/*/*")
     assert Postgres.PASSWORD not in keeper.trouble + kept.read_text()
 
-    assert settle(Database()) == ([], []), "it belongs to another database"
-    crashed, (message,) = settle(database := Database(postgres_url))
+    assert recover(Database()) == ([], []), "it belongs to another database"
+    crashed, (message,) = recover(database := Database(postgres_url))
     assert (crashed, database.find(record.id, traces=True)) == ([], record)
     assert record.id[:8] in message
     assert not kept.exists()
@@ -213,7 +213,7 @@ def keep_on_disk(url, *runs):
     database = Database(url)
     database._engine = engine_of("sqlite:////no/such/folder/runs.db")
     for record in runs:
-        (keeper := Keeper(database, record)).save()
+        (keeper := RunWriter(database, record)).save()
         keeper.close()
     return [next(joinbench_home.folder("kept").glob(f"*/{record.id}.json")) for record in runs]
 
@@ -231,13 +231,13 @@ def test_a_kept_run_that_the_database_refuses_is_set_aside(url, home, old, new):
     (database := Database(url)).save(replace(refused, status="running"))
     file, _ = keep_on_disk(url, refused, good)
     file.write_text(text := file.read_text().replace(old, new))
-    _, (message, _) = settle(database)
+    _, (message, _) = recover(database)
     (aside,) = home.glob("set-aside/*")
     assert "refused run a" in message and str(aside) in message
     assert aside.read_text() == text
     assert database.find("b", traces=True) == good
     assert (database.find("a").status, database.find("a").error) == ("crashed", message)
-    assert settle(database) == ([], [])
+    assert recover(database) == ([], [])
 
 
 @pytest.mark.parametrize("suffix", [".json", ".partial"])
@@ -246,32 +246,32 @@ def test_a_kept_file_is_stored_if_it_is_whole_and_else_set_aside(home, suffix):
     _, half, empty = (file.rename(file.with_suffix(suffix)) for file in files)
     half.write_bytes(half.read_bytes()[:500])
     empty.write_bytes(b"")
-    _, messages = settle(database := Database())
+    _, messages = recover(database := Database())
     assert sum("not a whole run" in message for message in messages) == 2
     assert {file.name for file in home.glob("set-aside/*")} == {half.name, empty.name}
     assert [record.id for record in database.newest(5)] == [whole.id]
-    assert settle(database) == ([], [])
+    assert recover(database) == ([], [])
 
 
 def test_a_read_only_database_keeps_its_kept_runs_and_can_be_read(postgres_url):
     Database(postgres_url).save(run(status="running", expires_at=NOON - timedelta(days=999)))
     (file,) = keep_on_disk(postgres_url, kept := run())
     read_only = Database(f"{postgres_url}?options=-c default_transaction_read_only%3Don")
-    crashed, messages = settle(read_only)
+    crashed, messages = recover(read_only)
     assert (crashed, ["read-only" in message for message in messages]) == ([], [True, True])
     assert file.exists()
-    assert len(settle(database := Database(postgres_url))[0]) == 1
+    assert len(recover(database := Database(postgres_url))[0]) == 1
     assert database.find(kept.id, traces=True) == kept
 
 
 @pytest.mark.parametrize("was_saved", [False, True])
 def test_the_sample_that_a_kill_cut_short_is_stored_as_rejected(was_saved):
-    keeper = Keeper(database := Database(), record := run(status="running"))
+    keeper = RunWriter(database := Database(), record := run(status="running"))
     keeper.begin_sample(records.Sample(engine="radix", repeat=4, status="rejected"))
     record.samples += [sample(engine="radix", repeat=4)] * was_saved
     keeper.save()
     keeper.close()
-    settle(database)
+    recover(database)
     (last,) = database.find(record.id).samples[3:]
     outcome = ("accepted", None) if was_saved else ("rejected", "the run's process was killed")
     assert (last.engine, last.repeat, last.status, last.reason) == ("radix", 4, *outcome)
@@ -279,11 +279,11 @@ def test_the_sample_that_a_kill_cut_short_is_stored_as_rejected(was_saved):
 
 
 def test_a_run_is_marked_crashed_only_once_its_process_is_gone():
-    keeper = Keeper(database := Database(), record := run(status="running", stage="join"))
+    keeper = RunWriter(database := Database(), record := run(status="running", stage="join"))
     keeper.save()
-    assert (settle(database), live_runs()) == (([], []), [record.id])
+    assert (recover(database), live_runs()) == (([], []), [record.id])
     keeper.close()
-    assert len(settle(database)[0]) == 1
+    assert len(recover(database)[0]) == 1
     found = database.find(record.id)
     assert (found.status, found.stage, found.samples) == ("crashed", "join", record.samples)
 
@@ -294,5 +294,5 @@ def test_a_run_from_another_machine_is_marked_crashed_once_its_deadlines_have_pa
     dead = replace(alive, id="dead", expires_at=now - timedelta(minutes=1))
     database.save(alive)
     database.save(dead)
-    assert [record.id for record in settle(database)[0]] == ["dead"]
+    assert [record.id for record in recover(database)[0]] == ["dead"]
     assert database.find(alive.id).status == "running"

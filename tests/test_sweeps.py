@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.sweeps import summarise_sweep
 from joinbench.cli import app
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.spec.reading import read_file, read_values
 from joinbench.store.database import Database
-from joinbench.sweeping import candidates, turns
+from joinbench.studies.sweep import candidates, turns
 from tests.support import command
 from tests.support.records import run, sample, worker
 from tests.support.servers import wait_for

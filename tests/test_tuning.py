@@ -12,14 +12,14 @@ import pytest
 import yaml
 
 from joinbench.analysis.intervals import ratio_of
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.report.tuning import verdict
 from joinbench.spec.reading import read_file
-from joinbench.tuning import exports
-from joinbench.tuning.search import Search, Trial
-from joinbench.tuning.space import Space, changed, starting_point
-from joinbench.tuning.study import conclude
+from joinbench.studies.tuning import exports
+from joinbench.studies.tuning.search import Search, Trial
+from joinbench.studies.tuning.space import Space, changed, starting_point
+from joinbench.studies.tuning.study import conclude
 from tests.support import command, records
 from tests.support.servers import wait_for
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from joinbench.analysis.regression import Verdict, judge_history
     from joinbench.analysis.summary import Run
-    from joinbench.flows.launch import run
     from joinbench.measure.links import all_to_all
+    from joinbench.orchestration.launch import run
     from joinbench.radix.api import join
 
 __all__ = ["Run", "Verdict", "all_to_all", "join", "judge_history", "run"]
@@ -22,7 +22,7 @@ _HOMES = {
     "all_to_all": "joinbench.measure.links",
     "join": "joinbench.radix.api",
     "judge_history": "joinbench.analysis.regression",
-    "run": "joinbench.flows.launch",
+    "run": "joinbench.orchestration.launch",
 }
 
 

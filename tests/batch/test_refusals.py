@@ -2,8 +2,8 @@
 
 import pytest
 
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 
 
 def refusal(dry_run=True, **cluster):

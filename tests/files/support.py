@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.errors import BadInput
 from joinbench.spec import FilesSpec
 from joinbench.workloads.answer import answer_of
-from joinbench.workloads.files.survey import survey
+from joinbench.workloads.join.files.survey import survey
 
 CPU = get_device("cpu")
 HOWS = ("inner", "left", "right", "outer")

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from joinbench.workloads.files.survey import survey
+from joinbench.workloads.join.files.survey import survey
 from tests.files.support import CPU, faults_of, pair, read, values, write
 
 CLEAN = "k,name,x\n1,Zoë,1.5\n2,elk,\n3,NA,-2.25\n"

@@ -10,8 +10,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from joinbench.workloads.answer import answer_of
-from joinbench.workloads.files.oracle import known_answer
-from joinbench.workloads.files.survey import survey
+from joinbench.workloads.join.files.oracle import known_answer
+from joinbench.workloads.join.files.survey import survey
 from tests.files.support import CPU, HOWS, PAYLOADS, pair, pandas_answer, read, values, write
 from tests.support.engines import engine_for
 

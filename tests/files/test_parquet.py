@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from joinbench.workloads.files.oracle import known_answer
-from joinbench.workloads.files.survey import survey
+from joinbench.workloads.join.files.oracle import known_answer
+from joinbench.workloads.join.files.survey import survey
 from tests.files.support import CPU, PAYLOADS, cells, faults_of, pair, read, values, write
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from joinbench.workloads.files.survey import survey
+from joinbench.workloads.join.files.survey import survey
 from tests.files.support import cells, faults_of, pair, stated, write
 
 DAYS = [datetime(2024, 1, 31), datetime(2024, 2, 1)]

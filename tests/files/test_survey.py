@@ -13,10 +13,10 @@ import pyarrow as pa
 import pytest
 from dask.tokenize import tokenize
 
-from joinbench.errors import JoinbenchError
-from joinbench.workloads.files import locate, outline
-from joinbench.workloads.files import survey as survey_module
-from joinbench.workloads.files.survey import survey
+from joinbench.common.errors import JoinbenchError
+from joinbench.workloads.join.files import locate, outline
+from joinbench.workloads.join.files import survey as survey_module
+from joinbench.workloads.join.files.survey import survey
 from tests.files.support import CPU, faults_of, pair, read, write
 
 DAY = datetime(2024, 1, 2)

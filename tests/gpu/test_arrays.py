@@ -5,7 +5,7 @@ import pytest
 from joinbench.devices import get_device
 from joinbench.measure.job import ArrayJob
 from joinbench.spec.array import OPERATIONS
-from joinbench.workloads.field import Field
+from joinbench.workloads.array.field import Field
 
 pytestmark = pytest.mark.gpu
 

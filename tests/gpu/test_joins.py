@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.errors import BadInput
 from joinbench.measure.gpu import GpuMeter, describe_gpu, gpu_fault
 from joinbench.measure.links import measure_links
 from joinbench.workloads import generated
-from joinbench.workloads.tables import known_answer
+from joinbench.workloads.join.tables import known_answer
 from tests.support.engines import engine_for
 
 pytestmark = pytest.mark.gpu
@@ -45,8 +45,8 @@ def assert_right_answer(client, gpu, dataset, name, how, expected=None):
 def files(folder, **columns):
     """A dataset of two Parquet files that both have these columns, and DuckDB's answer."""
     pytest.importorskip("duckdb")
-    from joinbench.workloads.files import oracle
-    from joinbench.workloads.files.survey import survey
+    from joinbench.workloads.join.files import oracle
+    from joinbench.workloads.join.files.survey import survey
 
     for side, keys in (("left", [1, 2, 3]), ("right", [2, 3, 4])):
         pq.write_table(pa.table({"k": keys, **columns}), folder / f"{side}.parquet")

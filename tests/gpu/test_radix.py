@@ -16,7 +16,7 @@ from dask.sizeof import sizeof
 from distributed.protocol import deserialize, serialize
 
 from joinbench import join
-from joinbench.errors import BadInput, JoinbenchError
+from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.radix import exchange, result
 from joinbench.radix.columns import buffers_in
 from joinbench.radix.gpu import memory

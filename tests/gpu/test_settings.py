@@ -31,7 +31,7 @@ def nvml(monkeypatch):
     monkeypatch.setitem(sys.modules, "_machine", load("_machine"))
     monkeypatch.setattr(cuda, "pynvml", load("pynvml"))
     monkeypatch.setattr(cuda.sys, "platform", "linux")
-    monkeypatch.setattr("joinbench.extras.find_spec", lambda module: True)
+    monkeypatch.setattr("joinbench.common.extras.find_spec", lambda module: True)
     monkeypatch.setattr(cuda, "find_spec", lambda module: True)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return cuda.pynvml
@@ -72,7 +72,7 @@ def test_sound_settings_have_no_fault(nvml):
 
 
 def test_every_fault_is_listed_under_its_key(nvml, monkeypatch):
-    monkeypatch.setattr("joinbench.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("joinbench.common.extras.find_spec", lambda module: None)
     too_much = {"rmm_pool_size": "7.5GiB", "device_memory_limit": "9GiB"}
     assert keys_at_fault(workers=3, gpu=too_much) == [
         "cluster.device",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from joinbench.errors import BadInput
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.spec import Spec
 from joinbench.spec.reading import read_setting
 
@@ -87,5 +87,5 @@ def test_references_to_secrets_are_accepted_and_survive_being_stored():
 
 
 def test_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("joinbench.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("joinbench.common.extras.find_spec", lambda name: None)
     assert "install joinbench with the extra kubernetes" in refusal("", dry_run=False)

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from joinbench.cli import app
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from tests.plan.support import jobqueue, script
 from tests.support.command import joinbench
 

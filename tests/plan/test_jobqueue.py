@@ -5,7 +5,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.plan.layers import defaults
 from joinbench.plan.nodes import Node
 from tests.plan.support import assert_finds, figures, jobqueue, serious

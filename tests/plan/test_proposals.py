@@ -2,7 +2,7 @@
 
 import pytest
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.plan.explain import explain
 from joinbench.plan.nodes import Node
 from tests.plan.support import assert_finds, jobqueue, script, serious

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.radix import layout, result
 from tests.radix.support import (
     HOWS,

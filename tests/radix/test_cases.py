@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from joinbench import join
-from joinbench.errors import BadInput, JoinbenchError
+from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.radix.api import plan_of
 from tests.radix.support import (
     HOWS,

@@ -14,11 +14,11 @@ from dask.utils import key_split
 from distributed import WorkerPlugin, futures_of, get_task_stream, wait
 
 from joinbench import join
+from joinbench.common.errors import JoinbenchError
 from joinbench.devices import get_device
-from joinbench.errors import JoinbenchError
 from joinbench.workloads import generated
 from joinbench.workloads.answer import SIDES
-from joinbench.workloads.tables import known_answer
+from joinbench.workloads.join.tables import known_answer
 from tests.radix.support import partitioned
 from tests.support.engines import answer_given, engine_for, persisted
 

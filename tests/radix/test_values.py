@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from joinbench import join
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from tests.radix.support import HOWS, from_parts, partitioned, partitions_of, rows_of
 
 pytestmark = pytest.mark.usefixtures("local")

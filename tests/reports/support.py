@@ -10,7 +10,7 @@ from uuid import uuid4
 from typer.testing import CliRunner
 
 from joinbench.cli import app
-from joinbench.records import Link, Trace, Transfer
+from joinbench.measure.records import Link, Trace, Transfer
 from joinbench.sharing.foreign import foreign_run
 from tests.support.records import NOON, load, run, sample, worker
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 import sqlalchemy as sa
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.report.html.site import LEDGER, publish_site
 from joinbench.store import browsing, connect, schema
 from joinbench.store.database import Database

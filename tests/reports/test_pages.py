@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from joinbench.analysis.summary import summarise
-from joinbench.records import Link, Trace
+from joinbench.measure.records import Link, Trace
 from joinbench.report.html.artifact import verdict_markdown
 from joinbench.report.html.history_page import findings_by_run, history_page
 from joinbench.report.html.page import in_site

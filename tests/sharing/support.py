@@ -8,8 +8,8 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from joinbench import cli
-from joinbench.errors import BadInput
-from joinbench.records import Link, Stage, Trace, Transfer
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import Link, Stage, Trace, Transfer
 from joinbench.store.exchange import Exchange
 from tests.support.records import NOON, A, B, load, run, sample, worker
 

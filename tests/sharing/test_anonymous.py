@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from joinbench.records import Link, Trace, Transfer
+from joinbench.measure.records import Link, Trace, Transfer
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.store.exchange import Exchange
 from tests.sharing.support import SAMPLES, command, full_run, imported, task, written

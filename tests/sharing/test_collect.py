@@ -5,7 +5,7 @@ from uuid import uuid4
 import fsspec
 import pytest
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.sharing.inbox import check_places, import_new
 from joinbench.store.exchange import Exchange
 from tests.sharing.support import (

@@ -68,7 +68,7 @@ def assert_no_process_left(home):
 def logs_of(client, state):
     from prefect.client.schemas.filters import LogFilter
 
-    from joinbench.flows import bookkeeping
+    from joinbench.orchestration import bookkeeping
 
     bookkeeping.send_queued()
     of_run = LogFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})

@@ -8,7 +8,7 @@ from joinbench.devices import get_device
 from joinbench.engines import get_engine
 from joinbench.engines.base import Join, table_of
 from joinbench.workloads.answer import SIDES, Answer, answer_of
-from joinbench.workloads.tables import place_partitions
+from joinbench.workloads.join.tables import place_partitions
 
 CPU = get_device("cpu")
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from joinbench.records import Link, Load, RunRecord, Sample, Stage, Trace, Worker
+from joinbench.measure.records import Link, Load, RunRecord, Sample, Stage, Trace, Worker
 from joinbench.spec import Spec
 
 NOON = datetime(2026, 12, 1, 12, 0, 0, 123456, tzinfo=UTC)

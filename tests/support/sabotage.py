@@ -24,7 +24,7 @@ def environment(folder, plan=""):
 
 def dask_setup(worker):
     from joinbench.engines import stock
-    from joinbench.workloads.merge import Merge
+    from joinbench.workloads.join.merge import Merge
 
     stock.TaskShuffle.build = lambda self: _broken(stock.Stock.build(self))
     if _plan()[:1] == ["kill-generate"]:

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from joinbench.errors import BadInput, JoinbenchError
-from joinbench.preflight import check
+from joinbench.common.errors import BadInput, JoinbenchError
+from joinbench.pipeline.preflight import check
 from joinbench.spec.reading import read_file
 from tests.yarn.support import KINDS, RUN, application, provider, scripts_of
 

@@ -11,7 +11,7 @@ from dask.utils import format_bytes
 from joinbench.analysis.breakdown import breakdown_of, median_sample
 from joinbench.analysis.naming import gpu_state, named
 from joinbench.analysis.network import slow_links
-from joinbench.records import RunRecord, Sample
+from joinbench.measure.records import RunRecord, Sample
 
 Kind = Literal["compute", "network", "spill", "overhead", "skew", "straggler"]
 

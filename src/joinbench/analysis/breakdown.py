@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from joinbench.records import Sample
+from joinbench.measure.records import Sample
 
 
 @dataclass(frozen=True)

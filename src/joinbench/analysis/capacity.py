@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from dask.utils import format_bytes
 
-from joinbench.errors import BadInput
-from joinbench.records import Worker
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import Worker
 
 if TYPE_CHECKING:
     from joinbench.workloads.answer import How
-    from joinbench.workloads.base import Dataset
-    from joinbench.workloads.field import Field
+    from joinbench.workloads.array.field import Field
+    from joinbench.workloads.join.dataset import Dataset
 
 SPILL_SHARE = 0.6
 """Dask's `distributed.worker.memory.target`: above this share of its limit, a worker spills."""

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.devices import EMULATED_GPU
 from joinbench.engines import DEFAULT_ENGINES, ENGINES
-from joinbench.errors import BadInput, JoinbenchError
-from joinbench.records import Worker
+from joinbench.measure.records import Worker
 
 # Tasks and results travel as pickles, which need these to be the same at both ends.
 _SHARED_PACKAGES = ("python", "dask", "distributed", "pandas", "numpy")

@@ -6,7 +6,7 @@ from typing import Any
 from dask.utils import format_bytes
 
 from joinbench.analysis.growth import differ_in_size
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 _OF_WORK = ("dataset", "how", "match_fraction", "skew", "key_type", "payload_columns")
 _MEMORY_MARGIN = 0.25

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 
 @dataclass(frozen=True)

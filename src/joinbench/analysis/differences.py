@@ -6,7 +6,7 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 _NO_BEARING = (
     "name",

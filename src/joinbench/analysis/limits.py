@@ -7,7 +7,7 @@ from dask.utils import format_bytes
 
 from joinbench.analysis.naming import named
 from joinbench.analysis.network import link_name, not_carried_by
-from joinbench.records import RunRecord, Worker
+from joinbench.measure.records import RunRecord, Worker
 
 if TYPE_CHECKING:
     from joinbench.analysis.summary import Result

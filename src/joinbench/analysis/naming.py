@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from joinbench.records import Worker
+from joinbench.measure.records import Worker
 
 
 def named(address: str, workers: Mapping[str, Worker]) -> str:

@@ -6,7 +6,7 @@ from statistics import median
 from dask.utils import format_bytes
 
 from joinbench.analysis.naming import named
-from joinbench.records import Link, RunRecord, Worker
+from joinbench.measure.records import Link, RunRecord, Worker
 
 SLOW_SHARE = 0.4
 """A link is slow below this share of what others like it reach."""

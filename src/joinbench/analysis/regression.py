@@ -20,7 +20,7 @@ from reprlib import repr as brief
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 Judgement = Literal["ok", "regression", "improvement", "too-little-data"]
 

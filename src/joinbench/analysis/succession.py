@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from joinbench.analysis.history import Loss, Night, Series
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 SETTLING_NIGHTS = 3
 """A cluster that lacks nothing is the usual one after this many nights in a row."""

@@ -10,7 +10,16 @@ from joinbench.analysis.breakdown import Breakdown, breakdown_of, median_sample
 from joinbench.analysis.cost import Cost, cost_of
 from joinbench.analysis.limits import missed_limits
 from joinbench.analysis.network import link_doubts
-from joinbench.records import Fault, Link, RunRecord, Sample, Stage, Status, Transfer, Worker
+from joinbench.measure.records import (
+    Fault,
+    Link,
+    RunRecord,
+    Sample,
+    Stage,
+    Status,
+    Transfer,
+    Worker,
+)
 
 NOISY_SPREAD = 0.1
 SHORTEST_S = 0.1

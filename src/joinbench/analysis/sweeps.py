@@ -12,7 +12,7 @@ from joinbench.analysis.differences import Difference, differences
 from joinbench.analysis.growth import differ_in_size
 from joinbench.analysis.intervals import Ratio, noise_of, ratio_of, rounds_to_show
 from joinbench.analysis.summary import Result, Run, summarise
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 MOST_ROUNDS = 100
 WORTH_SEEING = 1.1

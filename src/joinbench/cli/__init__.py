@@ -8,7 +8,7 @@ import typer
 
 from joinbench.cli import check, cleanup, history, plan, report, run, serve, sharing, sweep, tune
 from joinbench.cli.common import BAD_INPUT, complain
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 app = typer.Typer(
     help="Time a distributed join on Dask, check its answer, and say where the time went.",

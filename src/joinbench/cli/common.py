@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from joinbench.errors import BadInput, JoinbenchError
+from joinbench.common.errors import BadInput, JoinbenchError
 
 if TYPE_CHECKING:
     from joinbench.store.database import Database
@@ -38,7 +38,7 @@ def complain(faults: Sequence[str]) -> None:
 
 def stored_runs(url: str | None) -> "Database":
     """For commands that add no run, which must not take a mistyped URL for a new database."""
-    from joinbench.flows.launch import open_database
+    from joinbench.orchestration.launch import open_database
     from joinbench.store.database import Database
 
     database = Database(url, create=False)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from joinbench.cli.common import BAD_INPUT, FINE, AsJson, print_json, tell
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 
 def _flag(help: str, metavar: str, panel: str | None = None) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from joinbench.cli.common import AsJson, DatabaseUrl, print_json, stored_runs, tell
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 
 def report(

@@ -11,7 +11,7 @@ from joinbench.cli.specs import Settings, SpecFile, checked_spec, flag
 
 if TYPE_CHECKING:
     from joinbench.analysis.summary import Run
-    from joinbench.preflight import Checked
+    from joinbench.pipeline.preflight import Checked
 
 
 _OWN = "Your own data"
@@ -51,9 +51,9 @@ def run(
     from rich.console import Console
 
     from joinbench.analysis.summary import summarise
-    from joinbench.flows.handover import dask_report_to
-    from joinbench.flows.launch import launch, open_database
-    from joinbench.journal import Journal
+    from joinbench.orchestration.handover import dask_report_to
+    from joinbench.orchestration.launch import launch, open_database
+    from joinbench.pipeline.journal import Journal
     from joinbench.report.progress import Progress
     from joinbench.report.terminal import print_run
 
@@ -88,7 +88,7 @@ def run(
 
 
 def _report_faults(path: Path | None) -> list[str]:
-    from joinbench.extras import missing_extra
+    from joinbench.common.extras import missing_extra
 
     if path is None:
         return []

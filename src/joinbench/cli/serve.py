@@ -6,7 +6,7 @@ import typer
 
 from joinbench.cli import common, specs
 from joinbench.cli.common import DatabaseUrl, tell
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -37,9 +37,9 @@ def serve(
     import os
     from zoneinfo import available_timezones
 
-    from joinbench.flows.launch import open_database
-    from joinbench.preflight import check
-    from joinbench.store.safekeeping import trace_retention
+    from joinbench.orchestration.launch import open_database
+    from joinbench.pipeline.preflight import check
+    from joinbench.store.recovery import trace_retention
 
     given, faults = specs.given_spec(spec, settings or [], {}, db)
     if timezone not in available_timezones():
@@ -76,14 +76,14 @@ def _as_given(read: Any, given: Any) -> Any:
 def _supervise(asked: dict[str, Any], env: "Mapping[str, str]") -> None:
     import json
 
-    from joinbench import home
-    from joinbench.child import SERVICE_GRACE_S, Child
-    from joinbench.flows.launch import exit_on_sigterm
+    from joinbench.common import home
+    from joinbench.common.child import SERVICE_GRACE_S, Child
+    from joinbench.orchestration.launch import exit_on_sigterm
 
     log = home.folder("serve") / "serve.log"
     # With PYTHONSAFEPATH, a file in the user's folder cannot stand in for a library in a run.
     env = {**env, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING", "PYTHONSAFEPATH": "1"}
-    service = Child("The service", "joinbench.flows.service", asked, env, log)
+    service = Child("The service", "joinbench.orchestration.service", asked, env, log)
     try:
         with exit_on_sigterm():
             tell("Starting Prefect.")

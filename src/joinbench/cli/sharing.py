@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from joinbench.cli.common import BAD_INPUT, FINE, AsJson, DatabaseUrl, print_json, stored_runs, tell
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 
 class Format(StrEnum):

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 if TYPE_CHECKING:
-    from joinbench.preflight import Checked
+    from joinbench.pipeline.preflight import Checked
 
 SpecFile = Annotated[
     Path | None, typer.Argument(metavar="[SPEC]", help="A YAML file. Every key has a default.")
@@ -50,7 +50,7 @@ def checked_spec(
     faults: Sequence[str] = (),
 ) -> "Checked":
     """`faults` were found earlier."""
-    from joinbench.preflight import check
+    from joinbench.pipeline.preflight import check
 
     given, own_faults = given_spec(path, settings, flags, db)
     return check(given, [*faults, *own_faults], dry_run=dry_run)

@@ -7,11 +7,11 @@ import typer
 
 from joinbench.cli import common, specs
 from joinbench.cli.common import AsJson, DatabaseUrl, print_json, tell
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 if TYPE_CHECKING:
     from joinbench.analysis.sweeps import Sweep
-    from joinbench.sweeping import Candidate
+    from joinbench.studies.sweep import Candidate
 
 Rounds = Annotated[int, typer.Option(min=1, max=100, help="Runs of each setting.")]
 Restart = Annotated[bool, typer.Option("--restart", help="Do not resume an interrupted one.")]
@@ -36,7 +36,7 @@ def sweep(
     """Run a spec at several settings, in turns: scaling studies and A/B tests."""
     from joinbench.spec.reading import read_values
     from joinbench.spec.validation import validate
-    from joinbench.sweeping import candidates
+    from joinbench.studies.sweep import candidates
 
     flags = specs.short_forms(rows, workers, engine, repeats)
     given, faults = specs.given_spec(spec, settings or [], flags, db)
@@ -66,7 +66,7 @@ def compare(
 ) -> None:
     """Compare two stored runs; or run two specs in turns, and compare those."""
     from joinbench.analysis.sweeps import SIDE
-    from joinbench.sweeping import Candidate, one_off, refuse_idle_differences
+    from joinbench.studies.sweep import Candidate, one_off, refuse_idle_differences
 
     are_files = [Path(name).is_file() or bool(Path(name).suffix) for name in (first, second)]
     if not any(are_files):
@@ -102,7 +102,7 @@ def _of_stored(first: str, second: str, db: str | None) -> "Sweep":
 
 
 def _measure(candidates: "list[Candidate]", rounds: int, restart: bool, db: str | None) -> "Sweep":
-    from joinbench.flows.launch import open_database, serving
+    from joinbench.orchestration.launch import open_database, serving
 
     common.quieten_libraries()
     database = open_database(db, tell)

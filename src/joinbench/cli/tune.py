@@ -17,8 +17,8 @@ from joinbench.cli.common import (
 from joinbench.cli.specs import Settings, SpecFile, checked_spec
 
 if TYPE_CHECKING:
-    from joinbench.tuning.search import Trial
-    from joinbench.tuning.study import Unit
+    from joinbench.studies.tuning.search import Trial
+    from joinbench.studies.tuning.study import Unit
 
 
 def tune(
@@ -40,10 +40,10 @@ def tune(
     db: DatabaseUrl = None,
 ) -> None:
     """Find faster Dask settings for a join by measuring, and write them out."""
-    from joinbench.flows.launch import open_database, serving
+    from joinbench.orchestration.launch import open_database, serving
     from joinbench.report.tuning import trial_row, verdict
     from joinbench.spec import Spec
-    from joinbench.tuning import exports
+    from joinbench.studies.tuning import exports
 
     faults: list[str] = []
     amount, unit = _budget(budget, worker_hours, faults)

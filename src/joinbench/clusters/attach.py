@@ -5,8 +5,8 @@ from pathlib import Path
 from distributed.comm import parse_address, parse_host_port
 
 from joinbench.clusters.base import Provider
-from joinbench.deadline import Deadline
-from joinbench.extras import missing_extra
+from joinbench.common.deadline import Deadline
+from joinbench.common.extras import missing_extra
 from joinbench.spec import ClusterSpec
 
 _SET_AT_START = ("threads_per_worker", "memory_limit", "interface", "allocator", "gpu")

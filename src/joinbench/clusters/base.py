@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from joinbench.analysis.capacity import Capacity
-from joinbench.deadline import Deadline
+from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Leftover, Owner
-from joinbench.errors import JoinbenchError
-from joinbench.records import RunRecord
+from joinbench.common.errors import JoinbenchError
+from joinbench.measure.records import RunRecord
 from joinbench.spec.validation import validate
 from joinbench.store.database import Database
-from joinbench.store.safekeeping import live_runs
+from joinbench.store.recovery import live_runs
 
 
 @dataclass

@@ -11,12 +11,12 @@ from typing import Any
 from distributed import Client
 
 from joinbench.analysis.choices import version_mismatches
-from joinbench.clusters import guest
+from joinbench.clusters import upload
 from joinbench.clusters.base import Provider
-from joinbench.deadline import Deadline
-from joinbench.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
+from joinbench.common.background import in_background
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
 from joinbench.measure import watch
-from joinbench.measure.background import in_background
 from joinbench.measure.meter import Meter
 
 CONNECT_S = 10.0
@@ -78,7 +78,7 @@ class Connection:
             ) from error
         self.wait_for_workers(self.provider.workers or 1, deadline)
         self.mismatches = version_mismatches(self._ask(self.client.get_versions))
-        guest.move_in(self.client, self.prefix)
+        upload.upload_source(self.client, self.prefix)
         self.client.register_plugin(watch.Watch(self.prefix), name=watch.name_of(self.prefix))
         self.client.register_plugin(Meter(), name=Meter.name_of(self.prefix))
         self.client.subscribe_topic(self.prefix, lambda event: self._note(*event[1]))
@@ -163,8 +163,8 @@ class Connection:
         try:
             if client and client.status == "running" and not self.provider.starts_workers:
                 timeout_s = min(deadline.remaining_s, CONNECT_S)
-                move_out = client.run_on_scheduler
-                client.sync(move_out, guest.move_out, self.prefix, callback_timeout=timeout_s)
+                call = client.run_on_scheduler
+                client.sync(call, upload.remove_source, self.prefix, callback_timeout=timeout_s)
         finally:
             try:
                 if client:

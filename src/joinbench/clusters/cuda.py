@@ -12,7 +12,7 @@ from typing import Any
 import pynvml
 from dask.utils import format_bytes
 
-from joinbench.extras import missing_extra
+from joinbench.common.extras import missing_extra
 from joinbench.spec import ClusterSpec
 
 _EXTRA = "gpu-cu12 or gpu-cu13"

@@ -15,14 +15,14 @@ from typing import Any
 import psutil
 from distributed import Security
 
-from joinbench import home
-from joinbench.child import GRACE_S, Child
 from joinbench.clusters import worker_logs
 from joinbench.clusters.base import TLS_NOTE, Leftover, Provider, idle_settings
 from joinbench.clusters.environment import NO_GPU, ucx_environment, worker_environment
-from joinbench.deadline import Deadline
-from joinbench.errors import JoinbenchError
-from joinbench.extras import missing_extra
+from joinbench.common import home
+from joinbench.common.child import GRACE_S, Child
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import JoinbenchError
+from joinbench.common.extras import missing_extra
 
 IDLE_S = 3600
 """Beyond the provisioning deadline, since Dask counts the wait for workers as idle too."""

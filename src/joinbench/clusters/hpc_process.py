@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from distributed import Scheduler, Security
 
-from joinbench.child import GRACE_S, Parent
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
-from joinbench.errors import JoinbenchError
+from joinbench.common.child import GRACE_S, Parent
+from joinbench.common.errors import JoinbenchError
 from joinbench.spec import ClusterSpec
 
 

@@ -23,13 +23,13 @@ from distributed import Security
 from distributed.system import MEMORY_LIMIT
 
 from joinbench.analysis.capacity import Capacity
-from joinbench.child import GRACE_S, Child
 from joinbench.clusters import cuda
 from joinbench.clusters.allocation import Allocation, current_allocation
 from joinbench.clusters.base import TLS_NOTE, Provider, idle_settings
 from joinbench.clusters.environment import KEEP_HEAP, worker_environment
-from joinbench.deadline import Deadline
-from joinbench.extras import missing_extra
+from joinbench.common.child import GRACE_S, Child
+from joinbench.common.deadline import Deadline
+from joinbench.common.extras import missing_extra
 from joinbench.spec import ClusterSpec
 
 LOOPBACK = "127.0.0.1"

@@ -10,8 +10,8 @@ from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from joinbench.child import GRACE_S, Parent
-from joinbench.importing import without_collecting
+from joinbench.common.child import GRACE_S, Parent
+from joinbench.common.importing import without_collecting
 
 if TYPE_CHECKING:
     from distributed import Worker

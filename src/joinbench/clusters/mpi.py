@@ -20,9 +20,9 @@ from joinbench.clusters.allocation import Allocation, current_allocation
 from joinbench.clusters.base import Leftover
 from joinbench.clusters.hpc import Hpc, interface_faults, tls_variables
 from joinbench.clusters.local import memory_faults
-from joinbench.deadline import Deadline
-from joinbench.errors import JoinbenchError
-from joinbench.extras import missing_extra
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import JoinbenchError
+from joinbench.common.extras import missing_extra
 
 _MODULE = "dask_mpi.cli"
 _PATIENCE_S = 3.0

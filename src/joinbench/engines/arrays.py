@@ -9,11 +9,11 @@ import dask.array as da
 from dask.core import flatten
 from distributed import Client, Future, futures_of
 
+from joinbench.common.errors import WrongAnswer
 from joinbench.devices import Array, Device
 from joinbench.engines.base import OnDask
-from joinbench.errors import WrongAnswer
 from joinbench.workloads.answer import Answer
-from joinbench.workloads.field import Field, Shape, answer_of_block, season_of
+from joinbench.workloads.array.field import Field, Shape, answer_of_block, season_of
 
 
 def rechunk(values: da.Array, field: Field, device: Device) -> da.Array:

@@ -12,10 +12,10 @@ import dask.dataframe as dd
 from dask.typing import Key
 from distributed import Client, Future, Worker, futures_of, wait
 
+from joinbench.common.errors import WrongAnswer
 from joinbench.devices import Device, Frame
-from joinbench.errors import WrongAnswer
 from joinbench.workloads.answer import SIDES, Answer, Column, How, answer_of
-from joinbench.workloads.base import Dataset
+from joinbench.workloads.join.dataset import Dataset
 
 
 class Engine(ABC):

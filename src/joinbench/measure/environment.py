@@ -17,7 +17,7 @@ from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
 from joinbench.measure import gpu
-from joinbench.records import Worker
+from joinbench.measure.records import Worker
 
 _PACKAGES = (
     *("dask", "distributed", "pandas", "numpy", "pyarrow", "numba", "llvmlite"),

@@ -12,8 +12,8 @@ from typing import Any
 from dask.sizeof import sizeof
 from distributed import Worker
 
+from joinbench.common.extras import missing_extra
 from joinbench.devices import CUDF_VIEW, EMULATED_GPU, get_device
-from joinbench.extras import missing_extra
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.frame import DeviceFrame
 from joinbench.radix.gpu.launch import is_emulated

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 from distributed import Client, Security, get_worker, secede
 from distributed.utils import thread_state
 
-from joinbench.errors import JoinbenchError
-from joinbench.measure.background import in_background
+from joinbench.common.background import in_background
+from joinbench.common.errors import JoinbenchError
 
 T = TypeVar("T")
 POLL_S = 0.2

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
     from joinbench.engines.base import Engine
     from joinbench.workloads.answer import Answer, How
-    from joinbench.workloads.base import Dataset
-    from joinbench.workloads.field import Field
+    from joinbench.workloads.array.field import Field
+    from joinbench.workloads.join.dataset import Dataset
 
 Partitions: TypeAlias = "list[list[Future[Any]]]"
 """Those of each input."""

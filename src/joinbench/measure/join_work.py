@@ -6,9 +6,9 @@ from joinbench.devices import Device, Frame, get_device
 from joinbench.engines import get_engine
 from joinbench.engines.base import Engine, Join
 from joinbench.measure.job import Inputs, JoinJob, Partitions
-from joinbench.workloads import tables
 from joinbench.workloads.answer import SIDES, Answer
-from joinbench.workloads.base import Generated
+from joinbench.workloads.join import tables
+from joinbench.workloads.join.dataset import Generated
 
 
 class JoinWork:

@@ -11,10 +11,10 @@ import cloudpickle
 from distributed import Client, wait
 from distributed.comm import get_address_host
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.measure import link_probe
+from joinbench.measure.records import Link, Memory, Transfer
 from joinbench.measure.rounds import Pair, rounds
-from joinbench.records import Link, Memory, Transfer
 
 SIZES_BYTES: dict[Memory, tuple[int, ...]] = {
     "host": (8, 2**16, 2**20, 2**24),

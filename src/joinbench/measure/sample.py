@@ -10,13 +10,13 @@ from typing import Any
 
 from distributed import Client, performance_report
 
+from joinbench.common.errors import WrongAnswer
 from joinbench.devices import get_device
 from joinbench.engines.base import Engine
-from joinbench.errors import WrongAnswer
 from joinbench.measure import inputs, meter, watch
 from joinbench.measure.job import Job
+from joinbench.measure.records import Load, Sample, SampleStatus, Trace
 from joinbench.measure.task_stream import kept_part, outsized_s, stalled_s, stream_figures
-from joinbench.records import Load, Sample, SampleStatus, Trace
 from joinbench.workloads.answer import Answer
 
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from joinbench.errors import BadInput
-from joinbench.extras import missing_extra
+from joinbench.common.errors import BadInput
+from joinbench.common.extras import missing_extra
 from joinbench.plan.directives import PREFIXES
 from joinbench.plan.model import Plan, error
 from joinbench.plan.nodes import Node, survey

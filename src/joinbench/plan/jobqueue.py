@@ -7,7 +7,7 @@ from typing import Any
 
 import dask.config
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.plan.hiding import hide
 from joinbench.plan.job import describe, scalings
 from joinbench.plan.job_checks import check_job

@@ -11,7 +11,7 @@ from typing import Any
 import dask.config
 import yaml
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.plan.hiding import hide
 from joinbench.plan.model import Setting
 from joinbench.spec.reading import read_file

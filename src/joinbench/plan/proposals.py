@@ -7,7 +7,7 @@ from math import ceil
 from typing import Any
 
 from joinbench.analysis.capacity import SPILL_SHARE
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.plan.model import Proposal, count, size
 from joinbench.plan.nodes import Node, Site
 from joinbench.plan.quantities import write_bytes, write_walltime

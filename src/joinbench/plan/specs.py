@@ -16,12 +16,12 @@ from joinbench.clusters.base import Provider
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import normalised
 from joinbench.clusters.batch.settings import job_settings
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
 from joinbench.plan.hiding import hide
 from joinbench.plan.model import Finding, Plan, Setting, count, error, note, size, warning
 from joinbench.plan.nodes import Node, survey
 from joinbench.plan.quantities import write_bytes
-from joinbench.preflight import check
 from joinbench.spec import ClusterSpec, Spec
 from joinbench.spec.reading import with_value
 from joinbench.spec.validation import validate

@@ -13,7 +13,7 @@ from dask.local import get_sync
 from dask.tokenize import tokenize
 from distributed import Client
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.radix.backend import Frames
 from joinbench.radix.cpu.frames import PandasFrames
 from joinbench.radix.graph import Graph, RadixJoin

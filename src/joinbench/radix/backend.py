@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 
 import pandas as pd
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from joinbench.radix.columns import Array, Block, Column, Opaque, positions, starts_of
 
 Dtype: TypeAlias = Any

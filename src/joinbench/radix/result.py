@@ -13,7 +13,7 @@ from math import ceil
 import numpy as np
 from dask.utils import format_bytes
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from joinbench.radix.backend import Dtype, Frame
 from joinbench.radix.building import Builder
 from joinbench.radix.columns import Array, Block, bytes_in, ids_at, lengths_of

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from joinbench.errors import BadInput, JoinbenchError
+from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.radix.backend import (
     TUNING,
     Codec,

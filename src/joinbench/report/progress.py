@@ -5,7 +5,7 @@ from types import TracebackType
 from rich.console import Console
 from rich.text import Text
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 _DOING = {
     "start": "start Prefect",

@@ -8,7 +8,7 @@ from rich.text import Text
 from joinbench.analysis.intervals import Ratio
 from joinbench.analysis.summary import summarise
 from joinbench.analysis.sweeps import Point, Sweep
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.tables import UNKNOWN, medians, rate, seconds, settings_text, value_text
 from joinbench.report.terminal import labelled, table
 

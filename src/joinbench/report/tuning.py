@@ -3,8 +3,8 @@
 from math import ceil
 
 from joinbench.report.tables import seconds, settings_text
-from joinbench.tuning.search import Trial
-from joinbench.tuning.study import Tuned
+from joinbench.studies.tuning.search import Trial
+from joinbench.studies.tuning.study import Tuned
 
 
 def trial_row(trial: Trial) -> dict[str, str]:

@@ -19,9 +19,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from joinbench import home
 from joinbench.analysis.differences import flattened
-from joinbench.records import RunRecord, Sample, Trace
+from joinbench.common import home
+from joinbench.measure.records import RunRecord, Sample, Trace
 from joinbench.sharing.foreign import UNKNOWN
 from joinbench.sharing.shape import is_choice, is_section
 from joinbench.sharing.text import rewritten

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from joinbench.records import Link, RunRecord
+from joinbench.measure.records import Link, RunRecord
 from joinbench.sharing.foreign import Cells, foreign_run
 
 SOURCE = "dask-cuda"

@@ -11,11 +11,11 @@ from statistics import median
 
 from dask.utils import parse_timedelta
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.sharing.dask_cuda import ROW_BYTES, merge_run, table_rows
 from joinbench.sharing.foreign import Cells, bytes_in
-from joinbench.sharing.soundness import is_name, is_time
 from joinbench.sharing.text import BadFile, quoted
+from joinbench.sharing.validation import is_name, is_time
 
 _MERGE = "merge"
 _OTHERS = "groupby|shuffle|roundtrip|cupy map overlap|parquet read|cudf merge"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.sharing.dask_cuda import Pair, merge_run
 from joinbench.sharing.foreign import Cells
-from joinbench.sharing.soundness import is_name
 from joinbench.sharing.text import BadFile, line_of, parse_json
+from joinbench.sharing.validation import is_name
 
 ADDRESSES, BANDWIDTHS = ".address_map.json", ".npy"
 """What the names of the two files beside ``X.json`` end in."""

@@ -14,8 +14,8 @@ from uuid import uuid4
 
 from fsspec.implementations.local import LocalFileSystem
 
-from joinbench.errors import BadInput
-from joinbench.records import RunRecord
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import RunRecord
 from joinbench.sharing import files, flat, native
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.spec.secrets import without_secrets

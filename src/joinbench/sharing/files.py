@@ -13,12 +13,12 @@ from typing import IO, Any
 from dask.tokenize import tokenize
 from fsspec import AbstractFileSystem, url_to_fs
 
-from joinbench.errors import BadInput
-from joinbench.records import RunRecord
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import RunRecord
 from joinbench.sharing import dask_cuda_console, dask_cuda_files, native, pangeo
 from joinbench.sharing.dask_cuda_files import ADDRESSES, BANDWIDTHS
-from joinbench.sharing.soundness import first_fault
 from joinbench.sharing.text import BadFile, harmless, parse_json, rewritten
+from joinbench.sharing.validation import first_fault
 from joinbench.spec.secrets import without_secrets
 
 MOST_FILES = 10_000

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import IO, Any
 
 from joinbench.analysis.breakdown import breakdown_of
-from joinbench.records import RunRecord, Sample
+from joinbench.measure.records import RunRecord, Sample
 
 _BREAKDOWN = {
     **dict.fromkeys(("compute_s", "wait_s", "transfer_s", "serialize_s", "spill_s"), float),

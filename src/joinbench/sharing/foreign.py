@@ -11,10 +11,10 @@ from typing import Any
 
 from dask.utils import parse_bytes
 
-from joinbench.records import RunRecord, Sample
+from joinbench.measure.records import RunRecord, Sample
 from joinbench.sharing.shape import completed
-from joinbench.sharing.soundness import LONGEST_NAME, is_name, is_time
 from joinbench.sharing.text import BadFile, quoted
+from joinbench.sharing.validation import LONGEST_NAME, is_name, is_time
 
 UNKNOWN = "unknown"
 UNDATED = "The file does not say when this ran, so its date is that of the import."

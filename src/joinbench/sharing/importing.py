@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.sharing import files, pangeo
 from joinbench.sharing.foreign import UNDATED, UNKNOWN
-from joinbench.sharing.soundness import MOST, OURS, is_name
 from joinbench.sharing.text import BadFile, harmless
+from joinbench.sharing.validation import MOST, OURS, is_name
 from joinbench.store.exchange import Exchange
 
 

@@ -8,8 +8,8 @@ from filelock import FileLock
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import TypeAdapter, ValidationError
 
-from joinbench import home
-from joinbench.errors import BadInput
+from joinbench.common import home
+from joinbench.common.errors import BadInput
 from joinbench.sharing import files
 from joinbench.sharing.importing import Imported, import_file
 from joinbench.spec.units import Location

@@ -11,11 +11,11 @@ from typing import IO, Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
-from joinbench.errors import BadInput
-from joinbench.records import RunRecord
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import RunRecord
 from joinbench.sharing.shape import completed
-from joinbench.sharing.soundness import OURS, first_fault
 from joinbench.sharing.text import BadFile, Where, line_of, quoted
+from joinbench.sharing.validation import OURS, first_fault
 
 FORMAT = "joinbench-export"
 VERSION = 1

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.sharing.foreign import Cells, foreign_run
-from joinbench.sharing.soundness import MOST
 from joinbench.sharing.text import BadFile
+from joinbench.sharing.validation import MOST
 
 SOURCE = "pangeo"
 MOST_ROWS = 200_000

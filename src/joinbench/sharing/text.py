@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 Where = Sequence[str | int]
 """The keys and positions that lead to a value in a JSON document."""

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from joinbench.spec.section import Section
 from joinbench.spec.units import Location, Names
-from joinbench.workloads.files.stated import SEPARATORS, DateOrder, DecimalMark, Quoting
+from joinbench.workloads.join.files.stated import SEPARATORS, DateOrder, DecimalMark, Quoting
 
 
 def _by_name(marks: dict[str, str]) -> BeforeValidator:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.spec.array import ArraySpec
 from joinbench.spec.units import Unquoted
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from joinbench import home
-from joinbench.errors import BadInput
+from joinbench.common import home
+from joinbench.common.errors import BadInput
 from joinbench.store import schema
 from joinbench.store.database import Database
 

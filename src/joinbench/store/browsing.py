@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from joinbench.records import RunRecord, Trace
+from joinbench.measure.records import RunRecord, Trace
 from joinbench.store import schema
 from joinbench.store.database import Database
 

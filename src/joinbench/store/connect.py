@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from joinbench import home
-from joinbench.errors import BadInput
-from joinbench.extras import missing_extra
+from joinbench.common import home
+from joinbench.common.errors import BadInput
+from joinbench.common.extras import missing_extra
 from joinbench.store import schema
 
 WAIT_S = 10

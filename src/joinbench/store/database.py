@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from joinbench.errors import BadInput
-from joinbench.records import Link, Load, RunRecord, Sample, Stage, Trace, Transfer, Worker
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import Link, Load, RunRecord, Sample, Stage, Trace, Transfer, Worker
 from joinbench.store import connect, nights, schema
 
 _LISTS: dict[sa.Table, type] = {

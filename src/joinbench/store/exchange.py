@@ -6,8 +6,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from joinbench.errors import BadInput
-from joinbench.records import RunRecord
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import RunRecord
 from joinbench.store import connect, schema
 from joinbench.store.database import Database
 

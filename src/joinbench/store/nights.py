@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from joinbench.analysis.differences import flattened
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.store import schema
 
 EVERY_ENGINE = ""

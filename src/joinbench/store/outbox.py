@@ -12,8 +12,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from joinbench import home
-from joinbench.errors import BadInput
+from joinbench.common import home
+from joinbench.common.errors import BadInput
+from joinbench.common.files import write_whole
 
 KEPT_FOR = timedelta(days=30)
 
@@ -54,7 +55,7 @@ def waiting(but: Iterable[Alert] = ()) -> list[Owed]:
 def keep(alerts: Iterable[Owed]) -> None:
     for owed in alerts:
         with suppress(OSError, BadInput):
-            home.write_whole(_path(owed), TypeAdapter(Owed).dump_json(owed))
+            write_whole(_path(owed), TypeAdapter(Owed).dump_json(owed))
 
 
 def remove(alerts: Iterable[Owed]) -> None:

@@ -13,7 +13,7 @@ from joinbench.analysis.differences import differences
 from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.succession import Turn, follow_cluster
 from joinbench.analysis.summary import summarise
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.store import browsing, schema
 from joinbench.store.database import Database
 

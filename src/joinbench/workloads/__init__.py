@@ -5,16 +5,16 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from joinbench.workloads.base import Generated
+    from joinbench.workloads.join.dataset import Generated
 
 GENERATED = {
-    "merge": "joinbench.workloads.merge:Merge",
-    "blog": "joinbench.workloads.blog:Blog",
-    "h2o-1": "joinbench.workloads.h2o:Small",
-    "h2o-2": "joinbench.workloads.h2o:Medium",
-    "h2o-3": "joinbench.workloads.h2o:Medium",
-    "h2o-4": "joinbench.workloads.h2o:MediumOnText",
-    "h2o-5": "joinbench.workloads.h2o:Big",
+    "merge": "joinbench.workloads.join.merge:Merge",
+    "blog": "joinbench.workloads.join.blog:Blog",
+    "h2o-1": "joinbench.workloads.join.h2o:Small",
+    "h2o-2": "joinbench.workloads.join.h2o:Medium",
+    "h2o-3": "joinbench.workloads.join.h2o:Medium",
+    "h2o-4": "joinbench.workloads.join.h2o:MediumOnText",
+    "h2o-5": "joinbench.workloads.join.h2o:Big",
 }
 DEFAULT_HOW = {"h2o-3": "left"}
 """Where it is not an inner join."""

@@ -8,7 +8,7 @@ from uuid import uuid4
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
 from joinbench.clusters.connection import Connection
-from joinbench.deadline import Deadline
+from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec
 from tests.gpu.cluster import ROOT, STANDIN
 from tests.support.servers import wait_for

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from joinbench.errors import DeadlinePassed, JoinbenchError
+from joinbench.common.errors import DeadlinePassed, JoinbenchError
 from tests.clusters.batch.support import (
     ADDRESS,
     message_of,

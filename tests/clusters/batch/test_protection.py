@@ -9,7 +9,7 @@ import psutil
 import pytest
 from distributed import Client, Security
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from tests.clusters.batch.support import GPU_LIBRARIES, NETWORK, queue, seconds
 from tests.support import command
 from tests.support.servers import wait_for

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from joinbench.clusters.kubernetes import diagnosis
-from joinbench.deadline import Deadline
-from joinbench.errors import DeadlinePassed
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import DeadlinePassed
 from tests.clusters.kubernetes import testbed
 from tests.clusters.kubernetes.testbed import cluster_spec, failure_of, kubectl, wait_until
 

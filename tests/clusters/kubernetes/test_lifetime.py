@@ -10,8 +10,8 @@ from urllib.request import urlopen
 import pytest
 from distributed import Client, Security
 
-from joinbench.deadline import Deadline
-from joinbench.errors import DeadlinePassed
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import DeadlinePassed
 from tests.clusters.kubernetes import testbed
 from tests.clusters.kubernetes.testbed import cluster_spec, get, spec_file, started, wait_until
 from tests.support import command

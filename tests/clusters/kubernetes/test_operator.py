@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from joinbench.clusters.kubernetes import removal
-from joinbench.deadline import Deadline
-from joinbench.errors import DeadlinePassed
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import DeadlinePassed
 from tests.clusters.kubernetes import testbed
 from tests.clusters.kubernetes.testbed import cluster_spec, failure_of, get, kubectl, wait_until
 

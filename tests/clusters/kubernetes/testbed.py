@@ -13,8 +13,8 @@ import yaml
 from joinbench.clusters.base import Owner
 from joinbench.clusters.connection import Connection
 from joinbench.clusters.kubernetes.provider import Kubernetes
-from joinbench.deadline import Deadline
-from joinbench.errors import JoinbenchError
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import JoinbenchError
 from joinbench.spec import ClusterSpec
 from tests.support.servers import wait_for
 

@@ -6,7 +6,7 @@ from distributed import Client, Security
 
 from joinbench.clusters.connection import Connection
 from joinbench.clusters.local import Local
-from joinbench.deadline import Deadline
+from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec
 from tests.support.command import SMALL, assert_no_process_left, joinbench
 from tests.support.namespaces import HUB

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from joinbench.spec.reading import read_file
-from joinbench.sweeping import candidates
+from joinbench.studies.sweep import candidates
 from tests.support.command import assert_no_process_left, joinbench
 
 pytestmark = pytest.mark.clusters

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from tests.clusters.batch.support import message_of, seconds
 from tests.clusters.yarn import testbed
 from tests.support.servers import wait_for

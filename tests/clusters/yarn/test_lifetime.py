@@ -2,7 +2,7 @@
 
 import pytest
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from tests.clusters.batch.support import seconds
 from tests.clusters.yarn import testbed
 from tests.support import command

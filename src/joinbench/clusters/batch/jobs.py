@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from joinbench.clusters.batch.system import CommandFailed, JobState, System, call
-from joinbench.deadline import Deadline
-from joinbench.errors import DeadlinePassed
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import DeadlinePassed
 
 SHORTEST_POLL_S, LONGEST_POLL_S = 0.25, 10.0
 

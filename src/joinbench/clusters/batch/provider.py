@@ -17,7 +17,6 @@ from typing import Any
 
 from distributed import Client
 
-from joinbench import home
 from joinbench.clusters.base import Leftover
 from joinbench.clusters.batch import SYSTEMS, diagnosis
 from joinbench.clusters.batch.jobs import Jobs
@@ -25,9 +24,10 @@ from joinbench.clusters.batch.script import Wiring, job_script
 from joinbench.clusters.batch.settings import JobSettings, job_settings
 from joinbench.clusters.batch.system import CommandFailed, System
 from joinbench.clusters.hpc import IDLE_S, Hpc, folder_left, interface_faults
-from joinbench.deadline import Deadline
-from joinbench.errors import BadInput, JoinbenchError
-from joinbench.extras import missing_extra
+from joinbench.common import home
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import BadInput, JoinbenchError
+from joinbench.common.extras import missing_extra
 from joinbench.spec.secrets import without_secrets
 
 PATIENCE_S = 5.0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 
 COMMAND_S = 30.0
 Phase = Literal["pending", "running", "ended"]

@@ -11,7 +11,7 @@ from kubernetes import client, config
 
 from joinbench.clusters.kubernetes.pods import Json
 from joinbench.clusters.kubernetes.rights import GROUPS, Right
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 
 REPLY_S = 15.0
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")

@@ -17,9 +17,9 @@ from joinbench.clusters.base import Leftover, Provider
 from joinbench.clusters.kubernetes import diagnosis, manifests, removal, rights
 from joinbench.clusters.kubernetes.layout import CLIENT_PORT, CONTAINER, Layout
 from joinbench.clusters.kubernetes.pods import Json
-from joinbench.deadline import Deadline
-from joinbench.errors import DeadlinePassed, JoinbenchError
-from joinbench.extras import missing_extra
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import DeadlinePassed, JoinbenchError
+from joinbench.common.extras import missing_extra
 
 if TYPE_CHECKING:
     from joinbench.clusters.kubernetes.api import Api

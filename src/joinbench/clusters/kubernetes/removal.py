@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from joinbench.deadline import Deadline
+from joinbench.common.deadline import Deadline
 
 if TYPE_CHECKING:
     from joinbench.clusters.kubernetes.api import Api

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 from joinbench.clusters import worker_logs
 from joinbench.clusters.yarn.application import local_path
-from joinbench.deadline import POLL_S, Deadline
-from joinbench.errors import JoinbenchError
-from joinbench.measure.background import in_background
+from joinbench.common.background import in_background
+from joinbench.common.deadline import POLL_S, Deadline
+from joinbench.common.errors import JoinbenchError
 from joinbench.spec.secrets import without_secrets
 from joinbench.spec.yarn import YarnSpec
 

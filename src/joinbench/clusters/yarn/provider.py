@@ -20,9 +20,9 @@ from joinbench.clusters.yarn.diagnosis import Diagnosis
 from joinbench.clusters.yarn.driver import ANSWER_S, Driver, Refused
 from joinbench.clusters.yarn.layout import Layout
 from joinbench.clusters.yarn.submission import Submission
-from joinbench.deadline import Deadline
-from joinbench.errors import JoinbenchError
-from joinbench.extras import missing_extra
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import JoinbenchError
+from joinbench.common.extras import missing_extra
 
 _CONFIGURATION = "HADOOP_CONF_DIR"
 

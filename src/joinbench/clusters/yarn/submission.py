@@ -10,8 +10,8 @@ from typing import Any
 
 from joinbench.clusters.yarn import container
 from joinbench.clusters.yarn.driver import LIVE, Driver, Refused, answer, ask, begin
-from joinbench.deadline import Deadline
-from joinbench.errors import DeadlinePassed
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import DeadlinePassed
 
 _WAITING, _ENDED = ("WAITING", "REQUESTED"), ("SUCCEEDED", "FAILED", "KILLED")
 _PATIENCE_S = 10.0

@@ -14,7 +14,7 @@ import pylibcudf as plc
 from cudf.core.column import ColumnBase
 from cudf.utils.dtypes import dtype_to_pylibcudf_type
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.radix.backend import Dtype, Field, Frame
 from joinbench.radix.columns import Array, Fixed, Opaque, Text
 from joinbench.radix.gpu.codecs import CupyFrames

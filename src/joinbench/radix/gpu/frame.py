@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 from joinbench.radix import arrow
 from joinbench.radix.backend import Dtype
 from joinbench.radix.columns import Array, Column, Fixed, Opaque, Text, concat

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 from joinbench.radix.backend import Zone
 from joinbench.radix.columns import Array, first_id, rows_in
 from joinbench.radix.gpu.launch import address, launch

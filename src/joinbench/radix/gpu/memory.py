@@ -11,7 +11,7 @@ import numpy as np
 from dask.utils import format_bytes
 from distributed.protocol import dask_deserialize
 
-from joinbench.errors import JoinbenchError
+from joinbench.common.errors import JoinbenchError
 
 
 class CupyPool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from joinbench.analysis.summary import Run
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.html import charts, facts
 from joinbench.report.html.page import templates
 from joinbench.report.html.sample_charts import PARTS, splits

@@ -6,7 +6,7 @@ from html import escape
 from math import ceil
 from typing import Any
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 
 # Told apart by colour-blind readers too, and legible on both a light and a dark page.
 COLOURS = ("#3b7dd8", "#e8912d", "#1fa187", "#b36bc4", "#56b4e9", "#c9b020", "#d96c8a", "#8a7250")

@@ -5,7 +5,7 @@ from typing import Any
 
 from joinbench.analysis.differences import flattened
 from joinbench.analysis.summary import Run
-from joinbench.records import RunRecord, Worker
+from joinbench.measure.records import RunRecord, Worker
 from joinbench.report.tables import UNKNOWN, seconds, size
 
 MOST_NODES = 64

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Any
 
-from joinbench.records import Link, RunRecord, Transfer
+from joinbench.measure.records import Link, RunRecord, Transfer
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure
 from joinbench.report.html.facts import count

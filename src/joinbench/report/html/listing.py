@@ -6,7 +6,7 @@ from typing import Any
 from joinbench.analysis.history import Series
 from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.html import facts
 from joinbench.report.html.history_page import standing
 from joinbench.report.html.page import moment

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from joinbench.errors import BadInput
+from joinbench.common.errors import BadInput
 
 # Each is near the start of every file of its kind.
 REPORT_MARK, SITE_MARK = "made by joinbench report", "made by joinbench site"

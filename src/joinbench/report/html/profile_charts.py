@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.html.charts import Chart, colour, figure, lines, text
 
 MOST_FRAMES = 400

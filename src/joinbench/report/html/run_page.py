@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from joinbench.analysis.summary import Run, summarise
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.html import facts, link_charts, sample_charts
 from joinbench.report.html.page import Page
 from joinbench.report.html.profile_charts import profiles

@@ -6,7 +6,7 @@ from typing import Any
 
 from joinbench.analysis.breakdown import median_sample
 from joinbench.analysis.summary import Result, Run, counted_samples
-from joinbench.records import RunRecord, Sample
+from joinbench.measure.records import RunRecord, Sample
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, label, lines, rows
 from joinbench.report.tables import seconds

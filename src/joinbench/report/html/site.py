@@ -14,7 +14,7 @@ from typing import Any
 from toolz import partition_all
 
 from joinbench.analysis.history import Series
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.html import listing
 from joinbench.report.html.history_page import by_urgency, findings_by_run, series_page
 from joinbench.report.html.output import SITE_MARK, SiteFolder, explaining, local_path

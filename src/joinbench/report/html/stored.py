@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from joinbench.analysis.summary import summarise
-from joinbench.errors import BadInput
-from joinbench.records import RunRecord
+from joinbench.common.errors import BadInput
+from joinbench.measure.records import RunRecord
 from joinbench.report.html.history_page import findings_by_run
 from joinbench.report.html.page import Page
 from joinbench.report.html.run_page import run_page, shown_samples

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from joinbench.records import RunRecord, Trace
+from joinbench.measure.records import RunRecord, Trace
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, colour, figure, label, lines, rows
 

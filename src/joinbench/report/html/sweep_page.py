@@ -7,7 +7,7 @@ from typing import Any
 
 from joinbench.analysis.intervals import Ratio
 from joinbench.analysis.sweeps import WORKERS, Point, Sweep, summarise_sweep
-from joinbench.records import RunRecord
+from joinbench.measure.records import RunRecord
 from joinbench.report.html import charts, facts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines
 from joinbench.report.html.page import Page

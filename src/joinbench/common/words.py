@@ -1,0 +1,31 @@
+"""Figures and lists as they stand in a sentence or a table."""
+
+from collections.abc import Iterable
+
+from dask.utils import format_bytes
+
+UNKNOWN = "-"
+"""Stands for a figure that was not measured."""
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def seconds(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.3f} s" if value < 10 else f"{value:.1f} s"
+
+
+def size(value: float | None) -> str:
+    return UNKNOWN if value is None else format_bytes(int(value))
+
+
+def rate(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{size(value)}/s"
+
+
+def listed(values: Iterable[object], most: int = 4) -> str:
+    """Each value once, and how many more there are than `most`."""
+    found = [str(value) for value in dict.fromkeys(values) if value is not None]
+    more = f" and {len(found) - most:,} more" if len(found) > most else ""
+    return ", ".join(found[:most]) + more or UNKNOWN

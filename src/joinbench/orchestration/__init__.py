@@ -1,0 +1,1 @@
+"""What wires the flows to Prefect and to Dask."""

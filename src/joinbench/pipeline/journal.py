@@ -1,0 +1,170 @@
+"""One run as it goes on: its record, saved at every step, and whoever is watching."""
+
+import shutil
+import socket
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from joinbench.clusters import get_provider
+from joinbench.clusters.base import Owner
+from joinbench.common import home
+from joinbench.common.deadline import Deadline
+from joinbench.common.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
+from joinbench.measure.records import Fault, RunRecord, Sample, Stage
+from joinbench.spec.secrets import without_secrets
+
+if TYPE_CHECKING:
+    from joinbench.pipeline.preflight import Checked
+    from joinbench.store.database import Database
+
+Watcher = Callable[[RunRecord, str, str], None]
+"""Told the record, the stage under way, and what that stage is doing."""
+
+_FAULTS: dict[type[Exception], Fault] = {
+    BadInput: "bad-input",
+    WrongAnswer: "wrong-answer",
+    DeadlinePassed: "deadline",
+}
+_DEADLINES = {
+    "start": "provision",
+    "inspect": "provision",
+    "answer": "generate",
+    "store": "teardown",
+}
+"""Stages that go by another's deadline."""
+_EXPIRY_MARGIN = timedelta(minutes=15)
+_EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
+_LONGEST_CAUSE = 500
+
+
+def cause_of(error: BaseException) -> str:
+    """What ended a try, as a clause on one line."""
+    if not isinstance(error, Exception):
+        return f"the run was stopped by {_stopper(error)}"
+    text = str(error) if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: {error}"
+    return " ".join(_storable(without_secrets(text)).split())[:_LONGEST_CAUSE].rstrip(".:")
+
+
+def _stopper(error: BaseException) -> str:
+    return "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
+class Journal:
+    def __init__(self, checked: "Checked", database: "Database", watcher: Watcher | None = None):
+        # Here, so that workers that unpickle the flow do not load SQLAlchemy.
+        from joinbench.store.recovery import RunWriter, live_runs
+
+        self.checked, self.spec = checked, checked.spec
+        self.run = RunRecord(
+            id=uuid4().hex,
+            name=self.spec.name,
+            site=self.spec.site,
+            track=self.spec.track,
+            spec=self.spec.model_dump(mode="json"),
+            version=version("joinbench"),
+            host=socket.gethostname(),
+            started_at=datetime.now(UTC),
+        )
+        cluster = self.spec.cluster
+        self.provider = get_provider(cluster.provider)(cluster, Owner(self.run.id, self.spec.name))
+        self.give_up_s: float | None = None
+        """Take no more samples after one that is slower than this."""
+        self.logs = home.folder("logs", self.run.id[:8])
+        self.watchers, self._live_runs = [watcher] if watcher else [], live_runs
+        self._writer = RunWriter(database, self.run)
+        self._stage = self.run.stage
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Deadline]:
+        started_at, start = datetime.now(UTC), time.perf_counter()
+        self._stage = name
+        if self.run.status == "running":
+            self.run.stage = name
+        try:
+            yield self.step(name)
+        finally:
+            seconds = time.perf_counter() - start
+            self.run.stages.append(Stage(name=name, started_at=started_at, seconds=seconds))
+
+    def step(self, stage: str, doing: str = "") -> Deadline:
+        """Save all that is known so far, and start a piece of work under `stage`'s deadline."""
+        setting = _DEADLINES.get(stage, stage)
+        seconds = getattr(self.spec.deadlines, setting)
+        self.run.expires_at = datetime.now(UTC) + timedelta(seconds=seconds) + _EXPIRY_MARGIN
+        self.save()
+        for watcher in self.watchers:
+            watcher(self.run, self._stage, doing)
+        return Deadline(f"deadlines.{setting}", seconds)
+
+    def save(self) -> None:
+        self._writer.save()
+
+    def begin_sample(self, sample: Sample) -> None:
+        """If this process is killed before the next sample is saved, `sample` is stored for it."""
+        self._writer.begin_sample(sample)
+
+    def warn(self, *warnings: str) -> None:
+        self.run.warnings += [warning for warning in warnings if warning not in self.run.warnings]
+
+    def warn_of_other_runs(self) -> None:
+        for other in set(self._live_runs()) - {self.run.id}:
+            self.warn(f"Run {other[:8]} went on at the same time: each may have slowed the other.")
+
+    @contextmanager
+    def warning_on_error(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.warn(f"{consequence}: {str(error).partition(chr(10))[0] or type(error).__name__}")
+
+    @contextmanager
+    def outcome(self) -> Iterator[None]:
+        """Record how the enclosed work ends, unless the run has ended already."""
+        try:
+            yield
+        except BaseException as error:
+            self._end(error)
+            raise
+        self._end(None)
+
+    def close(self) -> str | None:
+        """Gives what to tell the user if the database does not have the whole run."""
+        self.run.finished_at, self.run.expires_at = datetime.now(UTC), None
+        try:
+            self.save()
+        finally:
+            self._writer.close()
+        if self.run.status != "failed":
+            shutil.rmtree(self.logs, ignore_errors=True)
+        return self._writer.trouble
+
+    def _end(self, error: BaseException | None) -> None:
+        run = self.run
+        if run.status != "running":
+            return
+        if error is None:
+            run.status = "completed"
+        elif not isinstance(error, Exception):
+            run.status, run.error = "cancelled", f"Stopped by {_stopper(error)}."
+        else:
+            run.status, run.fault = "failed", _FAULTS.get(type(error), "error")
+            text = "\n".join([self._explain(error), *getattr(error, "__notes__", ())])
+            run.error = _storable(text)
+        self.save()
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, _EXPLAINED):
+            return str(error)
+        log = self.logs / "error.log"
+        log.write_text("".join(traceback.format_exception(error)), errors="replace")
+        return f"{type(error).__name__}: {error} (the whole error is in {log})"

@@ -1,0 +1,1 @@
+"""Sweeps, comparisons and tuning: plain functions over runs."""

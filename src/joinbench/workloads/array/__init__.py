@@ -1,0 +1,1 @@
+"""Pangeo's operations on an array."""

@@ -1,0 +1,121 @@
+"""Two surveyed tables of files, as plain values from which any worker can read a partition."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+from fsspec import url_to_fs
+
+from joinbench.common.errors import JoinbenchError
+from joinbench.devices import Device, Frame
+from joinbench.workloads.answer import SIDES, How, Side, keeps_unmatched
+from joinbench.workloads.join.dataset import Dataset, share_of
+from joinbench.workloads.join.files.parts import Part, overlaps
+from joinbench.workloads.join.files.values import as_key, conform, to_pandas
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    location: str
+    """An absolute path or a URL, from which fsspec finds the file system."""
+    parts: tuple[Part, ...]
+    encoded_schema: str
+    memory_bytes: int
+    unmatched_rows: int = 0
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Integers and booleans are nullable only if they hold nulls, keys if either side does."""
+        return pa.ipc.read_schema(pa.py_buffer(b64decode(self.encoded_schema)))
+
+
+def encode_schema(schema: pa.Schema) -> str:
+    return b64encode(schema.serialize()).decode()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files(Dataset):
+    """Made by `survey`."""
+
+    left: Table
+    right: Table
+    on: tuple[str, ...]
+    matched_rows: int = 0
+    heaviest_keys: tuple[str, ...] = ()
+    """The repeated keys that give the most result rows, described for a message."""
+    notes: tuple[str, ...] = ()
+    """Warnings for the user: what was left out, filled in, trimmed or kept as text."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.on
+
+    @property
+    def nested_columns(self) -> tuple[str, ...]:
+        """Lists, structs and maps. Dask's p2p shuffle fails on them: pandas cannot parse the name
+        of their type."""
+        fields = (field for side in SIDES for field in self.table(side).schema)
+        return tuple(dict.fromkeys(f.name for f in fields if pa.types.is_nested(f.type)))
+
+    def table(self, side: Side) -> Table:
+        return self.left if side == "left" else self.right
+
+    def table_rows(self, side: Side) -> int:
+        return sum(part.rows for part in self.table(side).parts)
+
+    def table_bytes(self, side: Side) -> int:
+        return self.table(side).memory_bytes
+
+    def meta(self, side: Side) -> pd.DataFrame:
+        return to_pandas(pa.Table.from_batches([], self.table(side).schema))
+
+    def result_rows(self, how: How) -> int:
+        kept = (side for side in SIDES if keeps_unmatched(how, side))
+        return self.matched_rows + sum(self.table(side).unmatched_rows for side in kept)
+
+    def partition(self, side: Side, index: int, count: int, device: Device) -> Frame:
+        table = self.table(side)
+        rows = share_of(self.table_rows(side), index, count)
+        try:
+            read = pa.Table.from_batches(self.batches(side, rows=rows), table.schema)
+        except (OSError, ImportError, ValueError) as error:
+            raise JoinbenchError(
+                f"workload.files.{side}: a worker cannot read {table.location}: {error}\n"
+                "Every worker must see the same files at the same path. Put them on a shared file "
+                "system, or in an object store for which the workers have the fsspec back end "
+                "and credentials."
+            ) from error
+        return device.from_host(to_pandas(read))
+
+    def batches(
+        self, side: Side, names: Sequence[str] = (), rows: range | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Stream some or all of a table's columns and rows, in their final types."""
+        table = self.table(side)
+        fs, _ = url_to_fs(table.location)
+        schema = table.schema
+        schema = pa.schema(map(schema.field, names)) if names else schema
+        pieces = (
+            dict.fromkeys(range(len(table.parts))).items()
+            if rows is None
+            else overlaps((part.rows for part in table.parts), rows)
+        )
+        for number, inside in pieces:
+            part = table.parts[number]
+            if (size_bytes := fs.size(part.path)) != part.size_bytes:
+                raise JoinbenchError(
+                    f"workload.files.{side}: {part.path} has {size_bytes:,} bytes, but had "
+                    f"{part.size_bytes:,} when the run began. Keep the files unchanged during a "
+                    "run, and the same on every machine."
+                )
+            for batch in part.read(fs, set(schema.names), inside):
+                columns = [self._column(batch, field) for field in schema]
+                yield pa.record_batch(columns, schema=schema)
+
+    def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+        if batch.schema.get_field_index(field.name) < 0:
+            return pa.nulls(len(batch), field.type)
+        column = conform(batch[field.name], field)
+        return as_key(column) if field.name in self.on else column

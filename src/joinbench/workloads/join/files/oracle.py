@@ -1,0 +1,117 @@
+"""What joining the user's files must give. DuckDB does the matching, beside the flow.
+
+It sees only keys, under names of our own, and each row's share of the checksum.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from joinbench.devices import get_device
+from joinbench.workloads.answer import (
+    SIDES,
+    Answer,
+    Column,
+    How,
+    Side,
+    answer_of_shares,
+    input_share,
+    null_share,
+)
+from joinbench.workloads.join.files.dataset import Files
+from joinbench.workloads.join.files.scratch import Scratch, scratch
+from joinbench.workloads.join.files.values import TEXT, to_pandas
+
+_JOINS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "outer": "FULL"}
+
+
+def known_answer(files: Files, how: How) -> Answer:
+    columns, keys = files.columns(), _key_schema(files)
+    schema = keys.append(pa.field("share", pa.uint64())).append(pa.field("of_keys", pa.uint64()))
+    no_left, no_right = (int(null_share(c for c in columns if c.origin == s)) for s in SIDES)
+    with scratch() as work:
+        for side in SIDES:
+            work.load(f"{side}_rows", schema, _shares(files, side, columns))
+        joined = work.db.sql(
+            f"""
+            SELECT coalesce(l.share, {no_left}::UBIGINT), coalesce(r.share, {no_right}::UBIGINT),
+                coalesce(l.of_keys, r.of_keys)
+            FROM left_rows l {_JOINS[how]} JOIN right_rows r ON {_matching(keys)}
+            """
+        )
+        total = Answer()
+        for batch in joined.to_arrow_reader(2**16):
+            # NumPy adds them, because sums of hashes must wrap round and DuckDB's do not.
+            total += answer_of_shares(np.sum([c.to_numpy() for c in batch.columns], axis=0))
+    return total
+
+
+def with_counts(files: Files, work: Scratch) -> Files:
+    """Fill in the size of every kind of join, from how often each side holds each key."""
+    keys = _key_schema(files)
+    names = ", ".join(keys.names)
+    for side in SIDES:
+        batches = (_keys(batch, files) for batch in files.batches(side, files.keys))
+        work.load(f"{side}_rows", keys, batches)
+    work.db.execute(
+        f"""
+        CREATE TABLE counts AS
+        SELECT {names}, count(*) FILTER (is_left) AS l, count(*) FILTER (NOT is_left) AS r
+        FROM (SELECT *, true AS is_left FROM left_rows
+            UNION ALL SELECT *, false FROM right_rows)
+        GROUP BY {names}
+        """
+    )
+    [(matched, left_only, right_only)] = work.db.sql(
+        "SELECT sum(l::HUGEINT * r), sum(l) FILTER (r = 0), sum(r) FILTER (l = 0) FROM counts"
+    ).fetchall()
+    heaviest = work.db.sql(
+        f"FROM counts WHERE l::HUGEINT * r > 1 ORDER BY l::HUGEINT * r DESC, {names} LIMIT 3"
+    ).to_arrow_table()
+    return replace(
+        files,
+        left=replace(files.left, unmatched_rows=left_only or 0),
+        right=replace(files.right, unmatched_rows=right_only or 0),
+        matched_rows=matched or 0,
+        heaviest_keys=tuple(_described(heaviest[n : n + 1], files) for n in range(len(heaviest))),
+    )
+
+
+def _described(row: pa.Table, files: Files) -> str:
+    cells = []
+    for key, column in zip(files.keys, row.columns, strict=False):
+        value = column.cast(files.left.schema.field(key).type)[0].as_py()
+        cells.append(f"{key}={'null' if value is None else repr(str(value))[1:-1][:60]}")
+    return f"{', '.join(cells)} ({row['l'][0].as_py():,} left x {row['r'][0].as_py():,} right rows)"
+
+
+def _shares(files: Files, side: Side, columns: Sequence[Column]) -> Iterator[list[pa.Array]]:
+    cpu = get_device("cpu")
+    for batch in files.batches(side):
+        frame = to_pandas(pa.Table.from_batches([batch]))
+        yield _keys(batch, files) + [
+            pa.array(input_share(frame, [c for c in columns if c.origin == origin], cpu))
+            for origin in (side, "key")
+        ]
+
+
+def _key_schema(files: Files) -> pa.Schema:
+    types = (_exact(files.left.schema.field(key).type) for key in files.keys)
+    return pa.schema((f"k{number}", kind) for number, kind in enumerate(types))
+
+
+def _keys(batch: pa.RecordBatch, files: Files) -> list[pa.Array]:
+    return [batch[key].cast(_exact(batch[key].type)) for key in files.keys]
+
+
+def _exact(kind: pa.DataType) -> pa.DataType:
+    """DuckDB rounds some times to microseconds, and wide decimals to floats."""
+    if pa.types.is_temporal(kind):
+        return pa.int32() if kind.bit_width == 32 else pa.int64()
+    return TEXT if pa.types.is_decimal(kind) else kind
+
+
+def _matching(keys: pa.Schema) -> str:
+    return " AND ".join(f"l.{name} IS NOT DISTINCT FROM r.{name}" for name in keys.names)

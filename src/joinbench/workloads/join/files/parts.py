@@ -1,0 +1,279 @@
+"""One file of a table, and how to stream a range of its rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+from fsspec.utils import read_block
+
+from joinbench.workloads.join.files.quoting import (
+    GUARD,
+    INSIDE_QUOTES,
+    MAX_ROW_BYTES,
+    blocks,
+    requoted,
+    unescaped,
+)
+from joinbench.workloads.join.files.stated import Quoting
+from joinbench.workloads.join.files.values import MISSING, TEXT
+
+UNNAMED = "Unnamed: "
+# Arrow brings its own codecs, so workers need no package for these.
+_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_FSSPEC_CODECS = {".xz": "xz", ".zip": "zip"}
+COMPRESSED = (*_ARROW_CODECS, *_FSSPEC_CODECS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(ABC):
+    path: str
+    size_bytes: int
+    rows: int = 0
+    from_path: tuple[tuple[str, str | None], ...] = ()
+    """The columns that hive folders such as ``year=2024`` give to every row."""
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Names as the file spells them, and as the table does."""
+
+    def read(
+        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Batches with at least those of the columns that the file has, untyped if from text.
+
+        Ranges that cover ``range(self.rows)`` once give each row once.
+        """
+        own = {*names, *(old for old, new in self.renamed if new in names)}
+        return map(self.completed, self._read(fs, own, rows))
+
+    def completed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """With the folders' columns, and the table's names."""
+        for name, value in self.from_path:
+            batch = batch.append_column(name, pa.repeat(pa.scalar(value, TEXT), len(batch)))
+        renamed = dict(self.renamed)
+        return (
+            batch.rename_columns([renamed.get(n, n) for n in batch.schema.names])
+            if renamed
+            else batch
+        )
+
+    @abstractmethod
+    def _read(
+        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
+    ) -> Iterator[pa.RecordBatch]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParquetPart(Part):
+    counter: tuple[str, int, int] | None = None
+    """The name, start and step of a pandas RangeIndex, which is stored as no column."""
+    int96_unit: str = "us"
+
+    def _read(
+        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
+    ) -> Iterator[pa.RecordBatch]:
+        with fs.open(self.path) as stream:
+            file = parquet_file(stream, self.int96_unit)
+            stored = [name for name in file.schema_arrow.names if name in names]
+            rows = range(file.metadata.num_rows) if rows is None else rows
+            sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
+            position = rows.start
+            for group, wanted in overlaps(sizes, rows):
+                batches = file.iter_batches(row_groups=[group], columns=stored, use_threads=False)
+                for batch in _only(batches, wanted):
+                    yield self._counted(batch, position)
+                    position += len(batch)
+
+    def _counted(self, batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
+        if self.counter is None:
+            return batch
+        name, start, step = self.counter
+        first = start + position * step
+        return batch.append_column(name, pa.arange(first, first + len(batch) * step, step))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvPart(Part):
+    separator: str
+    header: tuple[str, ...]
+    header_bytes: int
+    """Where the rows begin, once decompressed."""
+    header_lines: int
+    has_spare_cell: bool = False
+    """Whether a separator ends each row, but not the header."""
+    quoting: Quoting = "double"
+    requotes: bool = False
+    """Whether Arrow would misread the quotes as they are."""
+    quotes_text: bool = False
+    """Whether all text is quoted, as R does it, so that a bare NA is null."""
+    quotes_nulls: bool = False
+    """Whether "" is null. To PostgreSQL, DuckDB and Spark it is the empty text."""
+    writes_null: bool = False
+    """Whether a bare word, such as \\N, stands for null somewhere."""
+    empty_is_text: bool = False
+    """As it is to a writer that has \\N for null."""
+    trims: bool = True
+    nulls: tuple[str, ...] = ()
+    splits: bool = False
+    """Whether every line end is the end of a row, and can be reached by seeking."""
+
+    def _read(
+        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
+    ) -> Iterator[pa.RecordBatch]:
+        if rows is None or not self.splits:
+            batches = map(self.tidy, self.cells(fs))
+            yield from batches if rows is None else _only(batches, rows)
+            return
+        # The same share of the bytes stands in for the rows. `read_block` moves both ends to just
+        # after a line end, so counting starts within the header's own.
+        first = max(self.header_bytes - 1, 0)
+        start, stop = (
+            first + (self.size_bytes - first) * row // self.rows for row in (rows.start, rows.stop)
+        )
+        with fs.open(self.path) as stream:
+            if rows.start:
+                block = read_block(stream, start, stop - start, delimiter=b"\n")
+            else:
+                block = read_block(stream, 0, stop, delimiter=b"\n")[self.header_bytes :]
+        yield from map(self.tidy, self._parse_blocks([block]))
+
+    @contextmanager
+    def body(self, fs: AbstractFileSystem) -> Iterator[IO[bytes]]:
+        with decompressed(fs, self.path) as stream:
+            stream.read(self.header_bytes)
+            yield stream
+
+    def cells(self, fs: AbstractFileSystem) -> Iterator[pa.RecordBatch]:
+        """Everything below the header, before it is tidied."""
+        with self.body(fs) as stream:
+            yield from self._parse_blocks(blocks(stream)) if self.requotes else self._parse(stream)
+
+    def tidy(self, cells: pa.RecordBatch) -> pa.RecordBatch:
+        """The cells' values, without empty rows or the header of a file that was appended."""
+        columns = list(map(self._values, cells.columns))
+        if self.header[-1].startswith(UNNAMED):
+            columns[-1] = pc.if_else(_is_blank(columns[-1]), None, columns[-1])
+        batch = pa.record_batch(columns, schema=cells.schema)
+        if len(columns) == 1:
+            # pandas writes "" for a null here, because an empty line is no row.
+            is_blank = pc.match_substring_regex(cells[0], r"^\s+$").fill_null(False)
+            return batch.filter(pc.invert(is_blank))
+        # Where null has a word, a row of nulls is a row. Arrow leaves no trace of which it was.
+        dropped = [
+            _in_every(cells, lambda _, column: _is_blank(column).fill_null(not self.writes_null)),
+            _in_every(batch, _is_name) if self.header_lines else None,
+        ]
+        if masks := [mask for mask in dropped if mask is not None]:
+            return batch.filter(pc.invert(reduce(pc.or_, masks)))
+        return batch
+
+    def _values(self, cells: pa.Array) -> pa.Array:
+        values = cells
+        if self.trims:
+            values = pc.ascii_trim_whitespace(cells)
+            was_spaces = pc.and_(pc.equal(values, ""), pc.not_equal(cells, ""))
+            values = pc.if_else(was_spaces, None, values) if was_spaces.true_count else values
+        if self.requotes:
+            values = pc.utf8_trim(values, GUARD)
+        if nulls := self.nulls + ("",) * self.quotes_nulls:
+            values = pc.if_else(pc.is_in(values, pa.array(nulls, TEXT)), None, values)
+        return unescaped(values) if self.quoting == "postgres" else values
+
+    def _parse_blocks(self, lines: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
+        for block in requoted(lines, self.separator, self.quoting) if self.requotes else lines:
+            # Without the empty line, Arrow would take a U+FEFF at the start for a BOM.
+            yield from self._parse(pa.BufferReader(b"\n" + block))
+
+    def _parse(self, stream: Any) -> Iterator[pa.RecordBatch]:
+        bare_nulls = MISSING if self.quotes_text else ("", "\\N")
+        blank = f'{self.separator} \t"'
+        options = (
+            pyarrow.csv.ReadOptions(
+                column_names=self.header, block_size=MAX_ROW_BYTES, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char='"' if self.quoting in INSIDE_QUOTES else False,
+                escape_char="\\" if self.quoting == "backslash" and not self.requotes else False,
+                newlines_in_values=not self.splits,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(self.header, TEXT),
+                null_values=[word for word in bare_nulls if word or not self.empty_is_text],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        try:
+            with pyarrow.csv.open_csv(stream, *options) as reader:
+                yield from reader
+        except pa.ArrowInvalid as error:
+            if str(error) != "Empty CSV file":
+                raise
+
+
+def parquet_file(stream: IO[bytes], int96_unit: str = "us") -> pq.ParquetFile:
+    return pq.ParquetFile(
+        stream,
+        pre_buffer=False,
+        buffer_size=2**20,
+        page_checksum_verification=True,
+        # Spark's timestamps. As nanoseconds, 9999-12-31 would silently become 1816-03-29.
+        coerce_int96_timestamp_unit=int96_unit,
+    )
+
+
+def _in_every(batch: pa.RecordBatch, test: Callable[[str, pa.Array], pa.Array]) -> pa.Array | None:
+    """The rows whose cells all pass, or None as soon as it is clear that there are none."""
+    rows = pa.scalar(True)
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if not (rows := pc.and_(rows, test(name, column))).true_count:
+            return None
+    return rows
+
+
+def _is_blank(cells: pa.Array) -> pa.Array:
+    return pc.equal(pc.ascii_trim_whitespace(cells), "")
+
+
+def _is_name(name: str, values: pa.Array) -> pa.Array:
+    return pc.equal(values.fill_null(""), "" if name.startswith(UNNAMED) else name)
+
+
+def suffix_of(path: str) -> str:
+    return PurePosixPath(path).suffix.lower()
+
+
+@contextmanager
+def decompressed(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+    suffix = suffix_of(path)
+    with fs.open(path, compression=_FSSPEC_CODECS.get(suffix)) as stream:
+        codec = _ARROW_CODECS.get(suffix)
+        yield pa.CompressedInputStream(stream, codec) if codec else stream
+
+
+def overlaps(sizes: Iterable[int], rows: range) -> Iterator[tuple[int, range]]:
+    """Which of some consecutive pieces hold these rows, and where in each piece they are."""
+    start = 0
+    for number, size in enumerate(sizes):
+        if inside := range(max(rows.start - start, 0), min(rows.stop - start, size)):
+            yield number, inside
+        start += size
+
+
+def _only(batches: Iterable[pa.RecordBatch], rows: range) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in batches:
+        if start + len(batch) > rows.start:
+            yield batch[max(rows.start - start, 0) : rows.stop - start]
+        start += len(batch)
+        if start >= rows.stop:
+            return
