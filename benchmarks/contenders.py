@@ -12,9 +12,9 @@ from distributed import futures_of, wait
 
 from joinbench.devices import get_device
 from joinbench.engines import get_engine
-from joinbench.engines.base import Join
 from joinbench.measure.watch import restore_placement
 from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.join.tables import choose_partitions, place_partitions
 
 CPU = get_device("cpu")

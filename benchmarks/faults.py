@@ -28,12 +28,10 @@ from joinbench.clusters.base import Owner
 from joinbench.clusters.connection import Connection
 from joinbench.common.deadline import Deadline
 from joinbench.measure import environment, inputs, links
-from joinbench.measure.job import ArrayJob, JoinJob
 from joinbench.measure.sample import take_sample
 from joinbench.spec import ClusterSpec
-from joinbench.workloads import generated
-from joinbench.workloads.array.field import Field
 from tests.support import namespaces, records
+from tests.support.engines import workload
 
 RATE = "100mbit"
 RECHUNK_RATE = "400mbit"
@@ -56,23 +54,15 @@ class Bed:
         address, run_id = self.client.scheduler.address, uuid4().hex
         held = Connection(Attach(ClusterSpec(address=address), Owner(run_id)), Path())
         held.open(Deadline("", 60), [])
-        job = ArrayJob(
-            prefix=held.prefix, device="cpu", field=Field.of_size(2**28, 2**24, "temporal")
-        )
-        if name != "rechunk":
-            job = JoinJob(
-                prefix=held.prefix,
-                device="cpu",
-                dataset=generated("merge", rows=rows, **options),
-                how="inner",
-                partitions=partitions,
-                thread_bytes=None,
-            )
+        work = {"rows": rows, "partitions": partitions, **options}
+        if name == "rechunk":
+            work = {"array": {"size": 2**28}}
+        job = inputs.Job(held.prefix, "cpu", workload(**work))
         try:
             with held.client.as_current():
                 measured, transfers = links.measure_links(held.client, "cpu") if warm else ([], [])
                 made = inputs.generate(held.client, job)
-                answer = inputs.derive_answer(held.client, job, name)
+                answer = inputs.known_answer(held.client, job, job.workload.case_of(name).operation)
                 samples = [take_sample(held.client, job, name, at, answer)[0] for at in range(4)]
         finally:
             held.close(Deadline("", 60))

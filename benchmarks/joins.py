@@ -22,9 +22,8 @@ from distributed import Client, LocalCluster
 
 from benchmarks import contenders
 from benchmarks.contenders import CPU, POLARS, STOCK, DuckDB, OnDask, Polars, persisted
-from joinbench.workloads import DEFAULT_HOW, generated
-from joinbench.workloads.answer import SIDES
-from joinbench.workloads.join.tables import known_answer
+from joinbench.workloads.answer import SIDES, answer_in_shares
+from joinbench.workloads.join import DEFAULT_HOW, generated
 
 WORKERS = 2
 RACES = {
@@ -121,7 +120,7 @@ def race(case, options):
     dataset, how = generated(name, rows=options.rows, **settings), DEFAULT_HOW.get(name, "inner")
     with workers() as client:
         tables = persisted(client, dataset)
-        expected = known_answer(client, dataset, how, WORKERS, CPU)
+        expected = answer_in_shares(client, dataset.known_answer, how, CPU)
         field = {own: OnDask(own, client, tables, dataset, how) for own in ("radix", *STOCK)}
         arrow = contenders.in_arrow(dataset)
         frames = Polars.frames(arrow, WORKERS)
@@ -143,7 +142,7 @@ def race(case, options):
 def radix_on(client, rows, partitions=None):
     dataset = generated("merge", rows=rows, key_type="sparse")
     contender = OnDask("radix", client, persisted(client, dataset, partitions), dataset, "inner")
-    return contender, known_answer(client, dataset, "inner", WORKERS, CPU)
+    return contender, answer_in_shares(client, dataset.known_answer, "inner", CPU)
 
 
 def partitions(options):

@@ -21,7 +21,7 @@ from distributed import Client, LocalCluster, wait
 
 import joinbench
 from joinbench.devices import get_device
-from joinbench.workloads import generated
+from joinbench.workloads.join import generated
 
 ROWS = 2_000_000
 

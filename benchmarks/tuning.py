@@ -15,8 +15,10 @@ from statistics import geometric_mean
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"
 
 from joinbench.cli.common import quieten_libraries
-from joinbench.flows.tune import Launched, run_trial, tune, tuning
-from joinbench.orchestration.launch import open_database, serving
+from joinbench.flows.tune import run_trial, tune
+from joinbench.orchestration.database import open_database
+from joinbench.orchestration.launch import launch_study
+from joinbench.orchestration.local import Local
 from joinbench.pipeline.preflight import check
 from joinbench.report.tuning import trial_row, verdict
 from joinbench.studies.tuning.space import Space, starting_point
@@ -45,9 +47,9 @@ def main():
         start, database = starting_point(check(poor)), open_database(None, print)
 
         def measure(changes):
-            return show(run_trial(start, database, "seconds", "search", changes, None))
+            return show(run_trial(start, study, "seconds", "search", changes, None))
 
-        with serving():
+        with launch_study(database, print) as study:
             grid = [measure({})]
             space = Space(start, database.find(grid[0].run_id))
             for values in list(product(*space.options().values()))[1:]:
@@ -59,8 +61,7 @@ def main():
             print(f"\nThe grid's {len(grid)} runs took {grid_s:.0f} s. Its best:")
             show(best)
 
-            with tuning(Launched(start, database, show)):
-                tuned = tune(start.spec, grid_s / 3)
+            tuned = tune(start.spec, grid_s / 3, launched=Local((study, start)))
             print(f"\ntune took {tuned.spent:.0f} s. {verdict(tuned)}")
             in_grid = next(trial for trial in grid if trial.changes == tuned.changes)
             print(f"In the grid, its choice took {in_grid.seconds / best.seconds:.3f}x the best.")

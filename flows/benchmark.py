@@ -1,76 +1,60 @@
-"""The pipeline: provision, warm up, generate, join and verify, capture, store, tear down."""
+"""The pipeline."""
 
-from prefect import flow, runtime
+from prefect import flow, get_run_logger
 
 from joinbench.analysis.summary import Run, summarise
-from joinbench.clusters.connection import Connection
-from joinbench.common.importing import needed_by_tasks
-from joinbench.flows.current import journal_for
-from joinbench.flows.measurement import Measurement
-from joinbench.orchestration import bookkeeping, runners
+from joinbench.orchestration import run_states
+from joinbench.orchestration.context import RunContext
+from joinbench.orchestration.local import Local
+from joinbench.orchestration.progress import ProgressBar
 from joinbench.pipeline.journal import Journal
 from joinbench.spec import Spec
-from joinbench.tasks.stages import provision, store, tear_down
+from joinbench.tasks import stages
 
 
 @flow(name="joinbench", persist_result=False)
-def benchmark(spec: Spec = Spec()) -> Run:  # noqa: B008 (a spec is frozen)
-    """Time a distributed join, check its answer, and store what was measured."""
-    with journal_for(spec) as journal:
-        run, provider = journal.run, journal.provider
-        cluster = Connection(provider, journal.logs)
-        run.flow_run_id, run.runner = runtime.flow_run.id, runners.choose(spec.runner, provider)
-        stages = runners.Stages(cluster, run.runner)
-        try:
-            with journal.outcome(), cluster.diagnosing():
-                bookkeeping.label(runtime.flow_run.id, spec.name, run.id)
-                _provision(journal, cluster, stages)
-                measurement = Measurement(journal, cluster, stages)
-                with journal.stage("inspect"):
-                    measurement.inspect()
-                if spec.warmup.enabled:
-                    with journal.stage("warmup"):
-                        measurement.warm_up()
-                with journal.stage("generate"):
-                    measurement.generate()
-                with journal.stage("answer"):
-                    measurement.find_answer()
-                with journal.stage("join"):
-                    measurement.take_samples()
-                    measurement.read_links()
-                    measurement.write_dask_report()
-        finally:
-            _finish(journal, cluster, stages)
-    return summarise(run)
+def benchmark(spec: Spec = Spec(), journal: Local[Journal] | None = None) -> Run:  # noqa: B008
+    """Time a distributed join, check its answer, and store what was measured.
 
-
-def _provision(journal: Journal, cluster: Connection, stages: runners.Stages) -> None:
-    run, provider = journal.run, cluster.provider
-    run.place = provider.place
-    with journal.stage("provision") as deadline:
-        try:
-            provision(cluster, deadline, needed_by_tasks(run.runner))
-        finally:
-            run.protection, run.queue_s = provider.protection, provider.queue_s
-            run.notes += provider.notes()
-            journal.warn(*cluster.mismatches)
-        if run.protection == "none":
-            journal.warn("While it runs, this cluster is open to everyone on its network.")
-        stages.open()
-
-
-def _finish(journal: Journal, cluster: Connection, stages: runners.Stages) -> None:
-    """Runs however the run ends. Trouble here must not hide what was measured, or why it failed."""
+    Args:
+        spec: The benchmark.
+        journal: Leave this out. It is how joinbench's commands pass on a run that they have begun.
+    """
+    if journal is None:
+        with _new_journal(spec).recording(get_run_logger().warning) as own:
+            return benchmark.fn(spec, Local(own))
+    context = RunContext(journal.value)
     try:
-        with journal.stage("store"), journal.warning_on_error("Prefect did not get the results"):
-            store(journal)
+        with context.journal.outcome(), context.cluster.diagnosing():
+            run_states.label(spec.name, context.run.id)
+            stages.provision(context)
+            stages.inspect(context)
+            stages.warm_up(context)
+            stages.generate(context)
+            stages.work_out_answer(context)
+            stages.measure_and_verify(context)
     finally:
-        with journal.stage("teardown") as deadline:
-            try:
-                stages.close()
-            finally:
-                with journal.warning_on_error("Teardown did not finish; try joinbench cleanup"):
-                    tear_down(cluster, deadline)
-                    journal.run.torn_down = True
-            with journal.warning_on_error("Prefect may show tasks as still running"):
-                bookkeeping.finish_tasks(runtime.flow_run.id, tear_down.name, stages.abandoned)
+        try:
+            stages.store(context)
+        finally:
+            stages.tear_down(context)
+    return summarise(context.run)
+
+
+def run_flow(journal: Journal) -> None:
+    """As a flow run of its own, or as a subflow of a study's."""
+    try:
+        benchmark(journal.spec, Local(journal))
+    finally:
+        if journal.run.status == "cancelled" and journal.run.flow_run_id:
+            with journal.warning_on_error("Prefect was not told of the cancellation"):
+                run_states.mark_cancelled(journal.run.flow_run_id, journal.run.error)
+
+
+def _new_journal(spec: Spec) -> Journal:
+    # Here, because workers import this module, and would load SQLAlchemy.
+    from joinbench.orchestration.database import open_database
+    from joinbench.pipeline.preflight import check
+
+    database = open_database(None, get_run_logger().warning)
+    return Journal(check(spec.model_dump()), database, ProgressBar())

@@ -5,7 +5,7 @@ from typing import Any
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_table_artifact
 
-from joinbench.orchestration.launch import open_database
+from joinbench.orchestration.database import open_database
 from joinbench.sharing.importing import totals
 from joinbench.sharing.inbox import check_places
 from joinbench.store.exchange import Exchange

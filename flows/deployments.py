@@ -9,17 +9,17 @@ from prefect import Flow, State, flow
 from prefect.client.schemas.objects import FlowRun
 from pydantic import Field, WithJsonSchema
 
-from joinbench.engines import ENGINES
+from joinbench.engines import engines_for
 
 # No parameter is optional by None, since the form would hide it behind a tab of that name.
 # ruff: noqa: B006 (the empty defaults are only read)
 Count = Annotated[int, Field(ge=0)]
-Engine = Annotated[str, WithJsonSchema({"type": "string", "enum": list(ENGINES)})]
+Engine = Annotated[str, WithJsonSchema({"type": "string", "enum": engines_for("join")})]
 _ALL: dict[str, Any] = {"name": "joinbench", "persist_result": False}
 
 
 def _report_crash(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
-    from joinbench.flows import deployed
+    from joinbench.orchestration import deployed
 
     deployed.report_crash(flow_run)
 
@@ -31,7 +31,7 @@ def nightly(spec: dict[str, Any] = {}) -> State[Any]:
     Args:
         spec: The benchmark, with the keys of a spec file.
     """
-    from joinbench.flows import deployed
+    from joinbench.orchestration import deployed
 
     return deployed.nightly(spec)
 
@@ -58,7 +58,7 @@ def ad_hoc(
         settings: Any other keys of the spec, each written as cluster.allocator=keep-heap.
         spec: The benchmark that the fields above change.
     """
-    from joinbench.flows import deployed
+    from joinbench.orchestration import deployed
 
     return deployed.ad_hoc(deployed.Form(spec, rows, workers, engines, repeats, settings))
 
@@ -88,7 +88,7 @@ def sweep(
         restart: Begin again, though the same sweep was interrupted.
         spec: The benchmark that the fields above change.
     """
-    from joinbench.flows import deployed
+    from joinbench.orchestration import deployed
 
     form = deployed.Form(spec, rows, workers, engines, repeats, settings)
     return deployed.sweep(form, vary, rounds, restart)

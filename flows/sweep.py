@@ -1,41 +1,29 @@
 """A sweep: the same benchmark at several settings, in turns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from prefect import flow, get_run_logger
+from prefect import flow
 from prefect.artifacts import create_table_artifact
 
-from joinbench.analysis.comparability import not_in_effect
 from joinbench.analysis.sweeps import Sweep, summarise_sweep
 from joinbench.clusters.batch.hold import holding
-from joinbench.flows.subruns import run_within
-from joinbench.measure.records import RunRecord
-from joinbench.orchestration.handover import Handover
-from joinbench.orchestration.launch import open_database
-from joinbench.pipeline.journal import Journal
+from joinbench.orchestration.local import Local
+from joinbench.orchestration.progress import ProgressBar
+from joinbench.orchestration.study import Study, run_within
 from joinbench.report.sweeps import point_rows, run_line
 from joinbench.spec import Spec
-from joinbench.store.database import Database
 from joinbench.studies.checkpoint import Checkpoint
-from joinbench.studies.sweep import Candidate, candidates, turns
-
-
-@dataclass(frozen=True)
-class Launched:
-    candidates: list[Candidate]
-    database: Database
-    tell: Callable[[str], object]
-
-
-sweeping = Handover[Launched]("sweeping")
+from joinbench.studies.sweep import Candidate, candidates, is_settled, turns
 
 
 @flow(name="joinbench sweep", flow_run_name="sweep {spec.name}", persist_result=False)
 def sweep(
-    spec: Spec, vary: dict[str, list[Any]] | None = None, rounds: int = 3, restart: bool = False
+    spec: Spec,
+    vary: dict[str, list[Any]] | None = None,
+    rounds: int = 3,
+    restart: bool = False,
+    launched: Local[tuple[Study, list[Candidate]]] | None = None,
 ) -> Sweep:
     """Run a spec with every combination of some keys' values, and compare the times.
 
@@ -44,44 +32,38 @@ def sweep(
         vary: Dotted keys of the spec, each with its values, such as {"cluster.workers": [1, 2]}.
         rounds: How many runs to make of each combination.
         restart: Do not resume an interrupted sweep.
+        launched: Leave this out. It is how a command passes on what it has checked.
     """
-    logger = get_run_logger()
-    given = sweeping.get() or Launched(
-        candidates(spec.model_dump(mode="json"), vary or spec.vary),
-        open_database(None, logger.warning),
-        logger.info,
+    given = spec.model_dump(mode="json")
+    study, points = (
+        launched.value if launched else (Study.in_flow(), candidates(given, vary or spec.vary))
     )
-    order = turns(len(given.candidates), rounds)
-    specs = [each.checked.spec for each in given.candidates]
-    identity = " ".join([given.database.name, *(each.model_dump_json() for each in specs)])
+    order = turns(len(points), rounds)
+    bar = ProgressBar(len(order))
+    if study.has_ui:
+        bar.draw(0, "starting")
+    specs = [each.checked.spec for each in points]
+    identity = " ".join([study.database.name, *(each.model_dump_json() for each in specs)])
     with Checkpoint("sweep", identity, str) as checkpoint:
         sweep_id = (not restart and checkpoint.read()) or uuid4().hex
         checkpoint.save(sweep_id)
-        records = given.database.of_sweep(sweep_id)
+        records = study.database.of_sweep(sweep_id)
         if records:
-            given.tell(f"Resuming sweep {sweep_id[:8]}. To begin again, add --restart.")
-        with holding([each.cluster for each in specs], given.tell) as hold:
+            study.tell(f"Resuming sweep {sweep_id[:8]}. To begin again, add --restart.")
+        with holding([each.cluster for each in specs], study.tell) as hold:
             for number, (turn, at) in enumerate(order, 1):
-                candidate = given.candidates[at]
-                if _is_settled(candidate, turn, records):
+                candidate = points[at]
+                if is_settled(candidate, turn, records):
                     continue
-                journal = Journal(candidate.checked, given.database)
+                journal = study.journal(candidate.checked, bar)
                 journal.run.sweep_id, journal.run.sweep_point = sweep_id, candidate.settings
                 hold(journal.provider)
                 records.append(run_within(journal))
-                given.tell(f"{number}/{len(order)}  {run_line(records[-1])}")
+                study.tell(f"{number}/{len(order)}  {run_line(records[-1])}")
         checkpoint.forget()
+    if study.has_ui:
+        bar.draw(1, "finished")
     swept = summarise_sweep(records)
     if swept.points:
         create_table_artifact(point_rows(swept), "joinbench-sweep", f"Sweep {sweep_id[:8]}")
     return swept
-
-
-def _is_settled(candidate: Candidate, turn: int, records: list[RunRecord]) -> bool:
-    """Whether it has its run for this round, or could only fail again."""
-    own = [record for record in records if record.sweep_point == candidate.settings]
-    is_hopeless = any(
-        record.fault in ("bad-input", "wrong-answer") or not_in_effect(record, candidate.settings)
-        for record in own
-    )
-    return is_hopeless or sum(record.status == "completed" for record in own) > turn

@@ -1,7 +1,7 @@
 """Deliver alerts: each block hears of a trouble once, and late if it could not be reached."""
 
-import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -13,6 +13,8 @@ from prefect.context import TaskRunContext
 from prefect.logging import get_logger, get_run_logger
 from prefect.utilities.urls import url_for
 
+from joinbench.pipeline.causes import storable
+from joinbench.pipeline.retry import retried
 from joinbench.spec.secrets import without_secrets
 from joinbench.store import outbox
 from joinbench.store.outbox import Alert, Owed
@@ -26,8 +28,8 @@ LONGEST_MESSAGE = 2000
 _LONGEST_SUBJECT, _SHORTEST_PART = 200, 100
 _MOST_LATE = 5
 """In one message. Any more wait for the next run's."""
-PAUSES_S = (0, 1, 4)
-"""Before each try."""
+PAUSES_S = (1, 4)
+"""Before each further try."""
 
 
 @task(name="notify", task_run_name="notify", cache_policy=NO_CACHE, persist_result=False)
@@ -57,8 +59,8 @@ def notify(
     for name in (name for name, untold in news.items() if new and not untold):
         logger.info("%s has been told of this before.", name)
     faults = {name: "" for name, untold in news.items() if untold}
-    for pause_s in PAUSES_S:
-        time.sleep(pause_s if faults else 0)
+
+    def send() -> None:
         for name in list(faults):
             if why := receivers.send(name, *_message(news[name], late)):
                 faults[name] = why
@@ -70,6 +72,11 @@ def notify(
                 # A late one's trouble may be over, and would then be news if it came back.
                 if sent and each in new:
                     sent.add(each.alert.event, name)
+        if faults:
+            raise ConnectionError(", ".join(f"{name}: {why}" for name, why in faults.items()))
+
+    with suppress(ConnectionError):
+        retried(send, lambda cause: logger.warning("Trying again. %s.", cause), pauses_s=PAUSES_S)
     for name, fault in faults.items():
         logger.error("%s could not be notified: %s. The next run tries again.", name, fault)
     outbox.keep(owed)
@@ -89,10 +96,7 @@ def _link(flow_run_id: UUID | None) -> str | None:
 
 
 def _without_secrets(alert: Alert) -> Alert:
-    subject, body = (
-        without_secrets(text).encode(errors="replace").decode()
-        for text in (alert.subject, alert.body)
-    )
+    subject, body = (storable(without_secrets(text)) for text in (alert.subject, alert.body))
     return Alert(alert.topic, alert.event, subject, body)
 
 

@@ -1,33 +1,44 @@
 """The two steps of a collection."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from prefect import get_run_logger, task
+from prefect import get_run_logger
 
-from joinbench.tasks.policy import STAGE
+from joinbench.orchestration.context import task_of
+from joinbench.pipeline.retry import retried
 
 if TYPE_CHECKING:
     from joinbench.sharing.importing import Imported
     from joinbench.store.exchange import Exchange
 
+T = TypeVar("T")
 
-@task(name="import new files", task_run_name="import new files", **STAGE)
+
 def import_inbox(database: "Exchange", inbox: str) -> "list[Imported]":
     from joinbench.sharing.inbox import import_new
 
     logger, outcomes = get_run_logger(), []
-    for outcome in import_new(database, inbox):
-        (logger.warning if outcome.error else logger.info)("%s", outcome)
-        outcomes.append(outcome)
+
+    def work() -> None:
+        for outcome in import_new(database, inbox):
+            (logger.warning if outcome.error else logger.info)("%s", outcome)
+            outcomes.append(outcome)
+
+    _run("import new files", work)
     return outcomes
 
 
-@task(name="publish the site", task_run_name="publish the site", **STAGE)
 def publish(database: "Exchange", site: Path) -> None:
     from joinbench.report.html.site import publish_site
 
-    logger, published = get_run_logger(), publish_site(database, site)
-    for problem in published.problems:
+    logger = get_run_logger()
+    for problem in _run("publish the site", lambda: publish_site(database, site)).problems:
         logger.warning("%s", problem)
     logger.info("The site is in %s", site)
+
+
+def _run(name: str, work: Callable[[], T]) -> T:
+    warn = get_run_logger().warning
+    return retried(task_of(work, name), lambda cause: warn("%s is tried again: %s.", name, cause))

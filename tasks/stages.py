@@ -1,54 +1,167 @@
-"""Tasks that run beside the flow under either runner, so workers never need the database."""
+"""The benchmark's stages. Each runs its work as a Prefect task, within a deadline.
 
-from typing import TYPE_CHECKING, Any
+Work that measures runs on a worker of the cluster. The rest runs beside the flow, so that workers
+never need the database.
+"""
 
-from prefect import get_run_logger, task
+from functools import partial
+
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
+from joinbench.analysis import choices
 from joinbench.analysis.summary import summarise
+from joinbench.common.deadline import Deadline
+from joinbench.common.importing import needed_by_tasks
+from joinbench.common.words import count, size
+from joinbench.measure import environment, inputs, links, sample
+from joinbench.measure.records import Sample, Trace
+from joinbench.orchestration import run_states
+from joinbench.orchestration.context import RunContext
+from joinbench.pipeline.sampling import Sampler
 from joinbench.report.tables import result_rows
-from joinbench.tasks.policy import STAGE
-
-if TYPE_CHECKING:
-    from joinbench.clusters.connection import Connection
-    from joinbench.common.deadline import Deadline
-    from joinbench.pipeline.journal import Journal
-    from joinbench.workloads.answer import Answer, How
 
 
-@task(name="provision", task_run_name="provision", **STAGE)
-def provision(cluster: "Connection", deadline: "Deadline", imports: list[str]) -> None:
-    cluster.open(deadline, imports)
-    get_run_logger().info("%d workers at %s", len(cluster.workers()), cluster.address)
+def provision(context: RunContext) -> None:
+    cluster, run = context.cluster, context.run
+    run.place = cluster.provider.place
+    with context.journal.stage("provision") as deadline:
+        imports = needed_by_tasks(context.runner.name)
+        try:
+            context.beside_flow("provision", lambda: cluster.open(deadline, imports))
+        finally:
+            context.add_provisioning()
+        if run.protection == "none":
+            context.journal.warn("While it runs, this cluster is open to everyone on its network.")
+        context.size = len(cluster.workers())
+        context.runner.open()
+    get_run_logger().info("%s at %s", count(context.size, "worker"), cluster.address)
 
 
-@task(name="known answer of files", task_run_name="work out the answer in DuckDB", **STAGE)
-def answer_of_files(files: Any, how: "How") -> "Answer":
-    from joinbench.workloads.join.files.oracle import known_answer
-
-    answer = known_answer(files, how)
-    get_run_logger().info("The result must have %s rows", f"{answer.rows:,}")
-    return answer
+def inspect(context: RunContext) -> None:
+    with context.journal.stage("inspect"):
+        gpu_faults = _inspect_workers(context, context.cluster.provider.device)
+        context.plan_job(context.choose_device(gpu_faults))
 
 
-@task(name="store", task_run_name="store", **STAGE)
-def store(journal: "Journal") -> None:
+def warm_up(context: RunContext) -> None:
+    if context.spec.warmup.enabled:
+        with context.journal.stage("warmup"):
+            _warm_up(context)
+
+
+def generate(context: RunContext) -> None:
+    with context.journal.stage("generate"):
+        _generate(context)
+
+
+def work_out_answer(context: RunContext) -> None:
+    job, workload = context.job, context.job.workload
+    with context.journal.stage("answer") as deadline:
+        for operation in workload.operations:
+            name = "work out the answer"
+            if not workload.answers_locally:
+                answer = context.on_cluster("answer", name, inputs.known_answer, job, operation)
+            else:
+                work = partial(workload.local_answer, operation)
+                answer = context.beside_flow(name, work, deadline)
+            context.add_answer(operation, answer)
+            get_run_logger().info("The result must have %s %s", f"{answer.rows:,}", workload.unit)
+
+
+def measure_and_verify(context: RunContext) -> None:
+    run, journal = context.run, context.journal
+    with journal.stage("join"):
+        Sampler(context, partial(_sample, context), partial(_prepare_again, context)).take_all()
+        # What UCX chose for each link shows only once something has opened it.
+        if not run.links and any(worker.ucx_transports for worker in run.workers):
+            name = "read the links' transports"
+            context.add_links(context.on_cluster("warmup", name, links.links_in_use), [])
+        if journal.dask_report:
+            with journal.warning_on_error("Dask's report was not made"):
+                name, job = "make Dask's performance report", context.job
+                page = context.on_cluster("join", name, sample.dask_report, job, run.engines[0])
+                journal.dask_report.write_text(page)
+
+
+def store(context: RunContext) -> None:
+    """Trouble here must not hide what was measured, or why the run failed."""
+    journal = context.journal
+    with journal.stage("store"), journal.warning_on_error("Prefect did not get the results"):
+        context.beside_flow("store", lambda: _publish(context))
+
+
+def tear_down(context: RunContext) -> None:
+    journal, cluster = context.journal, context.cluster
+    with journal.stage("teardown") as deadline:
+        try:
+            context.runner.close()
+        finally:
+            with journal.warning_on_error("Teardown did not finish; try joinbench cleanup"):
+                context.beside_flow("tear down", lambda: cluster.close(deadline))
+                context.run.torn_down = True
+                what = "was removed" if cluster.provider.starts_workers else "is left as it was"
+                get_run_logger().info("The cluster %s", what)
+        with journal.warning_on_error("Prefect may show tasks as still running"):
+            run_states.finish_tasks("tear down", context.runner.abandoned)
+        journal.show()
+
+
+def _inspect_workers(context: RunContext, device: str) -> dict[str, str]:
+    packages = choices.packages_to_find(context.journal.checked.workload)
+    name, body = "capture the workers' environment", environment.inspect_workers
+    workers, gpu_faults = context.on_cluster("inspect", name, body, device != "cpu", packages)
+    context.add_workers(workers)
+    get_run_logger().info("Nodes: %s", ", ".join(sorted({worker.node for worker in workers})))
+    return gpu_faults
+
+
+def _warm_up(context: RunContext) -> None:
+    name, device = "warm up every link", context.job.device
+    opened, transfers = context.on_cluster("warmup", name, links.measure_links, device)
+    get_run_logger().info("Opened %s", count(len(opened), "link"))
+    context.add_links(opened, transfers)
+
+
+def _generate(context: RunContext) -> None:
+    made = context.on_cluster("generate", "generate the data", inputs.generate, context.job)
+    get_run_logger().info("Holding %s", size(made.input_bytes))
+    context.add_inputs(made)
+
+
+def _prepare_again(context: RunContext) -> None:
+    _inspect_workers(context, context.job.device)
+    if context.spec.warmup.enabled:
+        _warm_up(context)
+    _generate(context)
+
+
+def _sample(
+    context: RunContext, case: str, repeat: int, deadline: Deadline
+) -> tuple[Sample, Trace]:
+    job, which = context.job, f"{case}, {repeat or 'rehearsal'}"
+    name = f"{job.workload.verb} and verify"
+    arguments = job, case, repeat, context.answers[job.workload.case_of(case).operation]
+    taken, trace = context.attempt(
+        name, f"{name}: {which}", deadline, sample.take_sample, *arguments
+    )
+    if taken.status == "wrong":
+        get_run_logger().error("%s: the answer is wrong: %s", which, taken.reason)
+    else:
+        get_run_logger().info("%s: %.3f s, and the answer is right", which, taken.seconds)
+    return taken, trace
+
+
+def _publish(context: RunContext) -> None:
     # Here, because workers import this module when they unpickle the flow.
     from joinbench.report.html.artifact import verdict_markdown
 
-    journal.save()
-    run, logger = summarise(journal.run), get_run_logger()
+    context.journal.save()
+    run, logger = summarise(context.run), get_run_logger()
     for warning in run.warnings + run.missed_limits:
         logger.warning("%s", warning)
     description = f"Run {run.id[:8]}, {run.status}"
-    create_markdown_artifact(verdict_markdown(journal.run, run), "joinbench-verdict", description)
+    create_markdown_artifact(verdict_markdown(context.run, run), "joinbench-verdict", description)
     if run.results:
         create_table_artifact(result_rows(run), key="joinbench-results", description=description)
     logger.info("For details: joinbench show %s", run.id[:8])
-
-
-@task(name="tear down", task_run_name="tear down", **STAGE)
-def tear_down(cluster: "Connection", deadline: "Deadline") -> None:
-    cluster.close(deadline)
-    what = "was removed" if cluster.provider.starts_workers else "is left as it was found"
-    get_run_logger().info("The cluster %s", what)

@@ -27,15 +27,14 @@ def hook(prefect, monkeypatch):
     from prefect.settings import temporary_settings
 
     from joinbench.flows.benchmark import benchmark
-    from joinbench.flows.current import launching
 
-    def measure(spec):
+    def measure(spec, journal):
         made_up = records.run()
         for name in ("engines", "input_bytes", "workers", "samples"):
-            setattr(launching.get().run, name, getattr(made_up, name))
+            setattr(journal.value.run, name, getattr(made_up, name))
 
     monkeypatch.setattr(benchmark, "fn", measure)
-    monkeypatch.setattr("joinbench.tasks.alerting.PAUSES_S", (0, 0, 0), raising=False)
+    monkeypatch.setattr("joinbench.tasks.alerting.PAUSES_S", (0, 0))
     with webhook() as found, temporary_settings({"ui_url": "http://me:pw@127.0.0.1:1"}):
         yield found
     for block in prefect.request("POST", "/block_documents/filter", json={}).json():
@@ -182,7 +181,7 @@ def test_an_error_that_nobody_foresaw_alerts(hook, monkeypatch, step, subject):
 
     url, received = hook
     add_block("joinbench", url)
-    monkeypatch.setattr(f"joinbench.flows.deployed.{step}", fail)
+    monkeypatch.setattr(f"joinbench.orchestration.deployed.{step}", fail)
     state = night(GOOD)
     (alert,) = received
     assert (state.is_failed(), alert["subject"]) == (True, f"joinbench: night {subject}")
@@ -202,7 +201,7 @@ def test_a_home_that_cannot_be_written_to_alerts(hook, monkeypatch, tmp_path):
 def test_prefect_s_server_goes_down_during_a_night(hook, prefect_url, monkeypatch):
     from prefect.settings import temporary_settings
 
-    from joinbench.flows import deployed
+    from joinbench.orchestration import deployed
 
     url, received = hook
     add_block("joinbench", url)
@@ -219,7 +218,7 @@ def test_prefect_s_server_goes_down_during_a_night(hook, prefect_url, monkeypatc
 def test_two_deployments_of_one_name_each_report_a_crash_once(hook):
     from prefect.client.schemas.objects import FlowRun
 
-    from joinbench.flows.deployed import report_crash
+    from joinbench.orchestration.deployed import report_crash
 
     url, received = hook
     add_block("joinbench", url)

@@ -17,7 +17,7 @@ from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.measure.records import Stage
 from joinbench.measure.task_stream import outsized_s, stalled_s, stream_figures
 from joinbench.report.html.sample_charts import splits
-from joinbench.workloads import generated
+from tests.support.engines import workload
 from tests.support.records import NOON, A, B, load, run, sample, worker
 
 
@@ -122,11 +122,11 @@ def test_workers_on_one_node_share_its_memory_and_disk():
 
 
 def test_data_that_merely_spills_gets_a_warning():
-    dataset = generated("merge", rows=2**25)
-    assert check_fit(dataset, "inner", Capacity(2**33, 0)) == []
-    assert "will spill" in check_fit(dataset, "inner", Capacity(2**30, 2**30))[0]
+    footprint = workload(rows=2**25).footprint()
+    assert check_fit(footprint, Capacity(2**33, 0)) == []
+    assert "will spill" in check_fit(footprint, Capacity(2**30, 2**30))[0]
     with pytest.raises(BadInput, match=r"1\.00 GiB of memory and 1\.00 MiB of free disk"):
-        check_fit(dataset, "inner", Capacity(2**30, 2**20))
+        check_fit(footprint, Capacity(2**30, 2**20))
 
 
 @pytest.mark.parametrize(
@@ -135,11 +135,11 @@ def test_data_that_merely_spills_gets_a_warning():
 )
 def test_radix_is_left_out_by_default_and_refused_when_asked_for(device, versions, why):
     workers = [worker(versions=versions | {"numba": "1", "cupy": "1"}), worker(versions=versions)]
-    engines, (note,) = choices.choose_engines(None, device, workers)
+    engines, (note,) = choices.choose_engines(workload(), device, workers)
     assert engines == ["dask-tasks"]
     assert why in note
     with pytest.raises(BadInput, match=why):
-        choices.choose_engines(["radix"], device, workers)
+        choices.choose_engines(workload(engines=["radix"]), device, workers)
 
 
 def test_nothing_falls_back_silently():

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.engines import arrays
 from joinbench.measure import inputs, meter, watch
-from joinbench.measure.job import ArrayJob
 from joinbench.measure.sample import take_sample
 from joinbench.pipeline.preflight import check
 from joinbench.spec.array import OPERATIONS
 from joinbench.workloads.answer import Answer
+from joinbench.workloads.array import operations as arrays
 from joinbench.workloads.array.field import Field, answer_of_block
+from tests.support.engines import workload
 
 CPU = get_device("cpu")
 
@@ -72,11 +72,16 @@ def client():
         yield client
 
 
+def job_of(chunks, chunking):
+    array = {"chunks_per_worker": chunks, "chunk_size": 2**16, "chunking": chunking}
+    return inputs.Job("t", "cpu", workload(array=array))
+
+
 def sampled(client, chunking, operations, chunks=6):
-    job = ArrayJob(prefix="t", device="cpu", field=Field.of_size(chunks * 2**16, 2**16, chunking))
-    assert inputs.generate(client, job).input_bytes == job.field.size_bytes
+    job = job_of(chunks, chunking)
+    assert inputs.generate(client, job).input_bytes == job.workload.field.size_bytes
     return [
-        take_sample(client, job, name, 1, inputs.derive_answer(client, job, name))[0]
+        take_sample(client, job, name, 1, inputs.known_answer(client, job, name))[0]
         for name in operations
     ]
 
@@ -112,7 +117,7 @@ def test_a_broken_operation_is_caught(client, monkeypatch, name, broken, words):
 
 
 @pytest.mark.parametrize(
-    ("workload", "words"),
+    ("settings", "words"),
     [
         ({"kind": "array", "rows": 10}, "workload.rows: this is for joins"),
         ({"kind": "join", "array": {"chunking": "auto"}}, "Set workload.kind to array"),
@@ -121,13 +126,13 @@ def test_a_broken_operation_is_caught(client, monkeypatch, name, broken, words):
         ({"array": {"size": "500TB", "chunk_size": "8GB"}}, "of free disk"),
     ],
 )
-def test_bad_array_settings_are_named(workload, words):
+def test_bad_array_settings_are_named(settings, words):
     with pytest.raises(BadInput, match=words):
-        check({"cluster": {"device": "cpu"}, "workload": workload})
+        check({"cluster": {"device": "cpu"}, "workload": settings})
 
 
 def test_every_repeat_starts_with_each_input_on_the_worker_that_made_it(client):
-    job = ArrayJob(prefix="t", device="cpu", field=Field.of_size(6 * 2**16, 2**16, "temporal"))
+    job = job_of(6, "temporal")
     inputs.generate(client, job)
     (blocks,) = inputs.in_place(client, job)
     homes = dict(client.who_has(blocks))

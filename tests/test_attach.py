@@ -130,7 +130,7 @@ def test_a_sample_during_which_a_worker_paused_is_taken_again(cluster, harm):
 def test_a_worker_that_stays_paused_fails_the_run_long_before_the_deadline(
     cluster, harm, monkeypatch
 ):
-    monkeypatch.setattr("joinbench.orchestration.runners.STUCK_S", 0.5)
+    monkeypatch.setattr("joinbench.orchestration.runner.STUCK_S", 0.5)
     harm("stall 1")
     try:
         run = run_on(cluster, top={"deadlines": {"provision": "3s"}})

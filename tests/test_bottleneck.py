@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from joinbench.analysis.bottleneck import find_bottleneck
-from joinbench.measure.records import Load, Sample
+from joinbench.measure.records import Sample, WorkerMetrics
 from tests.support import records
 
 CAPTURED = json.loads((Path(__file__).parent / "captured_faults.json").read_text())
@@ -14,7 +14,7 @@ CAPTURED = json.loads((Path(__file__).parent / "captured_faults.json").read_text
 
 def cause_of(captured):
     samples = [
-        Sample(**each | {"loads": {at: Load(**load) for at, load in each["loads"].items()}})
+        Sample(**each | {"loads": {at: WorkerMetrics(**own) for at, own in each["loads"].items()}})
         for each in captured["samples"]
     ]
     workers = [records.worker(at, node=f"node{n}") for n, at in enumerate(samples[0].loads)]

@@ -45,7 +45,7 @@ def test_missed_nights_run_once(prefect):
     from prefect.states import Running, Scheduled
 
     from joinbench.flows import deployments
-    from joinbench.orchestration import bookkeeping
+    from joinbench.orchestration import run_states
 
     now = datetime.now(UTC)
     deployment_id = deployments.nightly.to_deployment("missed", cron="0 2 * * *").apply()
@@ -60,7 +60,7 @@ def test_missed_nights_run_once(prefect):
     by_hand = prefect.create_flow_run_from_deployment(deployment_id, state=due)
     first, *_ = prefect.get_scheduled_flow_runs_for_deployments([deployment_id], now)
     prefect.set_flow_run_state(first.id, Running(), force=True)
-    assert bookkeeping.skip_other_due_runs(str(first.id)) == 2
+    assert run_states.skip_other_due_runs(str(first.id)) == 2
     left = prefect.get_scheduled_flow_runs_for_deployments([deployment_id])
     assert [run.id for run in left if run.expected_start_time <= now] == [by_hand.id]
     assert len(left) > 1, "the coming nights stay"

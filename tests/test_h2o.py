@@ -7,8 +7,8 @@ import pytest
 
 from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.workloads import GENERATED, generated
 from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.join import GENERATED, generated
 
 CPU = get_device("cpu")
 ROWS = 5003

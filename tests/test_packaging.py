@@ -60,7 +60,7 @@ def install(source, folder):
 
 def test_the_wheel_holds_the_flows_and_claims_one_name(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert {"joinbench/flows/benchmark.py", "joinbench/tasks/measuring.py"} <= set(names)
+    assert {"joinbench/flows/benchmark.py", "joinbench/tasks/stages.py"} <= set(names)
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"joinbench"}
 
 

@@ -176,7 +176,7 @@ def test_a_key_that_could_not_take_effect_is_refused(given, vary, words):
 def test_a_varied_key_replaces_the_one_that_would_override_it():
     given = ON_CPU | {"workload": {"array": {"size": "64MiB", "chunk_size": "1MiB"}}}
     found = candidates(given, {"workload.array.chunks_per_worker": [2, 4]})
-    small, large = (each.checked.field(2).size_bytes for each in found)
+    small, large = (each.checked.workload.sized(2).field.size_bytes for each in found)
     assert large == pytest.approx(2 * small, rel=0.01)
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from joinbench.devices import get_device
-from joinbench.workloads import generated
 from joinbench.workloads.answer import SIDES, Answer, answer_of, result_columns
 from joinbench.workloads.hashing import permute
+from joinbench.workloads.join import generated
 
 CPU = get_device("cpu")
 HOWS = st.sampled_from(["inner", "left", "right", "outer"])

@@ -7,26 +7,40 @@ workers and ``joinbench --help`` load nothing that they do not need.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# ruff: noqa: F401 (for type checkers)
 if TYPE_CHECKING:
     from joinbench.analysis.regression import Verdict, judge_history
     from joinbench.analysis.summary import Run
+    from joinbench.clusters.base import Provider
+    from joinbench.engines import EngineEntry
+    from joinbench.engines.base import Engine
     from joinbench.measure.links import all_to_all
+    from joinbench.measure.metrics import Metric
     from joinbench.orchestration.launch import run
     from joinbench.radix.api import join
-
-__all__ = ["Run", "Verdict", "all_to_all", "join", "judge_history", "run"]
+    from joinbench.workloads.answer import Answer
+    from joinbench.workloads.base import DaskWorkload, Inputs, Workload
 
 _HOMES = {
-    "Run": "joinbench.analysis.summary",
-    "Verdict": "joinbench.analysis.regression",
-    "all_to_all": "joinbench.measure.links",
-    "join": "joinbench.radix.api",
-    "judge_history": "joinbench.analysis.regression",
-    "run": "joinbench.orchestration.launch",
+    "Answer": "workloads.answer",
+    "DaskWorkload": "workloads.base",
+    "Engine": "engines.base",
+    "EngineEntry": "engines",
+    "Inputs": "workloads.base",
+    "Metric": "measure.metrics",
+    "Provider": "clusters.base",
+    "Run": "analysis.summary",
+    "Verdict": "analysis.regression",
+    "Workload": "workloads.base",
+    "all_to_all": "measure.links",
+    "join": "radix.api",
+    "judge_history": "analysis.regression",
+    "run": "orchestration.launch",
 }
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'joinbench' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"joinbench.{_HOMES[name]}"), name)

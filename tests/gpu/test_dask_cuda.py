@@ -10,11 +10,11 @@ from distributed import Client, LocalCluster
 
 from joinbench.clusters import cuda
 from joinbench.devices import get_device
-from joinbench.measure.gpu import GpuMeter, describe_gpu, gpu_fault
+from joinbench.measure.gpu import describe_gpu, gpu_fault
 from joinbench.spec import ClusterSpec
-from joinbench.workloads import generated
+from joinbench.workloads.join import generated
 from tests.gpu.cluster import LOOPBACK, STANDIN, environment, process, serve, serving
-from tests.support.engines import engine_for
+from tests.support.engines import engine_for, start_meter, stop_meter
 
 DASK_CUDA = Path(sys.prefix, "dask-cuda")
 MIB = 2**20
@@ -68,14 +68,6 @@ def metered_join(name):
         figures = client.run(stop_meter)
         answer = engine.answer()
     return answer == dataset.known_answer("inner", 0, 1, get_device("cpu")), figures
-
-
-def start_meter(dask_worker):
-    dask_worker.test_meter = GpuMeter(dask_worker)
-
-
-def stop_meter(dask_worker):
-    return vars(dask_worker).pop("test_meter").stop()
 
 
 @STARTS

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from joinbench.devices import get_device
-from joinbench.workloads import generated
 from joinbench.workloads.answer import SIDES, answer_of, result_columns
+from joinbench.workloads.join import generated
 
 pytestmark = pytest.mark.gpu
 CPU = get_device("cpu")

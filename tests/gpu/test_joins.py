@@ -10,11 +10,11 @@ import pytest
 
 from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.measure.gpu import GpuMeter, describe_gpu, gpu_fault
+from joinbench.measure.gpu import describe_gpu, gpu_fault
 from joinbench.measure.links import measure_links
-from joinbench.workloads import generated
-from joinbench.workloads.join.tables import known_answer
-from tests.support.engines import engine_for
+from joinbench.workloads.answer import answer_in_shares
+from joinbench.workloads.join import generated
+from tests.support.engines import engine_for, start_meter, stop_meter
 
 pytestmark = pytest.mark.gpu
 CPU = get_device("cpu")
@@ -52,14 +52,6 @@ def files(folder, **columns):
         pq.write_table(pa.table({"k": keys, **columns}), folder / f"{side}.parquet")
     dataset = survey(str(folder / "left.parquet"), str(folder / "right.parquet"), ["k"])
     return dataset, oracle.known_answer(dataset, "outer")
-
-
-def start_meter(dask_worker):
-    dask_worker.test_meter = GpuMeter(dask_worker)
-
-
-def stop_meter(dask_worker):
-    return vars(dask_worker).pop("test_meter").stop()
 
 
 def test_each_worker_has_a_working_gpu(gpu_client):
@@ -111,7 +103,7 @@ def test_radix_takes_columns_that_cudf_cannot_hold(gpu_client, gpu, tmp_path):
 
 def test_workers_find_the_known_answer_on_their_gpus(gpu_client, gpu):
     dataset = generated("merge", rows=2000)
-    found = known_answer(gpu_client, dataset, "outer", 3, gpu)
+    found = answer_in_shares(gpu_client, dataset.known_answer, "outer", gpu)
     assert found == dataset.known_answer("outer", 0, 1, CPU)
 
 

@@ -16,9 +16,8 @@ from distributed import WorkerPlugin, futures_of, get_task_stream, wait
 from joinbench import join
 from joinbench.common.errors import JoinbenchError
 from joinbench.devices import get_device
-from joinbench.workloads import generated
-from joinbench.workloads.answer import SIDES
-from joinbench.workloads.join.tables import known_answer
+from joinbench.workloads.answer import SIDES, answer_in_shares
+from joinbench.workloads.join import generated
 from tests.radix.support import partitioned
 from tests.support.engines import answer_given, engine_for, persisted
 
@@ -27,7 +26,7 @@ CPU = get_device("cpu")
 
 def assert_right(client, dataset, joined, how="inner"):
     given = answer_given(client, joined, dataset.columns())
-    assert given == known_answer(client, dataset, how, 2, CPU)
+    assert given == answer_in_shares(client, dataset.known_answer, how, CPU)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_datasets_get_their_known_answers(client, name, options, plan):
     for how in ("inner", "outer"):
         with engine_for(client, "radix", dataset, how, partitions=5) as engine:
             engine.run()
-            assert engine.answer() == known_answer(client, dataset, how, 2, CPU)
+            assert engine.answer() == answer_in_shares(client, dataset.known_answer, how, CPU)
             assert engine.plan() == plan
 
 

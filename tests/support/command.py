@@ -68,9 +68,9 @@ def assert_no_process_left(home):
 def logs_of(client, state):
     from prefect.client.schemas.filters import LogFilter
 
-    from joinbench.orchestration import bookkeeping
+    from joinbench.orchestration import run_states
 
-    bookkeeping.send_queued()
+    run_states.send_queued()
     of_run = LogFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
     return "\n".join(log.message for log in client.read_logs(log_filter=of_run))
 

@@ -6,8 +6,11 @@ from distributed import futures_of, wait
 
 from joinbench.devices import get_device
 from joinbench.engines import get_engine
-from joinbench.engines.base import Join, table_of
+from joinbench.engines.on_dask import table_of
+from joinbench.measure.metrics import METRICS
+from joinbench.workloads import workload_of
 from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.join.tables import place_partitions
 
 CPU = get_device("cpu")
@@ -50,3 +53,19 @@ def answer_given(client, joined, columns, device=CPU):
     return sum(
         client.gather(client.map(answer_of, parts, columns=columns, device=device)), Answer()
     )
+
+
+def workload(**settings):
+    """As a spec's `workload` gives it, on one worker."""
+    from joinbench.spec import WorkloadSpec
+
+    return workload_of({"workload": WorkloadSpec(**settings).model_dump()}).sized(1)
+
+
+def start_meter(dask_worker):
+    names = ("peak_device_bytes", "device_spilled_bytes")
+    dask_worker.test_meter = {name: METRICS[name].read(dask_worker) for name in names}
+
+
+def stop_meter(dask_worker):
+    return {name: read() for name, read in vars(dask_worker).pop("test_meter").items()}

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from joinbench.measure.records import Link, Load, RunRecord, Sample, Stage, Trace, Worker
+from joinbench.measure.records import Link, RunRecord, Sample, Stage, Trace, Worker, WorkerMetrics
 from joinbench.spec import Spec
 
 NOON = datetime(2026, 12, 1, 12, 0, 0, 123456, tzinfo=UTC)
@@ -38,7 +38,7 @@ def load(**changes):
         "spilled_bytes": 0,
         "peak_host_bytes": 2**32,
     }
-    return Load(**usual | changes)
+    return WorkerMetrics(**usual | changes)
 
 
 def sample(seconds=1.0, **changes):

@@ -12,6 +12,7 @@ from joinbench.analysis.breakdown import breakdown_of, median_sample
 from joinbench.analysis.naming import gpu_state, named
 from joinbench.analysis.network import slow_links
 from joinbench.measure.records import RunRecord, Sample
+from joinbench.workloads import workload_of
 
 Kind = Literal["compute", "network", "spill", "overhead", "skew", "straggler"]
 
@@ -26,7 +27,6 @@ SLOWER = 1.8
 UNEVEN_SHARE = 0.12
 # Sizes of tasks are exact where times are noisy, so less will do.
 OUTSIZED_SHARE = 0.08
-_HOT_KEY = "Look for a hot key, which radix spreads; else use more partitions."
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,8 @@ class _Reading:
         }
         self.busy_s = {at: load.compute_s / self.threads[at] for at, load in self.loads.items()}
         self.available_s = self.seconds * sum(self.threads.values())
-        self.is_array = record.spec["workload"]["kind"] == "array"
-        self.parts = "workload.array.chunk_size" if self.is_array else "workload.partitions"
+        self.workload = workload_of(record.spec)
+        self.parts = self.workload.advice.setting
 
     def gain(self, bytes_per_s: float) -> float:
         """If data came at this rate. The waiting is taken off the clock, but no work is."""
@@ -172,7 +172,7 @@ class _Reading:
         if data > MORE_BYTES:
             if own_s < max(MORE_TIME * usual_s, usual_s + UNEVEN_SHARE * self.seconds):
                 return None
-            advice = "Use smaller chunks." if self.is_array else _HOT_KEY
+            advice = self.workload.advice.against_skew
             more = f"{data:.1f} times their data" if data < 1000 else "nearly all of the data"
             return _Cause("skew", busiest, f"{evidence}, on {more}.", advice, self.parts)
         # Dask takes work from a slow worker, so that it may be no busier than the rest.
@@ -186,15 +186,19 @@ class _Reading:
     def _outsized(self) -> _Cause | None:
         extra_s = {at: load.outsized_s or 0.0 for at, load in self.loads.items()}
         share = sum(extra_s.values()) / self.seconds
-        # An array's steps differ in size by design, and one thread has nothing to wait for.
-        if self.is_array or sum(self.threads.values()) == 1 or share < OUTSIZED_SHARE:
+        # One thread has nothing to wait for.
+        if (
+            not self.workload.has_even_tasks
+            or sum(self.threads.values()) == 1
+            or share < OUTSIZED_SHARE
+        ):
             return None
         worker = max(extra_s, key=extra_s.__getitem__)
         evidence = (
             f"A partition on {named(worker, self.workers)} was far larger than the others, and "
             f"its extra rows took {share:.0%} of the time."
         )
-        return _Cause("skew", worker, evidence, _HOT_KEY, self.parts)
+        return _Cause("skew", worker, evidence, self.workload.advice.against_skew, self.parts)
 
     def _threads(self) -> _Cause:
         busy = self.total.compute_s / self.available_s
@@ -203,7 +207,7 @@ class _Reading:
             evidence = f"Threads computed {busy:.0%} of the time."
             return _Cause("compute", None, evidence, advice, "cluster.workers")
         each_ms = 1000 * self.total.compute_s / max(self.total.tasks, 1)
-        advice = "larger chunks" if self.is_array else "more rows, or fewer partitions"
+        advice = self.workload.advice.larger_tasks
         return _Cause(
             "overhead",
             None,

@@ -1,28 +1,21 @@
 """Where a sample's time went, over all of its workers."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, make_dataclass
 from typing import Any
 
+from joinbench.measure.metrics import METRICS
 from joinbench.measure.records import Sample
+
+TOTALS = {name: metric for name, metric in METRICS.items() if metric.add}
+_Totals: Any = make_dataclass(
+    "_Totals", [(name, metric.type | None) for name, metric in TOTALS.items()], frozen=True
+)
 
 
 @dataclass(frozen=True)
-class Breakdown:
-    """Times are sums over threads and transfers. They overlap, so they need not fill the clock."""
-
-    compute_s: float
-    wait_s: float
-    transfer_s: float
-    serialize_s: float
-    spill_s: float | None
-    transfer_bytes: int
-    spilled_bytes: int | None
-    device_spilled_bytes: int | None
-    tasks: int
-    peak_host_bytes: int | None
-    """Of the worker that used the most, as is `peak_device_bytes`."""
-    peak_device_bytes: int | None
+class Breakdown(_Totals):  # type: ignore[misc]
+    """It has a field for each metric that adds up over workers."""
 
     @property
     def spilled(self) -> bool:
@@ -36,9 +29,10 @@ def median_sample(samples: Iterable[Sample]) -> Sample | None:
 
 
 def breakdown_of(sample: Sample) -> Breakdown:
-    def over_workers(name: str) -> Any:
-        values = [getattr(load, name) for load in sample.loads.values()]
-        combine: Callable[[Iterable[Any]], Any] = max if name.startswith("peak_") else sum
-        return None if None in values else combine(values)
-
-    return Breakdown(**{name: over_workers(name) for name in Breakdown.__dataclass_fields__})
+    totals = {}
+    for name, metric in TOTALS.items():
+        values = [load.value(name) for load in sample.loads.values()]
+        totals[name] = (
+            metric.number(metric.add(values)) if metric.add and None not in values else None
+        )
+    return Breakdown(**totals)

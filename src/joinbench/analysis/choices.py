@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from joinbench.common.errors import BadInput, JoinbenchError
-from joinbench.devices import EMULATED_GPU
-from joinbench.engines import DEFAULT_ENGINES, ENGINES
+from joinbench.devices import CUDA_BUILDS, EMULATED_GPU
+from joinbench.engines import ENGINES
 from joinbench.measure.records import Worker
+from joinbench.workloads import WORKLOADS
+from joinbench.workloads.base import Workload
 
 # Tasks and results travel as pickles, which need these to be the same at both ends.
 _SHARED_PACKAGES = ("python", "dask", "distributed", "pandas", "numpy")
@@ -29,16 +31,27 @@ def device_on_record(device: str, workers: Sequence[Worker]) -> str:
     return "emulated" if is_emulated else device
 
 
+def packages_to_find(workload: Workload) -> list[str]:
+    """All that `choose_engines` may look for on the workers."""
+    names = workload.settings["engines"] or workload.default_engines
+    needs = [_needs(name, device, workload) for name in names for device in ENGINES[name].needs]
+    return [package for each in needs for package in each]
+
+
+def _needs(engine: str, device: str, workload: Workload) -> list[str]:
+    origins = [*WORKLOADS.packages_of(workload.kind), *ENGINES.packages_of(engine)]
+    return list(dict.fromkeys([*origins, *ENGINES[engine].needs.get(device, ())]))
+
+
 def choose_engines(
-    asked: Sequence[str] | None, device: str, workers: Sequence[Worker]
+    workload: Workload, device: str, workers: Sequence[Worker]
 ) -> tuple[list[str], list[str]]:
     """The engines, and notes. A default that cannot run is left out; a chosen one is refused."""
-    refusals = {}
-    for name in asked or DEFAULT_ENGINES:
-        entry = ENGINES[name]
-        needs = entry.needs.get(device, ())
+    asked, refusals = workload.settings["engines"], {}
+    for name in asked or workload.default_engines:
+        needs = _needs(name, device, workload)
         lacking = [need for need in needs if not all(_has(worker, need) for worker in workers)]
-        refusals[name] = entry.refusal(device, lacking)
+        refusals[name] = ENGINES[name].refusal(device, lacking)
     refused = {name: why for name, why in refusals.items() if why}
     if refused and (asked or len(refused) == len(refusals)):
         raise BadInput(*(f"workload.engines: {name} {why}." for name, why in refused.items()))
@@ -47,8 +60,7 @@ def choose_engines(
 
 
 def _has(worker: Worker, package: str) -> bool:
-    """On PyPI, a GPU package's name ends in the CUDA that it was built for."""
-    return any(name == package or name.startswith(f"{package}-cu") for name in worker.versions)
+    return any(package + build in worker.versions for build in CUDA_BUILDS)
 
 
 def check_protocol(asked: str, workers: Sequence[Worker]) -> None:

@@ -7,8 +7,8 @@ from dask.utils import format_bytes
 
 from joinbench.analysis.growth import differ_in_size
 from joinbench.measure.records import RunRecord
+from joinbench.workloads import workload_of
 
-_OF_WORK = ("dataset", "how", "match_fraction", "skew", "key_type", "payload_columns")
 _MEMORY_MARGIN = 0.25
 """Batch systems round a limit. Dask cuts one down to the machine's memory."""
 
@@ -16,13 +16,13 @@ _MEMORY_MARGIN = 0.25
 def unlike_work(first: RunRecord, second: RunRecord, varied: Collection[str]) -> list[str]:
     """Why their times have no ratio, sizes first. The `varied` keys are what is being studied."""
     runs = (first, second)
-    kinds = [run.spec["workload"]["kind"] for run in runs]
-    if kinds[0] != kinds[1]:
-        return [f"workload.kind {kinds[0]} against {kinds[1]}"]
+    one, other = (workload_of(run.spec) for run in runs)
+    if one.kind != other.kind:
+        return [f"workload.kind {one.kind} against {other.kind}"]
     is_studied = any(key.startswith("workload.") for key in varied)
     found = _unlike_sizes(first, second, is_studied)
-    for key in _OF_WORK:
-        values = [run.spec["workload"].get(key) for run in runs]
+    for key, value in one.comparable_by().items():
+        values = [value, other.comparable_by().get(key)]
         if None not in values and values[0] != values[1] and not is_studied:
             found.append(f"workload.{key} {values[0]} against {values[1]}")
     if ("dask-noop" in first.engines) != ("dask-noop" in second.engines):

@@ -14,12 +14,12 @@ from joinbench.measure.records import (
     Fault,
     Link,
     RunRecord,
-    Sample,
     Stage,
     Status,
     Transfer,
     Worker,
 )
+from joinbench.workloads import workload_of
 
 NOISY_SPREAD = 0.1
 SHORTEST_S = 0.1
@@ -28,7 +28,7 @@ FEWEST_SAMPLES = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The figures of one engine, or of one array operation. One that was ever wrong has none."""
+    """The figures of one operation on one engine. One that was ever wrong has none."""
 
     engine: str | None
     operation: str | None
@@ -50,7 +50,7 @@ class Result:
 
     @property
     def name(self) -> str:
-        return self.engine or self.operation or ""
+        return "/".join(filter(None, (self.operation, self.engine)))
 
 
 @dataclass(frozen=True)
@@ -112,19 +112,12 @@ def summarise(record: RunRecord) -> Run:
     return Run(**stored, **derived)  # type: ignore[arg-type]
 
 
-def counted_samples(engine: str, record: RunRecord) -> list[Sample]:
-    own = [sample for sample in record.samples if sample.engine == engine]
-    if any(sample.status == "wrong" for sample in own):
-        return []
-    return [sample for sample in own if sample.status in ("accepted", "unverified")]
-
-
 def _result(engine: str, record: RunRecord) -> Result:
-    samples = counted_samples(engine, record)
-    is_array = record.spec["workload"]["kind"] == "array"
+    samples = record.counted(engine)
+    case = workload_of(record.spec).case_of(engine)
     empty = Result(
-        engine=None if is_array else engine,
-        operation=engine if is_array else None,
+        engine=case.engine,
+        operation=case.operation,
         verified=False,
         input_bytes=record.input_bytes,
         samples_s=[],
@@ -154,11 +147,10 @@ def _result(engine: str, record: RunRecord) -> Result:
 
 def _doubts(record: RunRecord, results: list[Result]) -> list[str]:
     """Reasons not to lean on the figures, each with what to do about it."""
-    doubts = []
+    doubts, more = [], workload_of(record.spec).advice.more_data
     for result in results:
         if result.median_s is None:
             continue
-        more = "more rows" if result.engine else "more chunks"
         if result.median_s < SHORTEST_S:
             doubts.append(
                 f"{result.name} took under {SHORTEST_S} s, which times Dask's scheduling more "

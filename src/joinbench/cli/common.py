@@ -38,7 +38,7 @@ def complain(faults: Sequence[str]) -> None:
 
 def stored_runs(url: str | None) -> "Database":
     """For commands that add no run, which must not take a mistyped URL for a new database."""
-    from joinbench.orchestration.launch import open_database
+    from joinbench.orchestration.database import open_database
     from joinbench.store.database import Database
 
     database = Database(url, create=False)

@@ -51,8 +51,8 @@ def run(
     from rich.console import Console
 
     from joinbench.analysis.summary import summarise
-    from joinbench.orchestration.handover import dask_report_to
-    from joinbench.orchestration.launch import launch, open_database
+    from joinbench.orchestration.database import open_database
+    from joinbench.orchestration.launch import launch
     from joinbench.pipeline.journal import Journal
     from joinbench.report.progress import Progress
     from joinbench.report.terminal import print_run
@@ -77,7 +77,8 @@ def run(
     database = open_database(db, tell)
     with Progress(Console(stderr=True)) as progress:
         journal = Journal(checked, database, progress)
-        with suppress(KeyboardInterrupt, SystemExit), dask_report_to(dask_report):
+        journal.dask_report = dask_report
+        with suppress(KeyboardInterrupt, SystemExit):
             launch(journal, tell)
     result = summarise(journal.run)
     if as_json:

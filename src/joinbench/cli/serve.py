@@ -37,7 +37,7 @@ def serve(
     import os
     from zoneinfo import available_timezones
 
-    from joinbench.orchestration.launch import open_database
+    from joinbench.orchestration.database import open_database
     from joinbench.pipeline.preflight import check
     from joinbench.store.recovery import trace_retention
 

@@ -102,15 +102,15 @@ def _of_stored(first: str, second: str, db: str | None) -> "Sweep":
 
 
 def _measure(candidates: "list[Candidate]", rounds: int, restart: bool, db: str | None) -> "Sweep":
-    from joinbench.orchestration.launch import open_database, serving
+    from joinbench.orchestration.database import open_database
+    from joinbench.orchestration.launch import launch_study
+    from joinbench.orchestration.local import Local
 
     common.quieten_libraries()
-    database = open_database(db, tell)
-    with common.resumable("sweep"), serving():
-        from joinbench.flows import sweep as flow
+    with common.resumable("sweep"), launch_study(open_database(db, tell), tell) as study:
+        from joinbench.flows.sweep import sweep as flow
 
-        with flow.sweeping(flow.Launched(candidates, database, tell)):
-            return flow.sweep(candidates[0].checked.spec, None, rounds, restart)
+        return flow(candidates[0].checked.spec, None, rounds, restart, Local((study, candidates)))
 
 
 def _show(swept: "Sweep", as_json: bool) -> None:

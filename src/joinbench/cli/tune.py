@@ -17,7 +17,6 @@ from joinbench.cli.common import (
 from joinbench.cli.specs import Settings, SpecFile, checked_spec
 
 if TYPE_CHECKING:
-    from joinbench.studies.tuning.search import Trial
     from joinbench.studies.tuning.study import Unit
 
 
@@ -40,8 +39,10 @@ def tune(
     db: DatabaseUrl = None,
 ) -> None:
     """Find faster Dask settings for a join by measuring, and write them out."""
-    from joinbench.orchestration.launch import open_database, serving
-    from joinbench.report.tuning import trial_row, verdict
+    from joinbench.orchestration.database import open_database
+    from joinbench.orchestration.launch import launch_study
+    from joinbench.orchestration.local import Local
+    from joinbench.report.tuning import verdict
     from joinbench.spec import Spec
     from joinbench.studies.tuning import exports
 
@@ -50,16 +51,10 @@ def tune(
     checked = checked_spec(spec, settings or [], {}, db, faults=faults)
     exports.check_folder(output)
     quieten_libraries()
-    database = open_database(db, tell)
+    with resumable("search"), launch_study(open_database(db, tell), tell) as study:
+        from joinbench.flows.tune import tune as flow
 
-    def show(trial: "Trial") -> None:
-        tell("{run}  {phase:<8}{median:<17}{settings}".format(**trial_row(trial)))
-
-    with resumable("search"), serving():
-        from joinbench.flows import tune as flow
-
-        with flow.tuning(flow.Launched(checked, database, show)):
-            tuned = flow.tune(checked.spec, amount, unit, restart)
+        tuned = flow(checked.spec, amount, unit, restart, Local((study, checked)))
     say = tell if as_json else print
     say(verdict(tuned))
     if tuned.has_settings:

@@ -1,12 +1,13 @@
 """Ways to get a cluster, one file each."""
 
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
+
+from joinbench.common.registry import Registry
 
 if TYPE_CHECKING:
     from joinbench.clusters.base import Provider
 
-PROVIDERS = {
+_BUILT_IN = {
     "local": "joinbench.clusters.local:Local",
     "attach": "joinbench.clusters.attach:Attach",
     "kubernetes": "joinbench.clusters.kubernetes.provider:Kubernetes",
@@ -17,8 +18,8 @@ PROVIDERS = {
     "mpi": "joinbench.clusters.mpi:Mpi",
     "yarn": "joinbench.clusters.yarn.provider:Yarn",
 }
+PROVIDERS: "Registry[type[Provider]]" = Registry("joinbench.providers", _BUILT_IN)
 
 
 def get_provider(name: str) -> "type[Provider]":
-    provider: type[Provider] = resolve_name(PROVIDERS[name])
-    return provider
+    return PROVIDERS[name]

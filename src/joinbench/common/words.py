@@ -8,8 +8,12 @@ UNKNOWN = "-"
 """Stands for a figure that was not measured."""
 
 
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+def count(many: int, thing: str) -> str:
+    return f"{many:,} {thing}{'' if many == 1 else 's'}"
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,}"
 
 
 def seconds(value: float | None) -> str:

@@ -10,6 +10,8 @@ EMULATED_GPU = "a CPU that emulates a GPU"
 """The model of a worker's GPU, if its kernels turn out to be executed by a CPU, as in the tests."""
 CUDF_VIEW = "cudf-view"
 """Starts the keys of cuDF frames that share the inputs' memory."""
+CUDA_BUILDS = ("", "-cu12", "-cu13", "-cuda12x", "-cuda13x")
+"""On PyPI, a GPU package's name ends in the CUDA that it was built for."""
 DEVICES = {
     "cpu": "joinbench.devices.cpu:Cpu",
     "gpu": "joinbench.devices.gpu:Gpu",

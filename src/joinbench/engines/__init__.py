@@ -1,54 +1,68 @@
-"""Ways to join. `base` has what each must offer; the caller holds the clock."""
+"""Ways to run a workload. `base` has what each must offer; the caller holds the clock."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from joinbench.common.registry import Registry
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from joinbench.engines.base import Engine, Join
+    from joinbench.engines.base import Engine
 
 _EXTRAS = {"cudf": "gpu", "dask-cudf": "gpu", "cudf-polars": "polars", "cupy": "cupy"}
 
 
 @dataclass(frozen=True)
-class Entry:
-    """What can be known of an engine without importing it."""
+class EngineEntry:
+    """What can be known of an engine without importing it, which only workers may be able to."""
 
     path: str
-    needs: Mapping[str, tuple[str, ...]]
+    """Of its class, as ``module:name``."""
+    needs: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"cpu": ()})
     """For each device that it serves, the packages that workers need beyond ``dask[dataframe]``."""
+    workloads: tuple[str, ...] = ("join",)
+    """The kinds that it runs, beside those that have it as a default."""
     opens_ports: bool = False
     """Whether it has connections of its own, which Dask's TLS does not cover."""
 
     def refusal(self, device: str, lacking: Collection[str] = ()) -> str | None:
-        """Why it cannot run on such workers, to follow its name."""
+        """Why it cannot run on workers of this device that lack these packages."""
         if device not in self.needs:
             return f"is for {' or '.join(self.needs).upper()} workers, not {device.upper()} ones"
-        if not (missing := [package for package in self.needs[device] if package in lacking]):
+        if not lacking:
             return None
-        extra = _EXTRAS.get(missing[0])
+        extra = _EXTRAS.get(next(iter(lacking)))
         remedy = f", from joinbench's extra {extra}-cu12 or {extra}-cu13" if extra else ""
-        return f"needs {' and '.join(missing)} on every worker{remedy}"
+        return f"needs {' and '.join(lacking)} on every worker{remedy}"
 
 
 _STOCK = {"cpu": (), "gpu": ("cudf", "dask-cudf")}
-ENGINES = {
-    "dask-tasks": Entry("joinbench.engines.stock:TaskShuffle", _STOCK),
-    "dask-p2p": Entry("joinbench.engines.stock:P2PShuffle", _STOCK),
-    "dask-broadcast": Entry("joinbench.engines.stock:Broadcast", _STOCK),
-    "radix": Entry("joinbench.engines.radix:Radix", {"cpu": ("numba",), "gpu": ("cupy",)}),
-    "cudf-polars": Entry(
-        "joinbench.engines.cudf_polars:CudfPolars",
-        {"gpu": ("cudf-polars", "cudf")},
-        opens_ports=True,
-    ),
-}
-DEFAULT_ENGINES = ("dask-tasks", "radix")
+ENGINES = Registry[EngineEntry](
+    "joinbench.engines",
+    {
+        "dask-tasks": EngineEntry("joinbench.engines.stock:TaskShuffle", _STOCK),
+        "dask-p2p": EngineEntry("joinbench.engines.stock:P2PShuffle", _STOCK),
+        "dask-broadcast": EngineEntry("joinbench.engines.stock:Broadcast", _STOCK),
+        "radix": EngineEntry(
+            "joinbench.engines.radix:Radix", {"cpu": ("numba",), "gpu": ("cupy",)}
+        ),
+        "cudf-polars": EngineEntry(
+            "joinbench.engines.cudf_polars:CudfPolars",
+            {"gpu": ("cudf-polars", "cudf")},
+            opens_ports=True,
+        ),
+        "dask": EngineEntry("joinbench.engines.on_dask:AsWritten", {"cpu": (), "gpu": ()}, ()),
+    },
+)
 
 
-def get_engine(name: str) -> "Callable[[Client, Join], Engine]":
-    engine: Callable[[Client, Join], Engine] = resolve_name(ENGINES[name].path)
+def engines_for(kind: str) -> list[str]:
+    return [name for name, entry in ENGINES.items() if kind in entry.workloads]
+
+
+def get_engine(name: str) -> "Callable[[Client, Any], Engine]":
+    engine: Callable[[Client, Any], Engine] = resolve_name(ENGINES[name].path)
     return engine

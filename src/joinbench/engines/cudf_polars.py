@@ -26,10 +26,11 @@ from distributed import Client, Worker
 from polars.io.plugins import register_io_source
 
 from joinbench.devices import Device, Frame
-from joinbench.engines.base import Engine, Join
+from joinbench.engines.base import Engine
 from joinbench.radix.gpu.cudf_frames import to_cudf
 from joinbench.radix.gpu.frame import arrow_type
 from joinbench.workloads.answer import SIDES, Answer, Column, answer_of
+from joinbench.workloads.join.dataset import Join
 
 _WARM_UP_ROWS = 2**12
 _tables: dict[str, list[Frame]] = {}
@@ -68,13 +69,15 @@ class _Partitions(RankAwareSource):  # type: ignore[misc]
 
 class CudfPolars(Engine):
     runs_tasks = False
+    problem: Join
 
     def __init__(self, client: Client, join: Join) -> None:
-        self._client, self._join, self._cleanup = client, join, ExitStack()
+        super().__init__(client, join)
+        self._cleanup = ExitStack()
         self._names = [f"{side}-{uuid4().hex}" for side in SIDES]
 
     def load(self) -> None:
-        client, join = self._client, self._join
+        client, join = self.client, self.problem
         keys = [[future.key for future in own] for own in join.partitions]
         self._cleanup.callback(client.run, _drop, self._names, on_error="ignore")
         client.run(_keep, dict(zip(self._names, keys, strict=True)), join.device)
@@ -101,9 +104,9 @@ class CudfPolars(Engine):
         self._cleanup.callback(self._result.release)
 
     def answer(self) -> Answer:
-        result, device = self._result, self._join.device
-        columns = self._join.columns_if_named(list(result._schema))
-        found = self._client.run(
+        result, device = self._result, self.problem.device
+        columns = self.problem.columns_if_named(list(result._schema))
+        found = self.client.run(
             _answer, result._uid, result._query_id, result._ranks, columns, device
         )
         return sum(found.values(), Answer())
@@ -115,7 +118,7 @@ class CudfPolars(Engine):
         self._cleanup.close()
 
     def _query(self, most_rows: int | None) -> pl.LazyFrame:
-        join, sides = self._join, []
+        join, sides = self.problem, []
         columns = join.dataset.columns()
         for side, name, meta in zip(SIDES, self._names, join.metas, strict=True):
             fields = [(column, arrow_type(dtype)) for column, dtype in meta.dtypes.items()]

@@ -11,7 +11,7 @@ import numpy as np
 from distributed import Future
 
 from joinbench.devices import CUDF_VIEW, Frame
-from joinbench.engines.base import DaskJoin, table_of
+from joinbench.engines.on_dask import DaskJoin, table_of
 from joinbench.radix.numbers import may_round
 from joinbench.workloads.answer import gains_nulls
 
@@ -31,13 +31,16 @@ class Stock(DaskJoin):
     broadcast: ClassVar[bool] = False
 
     def load(self) -> None:
-        if self.join.device.name == "cpu":
+        if self.problem.device.name == "cpu":
             super().load()
         else:
-            self.tables = list(map(self._in_cudf, self.join.partitions, self.join.metas))
+            self.tables = list(map(self._in_cudf, self.problem.partitions, self.problem.metas))
 
     def _in_cudf(self, partitions: Sequence[Future[Frame]], meta: Frame) -> dd.DataFrame:
-        empty, homes = _as_cudf(self.join.device.from_host(meta)), self.client.who_has(partitions)
+        empty, homes = (
+            _as_cudf(self.problem.device.from_host(meta)),
+            self.client.who_has(partitions),
+        )
         views = [
             self.client.submit(
                 _as_cudf, own, key=f"{CUDF_VIEW}-{uuid4().hex}", workers=homes[own.key]
@@ -48,7 +51,7 @@ class Stock(DaskJoin):
         return table_of(views, empty)
 
     def build(self) -> dd.DataFrame:
-        (left, right), keys, how = self.tables, list(self.join.dataset.keys), self.join.how
+        (left, right), keys, how = self.tables, list(self.problem.dataset.keys), self.problem.how
         # A left or right broadcast ignores `shuffle_method` and reads this setting as it is
         # optimised, so that has to happen here.
         with dask.config.set({"dataframe.shuffle.method": self.shuffle}):
@@ -59,7 +62,7 @@ class Stock(DaskJoin):
         return optimised
 
     def suspicion(self) -> str | None:
-        join = self.join
+        join = self.problem
         names = [
             column.name
             for column in join.dataset.columns()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import distributed
@@ -16,26 +17,23 @@ import psutil
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
+from joinbench.devices import CUDA_BUILDS
 from joinbench.measure import gpu
 from joinbench.measure.records import Worker
 
 _PACKAGES = (
     *("dask", "distributed", "pandas", "numpy", "pyarrow", "numba", "llvmlite"),
     *("tornado", "msgpack", "cloudpickle", "lz4", "prefect", "prefect-dask", "joinbench"),
-    "dask-cuda",
-    *(
-        name + build
-        for name in ("cudf", "dask-cudf", "cudf-polars", "rmm", "ucxx", "distributed-ucxx")
-        for build in ("", "-cu12", "-cu13")
-    ),
-    *("cupy", "cupy-cuda12x", "cupy-cuda13x"),
+    *("dask-cuda", "cudf", "dask-cudf", "cudf-polars", "rmm", "ucxx", "distributed-ucxx", "cupy"),
 )
 
 
-def inspect_workers(client: Client, wants_gpu: bool) -> tuple[list[Worker], dict[str, str]]:
-    """The workers and, by address, why any of them cannot hold data on a GPU."""
+def inspect_workers(
+    client: Client, wants_gpu: bool, packages: Sequence[str] = ()
+) -> tuple[list[Worker], dict[str, str]]:
+    """The workers, with their versions of `packages` too, and why any cannot use a GPU."""
     faults = client.run(gpu.gpu_fault) if wants_gpu else {}
-    found = client.run(_describe, wants_gpu)
+    found = client.run(_describe, wants_gpu, packages)
     workers = [Worker(**found[address]) for address in sorted(found)]
     return workers, {address: fault for address, fault in sorted(faults.items()) if fault}
 
@@ -44,15 +42,17 @@ def missing_modules(modules: Sequence[str]) -> list[str]:
     return [module for module in modules if find_spec(module) is None]
 
 
-def versions() -> dict[str, str]:
+def versions(packages: Sequence[str] = ()) -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for package in _PACKAGES:
+    for package in map("".join, product([*_PACKAGES, *packages], CUDA_BUILDS)):
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
 
 
-def _describe(wants_gpu: bool, dask_worker: distributed.Worker) -> dict[str, object]:
+def _describe(
+    wants_gpu: bool, packages: Sequence[str], dask_worker: distributed.Worker
+) -> dict[str, object]:
     # In a pod, the host name and the memory limit are the pod's, and not its node's.
     pod_node = os.environ.get("JOINBENCH_NODE")
     return {
@@ -67,7 +67,7 @@ def _describe(wants_gpu: bool, dask_worker: distributed.Worker) -> dict[str, obj
         "spill_free_bytes": shutil.disk_usage(dask_worker.local_directory).free,
         "rdma_devices": _rdma_devices(),
         "ucx_transports": _ucx_transports() if dask_worker.address.startswith("ucx") else None,
-        "versions": versions(),
+        "versions": versions(packages),
         **(gpu.describe_gpu(wants_gpu) or {}),
     }
 

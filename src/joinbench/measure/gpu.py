@@ -1,21 +1,15 @@
-"""A worker's GPU: which it is, whether it works, and its memory during a sample.
+"""A worker's GPU: which it is, whether it works, and its health.
 
 Runs on workers, which may have no GPU and none of its libraries.
 """
 
 import os
-import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from dask.sizeof import sizeof
-from distributed import Worker
-
 from joinbench.common.extras import missing_extra
-from joinbench.devices import CUDF_VIEW, EMULATED_GPU, get_device
-from joinbench.radix.gpu import memory
-from joinbench.radix.gpu.frame import DeviceFrame
+from joinbench.devices import EMULATED_GPU, get_device
 from joinbench.radix.gpu.launch import is_emulated
 
 _EXTRA = "cupy-cu12 or cupy-cu13"
@@ -124,61 +118,3 @@ def _driver_fault() -> str | None:
         return None if pynvml.nvmlDeviceGetCount() else "the NVIDIA driver lists none"
     except pynvml.NVMLError as error:
         return f"NVIDIA driver: {error}"
-
-
-class GpuMeter:
-    """Device memory from now until `stop`. Dask's own figures for it are zeros under dask-cuda."""
-
-    def __init__(self, worker: Worker) -> None:
-        # A worker's pool is chosen before the counter hides which it has.
-        get_device("gpu").synchronize()
-        memory.cupy_pool().reset_peak()
-        self._held_bytes = _held_bytes(worker.data)
-        self._counter: Any = None
-        if rmm := sys.modules.get("rmm"):
-            self._resource = rmm.mr.get_current_device_resource()
-            # A buffer is freed through the resource that made it, so this counts only new ones.
-            self._counter = rmm.mr.StatisticsResourceAdaptor(self._resource)
-            rmm.mr.set_current_device_resource(self._counter)
-
-        self._spill_callbacks: list[Any] = []
-        self._spilled_bytes: int | None = None
-        # cuDF's own spilling, which is off by default, goes on out of the worker's sight.
-        buffer, cudf = getattr(worker.data, "device_buffer", None), sys.modules.get("cudf")
-        if buffer is not None and not (cudf and cudf.get_option("spill")):
-            self._spilled_bytes = 0
-            # Without a limit the buffer is a plain dict, and nothing spills.
-            self._spill_callbacks = getattr(buffer, "fast_to_slow_callbacks", [])
-            self._spill_callbacks.append(self._count_spill)
-
-    def stop(self) -> dict[str, int | None]:
-        """Spilled inputs are not taken off the peak, so after a spill it is an upper bound."""
-        if self._count_spill in self._spill_callbacks:
-            self._spill_callbacks.remove(self._count_spill)
-        peak_bytes: int | None = self._held_bytes + memory.cupy_pool().peak_bytes
-        if self._counter is not None:
-            rmm = sys.modules["rmm"]
-            # If something replaced the counter, it has missed allocations.
-            if rmm.mr.get_current_device_resource() is self._counter:
-                rmm.mr.set_current_device_resource(self._resource)
-                peak_bytes += self._counter.allocation_counts.peak_bytes
-            else:
-                peak_bytes = None
-        return {"peak_device_bytes": peak_bytes, "device_spilled_bytes": self._spilled_bytes}
-
-    def _count_spill(self, key: object, value: object) -> None:
-        self._spilled_bytes = (self._spilled_bytes or 0) + sizeof(value)
-
-
-def _held_bytes(data: Any) -> int:
-    """The size of the results now on the device, read without restoring or reordering any."""
-    if hasattr(data, "device"):  # dask-cuda's store
-        items = [*data.device.items(), *data.others.items()]
-    else:
-        items = list((data.fast.d if hasattr(data, "fast") else data).items())
-    return sum(
-        sizeof(value)
-        for key, value in items
-        if isinstance(value, DeviceFrame) or type(value).__module__.startswith(("cudf", "cupy"))
-        if not str(key).startswith(CUDF_VIEW)
-    )

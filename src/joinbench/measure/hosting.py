@@ -10,7 +10,6 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from distributed import Client, Security, get_worker, secede
@@ -41,19 +40,20 @@ class Host:
     scheduler: str | None
     """None if the calling task is on that worker already."""
 
-    def call(self, body: str, *args: Any) -> Any:
-        """Call ``module:function`` there. By name, so that the caller need not import it."""
-        if self.scheduler is None:
-            return _host(body, args)
-        _leave_thread_pool()
-        security = _credentials.get(self.scheduler)
-        with Client(self.scheduler, set_as_default=False, security=security) as client:
-            # Pinned, or Dask would quietly run it again elsewhere if the worker died.
-            future = client.submit(_host, body, args, workers=[self.worker], pure=False)
-            return _unless_cancelled(future.result)
+
+def call_on(host: Host, body: Callable[..., T], args: tuple[Any, ...]) -> T:
+    if host.scheduler is None:
+        return _host(body, args)
+    _leave_thread_pool()
+    security = _credentials.get(host.scheduler)
+    with Client(host.scheduler, set_as_default=False, security=security) as client:
+        # Pinned, or Dask would quietly run it again elsewhere if the worker died.
+        future = client.submit(_host, body, args, workers=[host.worker], pure=False)
+        result: T = _unless_cancelled(future.result)
+        return result
 
 
-def _host(body: str, args: tuple[Any, ...]) -> Any:
+def _host(body: Callable[..., T], args: tuple[Any, ...]) -> T:
     _leave_thread_pool()
     worker = get_worker()
     security = _as_client(worker.security)
@@ -63,9 +63,9 @@ def _host(body: str, args: tuple[Any, ...]) -> Any:
     # A client of its own: closing it drops all that the body submitted, however the body ends.
     with Client(address, loop=loop, set_as_default=False, security=security) as client:
 
-        def call() -> Any:
+        def call() -> T:
             with client.as_current():
-                return resolve_name(body)(client, *args)
+                return body(client, *args)
 
         return _unless_cancelled(call)
 

@@ -1,18 +1,37 @@
 """Make a job's data, and keep it on the workers between stages."""
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from distributed import Client, futures_of, wait
 
+from joinbench.devices import get_device
 from joinbench.measure import watch
-from joinbench.measure.job import Inputs, Job, Partitions
-from joinbench.workloads.answer import Answer
+from joinbench.workloads.base import Inputs, Partitions, Workload
+
+if TYPE_CHECKING:
+    from joinbench.workloads.answer import Answer
+
+
+@dataclass(frozen=True)
+class Job:
+    """A workload on one cluster: all that the stages there are told."""
+
+    prefix: str
+    """Starts the name of all that this run keeps on the cluster."""
+    device: str
+    workload: Workload
+    thread_bytes: int | None = None
 
 
 def generate(client: Client, job: Job) -> Inputs:
     if (name := _name(job)) in client.list_datasets():
         client.unpublish_dataset(name)
-    partitions, made = job.on(client).generate()
-    homes = {key: holders[0] for key, holders in client.who_has(futures_of(partitions)).items()}
-    client.publish_dataset([partitions, list(homes.items())], name=name)
+    partitions, made = job.workload.generate(client, get_device(job.device), job.thread_bytes)
+    # Where they are is known only once they are made.
+    wait(futures := futures_of(partitions))
+    homes = [(key, holders[0]) for key, holders in client.who_has(futures).items() if holders]
+    client.publish_dataset([partitions, homes], name=name)
     return made
 
 
@@ -25,8 +44,8 @@ def in_place(client: Client, job: Job) -> Partitions:
     return partitions
 
 
-def derive_answer(client: Client, job: Job, name: str) -> Answer:
-    return job.on(client).known_answer(name)
+def known_answer(client: Client, job: Job, operation: str | None) -> "Answer":
+    return job.workload.known_answer(client, get_device(job.device), operation)
 
 
 def _name(job: Job) -> str:

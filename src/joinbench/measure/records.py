@@ -3,9 +3,12 @@
 A figure that could not be measured is None, never 0. Summaries are derived, in `analysis`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from datetime import datetime
 from typing import Any, Literal
+
+from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
+from joinbench.workloads.base import Inputs
 
 Status = Literal["running", "completed", "failed", "cancelled", "crashed"]
 Fault = Literal["bad-input", "wrong-answer", "deadline", "error"]
@@ -83,34 +86,34 @@ class Transfer:
     seconds: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Load:
-    """One worker's part in one sample. Times add up over its threads and its transfers."""
+_BuiltInMetrics: Any = make_dataclass(
+    "_BuiltInMetrics",
+    [
+        (name, metric.type) if name in ALWAYS_KNOWN else (name, metric.type | None, None)
+        for name, metric in BUILT_IN.items()
+    ],
+    frozen=True,
+    kw_only=True,
+)
 
-    tasks: int
-    task_input_bytes: int
-    """With `compute_s`, this tells a worker that was given more from one that is slower."""
-    compute_s: float
-    outsized_s: float | None = None
-    """The part of that which went on the extra bytes of tasks far larger than their like."""
-    wait_s: float
-    """Thread time that stood idle while data was on its way to this worker."""
-    transfer_s: float
-    serialize_s: float
-    spill_s: float | None
-    transfer_bytes: int
-    spilled_bytes: int | None
-    device_spilled_bytes: int | None = None
-    peak_host_bytes: int | None
-    peak_device_bytes: int | None = None
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerMetrics(_BuiltInMetrics):  # type: ignore[misc]
+    """One worker's part in one sample. It has a field for each of our own metrics."""
+
+    other_metrics: dict[str, int | float | None] | None = None
+    """Those that other packages add."""
     gpu_health: dict[str, Any] | None = None
     """Its GPU's clocks, throttling and ECC state as the clock stopped."""
+
+    def value(self, name: str) -> float | None:
+        return (vars(self) if name in BUILT_IN else self.other_metrics or {}).get(name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
     engine: str
-    """In an array run, the operation."""
+    """The name of its `Case`: an engine, an operation, or both."""
     repeat: int
     """From 1. An engine's rehearsal, which compiles its kernels and is not counted, is 0."""
     status: SampleStatus
@@ -125,7 +128,7 @@ class Sample:
     """Tasks of the cluster's other users that were running as the clock started."""
     stalled_s: float | None = None
     """How long no thread of the whole cluster computed, while data was on its way."""
-    loads: dict[str, Load] = field(default_factory=dict)
+    loads: dict[str, WorkerMetrics] = field(default_factory=dict)
     """By worker address."""
 
 
@@ -172,7 +175,7 @@ class RunRecord:
     sweep_point: dict[str, Any] | None = None
     """The keys that its sweep varies, with their values in this run."""
     engines: list[str] = field(default_factory=list)
-    """In an array run, the operations."""
+    """The names of its cases, as in `Sample.engine`."""
     left_rows: int | None = None
     right_rows: int | None = None
     left_partitions: int | None = None
@@ -189,3 +192,14 @@ class RunRecord:
     transfers: list[Transfer] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(**{name: getattr(self, name) for name in Inputs.__dataclass_fields__})
+
+    def counted(self, engine: str) -> list[Sample]:
+        """The samples that its figures are of. One wrong answer discredits all of its times."""
+        own = [sample for sample in self.samples if sample.engine == engine]
+        if any(sample.status == "wrong" for sample in own):
+            return []
+        return [sample for sample in own if sample.status in ("accepted", "unverified")]

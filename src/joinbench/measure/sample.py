@@ -6,17 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
 
 from distributed import Client, performance_report
+from tlz import groupby
 
 from joinbench.common.errors import WrongAnswer
 from joinbench.devices import get_device
+from joinbench.engines import get_engine
 from joinbench.engines.base import Engine
 from joinbench.measure import inputs, meter, watch
-from joinbench.measure.job import Job
-from joinbench.measure.records import Load, Sample, SampleStatus, Trace
-from joinbench.measure.task_stream import kept_part, outsized_s, stalled_s, stream_figures
+from joinbench.measure.inputs import Job
+from joinbench.measure.meter import Readout
+from joinbench.measure.metrics import BUILT_IN
+from joinbench.measure.records import Sample, SampleStatus, Trace, WorkerMetrics
+from joinbench.measure.task_stream import Task, kept_part, outsized_s, stalled_s, stream_figures
 from joinbench.workloads.answer import Answer
 
 
@@ -29,14 +32,19 @@ def take_sample(
 
         seconds = _clock(client, job, engine)
 
-        readings = client.run(meter.stop, job.prefix, workers=metered)
+        readouts = client.run(meter.stop, job.prefix, workers=metered)
         tasks = client.run_on_scheduler(watch.stop_recording, job.prefix)
         verify_start = perf_counter()
-        answer, mismatch = _verify(engine, expected, job.unit)
+        answer, mismatch = _verify(engine, expected, job.workload.unit)
         verify_s = perf_counter() - verify_start
         plan = engine.plan()
 
     status: SampleStatus = "wrong" if mismatch else "accepted" if repeat else "rehearsal"
+    by_worker, extra_s = groupby("worker", tasks), outsized_s(tasks)
+    loads = {
+        address: _metrics(readout, by_worker.get(address, []), extra_s.get(address, 0.0))
+        for address, readout in sorted(readouts.items())
+    }
     sample = Sample(
         engine=name,
         repeat=repeat,
@@ -45,13 +53,13 @@ def take_sample(
         seconds=seconds,
         verify_s=verify_s,
         plan=plan,
-        rows_out=answer.rows if answer and job.unit == "rows" else None,
+        rows_out=answer.rows if answer and job.workload.unit == "rows" else None,
         checksum=f"{answer.checksum:016x}" if answer else None,
         other_tasks=other_tasks,
         stalled_s=stalled_s(tasks) if engine.runs_tasks else None,
-        loads=_loads(readings, tasks) if engine.runs_tasks else {},
+        loads=loads if engine.runs_tasks else {},
     )
-    profile = sum((Counter(stacks) for _, _, stacks in readings.values()), Counter[str]())
+    profile = sum((Counter(each.profile) for each in readouts.values()), Counter[str]())
     return sample, Trace(task_stream=kept_part(tasks), profile=dict(profile))
 
 
@@ -67,7 +75,9 @@ def dask_report(client: Client, job: Job, name: str) -> str:
 
 @contextmanager
 def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
-    engine = job.on(client).engine(name, inputs.in_place(client, job))
+    workload, case = job.workload, job.workload.case_of(name)
+    problem = workload.problem(get_device(job.device), case.operation, inputs.in_place(client, job))
+    engine = get_engine(case.engine or workload.default_engines[0])(client, problem)
     try:
         engine.load()
         yield engine
@@ -101,25 +111,12 @@ def _verify(engine: Engine, expected: Answer, unit: str) -> tuple[Answer | None,
     return answer, None
 
 
-def _loads(readings: dict[str, Any], tasks: list[dict[str, Any]]) -> dict[str, Load]:
-    by_worker: dict[str, list[dict[str, Any]]] = {}
-    for task in tasks:
-        by_worker.setdefault(task["worker"], []).append(task)
-    extra_s = outsized_s(tasks)
-    return {
-        address: _load(
-            figures
-            | stream_figures(by_worker.get(address, []), threads)
-            | {"outsized_s": extra_s.get(address, 0.0)}
-        )
-        for address, (threads, figures, _) in sorted(readings.items())
-    }
-
-
-def _load(figures: dict[str, Any]) -> Load:
-    """P2P waits for the network inside its tasks. That shows as task time that took no CPU."""
-    cpu_s, sending_s = figures.pop("cpu_s"), figures.pop("p2p_send_s")
-    blocked_s = min(max(figures["compute_s"] - cpu_s, 0), sending_s)
+def _metrics(readout: Readout, tasks: list[Task], extra_s: float) -> WorkerMetrics:
+    figures = readout.figures | stream_figures(tasks, readout.threads)
+    figures["outsized_s"] = extra_s
+    # P2P waits for the network inside its tasks. That shows as task time that took no CPU.
+    blocked_s = min(max(figures["compute_s"] - readout.cpu_s, 0), readout.p2p_send_s)
     figures["compute_s"] -= blocked_s
     figures["wait_s"] += blocked_s
-    return Load(**figures)
+    others = {name: figures.pop(name) for name in figures.keys() - {*BUILT_IN, "gpu_health"}}
+    return WorkerMetrics(**figures, other_metrics=others or None)

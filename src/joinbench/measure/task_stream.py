@@ -4,13 +4,14 @@ from collections import defaultdict
 from statistics import median_low
 from typing import Any
 
+Task = dict[str, Any]
 MOST_TASKS_KEPT = 100_000
 OUTSIZED = 1.5
 """A task is outsized if it reads and writes this many times what others of its step do."""
 
 
-def stream_figures(tasks: list[dict[str, Any]], threads: int) -> dict[str, Any]:
-    """The fields of a `Load` that one worker's tasks give."""
+def stream_figures(tasks: list[Task], threads: int) -> dict[str, Any]:
+    """The metrics that one worker's tasks give."""
     spans = [span for task in tasks for span in task["spans"]]
     return {
         "tasks": len(tasks),
@@ -20,17 +21,17 @@ def stream_figures(tasks: list[dict[str, Any]], threads: int) -> dict[str, Any]:
     }
 
 
-def stalled_s(tasks: list[dict[str, Any]]) -> float:
+def stalled_s(tasks: list[Task]) -> float:
     """How long no thread of the whole cluster computed, while data was on its way."""
     return _wait_s([span for task in tasks for span in task["spans"]], 1)
 
 
-def outsized_s(tasks: list[dict[str, Any]]) -> dict[str, float]:
+def outsized_s(tasks: list[Task]) -> dict[str, float]:
     """By worker: the time that each step's largest task took for its extra bytes.
 
     Dask evens out the workers' totals where it can, so a hot key shows best in a single task.
     """
-    steps: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    steps: defaultdict[str, list[Task]] = defaultdict(list)
     for task in tasks:
         steps[task["group"]].append(task)
     found: defaultdict[str, float] = defaultdict(float)
@@ -68,7 +69,7 @@ def _wait_s(spans: list[Any], threads: int) -> float:
     return total
 
 
-def kept_part(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def kept_part(tasks: list[Task]) -> list[Task]:
     """The tasks to store, timed in seconds from the first. Figures are taken from all of them."""
     origin = min((span[1] for task in tasks for span in task["spans"]), default=0.0)
     return [

@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -16,16 +16,15 @@ from joinbench.common import home
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput
 from joinbench.common.importing import needed_by_tasks
+from joinbench.orchestration.database import open_database
+from joinbench.pipeline.journal import Journal, Tell
+from joinbench.pipeline.preflight import check
+from joinbench.spec.model import Deadlines
+from joinbench.spec.reading import read_file
 from joinbench.store.database import Database
-from joinbench.store.recovery import recover
 
 if TYPE_CHECKING:
-    from joinbench.pipeline.journal import Journal
-
-Tell = Callable[[str], object]
-
-# Read by Prefect as it is imported.
-os.environ.setdefault("DO_NOT_TRACK", "1")
+    from joinbench.orchestration.study import Study
 
 
 def run(spec: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> Run:
@@ -34,10 +33,6 @@ def run(spec: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> Run:
     A run that fails is stored and returned, with its `status` and `error`. Bad input raises a
     `ValueError` that lists every fault.
     """
-    from joinbench.pipeline.journal import Journal
-    from joinbench.pipeline.preflight import check
-    from joinbench.spec.reading import read_file
-
     tell = logging.getLogger("joinbench").warning
     checked = check(read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec or {})
     journal = Journal(checked, open_database(None, tell))
@@ -47,81 +42,55 @@ def run(spec: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> Run:
     return summarise(journal.run)
 
 
-def open_database(url: str | None, tell: Tell) -> Database:
-    """Open the store, and settle what earlier commands left unfinished."""
-    database = Database(url)
-    crashed, messages = recover(database)
-    for message in messages:
-        tell(message)
-    for record in crashed:
-        from joinbench.orchestration import bookkeeping, server
-
-        # A private server marks its own flow run, before it follows the flow.
-        if record.flow_run_id and server.configured_url():
-            try:
-                bookkeeping.mark_killed(record.id)
-            except Exception as error:
-                tell(f"Prefect may still show it as running: {type(error).__name__}.")
-    return database
-
-
-def launch(journal: "Journal", tell: Tell) -> None:
+def launch(journal: Journal, tell: Tell) -> None:
     """Run the flow to its end, which the journal records. Only Ctrl-C and SIGTERM are raised."""
-    try:
-        with exit_on_sigterm(), suppress(Exception), journal.outcome():
-            _run_flow(journal)
-    finally:
-        if trouble := journal.close():
-            tell(trouble)
-
-
-def _run_flow(journal: "Journal") -> None:
-    with ExitStack() as stack:
+    with exit_on_sigterm(), suppress(Exception), journal.recording(tell), ExitStack() as stack:
         with journal.stage("start") as deadline:
             provider = journal.provider
             if provider.on_this_machine:
                 stack.callback(lambda: provider.stop(journal.step("teardown")))
                 provider.head_start(journal.logs, needed_by_tasks(journal.spec.runner))
+            has_ui = stack.enter_context(_prefect(journal.run.id, journal.logs, deadline))
 
-            from joinbench.orchestration.server import Server
+        from joinbench.flows.benchmark import run_flow
+        from joinbench.orchestration.progress import ProgressBar
 
-            server = Server(journal.run.id, journal.logs)
-            stack.callback(server.stop)
-
-            from joinbench.flows.benchmark import benchmark
-            from joinbench.flows.current import launching
-            from joinbench.orchestration import bookkeeping
-
-            stack.enter_context(server.in_use(deadline))
-        stack.callback(bookkeeping.send_queued)
-        try:
-            with launching(journal):
-                benchmark(journal.spec)
-        finally:
-            if journal.run.status == "cancelled" and journal.run.flow_run_id:
-                with journal.warning_on_error("Prefect was not told of the cancellation"):
-                    bookkeeping.mark_cancelled(journal.run.flow_run_id, journal.run.error)
+        journal.watchers += [ProgressBar()] if has_ui else []
+        run_flow(journal)
 
 
 @contextmanager
-def serving() -> Iterator[None]:
-    """Prefect, for a flow that makes many runs. They share a tag, by which a kill is recorded."""
-    from prefect import tags
+def launch_study(database: Database, tell: Tell) -> Iterator["Study"]:
+    """For a flow that makes many runs. They share a tag, by which a kill is recorded."""
+    study_id = uuid4().hex
+    logs = home.folder("logs", study_id[:8])
+    deadline = Deadline("deadlines.provision", Deadlines().provision)
+    with exit_on_sigterm(), _prefect(study_id, logs, deadline) as has_ui, ExitStack() as stack:
+        from prefect import tags
 
-    from joinbench.orchestration import bookkeeping
-    from joinbench.orchestration.server import Server
-    from joinbench.spec.model import Deadlines
+        from joinbench.orchestration import run_states
+        from joinbench.orchestration.study import Study
 
-    session = uuid4().hex
-    logs = home.folder("logs", session[:8])
-    with exit_on_sigterm(), ExitStack() as stack:
-        server = Server(session, logs)
-        stack.callback(server.stop)
-        stack.enter_context(server.in_use(Deadline("deadlines.provision", Deadlines().provision)))
         stack.callback(shutil.rmtree, logs, ignore_errors=True)
-        stack.callback(bookkeeping.send_queued)
-        with tags(bookkeeping.tag(session)):
-            yield
+        with tags(run_states.tag(study_id)):
+            yield Study(database, tell, has_ui)
+
+
+@contextmanager
+def _prefect(run_id: str, logs: Path, deadline: Deadline) -> Iterator[bool]:
+    """Have a server for the enclosed flow. Gives whether anyone can look at it."""
+    from joinbench.orchestration.server import Server
+
+    with ExitStack() as stack:
+        server = Server(run_id, logs)
+        stack.callback(server.stop)
+        # Now, since the server takes as long to boot as these do to load.
+        import joinbench.flows.benchmark  # noqa: F401
+        from joinbench.orchestration import run_states
+
+        stack.enter_context(server.in_use(deadline))
+        stack.callback(run_states.send_queued)
+        yield server.has_ui
 
 
 @contextmanager

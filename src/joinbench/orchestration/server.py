@@ -15,7 +15,6 @@ from joinbench.common import home
 from joinbench.common.child import Child
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import JoinbenchError
-from joinbench.orchestration.handover import Handover
 
 _PRIVATE = {
     "PREFECT_SERVER_UI_ENABLED": "false",
@@ -25,8 +24,6 @@ _PRIVATE = {
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "false",
 }
-private = Handover[bool]("private server")
-"""Whether the server in use is one that nobody can look at."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +79,13 @@ class Server:
         }
         if self._served:
             ours["ui_url"] = address.removesuffix("/api") + "/v2"
-        with settings.temporary_settings(ours), private(not self._served):
+        with settings.temporary_settings(ours):
             yield
+
+    @property
+    def has_ui(self) -> bool:
+        """Nobody can look at a private server."""
+        return not self._child or bool(self._served)
 
     def has_died(self) -> bool:
         return self._child is not None and self._child.has_ended()

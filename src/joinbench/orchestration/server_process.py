@@ -71,12 +71,12 @@ def _mark_killed(url: str, run_id: str) -> None:
     """No later command could: this server will be gone."""
     from prefect import settings
 
-    from joinbench.orchestration import bookkeeping
+    from joinbench.orchestration import run_states
 
     time.sleep(_LAST_EVENTS_S)
     password = os.environ["PREFECT_SERVER_API_AUTH_STRING"]
     with settings.temporary_settings({"api.url": url, "api.auth_string": password}):
-        bookkeeping.mark_killed(run_id)
+        run_states.mark_killed(run_id)
 
 
 if __name__ == "__main__":

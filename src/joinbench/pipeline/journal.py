@@ -8,21 +8,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 from uuid import uuid4
 
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
 from joinbench.common import home
 from joinbench.common.deadline import Deadline
-from joinbench.common.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
-from joinbench.measure.records import Fault, RunRecord, Sample, Stage
-from joinbench.spec.secrets import without_secrets
+from joinbench.common.errors import BadInput, DeadlinePassed, WrongAnswer
+from joinbench.measure.records import Fault, RunRecord, Stage
+from joinbench.pipeline.causes import EXPLAINED, stopper, storable
 
 if TYPE_CHECKING:
     from joinbench.pipeline.preflight import Checked
     from joinbench.store.database import Database
 
+Tell = Callable[[str], object]
 Watcher = Callable[[RunRecord, str, str], None]
 """Told the record, the stage under way, and what that stage is doing."""
 
@@ -39,28 +41,10 @@ _DEADLINES = {
 }
 """Stages that go by another's deadline."""
 _EXPIRY_MARGIN = timedelta(minutes=15)
-_EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
-_LONGEST_CAUSE = 500
-
-
-def cause_of(error: BaseException) -> str:
-    """What ended a try, as a clause on one line."""
-    if not isinstance(error, Exception):
-        return f"the run was stopped by {_stopper(error)}"
-    text = str(error) if isinstance(error, _EXPLAINED) else f"{type(error).__name__}: {error}"
-    return " ".join(_storable(without_secrets(text)).split())[:_LONGEST_CAUSE].rstrip(".:")
-
-
-def _stopper(error: BaseException) -> str:
-    return "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"
-
-
-def _storable(text: str) -> str:
-    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 class Journal:
-    def __init__(self, checked: "Checked", database: "Database", watcher: Watcher | None = None):
+    def __init__(self, checked: "Checked", database: "Database", *watchers: Watcher) -> None:
         # Here, so that workers that unpickle the flow do not load SQLAlchemy.
         from joinbench.store.recovery import RunWriter, live_runs
 
@@ -79,9 +63,11 @@ class Journal:
         self.provider = get_provider(cluster.provider)(cluster, Owner(self.run.id, self.spec.name))
         self.give_up_s: float | None = None
         """Take no more samples after one that is slower than this."""
+        self.dask_report: Path | None = None
+        """Where to write Dask's own performance report, if one is wanted."""
         self.logs = home.folder("logs", self.run.id[:8])
-        self.watchers, self._live_runs = [watcher] if watcher else [], live_runs
-        self._writer = RunWriter(database, self.run)
+        self.watchers, self._live_runs = list(watchers), live_runs
+        self.writer = RunWriter(database, self.run)
         self._stage = self.run.stage
 
     @contextmanager
@@ -102,16 +88,15 @@ class Journal:
         seconds = getattr(self.spec.deadlines, setting)
         self.run.expires_at = datetime.now(UTC) + timedelta(seconds=seconds) + _EXPIRY_MARGIN
         self.save()
-        for watcher in self.watchers:
-            watcher(self.run, self._stage, doing)
+        self.show(doing)
         return Deadline(f"deadlines.{setting}", seconds)
 
-    def save(self) -> None:
-        self._writer.save()
+    def show(self, doing: str = "") -> None:
+        for watcher in self.watchers:
+            watcher(self.run, self._stage, doing)
 
-    def begin_sample(self, sample: Sample) -> None:
-        """If this process is killed before the next sample is saved, `sample` is stored for it."""
-        self._writer.begin_sample(sample)
+    def save(self) -> None:
+        self.writer.save()
 
     def warn(self, *warnings: str) -> None:
         self.run.warnings += [warning for warning in warnings if warning not in self.run.warnings]
@@ -137,16 +122,25 @@ class Journal:
             raise
         self._end(None)
 
-    def close(self) -> str | None:
-        """Gives what to tell the user if the database does not have the whole run."""
+    @contextmanager
+    def recording(self, tell: Tell) -> Iterator[Self]:
+        """Around the whole run. `tell` hears of it if the database does not have all of it."""
+        try:
+            with self.outcome():
+                yield self
+        finally:
+            self.close()
+            if self.writer.trouble:
+                tell(self.writer.trouble)
+
+    def close(self) -> None:
         self.run.finished_at, self.run.expires_at = datetime.now(UTC), None
         try:
             self.save()
         finally:
-            self._writer.close()
+            self.writer.close()
         if self.run.status != "failed":
             shutil.rmtree(self.logs, ignore_errors=True)
-        return self._writer.trouble
 
     def _end(self, error: BaseException | None) -> None:
         run = self.run
@@ -155,15 +149,15 @@ class Journal:
         if error is None:
             run.status = "completed"
         elif not isinstance(error, Exception):
-            run.status, run.error = "cancelled", f"Stopped by {_stopper(error)}."
+            run.status, run.error = "cancelled", f"Stopped by {stopper(error)}."
         else:
             run.status, run.fault = "failed", _FAULTS.get(type(error), "error")
             text = "\n".join([self._explain(error), *getattr(error, "__notes__", ())])
-            run.error = _storable(text)
+            run.error = storable(text)
         self.save()
 
     def _explain(self, error: Exception) -> str:
-        if isinstance(error, _EXPLAINED):
+        if isinstance(error, EXPLAINED):
             return str(error)
         log = self.logs / "error.log"
         log.write_text("".join(traceback.format_exception(error)), errors="replace")

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from joinbench.measure.records import RunRecord
+from joinbench.workloads import workload_of
 
 _DOING = {
     "start": "start Prefect",
@@ -14,15 +15,14 @@ _DOING = {
     "warmup": "warm up every link",
     "generate": "make the data",
     "answer": "work out the answer",
-    "join": "join and verify",
+    "join": "{verb} and verify",
     "store": "store",
     "teardown": "tear down",
 }
 
 
 def _doing(stage: str, run: RunRecord) -> str:
-    is_array = run.spec["workload"]["kind"] == "array"
-    return "compute and verify" if is_array and stage == "join" else _DOING[stage]
+    return _DOING[stage].format(verb=workload_of(run.spec).verb)
 
 
 class Progress:

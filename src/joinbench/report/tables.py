@@ -4,12 +4,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from dask.utils import format_bytes
-
 from joinbench.analysis.bottleneck import Bottleneck
+from joinbench.analysis.breakdown import TOTALS
 from joinbench.analysis.summary import Result, Run
+from joinbench.common.words import UNKNOWN, number, rate, seconds, size
+from joinbench.workloads import workload_of
 
-UNKNOWN = "-"
+_BY_UNIT = {"seconds": seconds, "bytes": size, "count": number}
 
 
 def result_rows(run: Run) -> list[dict[str, str]]:
@@ -21,7 +22,11 @@ def result_rows(run: Run) -> list[dict[str, str]]:
             "median": seconds(result.median_s),
             "spread": UNKNOWN if result.spread is None else f"±{result.spread:.0%}",
             "throughput": rate(result.throughput_bytes_per_s),
-            **({"rows out": _number(result.rows_out)} if result.engine else {}),
+            **(
+                {"rows out": number(result.rows_out)}
+                if workload_of(run.spec).unit == "rows"
+                else {}
+            ),
             "checked": "WRONG" if result.name in wrong else _checked(result),
             "plan": result.plan or UNKNOWN,
         }
@@ -34,29 +39,15 @@ def time_rows(run: Run) -> list[dict[str, str]]:
     return [
         {
             heading: result.name,
-            "compute": seconds(time.compute_s),
-            "transfer": seconds(time.transfer_s),
-            "serialise": seconds(time.serialize_s),
-            "spill": seconds(time.spill_s),
-            "moved": size(time.transfer_bytes),
-            "peak memory": size(time.peak_host_bytes),
-            **({"peak GPU": size(time.peak_device_bytes)} if run.device == "gpu" else {}),
+            **{
+                metric.heading: _BY_UNIT[metric.unit](getattr(time, name))
+                for name, metric in TOTALS.items()
+                if metric.heading and metric.device in (None, run.device)
+            },
         }
         for result in run.results
         if (time := result.breakdown)
     ]
-
-
-def seconds(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:.3f} s" if value < 10 else f"{value:.1f} s"
-
-
-def size(value: float | None) -> str:
-    return UNKNOWN if value is None else format_bytes(int(value))
-
-
-def rate(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{size(value)}/s"
 
 
 def network_gains(run: Run) -> str:
@@ -87,10 +78,6 @@ def value_text(key: str, value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _number(value: int | None) -> str:
-    return UNKNOWN if value is None else f"{value:,}"
-
-
 def _is_wired(cause: Bottleneck) -> bool:
     return cause.kind == "network" and cause.link_gain is not None
 
@@ -102,4 +89,4 @@ def _checked(result: Result) -> str:
 
 
 def _heading(run: Run) -> str:
-    return "operation" if run.spec["workload"]["kind"] == "array" else "engine"
+    return "operation" if any(result.operation for result in run.results) else "engine"

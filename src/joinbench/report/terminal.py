@@ -9,7 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from joinbench.analysis.summary import Run
-from joinbench.report.tables import medians, network_gains, rate, result_rows, size, time_rows
+from joinbench.report.tables import medians, network_gains, rate, result_rows, time_rows
+from joinbench.workloads import workload_of
+from joinbench.workloads.base import Inputs
 
 _COLOURS = {"completed": "green", "running": "blue", "cancelled": "yellow", "WRONG": "bold red"}
 _COLOURS |= {"failed": "red", "crashed": "red", "missed a limit": "red", "unverified": "yellow"}
@@ -76,16 +78,10 @@ def _parts(run: Run) -> Iterator[RenderableType]:
 
 
 def _workload(run: Run) -> str:
-    workload = run.spec["workload"]
     origin = f"Imported from {run.source}, site {run.site}: " if run.source else ""
-    if workload["kind"] == "array":
-        array, whole = workload["array"], run.results[0].input_bytes if run.results else None
-        chunks = f"{array['chunking'] or 'unknown'} chunks of {size(array['chunk_size'])}"
-        return f"{origin}array{f' of {size(whole)}' if whole else ''}, in {chunks}"
-    line = f"{origin}{workload['dataset']}, {workload['how'] or 'unknown'} join"
-    if run.left_rows is None or run.right_rows is None:
-        return line
-    return f"{line} of {run.left_rows:,} with {run.right_rows:,} rows"
+    size_bytes = run.results[0].input_bytes if run.results else None
+    made = Inputs(input_bytes=size_bytes, left_rows=run.left_rows, right_rows=run.right_rows)
+    return origin + workload_of(run.spec).describe(made)
 
 
 def _cluster(run: Run) -> str:

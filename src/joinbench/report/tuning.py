@@ -7,6 +7,10 @@ from joinbench.studies.tuning.search import Trial
 from joinbench.studies.tuning.study import Tuned
 
 
+def trial_line(trial: Trial) -> str:
+    return "{run}  {phase:<8}{median:<17}{settings}".format(**trial_row(trial))
+
+
 def trial_row(trial: Trial) -> dict[str, str]:
     outcome = seconds(trial.seconds) + (" dropped" if trial.dropped else "")
     return {

@@ -8,14 +8,10 @@ from datetime import datetime
 from itertools import islice
 from typing import IO, Any
 
-from joinbench.analysis.breakdown import breakdown_of
+from joinbench.analysis.breakdown import TOTALS, breakdown_of
 from joinbench.measure.records import RunRecord, Sample
+from joinbench.workloads import workload_of
 
-_BREAKDOWN = {
-    **dict.fromkeys(("compute_s", "wait_s", "transfer_s", "serialize_s", "spill_s"), float),
-    **dict.fromkeys(("transfer_bytes", "spilled_bytes", "peak_host_bytes"), int),
-    "peak_device_bytes": int,
-}
 COLUMNS: dict[str, type] = {
     "run_id": str,
     "started_at": datetime,
@@ -29,8 +25,8 @@ COLUMNS: dict[str, type] = {
     "seconds": float,
     "throughput_bytes_per_s": float,
     "rows_out": int,
-    **_BREAKDOWN,
 }
+COLUMNS |= {name: metric.type for name, metric in TOTALS.items() if name not in COLUMNS}
 # A spreadsheet that splits at semicolons or tabs starts a cell there too.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
 
@@ -65,36 +61,31 @@ def write_parquet(runs: Iterable[RunRecord], file: IO[bytes]) -> None:
 def _rows(runs: Iterable[RunRecord]) -> Iterator[dict[str, Any]]:
     for run in runs:
         common = _of_run(run)
-        wrong = {sample.engine for sample in run.samples if sample.status == "wrong"}
+        counted = {id(sample) for engine in run.engines for sample in run.counted(engine)}
         for sample in run.samples:
-            counts = sample.status in ("accepted", "unverified") and sample.engine not in wrong
-            yield common | _of_sample(sample, run, counts)
+            yield common | _of_sample(sample, run, id(sample) in counted)
         # A run that failed early is a result too.
         yield from [] if run.samples else [common]
 
 
 def _of_run(run: RunRecord) -> dict[str, Any]:
     """As the workers reported it or, where none did, as the spec has it."""
-    cluster, workload = run.spec["cluster"], run.spec["workload"]
+    cluster, workload = run.spec["cluster"], workload_of(run.spec)
     workers = [worker for worker in run.workers if not worker.late]
     threads = {worker.threads for worker in workers} or {cluster["threads_per_worker"]}
 
     def of_workers(name: str) -> str | None:
         return ", ".join(sorted({getattr(worker, name) for worker in workers} - {None})) or None
 
-    array = workload.get("array", {})
-    of_kind = (
-        {"chunking": array.get("chunking"), "chunk_size_bytes": array.get("chunk_size")}
-        if workload["kind"] == "array"
-        else {"dataset": workload["dataset"], "how": workload["how"]}
-    )
     same = ("started_at", "name", "site", "source", "sweep_id", "device", "input_bytes")
     return {
         **{name: getattr(run, name) for name in (*same, "left_rows", "right_rows")},
-        **of_kind,
+        **{key: workload.comparable_by().get(key) for key in ("dataset", "how")},
+        "chunking": workload.options.get("chunking"),
+        "chunk_size_bytes": workload.options.get("chunk_size"),
         "run_id": run.id,
         "run_status": run.status,
-        "kind": workload["kind"],
+        "kind": workload.kind,
         "provider": cluster["provider"],
         "protocol": of_workers("protocol") or cluster["protocol"],
         "cpu_model": of_workers("cpu_model"),
@@ -110,11 +101,11 @@ def _of_sample(sample: Sample, run: RunRecord, counts: bool) -> dict[str, Any]:
     breakdown = vars(breakdown_of(sample)) if sample.loads else {}
     size_bytes, seconds = run.input_bytes, sample.seconds
     return {
-        "operation" if run.spec["workload"]["kind"] == "array" else "engine": sample.engine,
+        **breakdown,
+        **workload_of(run.spec).case_of(sample.engine)._asdict(),
         **{name: getattr(sample, name) for name in ("plan", "status", "repeat", "rows_out")},
         "seconds": seconds,
         "throughput_bytes_per_s": size_bytes / seconds
         if counts and size_bytes and seconds
         else None,
-        **{name: breakdown.get(name) for name in _BREAKDOWN},
     }

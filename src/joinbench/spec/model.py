@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue, create_model
 
 from joinbench.clusters import PROVIDERS
 from joinbench.engines import ENGINES
@@ -10,7 +10,7 @@ from joinbench.spec.array import ArraySpec
 from joinbench.spec.batch import JobqueueSpec, MpiSpec
 from joinbench.spec.files import FilesSpec
 from joinbench.spec.kubernetes import KubernetesSpec
-from joinbench.spec.section import Section
+from joinbench.spec.section import Section, section_of
 from joinbench.spec.units import (
     BytesPerSecond,
     Count,
@@ -24,9 +24,9 @@ from joinbench.spec.units import (
     one_of,
 )
 from joinbench.spec.yarn import YarnSpec
-from joinbench.workloads import DATASETS, DEFAULT_HOW, FEWEST_ROWS
+from joinbench.workloads import WORKLOADS
+from joinbench.workloads.join import DATASETS, DEFAULT_HOW, DEFAULT_ROWS, FEWEST_ROWS
 
-DEFAULT_ROWS = 2_000_000
 Rows = Annotated[Count, Field(ge=1, le=10**12)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -94,8 +94,13 @@ class WarmupSpec(Section):
     enabled: bool = True
 
 
-class WorkloadSpec(Section):
-    kind: Literal["join", "array"] = "join"
+_ADDED = {kind: section_of(WORKLOADS[kind].Options) for kind in WORKLOADS.added}
+_KIND: Any = Literal[*WORKLOADS]
+_Kinds: Any = create_model("_Kinds", __base__=Section, kind=(_KIND, "join"), **_ADDED)
+"""The kind, and a section for each one that another package adds."""
+
+
+class WorkloadSpec(_Kinds):  # type: ignore[misc]
     array: ArraySpec = ArraySpec()
     """For the kind `array`. All other keys here are for joins."""
     dataset: Annotated[str, one_of(DATASETS)] = "merge"
@@ -121,10 +126,9 @@ class WorkloadSpec(Section):
         files = given.get("files")
         has_files = isinstance(files, dict) and any(files.values())
         dataset = given.get("dataset", "files" if has_files else "merge")
-        kind = given.get(
-            "kind", "array" if given.get("array") and "dataset" not in given else "join"
-        )
-        is_sized = kind == "array" or dataset == "files" or given.get("rows_per_worker") is not None
+        with_section = [kind for kind in WORKLOADS if given.get(kind) and "dataset" not in given]
+        kind = given.get("kind", with_section[0] if with_section else "join")
+        is_sized = kind != "join" or dataset == "files" or given.get("rows_per_worker") is not None
         rows = None if is_sized else FEWEST_ROWS.get(str(dataset), DEFAULT_ROWS)
         return {
             "kind": kind,

@@ -1,9 +1,9 @@
 """The base of every part of a spec: frozen, and with no unknown keys."""
 
 import re
-from typing import Any
+from typing import Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, create_model, model_validator
 
 from joinbench.spec.units import choices_of
 
@@ -32,6 +32,16 @@ class Section(BaseModel):
     def implied_by(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Defaults that follow from other keys."""
         return {}
+
+
+def section_of(options: Any) -> Any:
+    """The type and default of a key that holds the fields of a dataclass, or none."""
+    hints, defaults = (
+        (get_type_hints(options, include_extras=True), vars(options())) if options else ({}, {})
+    )
+    keys: dict[str, Any] = {name: (hints[name], value) for name, value in defaults.items()}
+    section = create_model("Options", __base__=Section, **keys)
+    return section, section()
 
 
 def _respelt(value: Any, known: dict[str, str]) -> Any:

@@ -9,7 +9,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from joinbench.common.errors import BadInput
-from joinbench.measure.records import Link, Load, RunRecord, Sample, Stage, Trace, Transfer, Worker
+from joinbench.measure.records import (
+    Link,
+    RunRecord,
+    Sample,
+    Stage,
+    Trace,
+    Transfer,
+    Worker,
+    WorkerMetrics,
+)
 from joinbench.store import connect, nights, schema
 
 _LISTS: dict[sa.Table, type] = {
@@ -140,10 +149,10 @@ class Database:
                 names = list(found.keys())[2:]
                 return [(run, at, dict(zip(names, rest, strict=True))) for run, at, *rest in found]
 
-            loads: defaultdict[tuple[str, int], dict[str, Load]] = defaultdict(dict)
+            loads: defaultdict[tuple[str, int], dict[str, WorkerMetrics]] = defaultdict(dict)
             for run_id, position, values in () if schema.samples in without else rows(schema.loads):
                 worker = values.pop("worker")
-                loads[run_id, position][worker] = Load(**values)
+                loads[run_id, position][worker] = WorkerMetrics(**values)
             for table, record in _LISTS.items():
                 for run_id, position, values in () if table in without else rows(table):
                     if table is schema.samples:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from joinbench.analysis.differences import flattened
 from joinbench.measure.records import RunRecord
 from joinbench.store import schema
+from joinbench.workloads import workload_of
 
 EVERY_ENGINE = ""
 """For a run that ended before its engines were chosen."""
@@ -74,8 +75,8 @@ def _found(run: RunRecord) -> list[Any] | None:
 
 def _setting(run: RunRecord) -> str:
     """Enough for a person to tell two series of one name apart."""
-    workload = run.spec["workload"]
-    parts = ["array" if workload["kind"] == "array" else workload["dataset"]]
+    workload = workload_of(run.spec)
+    parts = [workload.comparable_by().get("dataset") or workload.kind]
     if run.left_rows:
         parts.append(f"{run.left_rows:,} rows")
     if workers := [worker for worker in run.workers if not worker.late]:
@@ -85,10 +86,8 @@ def _setting(run: RunRecord) -> str:
 
 
 def _median_s(run: RunRecord, engine: str) -> float | None:
-    own = [sample for sample in run.samples if sample.engine == engine]
-    if run.status != "completed" or any(each.status in ("wrong", "unverified") for each in own):
-        return None
-    times_s = [sample.seconds for sample in own if sample.status == "accepted" and sample.seconds]
+    samples = run.counted(engine) if run.status == "completed" else []
+    times_s = [sample.seconds for sample in samples if sample.seconds]
     return median(times_s) if times_s else None
 
 

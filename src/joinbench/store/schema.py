@@ -19,10 +19,13 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0001"
+from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
+
+REVISION = "0002"
 """The newest migration. Known here, so that an ordinary command need not load Alembic."""
 VERSION_TABLE = "joinbench_version"
 """Not Alembic's default name, which Prefect takes if it shares the database."""
+_TYPES: dict[str, Any] = {"seconds": Double, "bytes": BigInteger, "count": Integer}
 
 
 class Moment(TypeDecorator[datetime]):
@@ -165,19 +168,11 @@ samples = _list_of_run(
 loads = _list_of_run(
     "loads",
     Column("worker", Text, primary_key=True),
-    Column("tasks", Integer, nullable=False),
-    Column("task_input_bytes", BigInteger, nullable=False),
-    Column("outsized_s", Double),
-    Column("compute_s", Double, nullable=False),
-    Column("wait_s", Double, nullable=False),
-    Column("transfer_s", Double, nullable=False),
-    Column("serialize_s", Double, nullable=False),
-    Column("spill_s", Double),
-    Column("transfer_bytes", BigInteger, nullable=False),
-    Column("spilled_bytes", BigInteger),
-    Column("device_spilled_bytes", BigInteger),
-    Column("peak_host_bytes", BigInteger),
-    Column("peak_device_bytes", BigInteger),
+    *(
+        Column(name, _TYPES[metric.unit], nullable=name not in ALWAYS_KNOWN)
+        for name, metric in BUILT_IN.items()
+    ),
+    Column("other_metrics", JSON(none_as_null=True)),
     Column("gpu_health", JSON(none_as_null=True)),
 )
 

@@ -16,6 +16,7 @@ from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.store import browsing, schema
 from joinbench.store.database import Database
+from joinbench.workloads import workload_of
 
 __all__ = ["Night", "Series", "all_series", "decide"]
 
@@ -150,8 +151,10 @@ def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: li
             continue
         if last.started_at > own.started_at and (last.run_id, group.engine) not in engines:
             ids = (series.timed[-1].run_id, last.run_id)
-            asked = [spec["workload"] for spec in browsing.specs_of(database, ids).values()]
-            if all(each["kind"] == "join" and not each["engines"] for each in asked):
+            asked = map(workload_of, browsing.specs_of(database, ids).values())
+            if all(
+                each.case_of(group.engine).engine and not each.settings["engines"] for each in asked
+            ):
                 series.left_out_of = last.run_id
 
 

@@ -6,9 +6,11 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from joinbench.analysis.comparability import not_in_effect
 from joinbench.analysis.differences import flattened
 from joinbench.analysis.sweeps import MOST_ROUNDS
 from joinbench.common.errors import BadInput
+from joinbench.measure.records import RunRecord
 from joinbench.pipeline.preflight import Checked, check
 from joinbench.spec.reading import with_changes
 
@@ -79,7 +81,7 @@ def one_off(
 ) -> Checked:
     """A spec with changes, that belongs to no series."""
     changed = with_changes(given, [*changes.items(), ("track", False), ("vary", {})])
-    return check(changed, files=same_files.files if same_files else None)
+    return check(changed, same_data=same_files)
 
 
 def turns(count: int, rounds: int) -> list[tuple[int, int]]:
@@ -87,3 +89,13 @@ def turns(count: int, rounds: int) -> list[tuple[int, int]]:
     if not 1 <= rounds <= MOST_ROUNDS:
         raise BadInput(f"rounds: give a number from 1 to {MOST_ROUNDS}.")
     return [(turn, at) for turn in range(rounds) for at in range(count)[:: -1 if turn % 2 else 1]]
+
+
+def is_settled(candidate: Candidate, turn: int, records: list[RunRecord]) -> bool:
+    """Whether it has its run for this round, or could only fail again."""
+    own = [record for record in records if record.sweep_point == candidate.settings]
+    is_hopeless = any(
+        record.fault in ("bad-input", "wrong-answer") or not_in_effect(record, candidate.settings)
+        for record in own
+    )
+    return is_hopeless or sum(record.status == "completed" for record in own) > turn

@@ -1,32 +1,21 @@
-"""Datasets, each with an answer that no engine under test produced."""
+"""What there is to measure, each with an answer that no engine under test produced."""
 
-from dataclasses import fields
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-if TYPE_CHECKING:
-    from joinbench.workloads.join.dataset import Generated
+from joinbench.common.registry import Registry
+from joinbench.workloads.base import Workload
 
-GENERATED = {
-    "merge": "joinbench.workloads.join.merge:Merge",
-    "blog": "joinbench.workloads.join.blog:Blog",
-    "h2o-1": "joinbench.workloads.join.h2o:Small",
-    "h2o-2": "joinbench.workloads.join.h2o:Medium",
-    "h2o-3": "joinbench.workloads.join.h2o:Medium",
-    "h2o-4": "joinbench.workloads.join.h2o:MediumOnText",
-    "h2o-5": "joinbench.workloads.join.h2o:Big",
-}
-DEFAULT_HOW = {"h2o-3": "left"}
-"""Where it is not an inner join."""
-FEWEST_ROWS = {name: 10**7 for name in GENERATED if name.startswith("h2o-")}
-DATASETS = (*GENERATED, "files")
+WORKLOADS = Registry[type[Workload]](
+    "joinbench.workloads",
+    {
+        "join": "joinbench.workloads.join.workload:JoinWorkload",
+        "array": "joinbench.workloads.array.workload:ArrayWorkload",
+    },
+)
 
 
-def options_of(name: str) -> set[str]:
-    """The keys of a spec's `workload` that this generated dataset reads."""
-    return {field.name for field in fields(resolve_name(GENERATED[name])) if field.init}
-
-
-def generated(name: str, **options: Any) -> "Generated":
-    dataset: Generated = resolve_name(GENERATED[name])(**options)
-    return dataset
+def workload_of(spec: Mapping[str, Any]) -> Workload:
+    """Of a stored spec. One whose package is no longer installed can still be shown."""
+    settings = spec["workload"]
+    return WORKLOADS.get(settings["kind"], Workload)(settings)

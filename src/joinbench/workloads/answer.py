@@ -5,9 +5,10 @@ outer `mix` ties cells together, so that a payload on the wrong row shows. The i
 workload hash each input table alone, and add the two shares of a joined row.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ from joinbench.devices import Array, Device, Frame, Series
 from joinbench.radix.numbers import as_float64
 from joinbench.radix.schema import How
 from joinbench.workloads.hashing import U64, hash_text, mix, salt
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Side = Literal["left", "right"]
 Kind = Literal["integer", "unsigned", "float", "boolean", "time", "text", "other"]
@@ -46,6 +50,23 @@ class Column:
     source: str
     origin: Side | Literal["key"]
     kind: Kind
+
+
+def answer_of_parts(
+    client: "Client", of_part: Callable[..., Answer], *arguments: Sequence[Any]
+) -> Answer:
+    """Each part is hashed where it is."""
+    return sum(client.gather(client.map(of_part, *arguments, key="checksum", pure=False)), Answer())
+
+
+def answer_in_shares(
+    client: "Client", of_share: Callable[..., Answer], subject: str | None, device: Device
+) -> Answer:
+    """A known answer. Each thread works out ``of_share(subject, index, count, device)``."""
+    count = sum(client.nthreads().values())
+    return answer_of_parts(
+        client, partial(of_share, subject, count=count, device=device), range(count)
+    )
 
 
 def keeps_unmatched(how: How, side: Side) -> bool:

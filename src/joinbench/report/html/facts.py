@@ -7,6 +7,7 @@ from joinbench.analysis.differences import flattened
 from joinbench.analysis.summary import Run
 from joinbench.measure.records import RunRecord, Worker
 from joinbench.report.tables import UNKNOWN, seconds, size
+from joinbench.workloads import workload_of
 
 MOST_NODES = 64
 LONGEST_VALUE = 500
@@ -30,15 +31,7 @@ def listed(values: Iterable[object], most: int = 4) -> str:
 
 
 def workload(record: RunRecord) -> str:
-    if setting(record, "workload", "kind") == "array":
-        chunking = setting(record, "workload", "array", "chunking")
-        whole = f"{size(record.input_bytes)} array" if record.input_bytes else "array"
-        return f"{whole}, {chunking} chunks" if chunking else whole
-    how, dataset = setting(record, "workload", "how"), setting(record, "workload", "dataset")
-    words = f"{how or ''} join".strip()
-    if record.left_rows is not None and record.right_rows is not None:
-        words += f" of {record.left_rows:,} with {record.right_rows:,} rows"
-    return f"{words} ({dataset})" if dataset else words
+    return workload_of(record.spec).describe(record.inputs)
 
 
 def workers(record: RunRecord) -> int | None:

@@ -24,7 +24,8 @@ def profiles(record: RunRecord) -> Iterator[Profile]:
     """Over all of an engine's accepted samples, since one short sample is seen only a few times."""
     for engine in record.engines:
         own = [t for t in record.traces if record.samples[t.sample].engine == engine]
-        accepted = [trace for trace in own if record.samples[trace.sample].status == "accepted"]
+        counted = record.counted(engine)
+        accepted = [trace for trace in own if record.samples[trace.sample] in counted]
         seen: Counter[str] = Counter()
         for trace in accepted or own:
             seen.update(trace.profile)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from joinbench.analysis.breakdown import median_sample
-from joinbench.analysis.summary import Result, Run, counted_samples
+from joinbench.analysis.summary import Result, Run
 from joinbench.measure.records import RunRecord, Sample
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, label, lines, rows
@@ -31,7 +31,7 @@ class Split:
 
 def median_position(record: RunRecord, result: Result) -> int | None:
     """Of the sample that the result's breakdown is taken from."""
-    middle = median_sample(counted_samples(result.name, record))
+    middle = median_sample(record.counted(result.name))
     return next((at for at, sample in enumerate(record.samples) if sample is middle), None)
 
 

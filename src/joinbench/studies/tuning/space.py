@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from joinbench.analysis.capacity import thread_bytes
 from joinbench.clusters.batch import SYSTEMS
@@ -15,6 +15,7 @@ from joinbench.pipeline.preflight import Checked, check
 from joinbench.spec.reading import with_value
 from joinbench.studies.tuning.search import Changes, Dimension
 from joinbench.workloads.join.tables import choose_partitions
+from joinbench.workloads.join.workload import JoinWorkload
 
 STOCK_ENGINES = ("dask-tasks", "dask-p2p", "dask-broadcast")
 """`radix` is no setting of Dask's, so it is only tuned for a spec that starts with it."""
@@ -35,7 +36,7 @@ def changed(start: Checked, changes: Changes) -> Checked:
     given = start.spec.model_dump(mode="json")
     for key, value in changes.items():
         given = with_value(given, key, value)
-    return check(given, files=start.files)
+    return check(given, same_data=start)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Space:
 
     def _partitions(self) -> list[int | None]:
         dataset, device = (
-            self.start.dataset(len(self._threads)),
+            cast(JoinWorkload, self.start.workload).sized(len(self._threads)).dataset,
             get_device("gpu" if self.first.device in ("gpu", "emulated") else "cpu"),
         )
         usual = choose_partitions(

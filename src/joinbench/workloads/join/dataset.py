@@ -1,14 +1,16 @@
 """What every dataset offers: two tables, in partitions, and the answer to joining them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
+from joinbench.common.errors import WrongAnswer
 from joinbench.devices import Array, Device, Frame, get_device
 from joinbench.workloads.answer import (
+    SIDES,
     Answer,
     Column,
     How,
@@ -20,6 +22,7 @@ from joinbench.workloads.answer import (
     null_share,
     result_columns,
 )
+from joinbench.workloads.base import Partitions
 
 
 class Dataset(ABC):
@@ -60,6 +63,28 @@ class Dataset(ABC):
 
     def columns(self) -> list[Column]:
         return result_columns(self.meta("left"), self.meta("right"), self.keys)
+
+
+@dataclass(frozen=True)
+class Join:
+    """What a join engine is given."""
+
+    dataset: Dataset
+    how: How
+    device: Device
+    partitions: Partitions
+    """Of each table, in the device's own frames."""
+
+    @property
+    def metas(self) -> list[Frame]:
+        return list(map(self.dataset.meta, SIDES))
+
+    def columns_if_named(self, names: Collection[str]) -> list[Column]:
+        """The result's columns. Raises `WrongAnswer` if they are not these."""
+        columns = self.dataset.columns()
+        if sorted(names) != (wanted := sorted(column.name for column in columns)):
+            raise WrongAnswer(f"its columns are {sorted(names)}, not {wanted}")
+        return columns
 
 
 class Pairs(NamedTuple):

@@ -1,19 +1,37 @@
-"""A dataset on a cluster: its partitions, and its known answer."""
+"""A dataset on a cluster: its partitions, and where they go."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import cycle
 from math import ceil, inf
 
 from distributed import Client, Future
 
 from joinbench.devices import Device, Frame
-from joinbench.workloads.answer import SIDES, Answer, How, Side
-from joinbench.workloads.join.dataset import Dataset, Generated
+from joinbench.workloads.answer import SIDES, Side
+from joinbench.workloads.base import Inputs, Partitions
+from joinbench.workloads.join.dataset import Dataset
 
 WORKING_COPIES = 48
 """Joining two partitions takes about ten times the bytes of one. Dask can spill none of that, and
 leaves a fifth of a worker's memory between spilling and pausing."""
+
+
+def generate(
+    client: Client, dataset: Dataset, count: int | None, device: Device, thread_bytes: int | None
+) -> tuple[Partitions, Inputs]:
+    threads = sum(client.nthreads().values())
+    counts = [
+        count or choose_partitions(dataset, side, threads, device, thread_bytes) for side in SIDES
+    ]
+    made = place_partitions(client, dataset, counts, device)
+    left, right = (client.gather(client.map(_size, own, device=device)) for own in made)
+    return made, Inputs(
+        left_rows=sum(rows for rows, _ in left),
+        right_rows=sum(rows for rows, _ in right),
+        left_partitions=len(left),
+        right_partitions=len(right),
+        input_bytes=sum(size_bytes for _, size_bytes in left + right),
+    )
 
 
 def choose_partitions(
@@ -44,9 +62,5 @@ def place_partitions(
     ]
 
 
-def known_answer(
-    client: Client, dataset: Generated, how: How, shares: int, device: Device
-) -> Answer:
-    work = partial(dataset.known_answer, how, count=shares, device=device)
-    answers = client.map(work, range(shares), key="known-answer", pure=False)
-    return sum(client.gather(answers), Answer())
+def _size(partition: Frame, device: Device) -> tuple[int, int]:
+    return len(partition), device.size_bytes(partition)

@@ -1,34 +1,41 @@
-"""The one way in which work on the measured cluster is tried again.
+"""The one way in which anything is tried again.
 
 Prefect's own retries would not do. They die with the worker that hosts the task, and the flow,
 which keeps the record, never hears of the tries that failed.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from joinbench.common.errors import JoinbenchError, WorkerLost
-from joinbench.pipeline.journal import cause_of
-from joinbench.tasks.policy import RETRIES, RETRY_DELAY_S, may_pass
+from joinbench.pipeline.causes import cause_of
 
 T = TypeVar("T")
+PAUSES_S = (1, 1)
+"""Before each further try."""
 
 
-def retried(attempt: Callable[[], T], recover: Callable[[str], object], lost: str) -> T:
-    """`recover` is given the cause before each new try. `lost` words a failure by workers alone."""
+def retried(
+    attempt: Callable[[], T],
+    on_retry: Callable[[str], object],
+    lost: str = "A worker was lost",
+    pauses_s: Sequence[float] = PAUSES_S,
+) -> T:
+    """`on_retry` is given each failure's cause, to record. `lost` words one by workers alone."""
     errors: list[Exception] = []
     while True:
         try:
             return attempt()
         except Exception as error:
-            if not (may_pass(error) or isinstance(error, WorkerLost)):
+            # A fault that joinbench can explain, such as bad input, would only come back.
+            if isinstance(error, JoinbenchError) and not isinstance(error, WorkerLost):
                 raise
             errors.append(error)
-        if len(errors) > RETRIES:
+        if len(errors) > len(pauses_s):
             raise _given_up(errors, lost)
-        time.sleep(RETRY_DELAY_S)
-        recover(cause_of(errors[-1]))
+        time.sleep(pauses_s[len(errors) - 1])
+        on_retry(cause_of(errors[-1]))
 
 
 def _given_up(errors: list[Exception], lost: str) -> Exception:

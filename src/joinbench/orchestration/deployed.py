@@ -12,6 +12,7 @@ from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, cast
 
 from prefect import State, get_run_logger, runtime
+from prefect.artifacts import create_table_artifact
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import get_run_context
 from prefect.states import Completed, Failed
@@ -22,11 +23,14 @@ from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
-from joinbench.flows.current import launching
 from joinbench.measure.records import RunRecord
-from joinbench.orchestration import bookkeeping, showing
-from joinbench.orchestration.launch import open_database
-from joinbench.pipeline.journal import Journal, cause_of
+from joinbench.orchestration import run_states
+from joinbench.orchestration.database import open_database
+from joinbench.orchestration.local import Local
+from joinbench.orchestration.progress import ProgressBar
+from joinbench.orchestration.study import Study
+from joinbench.pipeline.causes import cause_of
+from joinbench.pipeline.journal import Journal
 from joinbench.pipeline.preflight import Checked, check
 from joinbench.report.series import remedy
 from joinbench.report.tables import medians
@@ -41,6 +45,7 @@ from joinbench.store.series import all_series
 from joinbench.studies.sweep import candidates, one_off
 from joinbench.tasks.alerting import notify
 from joinbench.tasks.receivers import Receivers
+from joinbench.workloads import workload_of
 
 P = ParamSpec("P")
 _FAILURE = "failure"
@@ -89,12 +94,12 @@ def nightly(given: Mapping[str, Any]) -> State[Any]:
     spec = validate(given)[0]
     topic, sent = _topic(flow_run, spec), None
     with suppress(Exception):
-        if missed := bookkeeping.skip_other_due_runs(runtime.flow_run.id):
+        if missed := run_states.skip_other_due_runs(runtime.flow_run.id):
             logger.info("This run stands in for %d more that were due.", missed)
     try:
         database = open_database(None, logger.warning)
         sent = SentAlerts(database, topic)
-        checked, faults = _checked(given, Checked(spec, None))
+        checked, faults = _checked(given, Checked(spec, workload_of(spec.model_dump())))
         record, trouble = _run(checked, database, faults)
         alerts = _nightly_alerts(topic, record, database, trouble)
         if record.status == "completed":
@@ -132,16 +137,14 @@ def ad_hoc(form: Form) -> State[Any]:
 
 @_failing_on_bad_input
 def sweep(form: Form, vary: list[str], rounds: int, restart: bool) -> State[Any]:
-    logger, given = get_run_logger(), form.given()
+    given = form.given()
     asked: dict[str, list[Any]] = {}
     for key, values in map(read_values, filter(str.strip, vary)):
         asked.setdefault(key, []).extend(values)
     found = candidates(given, validate(given)[0].vary | asked)
     spec, receivers = found[0].checked.spec, Receivers()
-    bookkeeping.rename(runtime.flow_run.id, f"sweep {spec.name}")
-    launched = sweeps.Launched(found, open_database(None, logger.warning), logger.info)
-    with sweeps.sweeping(launched), showing.progress(len(found) * rounds):
-        swept = sweeps.sweep.fn(spec, None, rounds, restart)
+    run_states.label(f"sweep {spec.name}")
+    swept = sweeps.sweep.fn(spec, None, rounds, restart, Local((Study.in_flow(), found)))
     _notify_once(spec.name, swept.missed_limits, receivers)
     faults = [f"Run {each.run_id[:8]} failed: {each.error}" for each in swept.failures]
     if faults := faults + swept.missed_limits:
@@ -160,17 +163,13 @@ def _run(
     checked: Checked, database: Database, faults: Exception | None
 ) -> tuple[RunRecord, str | None]:
     """Also gives why the database does not have the whole run, if it does not."""
-    journal = Journal(checked, database)
+    journal = Journal(checked, database, ProgressBar())
     journal.run.flow_run_id = runtime.flow_run.id
-    try:
-        with suppress(Exception), journal.outcome(), launching(journal):
-            if faults:
-                raise faults
-            benchmark.fn(journal.spec)
-    finally:
-        if trouble := journal.close():
-            get_run_logger().warning("%s", trouble)
-    return journal.run, trouble
+    with suppress(Exception), journal.recording(get_run_logger().warning):
+        if faults:
+            raise faults
+        benchmark.fn(journal.spec, Local(journal))
+    return journal.run, journal.writer.trouble
 
 
 def _nightly_alerts(
@@ -199,8 +198,9 @@ def _nightly_alerts(
 def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Alert]:
     found = all_series(database)
     own = [series for series in found if any(n.run_id == record.id for n in series.nights)]
+    rows = [{"series": s.id, "work": s.engine, "verdict": s.status, "why": s.message} for s in own]
     with suppress(Exception):
-        showing.show_series(own)
+        create_table_artifact(rows, "joinbench-history", "Against the nights before")
 
     def alert(series: Series, name: str, what: str) -> Alert:
         # A missed limit has an alert of its own.

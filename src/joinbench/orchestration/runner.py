@@ -18,7 +18,7 @@ from prefect_dask import DaskTaskRunner
 from joinbench.common.errors import BadInput, WorkerLost
 from joinbench.measure.environment import missing_modules
 from joinbench.measure.hosting import Host, credentials
-from joinbench.orchestration import bookkeeping
+from joinbench.orchestration import run_states
 
 if TYPE_CHECKING:
     from joinbench.clusters.base import Provider
@@ -31,21 +31,21 @@ STUCK_S = 30.0
 _FLOW_MODULES = ["prefect", "prefect_dask", "joinbench.flows"]
 
 
-def choose(asked: str | None, provider: "Provider") -> str:
-    reaches_prefect = provider.on_this_machine or not _api_is_on_loopback()
-    return asked or ("cluster" if provider.starts_workers and reaches_prefect else "driver")
-
-
-class Stages:
+class Runner:
     """Submits tasks and waits for them.
 
     Deadlines are kept here, in the flow: a task's own would die with the worker that it runs on.
     """
 
-    def __init__(self, cluster: "Connection", runner: str) -> None:
+    def __init__(self, cluster: "Connection", asked: str | None) -> None:
+        provider = cluster.provider
+        reaches_prefect = provider.on_this_machine or not _api_is_on_loopback()
+        self.name = asked or (
+            "cluster" if provider.starts_workers and reaches_prefect else "driver"
+        )
         self.abandoned: set[UUID] = set()
         """Task runs that were given up on, which may never report their end to Prefect."""
-        self._cluster, self._on_cluster = cluster, runner == "cluster"
+        self._cluster, self._on_cluster = cluster, self.name == "cluster"
         self._hosts: set[str] = set()
         self._stack = ExitStack()
 
@@ -103,9 +103,9 @@ class Stages:
                     self._hosts & set(self._cluster.running_workers()),
                 )
                 for sent in [
-                    client.submit(bookkeeping.send_queued, workers=[h], pure=False) for h in hosts
+                    client.submit(run_states.send_queued, workers=[h], pure=False) for h in hosts
                 ]:
-                    sent.result(timeout=bookkeeping.PATIENCE_S)
+                    sent.result(timeout=run_states.PATIENCE_S)
 
     def _choose_host(self) -> str:
         """The same worker while it lasts, so that no other has to load Prefect."""

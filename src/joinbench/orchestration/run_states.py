@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from prefect import State, get_client
+from prefect import State, get_client, runtime
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId, FlowRunFilterTags
 from prefect.client.schemas.objects import FlowRun, TaskRun
@@ -25,13 +25,13 @@ def send_queued() -> None:
     APILogWorker.drain_all(timeout=PATIENCE_S)
 
 
-def finish_tasks(flow_run_id: str, last_task: str, abandoned: Collection[UUID]) -> None:
+def finish_tasks(last_task: str, abandoned: Collection[UUID]) -> None:
     """Wait until the server has recorded every task's end, and end those that never will."""
     send_queued()
     give_up = time.monotonic() + PATIENCE_S
     with get_client(sync_client=True) as client:
         while True:
-            task_runs = _task_runs(client, flow_run_id)
+            task_runs = _task_runs(client, runtime.flow_run.id)
             waiting = {run.id for run in task_runs if not _has_ended(run.state)}
             has_last = any(run.name == last_task for run in task_runs)
             if (has_last and waiting <= set(abandoned)) or time.monotonic() > give_up:
@@ -42,16 +42,11 @@ def finish_tasks(flow_run_id: str, last_task: str, abandoned: Collection[UUID]) 
             client.set_task_run_state(task_run_id, state, force=True)
 
 
-def label(flow_run_id: str, name: str, run_id: str) -> None:
-    """Make a flow run easy to find from its joinbench run, for people and for `mark_killed`."""
+def label(name: str, run_id: str = "") -> None:
+    """Make this flow run easy to find from its joinbench run, for people and for `mark_killed`."""
+    tags = [*runtime.flow_run.tags, tag(run_id)] if run_id else None
     with get_client(sync_client=True) as client:
-        tags = [*client.read_flow_run(UUID(flow_run_id)).tags, tag(run_id)]
-        client.update_flow_run(UUID(flow_run_id), name=f"{name} {run_id[:8]}", tags=tags)
-
-
-def rename(flow_run_id: str, name: str) -> None:
-    with get_client(sync_client=True) as client:
-        client.update_flow_run(UUID(flow_run_id), name=name)
+        client.update_flow_run(runtime.flow_run.id, name=f"{name} {run_id[:8]}".strip(), tags=tags)
 
 
 def skip_other_due_runs(flow_run_id: str) -> int:

@@ -1,0 +1,40 @@
+"""A progress bar in Prefect's UI."""
+
+from contextlib import suppress
+from typing import Any
+
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
+from joinbench.measure.records import RunRecord
+
+_SET_UP, _SAMPLES = 0.3, 0.65
+"""Shares of a run's bar. The rest is for storing and teardown."""
+_SET_UP_STAGES = {"provision", "inspect", "warmup", "generate", "answer"}
+
+
+class ProgressBar:
+    """A `Watcher` for the journals of `runs` runs, one after another."""
+
+    def __init__(self, runs: int = 1) -> None:
+        self._runs, self._seen = runs, set[str]()
+        self._id: Any = None
+
+    def __call__(self, run: RunRecord, stage: str, doing: str) -> None:
+        self._seen.add(run.id)
+        taken = sum(sample.status in ("rehearsal", "accepted") for sample in run.samples)
+        planned = max(len(run.engines), 1) * (run.spec["repeats"] + 1)
+        done = _SET_UP_STAGES.intersection(each.name for each in run.stages)
+        share = _SET_UP * len(done) / len(_SET_UP_STAGES)
+        share += _SAMPLES * min(taken / planned, 1)
+        which = f"run {len(self._seen)} of {self._runs}, " if self._runs > 1 else ""
+        words = which + (f"{stage}: {doing}" if doing else stage)
+        if run.torn_down and run.status == "completed" and self._runs == 1:
+            share, words = 1, "finished"
+        self.draw((len(self._seen) - 1 + share) / self._runs, words)
+
+    def draw(self, share: float, words: str) -> None:
+        """The bar belongs to the flow run in which it is first drawn."""
+        # A bar that lags must not end a run.
+        with suppress(Exception):
+            self._id = self._id or create_progress_artifact(0, "joinbench-progress", words)
+            update_progress_artifact(self._id, round(100 * min(share, 1)), words)

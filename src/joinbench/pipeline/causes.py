@@ -1,0 +1,24 @@
+"""Errors in words that are safe to store and to send."""
+
+from joinbench.common.errors import JoinbenchError
+from joinbench.spec.secrets import without_secrets
+
+EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
+"""Errors whose text is written for users."""
+_LONGEST_CAUSE = 500
+
+
+def cause_of(error: BaseException) -> str:
+    """What ended a try, as a clause on one line."""
+    if not isinstance(error, Exception):
+        return f"the run was stopped by {stopper(error)}"
+    text = str(error) if isinstance(error, EXPLAINED) else f"{type(error).__name__}: {error}"
+    return " ".join(storable(without_secrets(text)).split())[:_LONGEST_CAUSE].rstrip(".:")
+
+
+def stopper(error: BaseException) -> str:
+    return "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"
+
+
+def storable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode()

@@ -1,0 +1,144 @@
+"""The join as a workload."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from joinbench.common.errors import BadInput
+from joinbench.common.words import size
+from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Workload
+from joinbench.workloads.join import DEFAULT_ROWS, generated, options_of
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from joinbench.devices import Device
+    from joinbench.workloads.answer import Answer
+    from joinbench.workloads.join.dataset import Join
+
+_OF_DATA = ("match_fraction", "skew", "key_type", "payload_columns")
+_SIZES = ("rows", "rows_per_worker")
+
+
+@dataclass(frozen=True)
+class JoinWorkload(Workload):
+    dataset: Any = None
+    """A `Dataset`: the user's files once they are `prepared`, or a generated one once `sized`."""
+
+    shared_keys = ("engines", "dataset", "files", "how", "partitions", "seed", *_SIZES, *_OF_DATA)
+    default_engines = ("dask-tasks", "radix")
+    verb = "join"
+    has_even_tasks = True
+    advice = Advice(
+        more_data="more rows",
+        larger_tasks="more rows, or fewer partitions",
+        against_skew="Look for a hot key, which radix spreads; else use more partitions.",
+        setting="workload.partitions",
+    )
+
+    @property
+    def _is_files(self) -> bool:
+        return bool(self.settings["dataset"] == "files")
+
+    def describe(self, made: Inputs) -> str:
+        line = f"{self.settings['dataset']}, {self.settings['how'] or 'unknown'} join"
+        if made.left_rows is None or made.right_rows is None:
+            return line
+        return f"{line} of {made.left_rows:,} with {made.right_rows:,} rows"
+
+    def comparable_by(self) -> Mapping[str, Any]:
+        return {key: self.settings.get(key) for key in ("dataset", "how", *_OF_DATA)}
+
+    def faults(self, stated: Collection[str]) -> Iterator[str]:
+        name, sizes = self.settings["dataset"], [key for key in _SIZES if self.settings[key]]
+        if self._is_files:
+            for key, flag in (("left", "--left"), ("right", "--right"), ("keys", "--on")):
+                if not self.settings["files"][key]:
+                    yield f"workload.files.{key}: missing. Give it in the spec, or as {flag}."
+            yield from (f"workload.{key}: files are joined whole. Leave this out." for key in sizes)
+        else:
+            if "files" in stated:
+                yield (
+                    f"workload.files: the dataset {name} is generated. "
+                    "Set workload.dataset to files."
+                )
+            if len(sizes) > 1:
+                yield "workload.rows_per_worker: give either this or workload.rows."
+        for key in ("seed", *_OF_DATA):
+            if key in stated and (self._is_files or key not in options_of(name)):
+                yield f"workload.{key}: the dataset {name} has no such option."
+
+    def prepared(self, earlier: Workload | None) -> Self:
+        files = self.settings["files"]
+        if not (self._is_files and files["left"] and files["right"] and files["keys"]):
+            return self
+        if earlier:
+            return replace(self, dataset=cast(JoinWorkload, earlier).dataset)
+        from joinbench.workloads.join.files.survey import survey
+
+        return replace(self, dataset=survey(files["left"], files["right"], files["keys"], files))
+
+    def sized(self, workers: int | None) -> Self:
+        name, per_worker = self.settings["dataset"], self.settings["rows_per_worker"]
+        if self._is_files:
+            nested = ", ".join(self.dataset.nested_columns) if self.dataset else ""
+            if nested and "dask-p2p" in (self.settings["engines"] or ()):
+                raise BadInput(
+                    "workload.engines: dask-p2p cannot move lists, structs or maps, "
+                    f"such as {nested}."
+                )
+            return self
+        if per_worker and not workers:
+            return self
+        rows = per_worker * workers if per_worker else self.settings["rows"] or DEFAULT_ROWS
+        options = {key: self.settings[key] for key in options_of(name) & self.settings.keys()}
+        return replace(self, dataset=generated(name, **options | {"rows": rows}))
+
+    def footprint(self) -> Footprint | None:
+        if not (dataset := self.dataset):
+            return None
+        tables = [
+            (dataset.table_bytes(side), dataset.table_rows(side)) for side in ("left", "right")
+        ]
+        input_bytes = sum(size_bytes for size_bytes, _ in tables)
+        rows_out = dataset.result_rows(self.settings["how"])
+        # The key is counted twice, which leaves a little room.
+        result_bytes = int(rows_out * sum(size_bytes / rows for size_bytes, rows in tables if rows))
+        repeated = dataset.heaviest_keys if result_bytes > 2 * input_bytes else ()
+        blame = f"The most repeated keys are {'; '.join(repeated)}. " if repeated else ""
+        return Footprint(
+            input_bytes + result_bytes,
+            f"The data takes about {size(input_bytes + result_bytes)} (inputs {size(input_bytes)}, "
+            f"and {size(result_bytes)} for a result of {rows_out:,} rows)",
+            f"{blame}Use fewer rows or more workers.",
+        )
+
+    def warnings(self) -> Sequence[str]:
+        return list(self.dataset.notes)
+
+    def generate(
+        self, client: "Client", device: "Device", thread_bytes: int | None
+    ) -> tuple[Partitions, Inputs]:
+        from joinbench.workloads.join.tables import generate
+
+        return generate(client, self.dataset, self.settings["partitions"], device, thread_bytes)
+
+    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> "Answer":
+        from joinbench.workloads.answer import answer_in_shares
+
+        return answer_in_shares(client, self.dataset.known_answer, self.settings["how"], device)
+
+    def problem(self, device: "Device", operation: str | None, partitions: Partitions) -> "Join":
+        from joinbench.workloads.join.dataset import Join
+
+        return Join(self.dataset, self.settings["how"], device, partitions)
+
+    @property
+    def answers_locally(self) -> bool:
+        """Workers need not have DuckDB."""
+        return self._is_files
+
+    def local_answer(self, operation: str | None) -> "Answer":
+        from joinbench.workloads.join.files.oracle import known_answer
+
+        return known_answer(self.dataset, self.settings["how"])
