@@ -3,7 +3,9 @@
 import pytest
 
 import joinbench
+from joinbench.clusters.connection import Connection
 from joinbench.store.database import Database
+from joinbench.tasks import stages
 from tests.support import command, sabotage
 from tests.support.clusters import dask_cluster
 
@@ -68,4 +70,28 @@ def test_another_stage_that_is_tried_again_says_so(harmed, folder):
     (folder / "fail-generate").touch()
     record = harmed("")
     assert record.status == "completed"
-    assert "The task 'generate' was tried again: RuntimeError: a passing fault." in record.warnings
+    warning = "The task 'generate the data' was tried again: RuntimeError: a passing fault."
+    assert warning in record.warnings
+
+
+def test_provisioning_storing_and_teardown_are_on_the_record_too(harmed, monkeypatch):
+    def fail_once(owner, name):
+        real, errors = getattr(owner, name), [OSError(f"no {name}")]
+
+        def flaky(*arguments, **options):
+            if errors:
+                raise errors.pop()
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, flaky)
+
+    fail_once(Connection, "open")
+    fail_once(stages, "create_markdown_artifact")
+    fail_once(Connection, "close")
+    record = harmed("")
+    assert (record.status, record.torn_down) == ("completed", True)
+    assert [warning for warning in record.warnings if "tried again" in warning] == [
+        "The task 'provision' was tried again: OSError: no open.",
+        "The task 'store' was tried again: OSError: no create_markdown_artifact.",
+        "The task 'tear down' was tried again: OSError: no close.",
+    ]

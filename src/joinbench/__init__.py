@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from joinbench.analysis.regression import Verdict, judge_history
     from joinbench.analysis.summary import Run
     from joinbench.clusters.base import Provider
+    from joinbench.devices import Device
     from joinbench.engines import EngineEntry
     from joinbench.engines.base import Engine
     from joinbench.measure.links import all_to_all
@@ -19,15 +20,18 @@ if TYPE_CHECKING:
     from joinbench.orchestration.launch import run
     from joinbench.radix.api import join
     from joinbench.workloads.answer import Answer
-    from joinbench.workloads.base import DaskWorkload, Inputs, Workload
+    from joinbench.workloads.base import DaskWorkload, Inputs, Partitions, Problem, Workload
 
 _HOMES = {
     "Answer": "workloads.answer",
     "DaskWorkload": "workloads.base",
+    "Device": "devices",
     "Engine": "engines.base",
     "EngineEntry": "engines",
     "Inputs": "workloads.base",
     "Metric": "measure.metrics",
+    "Partitions": "workloads.base",
+    "Problem": "workloads.base",
     "Provider": "clusters.base",
     "Run": "analysis.summary",
     "Verdict": "analysis.regression",

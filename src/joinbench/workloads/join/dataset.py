@@ -15,6 +15,7 @@ from joinbench.workloads.answer import (
     Column,
     How,
     Side,
+    answer_of,
     answer_of_shares,
     batches,
     input_share,
@@ -85,6 +86,10 @@ class Join:
         if sorted(names) != (wanted := sorted(column.name for column in columns)):
             raise WrongAnswer(f"its columns are {sorted(names)}, not {wanted}")
         return columns
+
+    def answer_of(self, result: Frame) -> Answer:
+        """Of a result, or of a part of one: answers add up."""
+        return answer_of(result, self.columns_if_named(list(result.columns)), self.device)
 
 
 class Pairs(NamedTuple):
