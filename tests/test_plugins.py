@@ -16,6 +16,10 @@ TOYS = Path(__file__).parents[1] / "examples" / "plugin"
 QUICK = ("--repeats", "1", "--set", "warmup.enabled=false", "--json")
 
 
+def cases(run):
+    return [(each["operation"], each["engine"], each["verified"]) for each in run["results"]]
+
+
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     """As pip would, but only for the commands that a test starts."""
@@ -40,15 +44,11 @@ def test_they_are_run_stored_shown_exported_and_reported(install, home, tmp_path
     install()
     joined = joinbench("run", "--rows", "2e4", "--engine", "pandas,dask-tasks", *QUICK).json
     series = joinbench("run", "--set", "workload.series.length=5000", *QUICK).json
-    assert [
-        (each["operation"], each["engine"], each["verified"]) for each in joined["results"]
-    ] == [
+    assert cases(joined) == [
         (None, "pandas", True),
         (None, "dask-tasks", True),
     ]
-    assert [
-        (each["operation"], each["engine"], each["verified"]) for each in series["results"]
-    ] == [
+    assert cases(series) == [
         ("doubles", "dask", True),
         ("squares", "dask", True),
     ]
