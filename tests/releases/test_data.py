@@ -1,0 +1,153 @@
+"""What a release stored and exported is whole in today's code, and its series go on."""
+
+import csv
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.resources import files
+from uuid import uuid4
+
+import pytest
+import yaml
+
+import joinbench
+from joinbench.spec import Spec
+from joinbench.store.database import Database
+from tests.releases.support import (
+    changes,
+    command,
+    each_release,
+    engine_of,
+    interface_of,
+    printed,
+    restore,
+    tables,
+)
+
+pytestmark = each_release
+
+
+def unchanged_since_4499b95(fields):
+    """One JSON object, less the values that CHANGELOG.md says have changed."""
+    # A bottleneck's figures and the breakdown are of the median sample; of two, the faster.
+    if (samples := len(fields.get("samples_s", ()))) > 1 and fields["bottleneck"]:
+        fields["bottleneck"] = without(fields["bottleneck"], "message", "network_gain", "link_gain")
+        return fields if samples % 2 else without(fields, "breakdown")
+    # A ratio is that of the medians, and a comparison has more warnings.
+    if "speedup" in fields:
+        return without(fields, "speedup")
+    return without(fields, "warnings") if "points" in fields else fields
+
+
+UNCHANGED = {"4499b95": unchanged_since_4499b95}
+
+
+def without(fields, *keys):
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_database(request, tmp_path):
+    def create():
+        name = f"db_{uuid4().hex}"
+        if request.param == "sqlite":
+            return f"sqlite:///{tmp_path}/{name}.db"
+        server = request.getfixturevalue("postgres")
+        with engine_of(server.url()).connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        return server.url(name)
+
+    return create
+
+
+@pytest.fixture
+def url(release, new_database):
+    return restore(release, new_database())
+
+
+def test_a_released_migration_is_never_edited(release):
+    versions = files("joinbench.store") / "migrations/versions"
+    for name, digest in interface_of(release)["migrations"].items():
+        assert sha256((versions / name).read_bytes()).hexdigest() == digest, name
+
+
+def test_every_stored_value_survives_the_migrations(url):
+    before = tables(url)
+    assert all(before.values())
+    command("runs", "--db", url)
+    assert list(changes(before, tables(url))) == []
+
+
+def test_every_printed_field_keeps_its_value(release, url):
+    for line in (release / "printed.jsonl").read_text().splitlines():
+        arguments, old = json.loads(line, object_hook=UNCHANGED.get(release.name)).values()
+        if arguments == ["check"]:  # These depend on how long ago the nights were.
+            old = [without(series, "status", "message") for series in old]
+        assert list(changes(old, printed(*arguments, "--db", url))) == [], arguments
+
+
+def test_every_cell_of_the_csv_export_keeps_its_value(release, url, tmp_path):
+    told = printed("export", "-o", tmp_path / "export.csv", "--db", url)
+    assert {"file", "format", "runs", "samples"} <= set(told)
+    old, new = (
+        list(csv.DictReader((folder / "export.csv").read_text().splitlines()))
+        for folder in (release, tmp_path)
+    )
+    assert list(changes(old, new)) == []
+
+
+def test_the_export_imports_whole(release, url, new_database):
+    expected = tables(url)
+    for name in ("nights", "decisions", "alerts"):
+        expected[name] = []
+    for run in expected["runs"]:
+        run["source"] = run["source"] or "joinbench"
+    told = printed("import", release / "export.json", "--db", other := new_database())
+    counts = [told[field] for field in ("runs_added", "samples_added", "samples_skipped")]
+    assert counts == [len(expected["runs"]), len(expected["samples"]), 0]
+    assert list(changes(expected, tables(other))) == []
+
+
+def test_the_queries_in_the_docs_find_rows(release, url):
+    command("runs", "--db", url)
+    with engine_of(url).connect() as connection:
+        for query in interface_of(release)["sql"]:
+            assert connection.exec_driver_sql(query).all()
+
+
+def test_a_retired_series_stays_retired(url):
+    statuses = {series["engine"]: series["status"] for series in printed("check", "--db", url)}
+    assert statuses["radix"] == "retired"
+
+
+def last_night(url):
+    return Database(url).find(printed("check", "--db", url)[0]["last_run"])
+
+
+def assert_continues_the_series(night, url):
+    before = {series["id"]: series["nights"] + 1 for series in printed("check", "--db", url)}
+    Database(url).save(night)
+    after = printed("check", "--db", url)
+    assert {series["id"]: series["nights"] for series in after} == before
+    assert {(s["last_run"], s["status"]) for s in after} == {(night.id, "too-little-data")}
+
+
+def test_the_spec_as_it_is_read_today_continues_the_series(release, url):
+    spec = Spec.model_validate(yaml.safe_load((release / "night.yaml").read_text()))
+    now = datetime.now(UTC)
+    anew = {"id": uuid4().hex, "started_at": now, "finished_at": now}
+    night = replace(last_night(url), spec=spec.model_dump(mode="json"), **anew)
+    assert_continues_the_series(night, url)
+
+
+@pytest.mark.slow
+def test_a_real_night_continues_the_series(release, prefect, tmp_path):
+    url = restore(release, f"sqlite:///{tmp_path}/old.db")
+    run = joinbench.run(release / "night.yaml")
+    assert run.status == "completed", run.error
+    # Another CPU starts another series, and this machine need not have the recorded one.
+    night, model = Database().find(run.id), last_night(url).workers[0].cpu_model
+    night.workers = [replace(worker, cpu_model=model) for worker in night.workers]
+    assert_continues_the_series(night, url)
