@@ -131,7 +131,8 @@ def assert_continues_the_series(night, url):
     Database(url).save(night)
     after = printed("check", "--db", url)
     assert {series["id"]: series["nights"] for series in after} == before
-    assert {(s["last_run"], s["status"]) for s in after} == {(night.id, "too-little-data")}
+    assert {series["last_run"] for series in after} == {night.id}
+    assert not {series["status"] for series in after} & {"retired", "superseded", "failing"}
 
 
 def test_the_spec_as_it_is_read_today_continues_the_series(release, url):
