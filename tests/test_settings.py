@@ -70,6 +70,7 @@ def test_a_rate_that_says_which_is_read(text):
         ("device: gpu, jobqueue: {scheduler_options: {port: 8786}}", "port: .* only idle_timeout"),
         ("threads_per_worker: 1, jobqueue: {cores: 16}", "threads_per_worker: .* 4 x 4 threads"),
         ("threads_per_worker: 4, jobqueue: {cores: 16, processes: 2}", "take 8 cores, not 16"),
+        ("threads_per_worker: 4, jobqueue: {cores: '4', processes: 2}", "need 8 cores, not 4"),
         ("memory_limit: 1GB, jobqueue: {worker_extra_args: [--memory-limit, 2GB]}", "memory_limit"),
         ("jobqueue: {worker_extra_args: [--nworkers=4]}", "--nworkers would override"),
         ("jobqueue: {worker_extra_args: ['--protocol tcp']}", "--protocol would override"),

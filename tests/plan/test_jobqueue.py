@@ -5,9 +5,11 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from joinbench.clusters.batch import SYSTEMS
+from joinbench.clusters.batch.keys import RENAMED, Keys, kind_of
 from joinbench.common.errors import BadInput
-from joinbench.plan.layers import defaults
-from joinbench.plan.nodes import Node
+from joinbench.plan.jobqueue.config import defaults
+from joinbench.plan.resources.nodes import Node
 from tests.plan.support import assert_finds, figures, jobqueue, serious
 
 GIB = 2**30
@@ -148,6 +150,13 @@ def test_sound_settings_get_notes_at_most(plan_of, system, lines):
     plan = plan_of(jobqueue(system, lines))
     assert serious(plan) == []
     assert "--nthreads" in plan.job_script
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_every_key_that_dask_jobqueue_ships_has_a_type(system):
+    for key, default in defaults()[system].items():
+        assert key.replace("-", "_") in Keys.model_fields | RENAMED
+        assert default is None or isinstance(default, list) == (kind_of(key) == "list")
 
 
 def test_cores_and_memory_are_missed_together(plan_of):

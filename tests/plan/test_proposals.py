@@ -4,7 +4,7 @@ import pytest
 
 from joinbench.common.errors import BadInput
 from joinbench.plan.explain import explain
-from joinbench.plan.nodes import Node
+from joinbench.plan.resources.nodes import Node
 from tests.plan.support import assert_finds, jobqueue, script, serious
 
 GIB = 2**30

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from joinbench.plan.nodes import Node
+from joinbench.plan.resources.nodes import Node
 from tests.plan.support import PREFIXES, assert_finds, figures, script, serious
 
 GIB = 2**30
@@ -143,6 +143,16 @@ def test_fault_is_found_with_its_remedy(plan_of, tmp_path, case):
 def test_sound_script_gets_notes_at_most(plan_of, tmp_path, directives, commands):
     (tmp_path / "ranked.py").write_text("from mpi4py import MPI\n")
     assert serious(plan_of(script("slurm", directives, commands))) == []
+
+
+def test_an_lsf_conf_that_dask_jobqueue_misreads_gives_no_unit(plan_of, tmp_path):
+    (tmp_path / "lsf.conf").write_text('LSF_UNIT_FOR_LIMITS="MB"\n')
+    assert_finds(plan_of(script("lsf", "-M 4000")), "note", "-M", "write the unit")
+
+
+def test_memory_beyond_any_machine(plan_of):
+    plan = plan_of(script("slurm", "-n 1; -c 100; --mem-per-cpu=999999T"))
+    assert_finds(plan, "warning", "--mem-per-cpu", "total")
 
 
 def test_lsf_takes_no_seconds(plan_of):

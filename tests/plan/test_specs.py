@@ -3,7 +3,7 @@
 import pytest
 
 from joinbench.clusters import PROVIDERS
-from joinbench.plan.nodes import Node
+from joinbench.plan.resources.nodes import Node
 from tests.plan.support import assert_finds, figures, serious
 
 GIB = 2**30

@@ -1,5 +1,6 @@
 """`plan`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,7 +40,7 @@ def plan(
     from rich.console import Console
 
     from joinbench.plan.explain import explain
-    from joinbench.plan.nodes import Node
+    from joinbench.plan.resources.nodes import Node
     from joinbench.report.plan import print_plan
 
     faults = [] if file or data_size else ["Give a FILE to check, or --data-size for a proposal."]
@@ -67,8 +68,6 @@ def plan(
 
 
 def _number(flag: str, text: str | None, least: int, most: int, faults: list[str]) -> int | None:
-    from contextlib import suppress
-
     from pydantic import TypeAdapter
 
     from joinbench.spec.units import Count

@@ -6,17 +6,18 @@ from typing import Any
 
 from joinbench.common.errors import BadInput
 from joinbench.common.extras import missing_extra
-from joinbench.plan.directives import PREFIXES
+from joinbench.common.files import text_of
 from joinbench.plan.model import Plan, error
-from joinbench.plan.nodes import Node, survey
+from joinbench.plan.resources.dialects import DIALECTS
+from joinbench.plan.resources.nodes import Node, survey
 from joinbench.spec import Spec
 from joinbench.spec.reading import read_mapping, read_small
 
 _SEVERITIES = ("error", "warning", "note")
-_DIRECTIVE = re.compile(rf"^\s*({'|'.join(map(re.escape, PREFIXES.values()))})\s", re.MULTILINE)
+_DIRECTIVE = re.compile("|".join(rf"^\s*{re.escape(d.prefix)}\s" for d in DIALECTS.values()), re.M)
 # People keep the directives that they copied from as comments in their YAML.
 _YAML_HEADING = re.compile(r"^(jobqueue|cluster|workload):", re.MULTILINE)
-_JOBQUEUE_WORDS = {*PREFIXES, "moab", "oar", "htcondor", "cores", "memory", "queue", "walltime"}
+_JOBQUEUE_WORDS = {*DIALECTS, "moab", "oar", "htcondor", "cores", "memory", "queue", "walltime"}
 _UNKNOWN = Node()
 _KINDS = "a joinbench spec, a dask-jobqueue YAML file or a batch script"
 
@@ -36,20 +37,19 @@ def explain(
     plan.findings = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
     if data_bytes:
         _need_jobqueue()
-        from joinbench.plan.proposals import choose_node, propose
+        from joinbench.plan.proposals import propose
 
-        if not path and plan.system not in PREFIXES:
-            raise BadInput(f"--section: choose from {', '.join(PREFIXES)}.")
-        system = str(plan.system) if plan.system in PREFIXES else "slurm"
+        if not path and plan.system not in DIALECTS:
+            raise BadInput(f"--section: choose from {', '.join(DIALECTS)}.")
+        system = str(plan.system) if plan.system in DIALECTS else "slurm"
         queue = next((setting.value for setting in plan.settings if setting.name == "queue"), None)
-        shape = choose_node(survey(node, system), queue and str(queue))
-        plan.proposal = propose(system, shape, data_bytes)
+        plan.proposal = propose(system, survey(node, system), queue and str(queue), data_bytes)
     return plan
 
 
 def _of_file(path: Path, workers: int | None, section: str | None, node: Node) -> Plan:
     content = read_small(path)
-    text = content.decode("utf-8-sig", errors="replace")
+    text = text_of(content, "replace")
     is_script = text.lstrip().startswith("#!") or _DIRECTIVE.search(text) or path.suffix == ".sh"
     is_script = is_script and (text.startswith("#!") or not _YAML_HEADING.search(text))
     if is_script and "\0" in text:
@@ -61,13 +61,13 @@ def _of_file(path: Path, workers: int | None, section: str | None, node: Node) -
         raise BadInput(f"--section is for dask-jobqueue's YAML, and {path} has no `jobqueue:`.")
     if is_script:
         _need_jobqueue()
-        from joinbench.plan.script import plan_script
+        from joinbench.plan.scripts.plan import plan_script
 
         return plan_script(content, path.parent, workers, node)
     if "jobqueue" not in given or "cluster" in given:
         return _of_spec(given, path, workers, node)
     _need_jobqueue()
-    from joinbench.plan.jobqueue import plan_yaml
+    from joinbench.plan.jobqueue.plan import plan_yaml
 
     plan = plan_yaml(given, str(path), section, workers, node)
     if "\0" in text:
@@ -88,7 +88,7 @@ def _of_spec(given: dict[str, Any], path: Path, workers: int | None, node: Node)
     if not {str(key).lower() for key in given} & set(Spec.model_fields):
         raise BadInput(f"{path} has no `jobqueue:` and no key of a spec. plan reads {_KINDS}.")
     cluster = given.get("cluster")
-    if isinstance(cluster, dict) and str(cluster.get("provider")).lower() in PREFIXES:
+    if isinstance(cluster, dict) and str(cluster.get("provider")).lower() in DIALECTS:
         _need_jobqueue()
     return plan_spec(given, str(path), workers, node)
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from dask.utils import format_bytes
+from joinbench.common import words
+
+Launch = Literal["local-cluster", "jobqueue-login-node", "jobqueue-in-job", "dask-mpi"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Proposal:
-    launch: Literal["local-cluster", "jobqueue-login-node", "jobqueue-in-job", "dask-mpi"]
+    launch: Launch
     reason: str
     jobs: int
     workers: int
@@ -85,17 +87,14 @@ class Plan:
     proposal: Proposal | None = None
 
 
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
 def size(number_bytes: float) -> str:
-    return str(format_bytes(int(number_bytes))).replace(".00", "")
+    """Settings are mostly round numbers."""
+    return words.size(number_bytes).replace(".00", "")
 
 
 def duration(time_s: float) -> str:
     if time_s >= 7200 and time_s % 3600 == 0:
-        return count(int(time_s // 3600), "hour")
+        return words.count(int(time_s // 3600), "hour")
     if time_s % 60 == 0 or time_s >= 600:
-        return count(round(time_s / 60), "minute")
-    return count(round(time_s), "second")
+        return words.count(round(time_s / 60), "minute")
+    return words.count(round(time_s), "second")

@@ -7,11 +7,14 @@ from math import ceil
 from typing import Any
 
 from joinbench.analysis.capacity import SPILL_SHARE
+from joinbench.clusters.batch.keys import GPU_WORKER
 from joinbench.common.errors import BadInput
-from joinbench.plan.model import Proposal, count, size
-from joinbench.plan.nodes import Node, Site
-from joinbench.plan.quantities import write_bytes, write_walltime
+from joinbench.common.sizes import exact_size
+from joinbench.common.words import count
+from joinbench.plan.model import Launch, Proposal, size
 from joinbench.plan.rendering import as_python, call
+from joinbench.plan.resources.dialects import write_walltime
+from joinbench.plan.resources.nodes import Node, Site
 
 _COPIES = 3
 """A join holds its inputs, their shuffled copy and its result."""
@@ -23,19 +26,14 @@ _PARTITION_BYTES = {"cpu": 2**27, "gpu": 2**30}
 _MOST_FROM_LOGIN_NODE, _MOST_AS_JOBS = 8, 32
 
 
-def choose_node(site: Site, queue: str | None) -> Node:
-    """The commonest kind."""
+def propose(system: str, site: Site, queue: str | None, data_bytes: int) -> Proposal:
+    """For the commonest kind of node in the queue."""
     node = max(site.nodes(queue), key=lambda node: node.count or 0, default=Node())
     if not (node.cores and node.memory_bytes):
         raise BadInput(
             "--data-size needs a node's shape, and there is no sinfo to tell it. "
             "Give --node-cores and --node-memory, and --node-gpus if it has any."
         )
-    return node
-
-
-def propose(system: str, node: Node, data_bytes: int) -> Proposal:
-    assert node.cores and node.memory_bytes
     step_bytes = 2**30 if node.memory_bytes >= 10 * 2**30 else 2**20
     usable_bytes = int(node.memory_bytes * _USABLE_SHARE) // step_bytes * step_bytes
     needed_bytes = data_bytes * _COPIES / SPILL_SHARE
@@ -47,20 +45,23 @@ def propose(system: str, node: Node, data_bytes: int) -> Proposal:
         f"Joining {size(data_bytes)} without spilling takes about {size(needed_bytes)} of workers' "
         f"memory, and a node can give {size(usable_bytes)}: {count(nodes, 'node')}. "
     )
-    workers, launch = nodes * processes, _launch(nodes)
-    if launch == "local-cluster":
+    workers, jobs = nodes * processes, nodes
+    launch: Launch
+    if nodes == 1:
+        launch = "local-cluster"
         reason += "Use a LocalCluster in one job: nothing waits for a second, or crosses a network."
         if data_bytes <= 2**30:
             reason += " Data this small may need no cluster: try pandas, Polars or DuckDB first."
         python = _local(processes, threads, each_bytes, is_gpu=bool(node.gpus))
-    elif launch == "dask-mpi":
+    elif nodes > _MOST_AS_JOBS:
+        launch, workers, jobs = "dask-mpi", workers - 2, 1
         reason += (
             "Use dask-mpi in one job: sites limit how many jobs one user may run, and all nodes "
             f"then start together. Ask for {processes} tasks to a node; two ranks are no workers."
         )
-        workers -= 2
         python = _mpi(threads, each_bytes, is_gpu=bool(node.gpus))
     else:
+        launch = "jobqueue-login-node" if nodes <= _MOST_FROM_LOGIN_NODE else "jobqueue-in-job"
         reason += (
             "Use dask-jobqueue from a login node: a scheduler for so few workers is light. If the "
             "run is unattended, or compute nodes cannot reach that node, run the same inside a job."
@@ -75,16 +76,7 @@ def propose(system: str, node: Node, data_bytes: int) -> Proposal:
         reason += f" The queue has only {count(node.count, 'node')} of this kind: expect spilling."
     by_size = ceil(data_bytes / _PARTITION_BYTES["gpu" if node.gpus else "cpu"])
     partitions = ceil(by_size / (workers * threads)) * workers * threads
-    jobs = 1 if launch == "dask-mpi" else nodes
     return Proposal(launch, reason, jobs, workers, threads, each_bytes, partitions, python)
-
-
-def _launch(nodes: int) -> Any:
-    if nodes == 1:
-        return "local-cluster"
-    if nodes <= _MOST_FROM_LOGIN_NODE:
-        return "jobqueue-login-node"
-    return "jobqueue-in-job" if nodes <= _MOST_AS_JOBS else "dask-mpi"
 
 
 def _processes(cores: int, memory_bytes: int) -> int:
@@ -100,14 +92,14 @@ def _processes(cores: int, memory_bytes: int) -> int:
 def _local(processes: int, threads: int, each_bytes: int, *, is_gpu: bool) -> str:
     keywords = {"n_workers": processes, "threads_per_worker": threads}
     module, name = ("dask_cuda", "LocalCUDACluster") if is_gpu else ("distributed", "LocalCluster")
-    return call(module, name, keywords | {"memory_limit": write_bytes(each_bytes)})
+    return call(module, name, keywords | {"memory_limit": exact_size(each_bytes)})
 
 
 def _mpi(threads: int, each_bytes: int, *, is_gpu: bool) -> str:
     worker = ", worker_class='dask_cuda.CUDAWorker'" if is_gpu else ""
     return (
         "from dask_mpi import initialize\n\n"
-        f"initialize(nthreads={threads}, memory_limit={write_bytes(each_bytes)!r}{worker})\n"
+        f"initialize(nthreads={threads}, memory_limit={exact_size(each_bytes)!r}{worker})\n"
     )
 
 
@@ -116,14 +108,14 @@ def _jobqueue(
 ) -> dict[str, Any]:
     cores, gpus = processes * threads, node.gpus
     values: dict[str, Any] = {"cores": cores, "processes": processes}
-    values |= {"memory": write_bytes(memory_bytes), "walltime": write_walltime(system, 3600)}
+    values |= {"memory": exact_size(memory_bytes), "walltime": write_walltime(system, 3600)}
     values |= {"queue": node.queue} if node.queue else {}
-    values |= {"local-directory": "$TMPDIR"} | ({"worker-command": "dask_cuda.cli"} if gpus else {})
+    values |= {"local-directory": "$TMPDIR"} | ({"worker-command": GPU_WORKER} if gpus else {})
     if system == "sge":
         memory = f"m_mem_free={memory_bytes // cores // 2**20}M"
         values["resource-spec"] = f"{memory},gpu={gpus}" if gpus else memory
         values["job-extra-directives"] = [f"-pe smp {cores}"]
-    elif gpus and system in ("pbs", "moab"):
+    elif gpus and system == "pbs":
         values["resource-spec"] = f"select=1:ncpus={cores}:mem={memory_bytes >> 20}mb:ngpus={gpus}"
     elif gpus:
         asked = f'-gpu "num={gpus}"' if system == "lsf" else f"--gres=gpu:{gpus}"

@@ -17,13 +17,14 @@ from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import normalised
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.common.errors import BadInput
+from joinbench.common.sizes import exact_size
+from joinbench.common.words import count
 from joinbench.pipeline.preflight import check
-from joinbench.plan.hiding import hide
-from joinbench.plan.model import Finding, Plan, Setting, count, error, note, size, warning
-from joinbench.plan.nodes import Node, survey
-from joinbench.plan.quantities import write_bytes
+from joinbench.plan.model import Finding, Plan, Setting, error, note, size, warning
+from joinbench.plan.resources.nodes import Node, survey
 from joinbench.spec import ClusterSpec, Spec
 from joinbench.spec.reading import with_value
+from joinbench.spec.secrets import sanitized
 from joinbench.spec.validation import validate
 
 _NO_FIGURE = re.compile(
@@ -58,7 +59,7 @@ def plan_spec(given: dict[str, Any], where: str, workers: int | None, node: Node
     elif cluster.provider == "local":
         plan.python = provider.render()
     elif provider.starts_workers:
-        plan.job_script = hide(provider.render())
+        plan.job_script = sanitized(provider.render())
     return plan
 
 
@@ -83,14 +84,14 @@ def _errors(given: dict[str, Any], spec: Spec) -> list[Finding]:
     except BadInput as refusal:
         faults = [fault.partition(": ") for fault in refusal.args]
         unopened = "workload.files.left" if has_files and spec.workload.files.left else None
-        return [error(hide(key), hide(why)) for key, _, why in faults if key != unopened]
+        return [error(sanitized(key), sanitized(why)) for key, _, why in faults if key != unopened]
     return []
 
 
 def _batch(cluster: ClusterSpec, where: str, node: Node) -> Plan:
-    from joinbench.plan.jobqueue import plan_settings
-    from joinbench.plan.key_checks import check_retired
-    from joinbench.plan.layers import layered
+    from joinbench.plan.jobqueue.config import layered
+    from joinbench.plan.jobqueue.key_checks import check_retired
+    from joinbench.plan.jobqueue.plan import plan_settings
 
     system, made = cluster.provider, job_settings(cluster)
     settings = layered(system)
@@ -99,7 +100,7 @@ def _batch(cluster: ClusterSpec, where: str, node: Node) -> Plan:
     # A run has sorted out the keys already: old names, text for lists, and its own additions.
     settings, own = layered(system), normalised(cluster.jobqueue)
     keywords = made.keywords | {"scheduler_options": made.keys.scheduler_options}
-    keywords["memory"] = write_bytes(made.keywords["memory"])
+    keywords["memory"] = exact_size(made.keywords["memory"])
     for name, value in keywords.items():
         key = name.replace("_", "-")
         if name in own or name == "processes" or str(value) != str(settings[key]):
@@ -125,7 +126,7 @@ def _other(provider: Provider, written: dict[str, Any], where: str, node: Node) 
     plan = Plan("spec", cluster.provider, jobs=0, workers=provider.workers)
     values = cluster.model_dump(mode="json")
     shown = {
-        key: hide(value)
+        key: sanitized(value)
         for key, value in values.items()
         if key in written or key == cluster.provider or not isinstance(value, dict)
     }
@@ -133,7 +134,7 @@ def _other(provider: Provider, written: dict[str, Any], where: str, node: Node) 
         Setting(key, value, "yaml", where) if key in written else Setting(key, value, "default")
         for key, value in shown.items()
     ]
-    changed = hide(cluster.model_dump(mode="json", exclude_defaults=True))
+    changed = sanitized(cluster.model_dump(mode="json", exclude_defaults=True))
     plan.yaml = yaml.safe_dump({"cluster": changed}, sort_keys=False) if changed else None
     if not provider.starts_workers:
         plan.findings.append(note("cluster.address", "Only the running cluster knows its workers."))

@@ -45,9 +45,7 @@ def misplaced_sections(cluster: "ClusterSpec") -> Iterator[str]:
     remedy = f"not {cluster.provider}. Change cluster.provider, or leave this out."
     if cluster.jobqueue and cluster.provider not in BATCH_PROVIDERS:
         yield f"cluster.jobqueue: this is for {', '.join(BATCH_PROVIDERS)}, {remedy}"
-    if cluster.mpi != MpiSpec() and cluster.provider != "mpi":
-        yield f"cluster.mpi: this is for mpi, {remedy}"
-    if cluster.kubernetes != type(cluster.kubernetes)() and cluster.provider != "kubernetes":
-        yield f"cluster.kubernetes: this is for kubernetes, {remedy}"
-    if cluster.yarn != type(cluster.yarn)() and cluster.provider != "yarn":
-        yield f"cluster.yarn: this is for yarn, {remedy}"
+    for provider in ("mpi", "kubernetes", "yarn"):
+        section = getattr(cluster, provider)
+        if section != type(section)() and cluster.provider != provider:
+            yield f"cluster.{provider}: this is for {provider}, {remedy}"

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from joinbench.spec.section import Section
 from joinbench.spec.units import (
+    NULL_IS_EMPTY,
     Count,
     Label,
     Memory,
@@ -45,9 +46,6 @@ def _image(name: str) -> str:
     return name
 
 
-_NoneIsEmpty = BeforeValidator(lambda given: given or {})
-
-
 class KubernetesSpec(Section):
     context: Label | None = None
     """Of the kubeconfig. Unset: its current one or, in a pod, the pod's service account."""
@@ -59,9 +57,7 @@ class KubernetesSpec(Section):
     gpus_per_pod: Annotated[Count, Field(ge=1, le=64)] | None = None
     """Each has a worker. NVLink works only within a pod. Unset: 1 if the device is gpu."""
     runtime_class: Label | None = None
-    node_selector: Annotated[dict[Label, str], _NoneIsEmpty, no_secret()] = Field(
-        default_factory=dict
-    )
+    node_selector: Annotated[dict[Label, str], NULL_IS_EMPTY, no_secret()] = Field(default={})
     tolerations: Annotated[
         tuple[PassedOn, ...], BeforeValidator(lambda given: given or ()), no_secret()
     ] = ()
@@ -69,16 +65,12 @@ class KubernetesSpec(Section):
     """Whether pods with workers go on different nodes."""
     shm_size: Memory = 2**30
     """The most that each pod's /dev/shm may hold."""
-    rdma: Annotated[dict[Label, Annotated[Count, Field(ge=1)]], _NoneIsEmpty] = Field(
-        default_factory=dict
-    )
+    rdma: Annotated[dict[Label, Annotated[Count, Field(ge=1)]], NULL_IS_EMPTY] = Field(default={})
     """Resources for each pod with workers, such as `rdma/hca: 1`."""
     scheduler_memory: Memory = 2 * 2**30
     protection: Literal["tls", "network-policy", "none"] | None = None
     """What keeps others out. Unset: tls, network-policy with UCX, none if `security` is false."""
     idle_timeout: Annotated[Seconds, Field(ge=15)] = 300
     """The cluster removes itself when its run has been silent for this long."""
-    pod_patch: Annotated[PassedOn, _NO_SECRET, AfterValidator(_pod_template)] = Field(
-        default_factory=dict
-    )
+    pod_patch: Annotated[PassedOn, _NO_SECRET, AfterValidator(_pod_template)] = Field(default={})
     """Merged into every pod. Their container is named `dask`."""

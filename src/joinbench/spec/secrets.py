@@ -117,11 +117,26 @@ def masked(value: Any) -> Any:
     return _masked(value, "", [])
 
 
+def sanitized(value: Any) -> Any:
+    """As `masked`, without control characters: they could hide a secret, or drive a terminal."""
+    return masked(_printable(value))
+
+
 def secrets_in(value: Any) -> list[str]:
     """What to call each, without giving it away."""
     found: list[str] = []
     _masked(value, "", found)
     return list(dict.fromkeys(found))
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_printable(key): _printable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_printable(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    return "".join(each if each.isprintable() or each.isspace() else "?" for each in value)
 
 
 def _masked(value: Any, name: str, found: list[str], before: str = "") -> Any:

@@ -10,9 +10,10 @@ from decimal import Decimal
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from dask.utils import parse_bytes, parse_timedelta
+from dask.utils import parse_timedelta
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from joinbench.common.sizes import parse_size
 from joinbench.spec.secrets import secrets_in
 
 _NUMBER = r"\d[\d_]*(\.\d*)?([eE][+-]?\d{1,2})?"
@@ -37,18 +38,22 @@ def _with_unit(parse: Callable[[str], float], example: str) -> BeforeValidator:
         if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
             return value
         try:
-            if re.fullmatch(rf"{_NUMBER}\s*[a-zA-Z/]*", text := str(value).strip()):
-                return parse(text)
+            return parse(str(value).strip())
         except _Ambiguous:
             raise
         except (KeyError, ValueError):
-            pass
-        raise ValueError(f"write a number and a unit, such as {example}")
+            raise ValueError(f"write a number and a unit, such as {example}") from None
 
     return BeforeValidator(read)
 
 
-def _roomy(size_bytes: int) -> int:
+def _seconds(text: str) -> float:
+    if not re.fullmatch(rf"{_NUMBER}\s*[a-zA-Z]*", text):
+        raise ValueError(text)
+    return parse_timedelta(text)
+
+
+def _at_least_a_mib(size_bytes: int) -> int:
     if size_bytes < 2**20:
         raise ValueError("that is under 1 MiB. Give a unit, such as 4GiB")
     return size_bytes
@@ -58,8 +63,8 @@ def _bytes_per_s(text: str) -> float:
     # Links are rated in bits, and Dask would read 10Gb, 10gb and 10G as ten gigabytes.
     rate = text.removesuffix("/s")
     if bits := re.fullmatch(r"(.*?)(bits?|bps)", rate):
-        return parse_bytes(f"{bits[1]}B") / 8
-    rate_bytes = parse_bytes(rate := re.sub("Bps$", "B", rate))
+        return parse_size(f"{bits[1]}B") / 8
+    rate_bytes = parse_size(rate := re.sub("Bps$", "B", rate))
     # A stored spec holds plain bytes.
     if rate.endswith("B") or (rate[-1].isdigit() and rate_bytes >= 2**20):
         return rate_bytes
@@ -151,14 +156,15 @@ class SecretInSpec(ValueError):
 
 Count = Annotated[int, BeforeValidator(_count)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Bytes = Annotated[int, _with_unit(parse_bytes, "4GiB or 500MB")]
-Memory = Annotated[Bytes, AfterValidator(_roomy)]
-Seconds = Annotated[float, _with_unit(parse_timedelta, "90s, 5m or 2h"), Field(gt=0, le=30 * 86400)]
+Bytes = Annotated[int, _with_unit(parse_size, "4GiB or 500MB")]
+Memory = Annotated[Bytes, AfterValidator(_at_least_a_mib)]
+Seconds = Annotated[float, _with_unit(_seconds, "90s, 5m or 2h"), Field(gt=0, le=30 * 86400)]
 BytesPerSecond = Annotated[float, _with_unit(_bytes_per_s, "2GiB/s"), Field(gt=0)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable), no_secret()]
 Names = Annotated[tuple[Label, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 Location = Annotated[
     str, Field(min_length=1), AfterValidator(_no_credentials), AfterValidator(_printable)
 ]
-PassedOn = Annotated[dict[str, JsonValue], BeforeValidator(lambda given: _typed(given or {}))]
+NULL_IS_EMPTY = BeforeValidator(lambda given: given or {})
+PassedOn = Annotated[dict[str, JsonValue], BeforeValidator(_typed), NULL_IS_EMPTY]
 """Another program's keys. Unquoted numbers and truth values are typed; `1:00:00` stays text."""

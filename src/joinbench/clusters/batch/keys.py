@@ -1,21 +1,24 @@
-"""dask-jobqueue's keys, read from the user's own jobqueue YAML and then from the spec."""
+"""dask-jobqueue's keys: their types, their old names, and their values in a run."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any
 
+import dask
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.spec.units import Bytes, Count, Memory, Seconds
 
-_OLD_NAMES = {
+CPU_WORKER, GPU_WORKER = "distributed.cli.dask_worker", "dask_cuda.cli"
+"""The values of `worker_command`."""
+RENAMED = {
     "extra": "worker_extra_args",
     "env_extra": "job_script_prologue",
     "job_extra": "job_extra_directives",
     "header_skip": "job_directives_skip",
-    "job_name": "name",
 }
+_OTHER_NAMES = RENAMED | {"job_name": "name"}
 _SET_ELSEWHERE = {"n_workers": "cluster.workers", "protocol": "cluster.protocol"}
 
 
@@ -31,54 +34,66 @@ def _one_word(text: str) -> str:
     return text
 
 
-_Positive = Annotated[Count, Field(ge=1, le=100_000)]
 _Line = Annotated[str, AfterValidator(_one_line)]
 _Word = Annotated[_Line, AfterValidator(_one_word)]
 _LISTED = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+_Count = Annotated[Annotated[Count, Field(ge=1, le=100_000)] | None, "count"]
+_Text = Annotated[_Line | None, "text"]
+_Name = Annotated[_Word | None, "name"]
 
 
 class Keys(BaseModel):
-    """Those of every system together."""
+    """Those of every system together.
+
+    A run converts each value to its type here. dask-jobqueue converts nothing, so the word beside
+    a type says what it needs of a value that it reads from YAML itself.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    name: str | None = None
+    name: Annotated[str | None, "name"] = None
     config_name: str | None = None
-    cores: _Positive | None = None
-    memory: Memory | None = None
-    processes: _Positive | None = None
+    cores: _Count = None
+    memory: Annotated[Memory | None, "size"] = None
+    processes: _Count = None
     nanny: bool | None = None
     security: bool | None = None
-    python: _Line | None = None
-    interface: _Word | None = None
-    death_timeout: Seconds | None = None
-    local_directory: _Line | None = None
-    log_directory: _Line | None = None
+    python: _Text = None
+    interface: Annotated[_Word | None, "text"] = None
+    death_timeout: Annotated[Seconds | None, "seconds"] = None
+    local_directory: _Text = None
+    log_directory: _Text = None
     shared_temp_directory: _Line | None = None
-    worker_command: _Line | None = None
-    worker_extra_args: Annotated[list[_Line], _LISTED] = []
+    worker_command: _Text = None
+    worker_extra_args: Annotated[list[_Line], _LISTED, "list"] = []
     shebang: _Line | None = None
-    job_script_prologue: Annotated[list[str], _LISTED] = []
-    job_extra_directives: Annotated[list[_Line], _LISTED] = []
-    job_directives_skip: Annotated[list[str], _LISTED] = []
+    job_script_prologue: Annotated[list[str], _LISTED, "list"] = []
+    job_extra_directives: Annotated[list[_Line], _LISTED, "list"] = []
+    job_directives_skip: Annotated[list[str], _LISTED, "list"] = []
     scheduler_options: dict[str, Any] = {}
-    queue: _Word | None = None
-    project: _Word | None = None
-    walltime: _Word | None = None
-    account: _Word | None = None
-    job_cpu: _Positive | None = None
-    job_mem: _Word | None = None
-    resource_spec: _Line | None = None
-    ncpus: _Positive | None = None
-    mem: Bytes | None = None
-    lsf_units: Annotated[str, Field(pattern="^[kmgtpezKMGTPEZ]")] | None = None
+    queue: _Name = None
+    project: _Name = None
+    walltime: Annotated[_Word | None, "time"] = None
+    account: _Name = None
+    job_cpu: _Count = None
+    job_mem: _Name = None
+    resource_spec: Annotated[_Line | None, "name"] = None
+    ncpus: _Count = None
+    mem: Annotated[Bytes | None, "bytes"] = None
+    lsf_units: Annotated[Annotated[str, Field(pattern="^[kmgtpezKMGTPEZ]")] | None, "unit"] = None
     use_stdin: bool | None = None
 
 
-def read_keys(
-    provider: str, given: Mapping[str, Any], site: Mapping[str, Any]
-) -> tuple[Keys, list[str]]:
-    """The keys, less those that the faults name. `site` is the `jobqueue` part of Dask's config."""
+def kind_of(key: str) -> str | None:
+    """The word beside a key's type, under any of its names and spellings."""
+    name = key.replace("-", "_")
+    field = Keys.model_fields.get(RENAMED.get(name, name))
+    return field.metadata[-1] if field and field.metadata else None
+
+
+def read_keys(provider: str, given: Mapping[str, Any]) -> tuple[Keys, list[str]]:
+    """The spec's keys over Dask's configuration, less those that the faults name."""
+    site = dask.config.get("jobqueue", {})
     foreign = {key for system in SYSTEMS.values() for key in system.keys} - SYSTEMS[provider].keys
     known = Keys.model_fields.keys() - foreign
     own = normalised(given)
@@ -107,7 +122,7 @@ def read_keys(
 def normalised(section: Mapping[str, Any]) -> dict[str, Any]:
     """As keywords: with underscores, today's names, and none that is unset."""
     keys = {key.replace("-", "_"): value for key, value in section.items() if value is not None}
-    for old, new in _OLD_NAMES.items():
+    for old, new in _OTHER_NAMES.items():
         if (value := keys.pop(old, None)) and not keys.get(new):
             keys[new] = value
     return keys
@@ -116,7 +131,7 @@ def normalised(section: Mapping[str, Any]) -> dict[str, Any]:
 def _given_twice(given: Mapping[str, Any]) -> Iterator[str]:
     """Under two spellings, or under its old name and its new one."""
     first: dict[str, str] = {}
-    for typed in sorted(given, key=lambda key: key.replace("-", "_") in _OLD_NAMES):
+    for typed in sorted(given, key=lambda key: key.replace("-", "_") in _OTHER_NAMES):
         for key, value in normalised({typed: given[typed]}).items():
             if value != [] and first.setdefault(key, typed) != typed:
                 yield f"cluster.jobqueue.{typed}: {first[key]} replaces it. Keep one of them."

@@ -60,7 +60,7 @@ def job_script(system: System, settings: JobSettings, wiring: Wiring, number: in
         ],
         "worker_extra_args": [*flags, *keywords["worker_extra_args"]],
     }
-    job_class = resolve_name(settings.job_class)
+    job_class = resolve_name(system.job_class)
     with (
         # It would make that folder even in a dry run, and write its name unquoted.
         dask.config.set({f"jobqueue.{job_class.config_name}.log-directory": None}),

@@ -1,29 +1,26 @@
-"""From a spec to the dask-jobqueue class and keywords that make its jobs. Nothing is started."""
+"""From a spec to dask-jobqueue's keywords that make its jobs. Nothing is started."""
 
 import math
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import dask
-from dask.utils import format_bytes
 from distributed.deploy.utils import nprocesses_nthreads
 
 from joinbench.clusters import cuda
 from joinbench.clusters.batch import SYSTEMS
-from joinbench.clusters.batch.idle_keys import idle_keys
-from joinbench.clusters.batch.keys import Keys, normalised, read_keys
+from joinbench.clusters.batch.conflicts import conflicts
+from joinbench.clusters.batch.keys import CPU_WORKER, GPU_WORKER, Keys, read_keys
 from joinbench.clusters.batch.system import System
+from joinbench.common.words import size
 from joinbench.spec import ClusterSpec
 
 DEFAULT_WORKERS = 2
 DEFAULT_MEMORY_BYTES = {"cpu": 2 * 2**30, "gpu": 16 * 2**30}
 """Of each worker."""
-MOST_JOBS = 1000
-_CPU_WORKER, _GPU_WORKER = "distributed.cli.dask_worker", "dask_cuda.cli"
 _NOT_FOR_THE_JOB = {
     *("name", "config_name", "security", "scheduler_options", "use_stdin"),
     *("log_directory", "shared_temp_directory"),
@@ -32,28 +29,22 @@ _NOT_FOR_THE_JOB = {
 
 @dataclass(frozen=True, kw_only=True)
 class JobSettings:
-    job_class: str
-    """As ``module:name``."""
     keywords: dict[str, Any]
-    """For that class. A run adds its scheduler, job name, log file and credentials."""
+    """For the job class. A run adds its scheduler, job name, log file and credentials."""
     keys: Keys
     """What the user wrote, in the spec and in their own YAML."""
     device: str
     jobs: int
     workers: int
-    threads_per_worker: int
-    memory_per_worker_bytes: int
     memory_is_the_jobs: bool
     """Whether dask-jobqueue's `memory` set it, and not `cluster.memory_limit`."""
     faults: list[str]
     notes: list[str]
 
 
-def job_settings(cluster: ClusterSpec, site: Mapping[str, Any] | None = None) -> JobSettings:
-    """`site` is the `jobqueue` part of Dask's configuration; by default, this user's."""
+def job_settings(cluster: ClusterSpec) -> JobSettings:
     system = SYSTEMS[cluster.provider]
-    site = dask.config.get("jobqueue", {}) if site is None else site
-    keys, faults = read_keys(cluster.provider, cluster.jobqueue, site)
+    keys, faults = read_keys(cluster.provider, cluster.jobqueue)
     starts_gpu_workers = "dask_cuda" in (keys.worker_command or "")
     device = {"auto": "gpu" if starts_gpu_workers else "cpu"}.get(cluster.device, cluster.device)
     gpus = _gpus_asked_for(system, keys)
@@ -69,8 +60,7 @@ def job_settings(cluster: ClusterSpec, site: Mapping[str, Any] | None = None) ->
     if device == "gpu" and gpus is None:
         keywords |= system.asking_for_gpus(processes, keywords)
     jobs = math.ceil((cluster.workers or DEFAULT_WORKERS) / processes)
-    faults += [*_faults(cluster, keywords, jobs), *system.faults(keywords)]
-    faults += idle_keys(cluster, keys, keywords, device)
+    faults += conflicts(cluster, keys, keywords, device, jobs)
     if device == "gpu" and gpus and gpus != processes:
         faults.append(
             f"cluster.jobqueue.processes: a job asks for {gpus} GPUs, and each gets a worker. "
@@ -79,14 +69,11 @@ def job_settings(cluster: ClusterSpec, site: Mapping[str, Any] | None = None) ->
     if device == "cpu" and starts_gpu_workers:
         faults.append("cluster.device: worker_command starts GPU workers. Change one of them.")
     return JobSettings(
-        job_class=system.job_class,
         keywords=keywords,
         keys=keys,
         device=device,
         jobs=jobs,
         workers=jobs * processes,
-        threads_per_worker=cores // processes,
-        memory_per_worker_bytes=keywords["memory"] // processes,
         memory_is_the_jobs=bool(memory_bytes),
         faults=faults,
         notes=[*_notes(cluster, keys, keywords, jobs, device), *system.notes(keywords)],
@@ -117,10 +104,10 @@ def _shape(cluster: ClusterSpec, keys: Keys, device: str, gpus: int | None) -> t
 def _worker(cluster: ClusterSpec, keys: Keys, device: str) -> dict[str, Any]:
     """dask-jobqueue joins these into a line of shell, and quotes nothing."""
     arguments = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    command = keys.worker_command or _CPU_WORKER
+    command = keys.worker_command or CPU_WORKER
     if device == "gpu":
         arguments += cuda.worker_arguments(cluster)
-        command = _GPU_WORKER if command == _CPU_WORKER else command
+        command = GPU_WORKER if command == CPU_WORKER else command
     interface = cluster.interface or keys.interface
     keywords = {
         # -P: a file in the user's folder must not stand in for a library.
@@ -142,40 +129,13 @@ def _quote_all_but_variables(path: str) -> str:
     )
 
 
-def _faults(cluster: ClusterSpec, keywords: dict[str, Any], jobs: int) -> Iterator[str]:
-    own = normalised(cluster.jobqueue)
-    cores, processes = keywords["cores"], keywords["processes"]
-    if processes > cores:
-        yield (
-            f"cluster.jobqueue.cores: {processes} workers to a job need a core each, not {cores} "
-            "in all. Raise it, or leave it out."
-        )
-    elif isinstance(own.get("cores"), int) and 0 < own["cores"] < cores:
-        yield (
-            f"cluster.jobqueue.cores: {processes} x {cluster.threads_per_worker} threads need "
-            f"{cores} cores, not {own['cores']}. Raise it, or leave it out."
-        )
-    if "memory" in own and cluster.memory_limit:
-        yield (
-            "cluster.jobqueue.memory: give either this, which is a job's, or "
-            "cluster.memory_limit, which is a worker's."
-        )
-    if "csh" in keywords.get("shebang", ""):
-        yield "cluster.jobqueue.shebang: the script needs a Bourne shell, such as bash."
-    if jobs > MOST_JOBS:
-        yield (
-            f"cluster.workers: that takes {jobs:,} jobs, and the limit is {MOST_JOBS:,}. "
-            "Raise cluster.jobqueue.processes."
-        )
-
-
 def _notes(
     cluster: ClusterSpec, keys: Keys, keywords: dict[str, Any], jobs: int, device: str
 ) -> Iterator[str]:
     processes = keywords["processes"]
     yield (
         f"Jobs: {jobs}, each with {processes} x {keywords['cores'] // processes} "
-        f"(workers x threads) and {format_bytes(keywords['memory'])}."
+        f"(workers x threads) and {size(keywords['memory'])}."
     )
     if cluster.workers and cluster.workers % processes:
         yield f"cluster.workers was rounded up to {jobs * processes}, to fill whole jobs."

@@ -8,17 +8,15 @@ from typing import Any
 import dask.config
 
 from joinbench.common.errors import BadInput
-from joinbench.plan.hiding import hide
-from joinbench.plan.job import describe, scalings
-from joinbench.plan.job_checks import check_job
-from joinbench.plan.key_checks import check_keys
-from joinbench.plan.layers import Settings, as_dask, defaults, from_defaults, layered
+from joinbench.plan.jobqueue.config import Settings, as_dask, defaults, layered, over_defaults
+from joinbench.plan.jobqueue.job import Job, describe, scalings
+from joinbench.plan.jobqueue.job_checks import check_job
+from joinbench.plan.jobqueue.key_checks import check_keys
 from joinbench.plan.model import Finding, Plan, Setting, error, note, warning
-from joinbench.plan.nodes import Node, Site, survey
-from joinbench.plan.rendering import as_python, as_yaml, chosen
-from joinbench.plan.request_checks import requested_s
-from joinbench.plan.spill_checks import check_spilling
-from joinbench.plan.worker_line import Workers
+from joinbench.plan.rendering import as_python, as_yaml
+from joinbench.plan.resources.nodes import Node, Site, survey
+from joinbench.plan.worker_options import Workers, check_spilling
+from joinbench.spec.secrets import sanitized
 
 _OF_THE_REQUEST = {
     *("job-cpu", "job-mem", "ncpus", "mem", "lsf-units", "resource-spec", "walltime"),
@@ -34,7 +32,7 @@ def plan_yaml(
     settings = layered(section, sections[section], where)
     findings += _misplaced(given, section)
     findings += check_keys(settings)
-    config = dask.config.merge(dask.config.config, hide(as_dask(given)))
+    config = dask.config.merge(dask.config.config, sanitized(as_dask(given)))
     return plan_settings(settings, findings, workers, survey(node, section), config)
 
 
@@ -42,32 +40,28 @@ def plan_settings(
     settings: Settings, findings: list[Finding], workers: int | None, site: Site, config: Any
 ) -> Plan:
     """`findings` are those about single keys. `config` is the rest of Dask's configuration."""
-    plan = Plan("jobqueue", settings.section, settings=listed(settings), findings=findings)
+    plan = Plan("jobqueue", settings.section, settings=_known(settings), findings=findings)
     refused = {finding.setting for finding in findings if finding.severity == "error"}
     # Go on with defaults in place of refused values, so that every fault is found at once.
     is_sized = not refused & {"cores", "memory", "processes"}
-    stand_ins = from_defaults(settings.section)
-    stand_ins.add({"cores": 1, "memory": "1GiB", "disk": "1GB"}, "default")
+    stand_ins = over_defaults(settings.section, {"cores": 1, "memory": "1GiB", "disk": "1GB"})
     entries = {
         key: stand_ins.entries.get(key, Setting(key, None, "default")) if key in refused else entry
         for key, entry in settings.entries.items()
     }
     try:
-        job = describe(replace(settings, entries=entries))
+        job = describe(replace(settings, entries=entries), site)
     except (TypeError, ValueError, LookupError) as cause:
         plan.findings.append(error(settings.section, f"No job script can be made: {cause}."))
         return plan
     sizing = ("cores", "memory", "processes", "job-cpu", "job-mem", "resource-spec", "lsf-units")
-    if request := job.request:
-        queue = request.given["queue"].value if "queue" in request.given else None
-        request.node = site.smallest(queue)
-    plan.findings += [f for f in check_job(job, site) if is_sized or f.setting not in sizing]
-    plan.findings += _spilling(job.flags.get("--local-directory"), job.settings, config)
+    plan.findings += [f for f in check_job(job) if is_sized or f.setting not in sizing]
+    plan.findings += _spilling(job, config)
     if not is_sized:
         return plan
-    started = job.workers
+    started, request = job.workers, job.request
     if refused & {"worker-command", settings.holding("worker-extra-args")}:
-        started = Workers(None, None, None)
+        started = Workers()
     elif request and "array" in request.given:
         started = replace(started, count=None)
     plan.scaling = scalings(job.processes, started.count, workers)
@@ -79,15 +73,15 @@ def plan_settings(
         plan.cores_per_job = None if "cores" in unknown else request.cores
         plan.memory_per_job_bytes = None if "memory" in unknown else request.memory_bytes or None
         plan.gpus_per_job = None if "gpus" in unknown else request.gpus
-        plan.walltime_s = requested_s(request)
+        plan.walltime_s = request.walltime_s
     if not refused:
-        values = chosen(settings)
+        values = settings.chosen()
         plan.job_script, plan.yaml = job.script, as_yaml(settings.section, values)
         plan.python = as_python(settings.section, values, plan.jobs)
     return plan
 
 
-def listed(settings: Settings) -> list[Setting]:
+def _known(settings: Settings) -> list[Setting]:
     """Unknown keys are left out, since their values may be anything."""
     known = defaults()[settings.section]
     return [
@@ -103,9 +97,9 @@ def _choose(sections: dict[str, Any], asked: str | None, where: str) -> tuple[st
     for name in map(str, sections):
         if name not in defaults() and name != "local" and isinstance(sections.get(name), dict):
             close = get_close_matches(name.lower(), defaults(), n=1)
-            message = f"jobqueue.{hide(name)} is read only if it is passed as config_name."
+            message = f"jobqueue.{sanitized(name)} is read only if it is passed as config_name."
             advice = f"Did you mean {close[0]}?" if close else "plan does not check it."
-            findings.append((warning if close else note)(hide(name), f"{message} {advice}"))
+            findings.append((warning if close else note)(sanitized(name), f"{message} {advice}"))
     if not known or (asked and asked not in known):
         wanted = asked or f"of {', '.join(defaults())}"
         raise BadInput(
@@ -124,8 +118,7 @@ def _choose(sections: dict[str, Any], asked: str | None, where: str) -> tuple[st
 
 
 def _changes(section: str, values: Any) -> set[str]:
-    settings = Settings(section)
-    settings.add(values, "yaml")
+    settings = over_defaults(section, values)
     return {key for key in settings.entries if settings[key] != defaults()[section].get(key)}
 
 
@@ -136,14 +129,14 @@ def _misplaced(given: dict[str, Any], section: str) -> Iterator[Finding]:
             yield warning(key, f"{message} Indent it under `{section}:`, within `jobqueue:`.")
 
 
-def _spilling(flag: str | None, settings: Settings, config: Any) -> Iterator[Finding]:
+def _spilling(job: Job, config: Any) -> Iterator[Finding]:
     shares = [f"distributed.worker.memory.{name}" for name in ("target", "spill")]
     if all(dask.config.get(share, None, config=config) is False for share in shares):
         return
     fallback = dask.config.get("temporary-directory", None, config=config)
-    if flag:
-        yield from check_spilling(flag, settings.holding("worker-extra-args"))
-    elif settings["local-directory"]:
-        yield from check_spilling(settings["local-directory"], "local-directory")
+    if flag := job.flags.get("--local-directory"):
+        yield from check_spilling(flag, job.settings.holding("worker-extra-args"))
+    elif directory := job.settings["local-directory"]:
+        yield from check_spilling(directory, "local-directory")
     elif isinstance(fallback, str):
         yield from check_spilling(fallback, "temporary-directory")

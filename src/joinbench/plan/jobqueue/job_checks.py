@@ -1,31 +1,27 @@
 """Findings about how a dask-jobqueue job's settings fit together."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
 import psutil
 
-from joinbench.plan.directives import NAMES, PREFIXES
-from joinbench.plan.job import CPU_WORKER, Job
-from joinbench.plan.layers import Settings
-from joinbench.plan.model import Finding, count, error, note, size, warning
-from joinbench.plan.nodes import Site
-from joinbench.plan.rendering import job_script
-from joinbench.plan.request import Request
-from joinbench.plan.request_checks import (
-    check_fit,
-    check_walltime,
+from joinbench.clusters.batch import SYSTEMS
+from joinbench.clusters.batch.keys import CPU_WORKER, GPU_WORKER, RENAMED
+from joinbench.common.words import count
+from joinbench.plan.jobqueue.config import Settings
+from joinbench.plan.jobqueue.job import Job, job_script
+from joinbench.plan.model import Finding, error, note, size, warning
+from joinbench.plan.resources.checks import check_fit, check_walltime
+from joinbench.plan.resources.dialects import DIALECTS
+from joinbench.plan.resources.request import Request
+from joinbench.plan.worker_options import (
+    MEMORY_SLACK,
+    check_flags,
+    check_lifetime,
     check_worker_memory,
-    requested_s,
 )
-from joinbench.plan.worker_line import check_flags, check_lifetime
 
-_SUBMIT = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}
 _REQUEST_KEYS = {
     "cores": ("job-cpu", "ncpus", "resource-spec", "cores"),
     "memory": ("job-mem", "mem", "resource-spec", "memory"),
@@ -35,15 +31,22 @@ _REQUEST_KEYS = {
     "account": ("account", "project"),
     "walltime": ("walltime",),
 }
+_HOW_TO_KEEP_ONE = (
+    " A line that dask-jobqueue writes is changed by its own key, or dropped with "
+    "job-directives-skip."
+)
 _SIZING_FLAGS = {"--nthreads": "cores", "--nworkers": "processes", "--memory-limit": "memory"}
-_SLACK = 1.08
-"""A GiB is 7% more than a GB, and people write either for both."""
 
 
-def check_job(job: Job, site: Site) -> Iterator[Finding]:
+def check_job(job: Job) -> Iterator[Finding]:
     yield from _shape(job)
     yield from _worker(job)
-    yield from _paths(job.settings)
+    if re.search(r"^~|\$", logs := job.settings["log-directory"] or ""):
+        yield warning(
+            "log-directory",
+            "Neither dask-jobqueue nor a directive expands ~ or $, so logs go to a new folder "
+            f"that is literally named {logs}. Write the whole path.",
+        )
     yield from _interface(job.settings)
     if not (request := job.request):
         yield note(job.settings.section, "plan does not read this system's directives.")
@@ -52,15 +55,17 @@ def check_job(job: Job, site: Site) -> Iterator[Finding]:
     for line, finding in request.faults:
         meanings = [meaning for meaning, option in request.given.items() if option.line == line]
         made = next((names[meaning] for meaning in meanings if meaning in names), finding.setting)
-        yield _with_skip(replace(finding, setting=job.key_of(line) or made))
+        advice = _HOW_TO_KEEP_ONE if finding.message.endswith("Keep one.") else ""
+        yield Finding(finding.severity, job.key_of(line) or made, finding.message + advice)
     yield from check_walltime(request, names["walltime"], job.settings.written.get("walltime"))
     arguments = job.settings.holding("worker-extra-args")
-    yield from check_lifetime(job.flags, arguments, requested_s(request) or 0)
-    yield from check_fit(request, site, names)
+    yield from check_lifetime(job.flags, arguments, request.walltime_s)
+    yield from check_fit(request, names)
     yield from _belief(job, request, names)
     yield from _gpus(job, request)
     yield from _skips(job.settings)
-    yield from _lsf_units(job)
+    if request.system == "lsf" and not (job.settings["lsf-units"] or request.site.lsf_unit):
+        yield from _lsf_units(job, request)
 
 
 def _name(job: Job, request: Request, meaning: str) -> str:
@@ -68,13 +73,6 @@ def _name(job: Job, request: Request, meaning: str) -> str:
     option, keys = request.given.get(meaning), _REQUEST_KEYS[meaning]
     own = job.key_of(option.line) if option else None
     return own or next((key for key in keys if job.settings[key] is not None), keys[-1])
-
-
-def _with_skip(finding: Finding) -> Finding:
-    if finding.message.endswith("Keep one."):
-        advice = " A line that dask-jobqueue writes is changed by its own key, or dropped with "
-        return replace(finding, message=f"{finding.message}{advice}job-directives-skip.")
-    return finding
 
 
 def _shape(job: Job) -> Iterator[Finding]:
@@ -123,7 +121,7 @@ def _worker(job: Job) -> Iterator[Finding]:
             key, "Several workers to a job need a nanny. Drop --no-nanny, or set processes: 1."
         )
     if not re.match(r"[\w.]+(\s|$)", command) or command == "dask_cuda.cli.dask_cuda_worker":
-        module = "dask_cuda.cli" if job.is_gpu else CPU_WORKER
+        module = GPU_WORKER if job.is_gpu else CPU_WORKER
         message = f"The job runs python -m {command}, and there is no such module."
         yield error("worker-command", f"{message} Write {module}.")
     elif command != CPU_WORKER and not job.is_gpu and job.workers.count == 1 < job.processes:
@@ -131,15 +129,6 @@ def _worker(job: Job) -> Iterator[Finding]:
             "worker-command",
             f"Only {CPU_WORKER} is given --nworkers, so a job starts one worker with 1/"
             f"{job.processes} of its cores and memory. Set processes: 1.",
-        )
-
-
-def _paths(settings: Settings) -> Iterator[Finding]:
-    if re.search(r"^~|\$", settings["log-directory"] or ""):
-        yield warning(
-            "log-directory",
-            "Neither dask-jobqueue nor a directive expands ~ or $, so logs go to a new folder "
-            f"that is literally named {settings['log-directory']}. Write the whole path.",
         )
 
 
@@ -154,7 +143,7 @@ def _interface(settings: Settings) -> Iterator[Finding]:
     lack = f"The scheduler binds to the interface {interface}, and this machine has only "
     lack += ", ".join(known)
     # Settings are often checked on a laptop, whose interfaces say nothing about the login node's.
-    if (command := _SUBMIT.get(settings.system)) and shutil.which(command):
+    if settings.system in SYSTEMS and shutil.which(SYSTEMS[settings.system].submit):
         yield error(key, f"{lack}. {remedy}")
     else:
         yield note(key, f"{lack}. It cannot start where {interface} is missing. {remedy}")
@@ -174,8 +163,7 @@ def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Findi
             f"{array} runs each job many times, with workers of the same name, which the "
             "scheduler turns away. Drop it, and ask for more jobs with scale(jobs=N).",
         )
-    is_whole_node = request.is_whole_node
-    if request.cores and request.cores < job.cores and not is_whole_node:
+    if request.cores and request.cores < job.cores and not request.is_whole_node:
         yield warning(
             names["cores"],
             f"Dask believes in {job.cores} cores, but {request.given.get('cores', 'the job')} asks "
@@ -185,7 +173,7 @@ def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Findi
     elif request.cores and request.cores > job.cores:
         message = f"A job asks for {request.cores} cores, and Dask uses {job.cores}."
         yield note(names["cores"], f"{message} Raise cores to use them all.")
-    elif not request.cores and job.cores > 1 and not is_whole_node:
+    elif not request.cores and job.cores > 1 and not request.is_whole_node:
         how = "-pe NAME" if request.system == "sge" else "the directive for"
         yield note(
             "cores",
@@ -193,26 +181,24 @@ def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Findi
             f"gives whole nodes, add {how} {job.cores} to job-extra-directives.",
         )
     asked_bytes, believed = request.memory_bytes, f"Dask believes in {size(job.memory_bytes)}"
-    if asked_bytes and asked_bytes * _SLACK < job.memory_bytes:
+    if asked_bytes and asked_bytes * MEMORY_SLACK < job.memory_bytes:
         yield warning(
             names["memory"],
             f"{believed}, but {request.given['memory']} comes to {size(asked_bytes)}: the job is "
             f"killed before its workers spill. Make {names['memory']} and memory agree.",
         )
-    elif asked_bytes and asked_bytes > job.memory_bytes * _SLACK + 2**30:
+    elif asked_bytes and asked_bytes > job.memory_bytes * MEMORY_SLACK + 2**30:
         message = f"{believed}, and the job asks for {size(asked_bytes)}."
         yield note(names["memory"], f"{message} Raise memory to use it all.")
-    elif (
-        "memory" not in request.given
-        and request.system == "sge"
-        and not job.settings["resource-spec"]
-    ):
+    elif "memory" in request.given:
+        return
+    elif request.system == "sge" and not job.settings["resource-spec"]:
         yield warning(
             "resource-spec",
             f"{believed}, but on SGE memory is not passed on, so the job gets the site's default. "
             "Name your site's resource in resource-spec, such as m_mem_free=4G for each slot.",
         )
-    elif "memory" not in request.given:
+    else:
         message = f"{believed}, but the job asks for no memory, and gets the site's default."
         yield note("memory", f"{message} Check that it is no less.")
 
@@ -222,7 +208,7 @@ def _gpus(job: Job, request: Request) -> Iterator[Finding]:
     if job.is_gpu and not gpus:
         yield warning(
             "worker-command",
-            f"These are GPU workers, but the job asks {NAMES[request.system]} for no GPU. Unless "
+            f"These are GPU workers, but the job asks {request.dialect.title} for no GPU. Unless "
             "the queue gives whole nodes, ask for them in job-extra-directives.",
         )
     elif job.is_gpu and gpus != processes:
@@ -242,11 +228,10 @@ def _gpus(job: Job, request: Request) -> Iterator[Finding]:
 
 
 def _skips(settings: Settings) -> Iterator[Finding]:
-    key, prefix = settings.holding("job-directives-skip"), f"{PREFIXES[settings.system]} "
+    key, prefix = settings.holding("job-directives-skip"), f"{DIALECTS[settings.system].prefix} "
     if not settings[key] or isinstance(settings[key], str):
         return
-    bare = dict.fromkeys(("job_directives_skip", "job_extra_directives", "job_script_prologue"), ())
-    script = job_script(settings, header_skip=None, job_extra=None, env_extra=None, **bare)
+    script = job_script(settings, **{key: [] for pair in RENAMED.items() for key in pair})
     lines = [line for line in script.split("\n") if line.startswith(prefix)]
     for skip in settings.listed("job-directives-skip"):
         lost = [line.removeprefix(prefix) for line in lines if skip in line]
@@ -267,18 +252,11 @@ def _skips(settings: Settings) -> Iterator[Finding]:
             )
 
 
-def _lsf_units(job: Job) -> Iterator[Finding]:
-    settings, request = job.settings, job.request
-    if settings.system != "lsf" or settings["lsf-units"] or not request:
-        return
+def _lsf_units(job: Job, request: Request) -> Iterator[Finding]:
     limit = request.options.get("-M")
     if not limit or job.key_of(limit.line):
         return
-    folder = os.environ.get("LSF_ENVDIR", os.environ.get("LSF_CONFDIR", "/etc"))
-    with suppress(OSError):
-        if re.search(rb"(?m)^\s*LSF_UNIT_FOR_LIMITS\s*=", Path(folder, "lsf.conf").read_bytes()):
-            return
-    in_mb = re.findall(r"-M \d+", job_script(settings, lsf_units="mb"))[0]
+    in_mb = re.findall(r"-M \d+", job_script(job.settings, lsf_units="mb"))[0]
     yield warning(
         "lsf-units",
         f"lsf-units is not set and no lsf.conf here gives it, so kB is assumed: -M {limit.value}. "

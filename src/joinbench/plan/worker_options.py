@@ -1,66 +1,67 @@
-"""The arguments of a worker's command line. They mean what Dask makes of them."""
+"""A worker's options: what Dask makes of them, and findings about them."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import permutations
+from pathlib import PurePosixPath
 
+import psutil
 from distributed.cli.dask_worker import main as dask_worker
 from distributed.deploy.utils import nprocesses_nthreads
 
-from joinbench.plan.model import Finding, duration, error, warning
+from joinbench.plan.model import Finding, duration, error, note, size, warning
 from joinbench.plan.quantities import dask_bytes, dask_seconds
 
-_TAKES_VALUE = {
-    flag: not getattr(option, "is_flag", False)
+MEMORY_SLACK = 1.08
+"""A GiB is 7% more than a GB, and people write either for both."""
+_OPTIONS = {
+    flag: option
     for option in dask_worker.params
     for flag in (*option.opts, *option.secondary_opts)
     if flag.startswith("--")
 }
-_OPPOSITES = {
-    flag: other
-    for option in dask_worker.params
-    if option.secondary_opts
-    for flag, other in permutations((option.opts[0], option.secondary_opts[0]))
-}
 _DURATIONS = ("--lifetime", "--lifetime-stagger", "--death-timeout")
 _GPU_ONLY = re.compile(r"--(rmm-|device-memory|(en|dis)able-)")
+_LEAST_WORKER_BYTES = 200 * 2**20
+# /scratch is a node's own disk at some sites and shared at others, so only its mount can tell.
+_SHARED = re.compile(
+    r"~|\$\{?(HOME|PWD|[CP]?SCRATCH|WORK|PROJECT|SLURM_SUBMIT_DIR|PBS_O_WORKDIR|LS_SUBCWD)\b"
+    r"|/(home|users|nfs|afs|glade|global|projects?|work)(/|$)|.*/(lustre|gpfs|beegfs|cephfs|panfs)"
+    r"|[^/$`]"
+)
+_NETWORK_TYPES = re.compile("nfs|lustre|gpfs|beegfs|ceph|panfs|cifs|weka|gluster")
 
 
 @dataclass(frozen=True)
 class Workers:
     """What one command starts. None is what its arguments and its surroundings do not settle."""
 
-    count: int | None
-    threads: int | None
-    limit_bytes: int | None
+    count: int | None = None
+    threads: int | None = None
+    limit_bytes: int | None = None
 
 
-def flags_of(words: Sequence[str]) -> dict[str, str]:
-    """Each flag's last value; a switch has an empty one."""
-    return _parse(words)[0]
-
-
-def strays(words: Sequence[str]) -> list[str]:
-    """The words that are no flag, no flag's value, and not the scheduler's address."""
-    flags, others = _parse(words)
-    return others if "--scheduler-file" in flags else others[1:]
-
-
-def _parse(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def parse_options(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Each flag's last value, which is empty for a switch; and the words that belong to nothing."""
     flags, others, rest = dict[str, str](), [], list(words)
     while rest:
         flag, equals, value = (word := rest.pop(0)).partition("=")
         if not word.startswith("--"):
             others.append(word)
             continue
-        if not equals and _TAKES_VALUE.get(flag, True) and rest and not rest[0].startswith("--"):
+        option = _OPTIONS.get(flag)
+        if option and getattr(option, "is_flag", False):
+            # Of --nanny and --no-nanny, the later counts.
+            flags = {name: given for name, given in flags.items() if _OPTIONS.get(name) != option}
+        elif not equals and rest and not rest[0].startswith("--"):
             value = rest.pop(0)
-        flags.pop(_OPPOSITES.get(flag, flag), None)
+        flags.pop(flag, None)
         flags[flag] = value
-    return flags, others
+    # The first word is the scheduler's address, unless a file gives that.
+    return flags, others if "--scheduler-file" in flags else others[1:]
 
 
 def workers_of(flags: dict[str, str], cores: int | None, memory_bytes: int | None) -> Workers:
@@ -98,9 +99,7 @@ def _limit_bytes(
 
 
 def _integer(text: str) -> int | None:
-    with suppress(ValueError):
-        return int(text) if len(text) < 10 else None
-    return None
+    return int(text) if re.fullmatch(r"[+-]?[0-9]{1,9}", text.strip()) else None
 
 
 def check_flags(flags: dict[str, str], setting: str, *, is_gpu: bool) -> Iterator[Finding]:
@@ -113,8 +112,8 @@ def check_flags(flags: dict[str, str], setting: str, *, is_gpu: bool) -> Iterato
         elif flag == "--nworkers" and is_gpu:
             yield error(setting, "GPU workers refuse --nworkers: there is one to each GPU.")
         # A preload may add options of its own, and dask-cuda need not be installed here.
-        elif flag not in _TAKES_VALUE and not is_gpu and "--preload" not in flags:
-            close = get_close_matches(flag, _TAKES_VALUE, n=1, cutoff=0.75)
+        elif flag not in _OPTIONS and not is_gpu and "--preload" not in flags:
+            close = get_close_matches(flag, _OPTIONS, n=1, cutoff=0.75)
             advice = f"Did you mean {close[0]}?" if close else "See dask worker --help."
             advice = "It is for GPU workers (dask_cuda.cli)." if _GPU_ONLY.match(flag) else advice
             yield error(setting, f"Each worker exits at once on the option {flag}. {advice}")
@@ -134,10 +133,12 @@ def _example_if_refused(flag: str, value: str, is_gpu: bool) -> str | None:
     return None
 
 
-def check_lifetime(flags: dict[str, str], setting: str, walltime_s: int) -> Iterator[Finding]:
+def check_lifetime(
+    flags: dict[str, str], setting: str, walltime_s: int | None
+) -> Iterator[Finding]:
     lifetime_s = dask_seconds(flags.get("--lifetime"))
     stagger_s = dask_seconds(flags.get("--lifetime-stagger")) or 0
-    if lifetime_s and lifetime_s + stagger_s >= walltime_s > 0:
+    if lifetime_s and walltime_s and lifetime_s + stagger_s >= walltime_s:
         late_s = lifetime_s + stagger_s - walltime_s
         stagger = f" and --lifetime-stagger {flags['--lifetime-stagger']}" if stagger_s else ""
         yield warning(
@@ -147,3 +148,38 @@ def check_lifetime(flags: dict[str, str], setting: str, walltime_s: int) -> Iter
             "its workers would retire, and their results are lost. Make the lifetime a few "
             "minutes shorter than the walltime.",
         )
+
+
+def check_worker_memory(each_bytes: int | None, setting: str, units: str) -> Iterator[Finding]:
+    if each_bytes and each_bytes < _LEAST_WORKER_BYTES:
+        yield (error if each_bytes < 2**24 else warning)(
+            setting,
+            f"Each worker gets {size(each_bytes)}, and an idle one takes about 100 MiB. {units}",
+        )
+
+
+def check_spilling(directory: str | None, setting: str) -> Iterator[Finding]:
+    if not directory:
+        return
+    directory = directory.replace('"', "").strip("'")
+    remedy = "Name a disk in the node, such as $TMPDIR."
+    if directory.startswith("/dev/shm"):
+        yield note(setting, f"{directory} is memory, so spilling to it frees none. {remedy}")
+    elif (kind := _network_type(directory)) or _SHARED.match(directory):
+        verdict = f"is on {kind}" if kind else "is most likely a shared file system"
+        yield warning(
+            setting,
+            f"Workers spill to {directory}, which {verdict}. That is slow, for them and for "
+            f"everyone else on it. {remedy}",
+        )
+
+
+def _network_type(directory: str) -> str | None:
+    """A variable may mean something else in a job, so the path is taken only up to the first."""
+    if not directory.startswith("/"):
+        return None
+    path = PurePosixPath(os.path.realpath(directory.partition("$")[0]))
+    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    is_shared = nearest and nearest.mountpoint != "/" and _NETWORK_TYPES.search(nearest.fstype)
+    return nearest.fstype if nearest and is_shared else None

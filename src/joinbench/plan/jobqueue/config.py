@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -11,21 +12,18 @@ from typing import Any
 import dask.config
 import yaml
 
+from joinbench.clusters.batch.keys import RENAMED, kind_of
 from joinbench.common.errors import BadInput
-from joinbench.plan.hiding import hide
 from joinbench.plan.model import Setting
 from joinbench.spec.reading import read_file
+from joinbench.spec.secrets import sanitized
 from joinbench.spec.units import Unquoted
 
 REQUIRED = ("cores", "memory", "disk")
 """Only HTCondor has `disk`."""
-RETIRED = {
-    "extra": "worker-extra-args",
-    "env-extra": "job-script-prologue",
-    "job-extra": "job-extra-directives",
-    "header-skip": "job-directives-skip",
-    "project": "account",
-}
+RETIRED = {old.replace("_", "-"): new.replace("_", "-") for old, new in RENAMED.items()}
+RETIRED["project"] = "account"
+"""In the sections that have the new name."""
 
 
 @cache
@@ -54,11 +52,13 @@ class Settings:
 
     def add(self, values: Any, source: Any, where: str | None = None) -> None:
         for typed, value in values.items() if isinstance(values, Mapping) else ():
-            key = hide(str(typed)).replace("_", "-")
+            key = sanitized(str(typed)).replace("_", "-")
             self.written.pop(key, None)
             if isinstance(value, Unquoted):
                 self.written[key] = str(value)
-            self.entries[key] = Setting(key, hide(as_dask(value)), source, where, key in REQUIRED)
+            self.entries[key] = Setting(
+                key, sanitized(as_dask(value)), source, where, key in REQUIRED
+            )
 
     def is_retired(self, key: str) -> bool:
         return key in RETIRED and RETIRED[key] in defaults()[self.section]
@@ -71,17 +71,32 @@ class Settings:
     def listed(self, key: str) -> list[str]:
         return [str(item) for item in self[self.holding(key)] or () if item is not None]
 
+    def chosen(self) -> dict[str, Any]:
+        """What is in effect and is not the default, under today's names."""
+        values = {}
+        for key, default in defaults()[self.section].items():
+            value = self[self.holding(key)]
+            if not self.is_retired(key) and value not in (None, default):
+                is_listed = kind_of(key) == "list" and isinstance(default, list)
+                values[key] = list(value) if is_listed and isinstance(value, dict) else value
+        return values
 
-def from_defaults(section: str) -> Settings:
+
+def over_defaults(section: str, values: Any = None, source: str = "default") -> Settings:
     settings = Settings(section)
     settings.add(defaults()[section], "default")
+    settings.add(values, source)
     return settings
 
 
 def layered(section: str, given: Any = None, where: str | None = None) -> Settings:
     """The defaults, this machine's YAML files, `given` as one more file, then the environment."""
-    settings = from_defaults(section)
-    for path, config in _machine_files():
+    settings = over_defaults(section)
+    found: Any = dask.config.collect_yaml(dask.config.paths, return_paths=True)
+    for path, config in found:
+        # The spec's reader keeps what was written.
+        with suppress(BadInput):
+            config = read_file(path)
         settings.add(_section(config, section), "yaml", str(path))
     settings.add(given, "yaml", where)
     for name, value in os.environ.items():
@@ -89,16 +104,6 @@ def layered(section: str, given: Any = None, where: str | None = None) -> Settin
             config = dask.config.collect_env({name: value})
             settings.add(_section(config, section), "environment", name)
     return settings
-
-
-def _machine_files() -> Iterator[tuple[Any, Any]]:
-    """Read again by the spec's reader where it can, to keep what was written."""
-    found: Any = dask.config.collect_yaml(dask.config.paths, return_paths=True)
-    for path, config in found:
-        try:
-            yield path, read_file(path)
-        except BadInput:
-            yield path, config
 
 
 def _section(config: Any, section: str) -> Any:

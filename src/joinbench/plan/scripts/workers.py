@@ -2,23 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import ceil
 
-from joinbench.plan.commands import Command
-from joinbench.plan.launchers import LAUNCHERS
-from joinbench.plan.model import Finding, count, error, note, size, warning
-from joinbench.plan.request import Request
-from joinbench.plan.request_checks import requested_s
-from joinbench.plan.shell import UNKNOWN
-from joinbench.plan.spill_checks import check_spilling
-from joinbench.plan.worker_line import (
+from joinbench.common.words import count
+from joinbench.plan.model import Finding, error, note, size, warning
+from joinbench.plan.resources.request import Request
+from joinbench.plan.scripts.commands import Command
+from joinbench.plan.scripts.launchers import LAUNCHERS, times
+from joinbench.plan.scripts.statements import UNKNOWN
+from joinbench.plan.worker_options import (
     Workers,
     check_flags,
     check_lifetime,
-    flags_of,
+    check_spilling,
     gpu_workers_of,
-    strays,
+    parse_options,
     workers_of,
 )
 
@@ -28,35 +27,31 @@ _SUBMITS_JOBS = re.compile(r"\b(SLURM|PBS|LSF|SGE|Moab)Cluster\(")
 _KNOWS_RANK = re.compile(r"mpi4py|SLURM_PROCID|OMPI_COMM_WORLD_RANK|PMI_RANK|torch\.distributed")
 _ARRAY_INDEX = re.compile(r"ARRAY_TASK_ID|PBS_ARRAY_?I|LSB_JOBINDEX|SGE_TASK_ID")
 _SPREADS = re.compile(rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, LAUNCHERS))}|dask.ssh)\b")
-_NOT_KNOWN = Workers(None, None, None)
 _WAYS = (
     "To spread one program over the nodes, call dask_mpi.initialize() first in it, or start "
     "it once and let dask-jobqueue submit the workers."
 )
 
 
-@dataclass
-class Launch:
-    workers: Workers | None = None
+def workers_started(
+    commands: list[Command], request: Request, script: str
+) -> tuple[Workers | None, list[Finding]]:
     """Over all commands of one job. None if they start none, but leave that to a program."""
-    findings: list[Finding] = field(default_factory=list)
-
-
-def check_launch(commands: list[Command], request: Request, script: str) -> Launch:
     findings: list[Finding] = []
-    started = [(command, _started(command, request, findings)) for command in commands]
-    groups = [(command, workers) for command, workers in started if workers]
+    groups = [
+        (each, workers) for each in commands if (workers := _started(each, request, findings))
+    ]
     if commands and all(command.kind == "unread" for command in commands):
         groups = groups or [(commands[0], _unread(commands[0], findings))]
     total = _together(groups, findings) if groups else None
-    return Launch(total, [*findings, *_whole_script(commands, request, script)])
+    return total, [*findings, *_whole_script(commands, request, script)]
 
 
 def _started(command: Command, request: Request, findings: list[Finding]) -> Workers | None:
     """The workers of all its copies."""
     if command.kind == "unread":
         return _unread(command, findings) if command.launcher else None
-    flags, source = flags_of(command.arguments), command.source or ""
+    flags, source = parse_options(command.arguments)[0], command.source or ""
     is_gpu, copies = command.kind == "gpu-worker", command.placement.copies
     if command.kind == "dask-mpi":
         has_scheduler = not {"--no-scheduler", "--inclusive-workers"} & set(flags)
@@ -74,16 +69,14 @@ def _started(command: Command, request: Request, findings: list[Finding]) -> Wor
         findings += _copies(command)
         return None
     findings += check_spilling(flags.get("--local-directory"), "--local-directory")
-    findings += check_lifetime(flags, "--lifetime", requested_s(request) or 0)
+    findings += check_lifetime(flags, "--lifetime", request.walltime_s)
     each = _each(command, flags, is_gpu, request, findings)
     if not command.runs_once:
         copies = None
         findings.append(_left_out(command, "is in a loop, a condition or a function"))
     elif command.placement.copies is None:
         findings.append(_left_out(command, "is started a number of times known only when it runs"))
-    return replace(
-        each, count=None if copies is None or each.count is None else copies * each.count
-    )
+    return replace(each, count=times(copies, each.count))
 
 
 def _each(
@@ -95,10 +88,10 @@ def _each(
         each = gpu_workers_of(flags, place.gpus, memory_bytes)
     else:
         each = workers_of(flags, place.cores, memory_bytes)
-    extra = strays(command.arguments) if command.kind.endswith("worker") else []
+    extra = parse_options(command.arguments)[1] if command.kind.endswith("worker") else []
     if any("$" in word for word in extra):
         findings.append(_left_out(command, "has arguments that are known only when it runs"))
-        return _NOT_KNOWN
+        return Workers()
     if extra and not is_gpu and "--preload" not in flags:
         message = f"On line {command.line}, workers exit at once on a word that follows no option."
         findings.append(error("dask worker", f"{message} Look for a space in a value."))
@@ -108,14 +101,11 @@ def _each(
     if (each.count or 0) > 1 and "--no-nanny" in flags and command.kind == "worker":
         findings.append(error("dask worker", "Several workers need a nanny. Drop --no-nanny."))
     for figure, flag in ((each.count, "--nworkers"), (each.threads, "--nthreads")):
-        if figure is None:
+        if figure is None and "$" in flags.get(flag, ""):
+            findings.append(_left_out(command, f"gives {flag} a value known only when it runs"))
+        elif figure is None:
             seen = "GPUs" if is_gpu and flag == "--nworkers" else "cores"
             why = f"depends on the {seen} that it sees, which the script does not settle"
-            why = (
-                f"gives {flag} a value known only when it runs"
-                if "$" in flags.get(flag, "")
-                else why
-            )
             findings.append(_left_out(command, why))
     limit = flags.get("--memory-limit", "auto")
     if limit == "auto" and ceil((place.copies or 2) / (place.nodes or request.nodes)) > 1:
@@ -124,10 +114,8 @@ def _each(
         findings.append(note("--memory-limit", message))
         return replace(each, limit_bytes=None)
     if memory_bytes and (each.limit_bytes or 0) > memory_bytes:
-        message = (
-            f"Dask lowers --memory-limit {limit} to the {size(memory_bytes)} that the job has."
-        )
-        findings.append(warning("--memory-limit", f"{message} It is each worker's: lower it."))
+        message = f"Dask lowers --memory-limit {limit} to the {size(memory_bytes)} that the job"
+        findings.append(warning("--memory-limit", f"{message} has. It is each worker's: lower it."))
         return replace(each, limit_bytes=memory_bytes)
     if each.limit_bytes is None and limit != "auto":
         findings.append(_left_out(command, "gives no memory limit that plan can work out"))
@@ -174,7 +162,7 @@ def _together(groups: list[tuple[Command, Workers]], findings: list[Finding]) ->
 
 def _unread(command: Command, findings: list[Finding]) -> Workers:
     findings.append(_left_out(command, "runs a program or shell code that plan does not read"))
-    return _NOT_KNOWN
+    return Workers()
 
 
 def _left_out(command: Command, why: str) -> Finding:
@@ -190,14 +178,10 @@ def _ranks(command: Command, taken: int, what: str, findings: list[Finding]) -> 
     where, workers = f"Line {command.line} runs {what}", max(ranks - taken, 0)
     takers = "the scheduler takes" if taken == 1 else "the scheduler and the client take"
     if not workers:
-        findings.append(
-            error(
-                setting,
-                f"{where} on {count(ranks, 'rank')}: {takers} "
-                f"{'the only rank' if ranks == 1 else 'both'}, and there is no worker. Start at "
-                f"least {taken + 1}, as in mpirun -np {taken + 4} for 4 workers.",
-            )
-        )
+        message = f"{where} on {count(ranks, 'rank')}: {takers} "
+        message += f"{'the only rank' if ranks == 1 else 'both'}, and there is no worker."
+        remedy = f"Start at least {taken + 1}, as in mpirun -np {taken + 4} for 4 workers."
+        findings.append(error(setting, f"{message} {remedy}"))
     elif taken:
         message = f"{where} on {ranks} ranks: {takers} {taken}, which leaves"
         findings.append(note(setting, f"{message} {count(workers, 'worker')}."))
@@ -210,11 +194,11 @@ def _copies(command: Command) -> Iterator[Finding]:
         return
     if _KNOWS_RANK.search(source) and not _MAKES_CLUSTER.search(source):
         return
-    times = f"{copies} times" if copies else "once to a rank"
+    how_often = f"{copies} times" if copies else "once to a rank"
     unread = " The program could not be read, to check." if command.source is None else ""
     yield warning(
         str(command.launcher),
-        f"On line {command.line}, {command.launcher} runs {command.program} {times}: each copy "
+        f"On line {command.line}, {command.launcher} runs {command.program} {how_often}: each copy "
         f"does all the work, with a cluster of its own. Drop {command.launcher} to run it once. "
         f"{_WAYS}{unread}",
     )

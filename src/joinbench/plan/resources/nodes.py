@@ -1,11 +1,12 @@
-"""The shape of a site's nodes: as the user gives it, or as `sinfo` tells it."""
+"""A site's nodes: as the user gives them, or as the batch system tells."""
 
 import re
 import shutil
 import subprocess
 from dataclasses import dataclass, replace
 
-from joinbench.plan.quantities import walltime_s, whole
+from joinbench.plan.quantities import whole
+from joinbench.plan.resources.dialects import read_walltime
 
 _SINFO = ["sinfo", "--all", "--exact", "--noheader", "--format=%P|%c|%m|%G|%D|%l"]
 _SINFO_TIMEOUT_S = 5
@@ -27,6 +28,8 @@ class Node:
 class Site:
     given: Node = Node()
     known: tuple[Node, ...] = ()
+    lsf_unit: str | None = None
+    """The letter of a size that has no unit, if an lsf.conf here gives it."""
 
     def nodes(self, queue: str | None) -> list[Node]:
         """The kinds of node that a job may get, with what the user gave overriding sinfo."""
@@ -36,12 +39,16 @@ class Site:
         given.pop("is_default")
         return [replace(node, **given) for node in found or ([Node()] if given else [])]
 
-    def smallest(self, queue: str | None) -> Node:
-        return min(self.nodes(queue), key=lambda node: node.cores or 0, default=Node())
-
 
 def survey(given: Node, system: str) -> Site:
     """A sinfo that is absent, slow or failing leaves the shape unknown."""
+    if system == "lsf":
+        from dask_jobqueue.lsf import lsf_detect_units
+
+        # It gives one letter of lsf.conf's value, and "kb" where there is none.
+        return Site(
+            given, lsf_unit=unit if (unit := lsf_detect_units()) in list("kmgtpez") else None
+        )
     if system != "slurm" or not shutil.which("sinfo"):
         return Site(given)
     try:
@@ -65,5 +72,5 @@ def _node(queue: str, cores: str, memory_mib: str, gres: str, count: str, limit:
         queue=queue.rstrip("*"),
         is_default=queue.endswith("*"),
         count=whole(count),
-        most_s=walltime_s("slurm", limit) or None,
+        most_s=read_walltime("slurm", limit) or None,
     )

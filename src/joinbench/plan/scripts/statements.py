@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 
 UNKNOWN = "$_"
 """Stands for text that only the running script knows."""
@@ -69,25 +69,23 @@ def _simple_commands(script: str) -> Iterator[tuple[int, list[str], str | None, 
     for number, text in lines:
         if text.lstrip().startswith("#"):
             continue
-        while text.endswith("\\") or _is_open(text):
+        while text.endswith("\\") or (len(text) < 10_000 and _words(text) is None):
             following = next(lines, None)
             if following is None or following[0] - number > 200:
                 break
             text = text[:-1] + following[1] if text.endswith("\\") else f"{text}\n{following[1]}"
-        fed = None
-        if mark := re.search(r"""(?<!<)<<-?\s*["']?([A-Za-z_]\w*)""", text):
-            body = []
-            for _, line in lines:
-                if line.strip() == mark[1]:
-                    break
-                body.append(line)
-            fed = "\n".join(body)
+        mark = re.search(r"""(?<!<)<<-?\s*["']?([A-Za-z_]\w*)""", text)
+        fed = _here_document(lines, mark[1]) if mark else None
         rest = _words(text) or []
         for is_break, group in groupby(list(rest), lambda word: not word.strip(";&|()")):
             rest = rest[len(words := list(group)) :]
             ends = [end for word in rest if (end := word.strip("()")) in ("&", ";")]
             if not is_break and (words := _without_redirections(words)):
                 yield number, words, fed, ends[:1] == ["&"]
+
+
+def _here_document(lines: Iterator[tuple[int, str]], end: str) -> str:
+    return "\n".join(takewhile(lambda text: text.strip() != end, (text for _, text in lines)))
 
 
 def _without_redirections(words: list[str]) -> list[str]:
@@ -99,6 +97,7 @@ def _without_redirections(words: list[str]) -> list[str]:
 
 
 def _words(text: str) -> list[str] | None:
+    """None if a quote is still open."""
     # What another command would print is unknown, and $# and ${#a} start no comment.
     text = re.sub(r"\$\([^()]*(\([^()]*\))?[^()]*\)|`[^`]*`|\$\{[^}#]*#[^}]*}|\$#", UNKNOWN, text)
     lexer = shlex.shlex(re.sub("&>|>&", ">", text), posix=True, punctuation_chars=";&|()")
@@ -107,7 +106,3 @@ def _words(text: str) -> list[str] | None:
         return list(lexer)
     except ValueError:
         return None
-
-
-def _is_open(text: str) -> bool:
-    return len(text) < 10_000 and _words(text) is None

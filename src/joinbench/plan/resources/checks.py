@@ -2,73 +2,65 @@
 
 from collections.abc import Iterator
 
-from joinbench.plan.directives import NAMES
-from joinbench.plan.model import Finding, count, duration, error, note, size, warning
-from joinbench.plan.nodes import Site
-from joinbench.plan.quantities import TIME_FORMS, dask_seconds, walltime_s, write_walltime
-from joinbench.plan.request import Request
+from joinbench.common.words import count
+from joinbench.plan.model import Finding, duration, error, note, size, warning
+from joinbench.plan.quantities import dask_seconds
+from joinbench.plan.resources.dialects import read_walltime, write_walltime
+from joinbench.plan.resources.nodes import Site
+from joinbench.plan.resources.request import Request
 
-LEAST_WORKER_BYTES = 200 * 2**20
 # Without a node's shape, anything beyond these is more likely a cluster's total than one machine.
 _MOST_CORES, _RARE_CORES, _MOST_BYTES = 192, (224, 240, 256, 288, 384), 4 * 2**40
 _PER_JOB = "Give one node's share, and ask for more nodes (in dask-jobqueue, scale(jobs=N))."
-
-
-def requested_s(request: Request) -> int | None:
-    option = request.given.get("walltime")
-    return (walltime_s(request.system, option.value) or None) if option else None
 
 
 def check_walltime(request: Request, setting: str, written: str | None = None) -> Iterator[Finding]:
     """`written` is the text that YAML made the value from."""
     if not (option := request.given.get("walltime")):
         return
-    system, text = request.system, option.value
-    time_s = walltime_s(system, text)
+    system, title, text = request.system, request.dialect.title, option.value
+    forms = f"{title} takes {request.dialect.time_forms}"
+    time_s = read_walltime(system, text)
     if time_s is None:
-        yield error(
-            setting,
-            f"The walltime reaches {option} unchanged, and {TIME_FORMS[system]}. "
-            f"Write '{_respelt(system, text)}'.",
-        )
-    elif written and ":" in written and walltime_s(system, written) != time_s:
+        message = f"The walltime reaches {option} unchanged, and {forms}."
+        yield error(setting, f"{message} Write '{_respelt(system, text)}'.")
+    elif written and ":" in written and read_walltime(system, written) != time_s:
         yield warning(
             setting,
             f"YAML reads the unquoted walltime {written} as the number {text}, which "
-            f"{NAMES[system]} takes as {duration(time_s)}. Write '{_respelt(system, written)}' "
+            f"{title} takes as {duration(time_s)}. Write '{_respelt(system, written)}' "
             "in quotes.",
         )
     elif text.count(":") == 1 and system != "lsf" and "-" not in text:
         yield (warning if time_s < 600 else note)(
             setting,
-            f"{NAMES[system]} reads the walltime {text} as minutes:seconds, so "
+            f"{title} reads the walltime {text} as minutes:seconds, so "
             f"{duration(time_s)}. For hours:minutes, write '{text}:00'.",
         )
     elif 0 < time_s < 60:
-        yield warning(setting, f"The walltime {text} is {duration(time_s)}: {TIME_FORMS[system]}.")
+        yield warning(setting, f"The walltime {text} is {duration(time_s)}: {forms}.")
     elif text.isdigit() and system in ("slurm", "lsf") and time_s > 86400:
         yield note(setting, f"The walltime {text} is minutes, not seconds: {duration(time_s)}.")
 
 
 def _respelt(system: str, text: str) -> str:
     """What `text` most likely means, as `system` wants it."""
-    as_clock = walltime_s("pbs" if text.count(":") == 3 else "slurm", text)
+    as_clock = read_walltime("pbs" if text.count(":") == 3 else "slurm", text)
     return write_walltime(system, as_clock or dask_seconds(text) or 3600)
 
 
-def check_fit(request: Request, site: Site, names: dict[str, str]) -> Iterator[Finding]:
+def check_fit(request: Request, names: dict[str, str]) -> Iterator[Finding]:
     """`names` says what the user calls `cores`, `memory`, `gpus`, `queue` and so on."""
+    site, queue = request.site, request.queue
     # With --clusters, the job goes to a Slurm that sinfo was not asked about.
     site = Site(site.given) if {"clusters", "cluster"} & set(request.options) else site
-    queue = request.given["queue"].value if "queue" in request.given else None
     queues = sorted({str(node.queue) for node in site.known})
     if queue and queues and not set(queue.split(",")) & set(queues):
         yield error(names["queue"], f"sinfo lists no partition {queue}, only {', '.join(queues)}.")
     nodes = site.nodes(queue)
     parts = (request.tasks or 1) if request.is_spread else 1
     cores = (request.cores or 1) // parts
-    memory_bytes = request.memory_bytes or 0
-    memory_bytes //= parts if "mem-per-cpu" in request.options else 1
+    memory_bytes = (request.memory_bytes or 0) // (parts if request.is_memory_per_core else 1)
     most_cores = max((node.cores or 0 for node in nodes), default=0)
     most_bytes = max((node.memory_bytes or 0 for node in nodes), default=0)
     if cores > most_cores > 0:
@@ -93,14 +85,6 @@ def check_fit(request: Request, site: Site, names: dict[str, str]) -> Iterator[F
         yield error(names["nodes"], f"{message} Ask for fewer.")
     limits_s = [node.most_s or 0 for node in nodes]
     # A quality of service may lift a partition's limit, so this is not certain.
-    if limits_s and all(limits_s) and (requested_s(request) or 0) > max(limits_s):
+    if limits_s and all(limits_s) and (request.walltime_s or 0) > max(limits_s):
         message = f"The walltime is above the partition's limit of {duration(max(limits_s))}"
         yield warning(names["walltime"], f"{message}, so the job may never start. Shorten it.")
-
-
-def check_worker_memory(each_bytes: int | None, setting: str, units: str) -> Iterator[Finding]:
-    if each_bytes and each_bytes < LEAST_WORKER_BYTES:
-        yield (error if each_bytes < 2**24 else warning)(
-            setting,
-            f"Each worker gets {size(each_bytes)}, and an idle one takes about 100 MiB. {units}",
-        )

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from joinbench.plan.layers import REQUIRED, RETIRED, Settings, defaults
+from joinbench.clusters.batch.keys import kind_of
+from joinbench.plan.jobqueue.config import REQUIRED, RETIRED, Settings, defaults
 from joinbench.plan.model import Finding, error, note, warning
 from joinbench.plan.quantities import dask_bytes, dask_seconds, whole
 
-MOST_COUNT = 10**6
-_COUNTS = ("cores", "processes", "job-cpu", "ncpus")
-_LISTS = ("worker-extra-args", "job-script-prologue", "job-extra-directives", "job-directives-skip")
-_TEXTS = ("interface", "local-directory", "log-directory", "python", "worker-command")
-_WORDS = ("name", "queue", "account", "project", "job-mem", "resource-spec")
+_MOST_COUNT = 10**6
 _KEYWORDS_ONLY = ("n-workers", "nanny", "protocol", "security", "silence-logs", "config-name")
 _INSTEAD = {
     **dict.fromkeys(
@@ -48,7 +45,10 @@ def check_keys(settings: Settings) -> Iterator[Finding]:
             yield _unknown(key, settings.section)
         elif finding := _wrong_type(key, entry.value, settings):
             yield finding
-        elif key in _WORDS and (text := settings.written.get(key)) not in (None, str(entry.value)):
+        elif kind_of(key) == "name" and (text := settings.written.get(key)) not in (
+            None,
+            str(entry.value),
+        ):
             yield warning(key, f"YAML reads {key}: {text} as {entry.value}. Quote it: '{text}'.")
     yield from check_retired(settings)
     missing = [key for key in REQUIRED if key in known and settings[key] is None]
@@ -61,10 +61,10 @@ def check_keys(settings: Settings) -> Iterator[Finding]:
 
 def check_retired(settings: Settings) -> Iterator[Finding]:
     for old, new in RETIRED.items():
-        if not settings.is_retired(old) or settings[old] is None:
+        if not settings.is_retired(old) or (value := settings[old]) is None:
             continue
-        if settings[old] and settings[new] and settings[old] != settings[new]:
-            lost = ", ".join(map(str, settings[old])) if _is_list(settings[old]) else settings[old]
+        if value and settings[new] and value != settings[new]:
+            lost = ", ".join(map(str, value)) if isinstance(value, list | dict) else value
             yield warning(
                 old,
                 f"{old} is the old name of {new}, and is ignored because both are set: {lost} is "
@@ -90,7 +90,7 @@ def _unknown(key: str, section: str) -> Finding:
 def _wrong_type(key: str, value: Any, settings: Settings) -> Finding | None:
     if settings.entries[key].source == "default":
         return None
-    if RETIRED.get(key, key) in _LISTS:
+    if kind_of(key) == "list":
         return _wrong_list(key, value, settings)
     if key == "scheduler-options" and not isinstance(value, dict):
         return error(key, f"{key} must hold keys and values. Write {{}} for none.")
@@ -105,49 +105,46 @@ def _wrong_type(key: str, value: Any, settings: Settings) -> Finding | None:
 
 
 def _why_refused(key: str, value: Any) -> str | None:
-    if key in _COUNTS and not (type(value) is int and 0 < value <= MOST_COUNT):
-        unquoted = isinstance(value, str) and whole(value)
-        return f"write {value}, without quotes" if unquoted else "write a whole number above 0"
-    if key in ("memory", "disk") and (dask_bytes(value) or 0) < 2**20:
-        return "write a number and a unit, such as 24GB. A bare number is bytes"
-    if key == "mem" and not (isinstance(value, int | float) and dask_bytes(value)):
-        return "it is a plain number of bytes. Leave it out, and memory is used"
-    if key == "death-timeout" and dask_seconds(value) is None:
-        return "write seconds, such as 60"
-    if key == "lsf-units" and not re.match("[kmgtpez]", str(value), re.IGNORECASE):
-        return "write kb, mb, gb or tb, as LSF_UNIT_FOR_LIMITS in lsf.conf does"
-    if key in _TEXTS and not isinstance(value, str):
-        return "write text"
-    if key in (*_WORDS, "walltime") and isinstance(value, list | dict):
-        return "write one value"
+    match "size" if key == "disk" else kind_of(key):
+        case "count" if not (type(value) is int and 0 < value <= _MOST_COUNT):
+            unquoted = isinstance(value, str) and whole(value)
+            return f"write {value}, without quotes" if unquoted else "write a whole number above 0"
+        case "size" if (dask_bytes(value) or 0) < 2**20:
+            return "write a number and a unit, such as 24GB. A bare number is bytes"
+        case "bytes" if not (isinstance(value, int | float) and dask_bytes(value)):
+            return "it is a plain number of bytes. Leave it out, and memory is used"
+        case "seconds" if dask_seconds(value) is None:
+            return "write seconds, such as 60"
+        case "unit" if not re.match("[kmgtpez]", str(value), re.IGNORECASE):
+            return "write kb, mb, gb or tb, as LSF_UNIT_FOR_LIMITS in lsf.conf does"
+        case "text" if not isinstance(value, str):
+            return "write text"
+        case "name" | "time" if isinstance(value, list | dict):
+            return "write one value"
     return None
 
 
 def _wrong_list(key: str, value: Any, settings: Settings) -> Finding | None:
-    kind = RETIRED.get(key, key)
-    if settings.holding(kind) != key:
+    name = RETIRED.get(key, key)
+    if settings.holding(name) != key:
         return None
     if value is None:
-        if kind == "worker-extra-args" and not settings["interface"]:
+        if name == "worker-extra-args" and not settings["interface"]:
             return None
         return error(key, f"{key} is empty, and dask-jobqueue fails on that. Write [] for none.")
-    if not _is_list(value):
+    if not isinstance(value, list | dict):
         if not value and isinstance(value, str):
             return None
-        is_harmful = kind in ("worker-extra-args", "job-extra-directives")
+        is_harmful = name in ("worker-extra-args", "job-extra-directives")
         severity = error if is_harmful or not isinstance(value, str) else warning
         message = f"{key} must be a list: text is taken apart, letter by letter."
         return severity(key, f"{message} Write {key}: [{str(value)!r}].")
-    if settings.section == "htcondor" and kind == "job-extra-directives":
+    if settings.section == "htcondor" and name == "job-extra-directives":
         return None
     if isinstance(value, dict) and any(item is not None for item in value.values()):
         return warning(key, f"{key} must be a list: only the part before each colon is used.")
-    plain = (str, int, float) if kind == "worker-extra-args" else (str, type(None))
+    plain = (str, int, float) if name == "worker-extra-args" else (str, type(None))
     if not all(isinstance(item, plain) for item in value):
         message = f"YAML does not read every item of {key} as text, such as one with a colon"
         return error(key, f"{message} and a space in it. Put each item in quotes.")
     return None
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | dict)

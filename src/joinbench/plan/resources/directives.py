@@ -3,14 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
-from joinbench.plan.hiding import hide
 from joinbench.plan.model import Finding, error, note, warning
-
-PREFIXES = {"slurm": "#SBATCH", "pbs": "#PBS", "lsf": "#BSUB", "sge": "#$"}
-NAMES = {"slurm": "Slurm", "pbs": "PBS", "lsf": "LSF", "sge": "SGE"}
+from joinbench.plan.resources.dialects import DIALECTS
+from joinbench.spec.secrets import sanitized
 
 _SBATCH_LETTERS = {
     "A": "account",
@@ -65,47 +63,36 @@ class Option:
         return f"`{self.text}`"
 
 
-@dataclass
-class Header:
-    options: list[Option] = field(default_factory=list)
-    faults: list[tuple[int, Finding]] = field(default_factory=list)
-    """Each with its line."""
-
-
 def system_of(script: str) -> str | None:
     """Of a script with two systems' directives, the one that has more."""
     counts = {
-        system: len(re.findall(rf"^[ \t]*{re.escape(prefix)}[ \t]+\S?-", script, re.MULTILINE))
-        for system, prefix in PREFIXES.items()
+        system: len(re.findall(rf"(?m)^[ \t]*{re.escape(dialect.prefix)}[ \t]+\S?-", script))
+        for system, dialect in DIALECTS.items()
+        if dialect.prefix in script
     }
-    best = max(counts, key=lambda system: counts[system])
-    return best if counts[best] else next((s for s, p in PREFIXES.items() if p in script), None)
+    return max(counts, key=lambda system: counts[system], default=None)
 
 
-def read_header(system: str, script: str) -> Header:
-    prefix, header, first_command = PREFIXES[system], Header(), 0
+def read_directives(system: str, script: str) -> Iterator[tuple[int, Option | Finding]]:
+    """Each option or fault, with its line."""
+    prefix, first_command = DIALECTS[system].prefix, 0
     for line, text in enumerate(script.split("\n"), 1):
         stripped = text.strip()
         if not re.match(rf"{re.escape(prefix)}(\s|-|$)", stripped):
             if stripped and not stripped.startswith("#"):
                 first_command = first_command or line
             continue
-        at = Option(prefix, "", hide(stripped), line)
+        at = Option(prefix, "", sanitized(stripped), line)
         # Grid Engine alone reads the whole file.
         if first_command and system != "sge":
             why = f"follows the first command, on line {first_command}. Move it above that"
         elif not text.startswith(prefix) and system != "pbs":
             why = "is indented. Start it in the first column"
         else:
-            for found in _read(system, at):
-                if isinstance(found, Option):
-                    header.options.append(found)
-                else:
-                    header.faults.append((line, found))
+            yield from ((line, found) for found in _read(system, at))
             continue
         flag = re.split(r"[\s=]+", at.text)[:2][-1]
-        header.faults.append((line, warning(flag, f"{at} is ignored, because it {why}.")))
-    return header
+        yield line, warning(flag, f"{at} is ignored, because it {why}.")
 
 
 def _read(system: str, at: Option) -> Iterator[Option | Finding]:

@@ -7,63 +7,56 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-from dask_jobqueue.lsf import lsf_detect_units
 from distributed.deploy.utils import nprocesses_nthreads
 
-from joinbench.plan.commands import Command, read_commands
-from joinbench.plan.directives import NAMES, PREFIXES, system_of
-from joinbench.plan.job import as_rounded, scalings
-from joinbench.plan.launch_checks import Launch, check_launch
-from joinbench.plan.launchers import alone
-from joinbench.plan.layers import from_defaults
-from joinbench.plan.model import Finding, Plan, Setting, error, note, warning
-from joinbench.plan.nodes import Node, Site, survey
-from joinbench.plan.quantities import write_bytes
-from joinbench.plan.rendering import as_python, as_yaml, job_script
-from joinbench.plan.request import Request, read_request
-from joinbench.plan.request_checks import (
-    check_fit,
-    check_walltime,
-    check_worker_memory,
-    requested_s,
-)
+from joinbench.clusters.batch.keys import GPU_WORKER
+from joinbench.common.files import text_of
+from joinbench.common.sizes import exact_size
+from joinbench.plan.jobqueue.config import over_defaults
+from joinbench.plan.jobqueue.job import as_rounded, job_script, scalings
+from joinbench.plan.model import Finding, Plan, error, note, warning
+from joinbench.plan.rendering import as_python, as_yaml
+from joinbench.plan.resources.checks import check_fit, check_walltime
+from joinbench.plan.resources.dialects import DIALECTS
+from joinbench.plan.resources.directives import system_of
+from joinbench.plan.resources.nodes import Node, survey
+from joinbench.plan.resources.request import Request, read_request
+from joinbench.plan.scripts.commands import Command, read_commands
+from joinbench.plan.scripts.launchers import times
+from joinbench.plan.scripts.workers import workers_started
+from joinbench.plan.worker_options import MEMORY_SLACK, Workers, check_worker_memory
 
 _MEANINGS = ("nodes", "cores", "memory", "gpus", "queue", "walltime")
 _CARRIED = ("qos", "constraint", "reservation", "exclusive")
 _ASSUMED_LSF_UNIT = "m"
+_PREFIXES = ", ".join(dialect.prefix for dialect in DIALECTS.values())
+_NO_DIRECTIVES = f"There is no directive ({_PREFIXES}), so Slurm's defaults are assumed."
+_MEANING_OF_KEY = {"processes": "tasks", "project": "account"}
 
 
 def plan_script(content: bytes, folder: Path, workers: int | None, node: Node) -> Plan:
-    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = text_of(content, "replace")
     named = system_of(text)
-    system = named or "slurm"
-    # "kb" is what dask-jobqueue assumes; an lsf.conf gives one letter.
-    unit = lsf_detect_units() if system == "lsf" else "k"
-    request = read_request(system, text, unit if unit in list("kmgtpez") else _ASSUMED_LSF_UNIT)
-    site = survey(node, named or "")
-    _fill_from_node(request, site)
+    system, site = named or "slurm", survey(node, named or "")
+    request = read_request(system, text, site, site.lsf_unit or _ASSUMED_LSF_UNIT)
+    _fill_from_node(request)
     names = {
         name: request.given[name].flag if name in request.given else name for name in _MEANINGS
     }
-    misfits = list(check_fit(request, site, names))
-    _forget_unknown(request)
-    if "python" in text.partition("\n")[0] and text.startswith("#!"):
-        commands = [Command(1, "python", None, alone(request), source=text)]
-    else:
-        commands = read_commands(text, request, folder)
-    launch = check_launch(commands, request, text)
     plan = Plan("script", system)
     plan.findings = [
-        *(_saving(content, system) if named else _no_directives()),
+        *(_saving(content, system) if named else [note("script", _NO_DIRECTIVES)]),
         *(finding for _, finding in request.faults),
         *check_walltime(request, names["walltime"]),
-        *misfits,
-        *launch.findings,
-        *_left_open(request, launch, has_lsf_unit=len(unit) == 1),
+        *check_fit(request, names),
     ]
+    _forget_unknown(request)
+    commands = read_commands(text, request, folder)
+    started, findings = workers_started(commands, request, text)
+    _fill_in(plan, request, started, commands)
+    plan.findings += [*findings, *_left_open(request, started)]
+    plan.findings += _overbooked(plan, request, started, names["memory"])
     is_gpu = any(command.kind == "gpu-worker" for command in commands)
-    _fill_in(plan, request, launch, commands)
-    plan.findings += _overbooked(plan, request, launch, names["memory"])
     if "gpus" in request.unknown or (is_gpu and not request.gpus):
         plan.gpus_per_job = None
     if not (processes := plan.workers_per_job):
@@ -75,21 +68,24 @@ def plan_script(content: bytes, folder: Path, workers: int | None, node: Node) -
         plan.array_jobs = None
     cores = request.held_cores or request.cores or processes * (plan.threads_per_worker or 1)
     values = _equivalent(request, max(cores, processes), processes, is_gpu)
-    plan.settings = list(_sources(values, request))
+    settings = over_defaults(system, values, "script")
+    for key in values:
+        option = request.given.get(_MEANING_OF_KEY.get(key, key))
+        where = f"line {option.line}" if option else None
+        plan.settings.append(replace(settings.entries[key], where=where))
     plan.python, plan.yaml = as_python(system, values, plan.jobs or 1), as_yaml(system, values)
-    if request.memory_bytes:
-        settings = from_defaults(system)
-        settings.add(values, "keyword")
-        plan.job_script = job_script(settings)
+    plan.job_script = job_script(settings) if request.memory_bytes else None
     return plan
 
 
-def _fill_in(plan: Plan, request: Request, launch: Launch, commands: list[Command]) -> None:
+def _fill_in(
+    plan: Plan, request: Request, started: Workers | None, commands: list[Command]
+) -> None:
     """The figures. Without a command that starts workers, they are dask-jobqueue's equivalent."""
     nodes, copies = request.known_nodes, None if "array" in request.unknown else request.array_jobs
     plan.cores_per_job, plan.memory_per_job_bytes = request.cores, request.memory_bytes or None
-    plan.gpus_per_job, plan.walltime_s = request.gpus, requested_s(request)
-    if started := launch.workers:
+    plan.gpus_per_job, plan.walltime_s = request.gpus, request.walltime_s
+    if started:
         workers = tasks = started.count
         plan.threads_per_worker, plan.memory_per_worker_bytes = started.threads, started.limit_bytes
         if workers and not any(command.kind.endswith("worker") for command in commands):
@@ -106,8 +102,8 @@ def _fill_in(plan: Plan, request: Request, launch: Launch, commands: list[Comman
         plan.threads_per_worker = max(cores // processes, 1)
         if request.memory_bytes:
             plan.memory_per_worker_bytes = as_rounded(request.memory_bytes / processes)
-    plan.jobs = nodes * copies if nodes and copies else None
-    plan.workers = workers * copies if workers is not None and copies else None
+    plan.jobs = times(nodes, copies)
+    plan.workers = times(workers, copies)
     plan.array_jobs = copies if "array" in request.given else None
 
 
@@ -115,17 +111,14 @@ def _forget_unknown(request: Request) -> None:
     """A node's cores, and memory by the core, follow from how the tasks are shared out."""
     if request.unknown & {"tasks", "cores"} or (request.tasks and not request.known_tasks):
         request.cores = None
-    is_by_core = "mem-per-cpu" in request.options or "pmem" in request.options
-    if "memory" in request.unknown or (
-        request.unknown - {"gpus", "array"} and (is_by_core or request.system == "sge")
-    ):
+    cores_are_open = request.unknown - {"gpus", "array"}
+    if "memory" in request.unknown or (cores_are_open and request.is_memory_per_core):
         request.memory_bytes = None
 
 
-def _fill_from_node(request: Request, site: Site) -> None:
+def _fill_from_node(request: Request) -> None:
     """`--mem=0`, `--exclusive` and tasks with no count of nodes depend on what a node has."""
-    queue = request.given["queue"].value if "queue" in request.given else None
-    request.node = node = site.smallest(queue)
+    node = request.node
     if request.memory_bytes == 0:
         request.memory_bytes = node.memory_bytes or 0
     if "exclusive" in request.options and not request.cores:
@@ -136,7 +129,7 @@ def _fill_from_node(request: Request, site: Site) -> None:
         request.nodes = ceil(request.tasks / on_node)
         request.given["nodes"] = request.given["tasks"]
         request.cores = request.cores * on_node // request.tasks
-        if request.memory_bytes and "mem-per-cpu" in request.options:
+        if request.memory_bytes and request.is_memory_per_core:
             request.memory_bytes = request.memory_bytes * on_node // request.tasks
 
 
@@ -154,14 +147,9 @@ def _saving(content: bytes, system: str) -> Iterator[Finding]:
         yield error("#!", "sbatch refuses a script unless its first line is such as #!/bin/bash.")
 
 
-def _no_directives() -> Iterator[Finding]:
-    prefixes = ", ".join(PREFIXES.values())
-    yield note("script", f"There is no directive ({prefixes}), so Slurm's defaults are assumed.")
-
-
-def _left_open(request: Request, launch: Launch, *, has_lsf_unit: bool) -> Iterator[Finding]:
-    memory, name = request.given.get("memory"), NAMES[request.system]
-    if not launch.workers:
+def _left_open(request: Request, started: Workers | None) -> Iterator[Finding]:
+    memory, name = request.given.get("memory"), request.dialect.title
+    if not started:
         message = "No command starts workers itself, so the figures are those of the equivalent"
         yield note("script", f"{message} dask-jobqueue settings. Your program may start others.")
     elif request.held_cores and not request.cores and not request.is_whole_node:
@@ -170,27 +158,26 @@ def _left_open(request: Request, launch: Launch, *, has_lsf_unit: bool) -> Itera
     if not memory or request.memory_bytes == 0:
         amount = "all of the node's memory" if memory else "no memory, and gets the site's default"
         yield note("memory", f"The script asks for {amount}. dask-jobqueue needs it as a number.")
-    elif request.system == "lsf" and not has_lsf_unit and memory.value[-1:].isdigit():
+    elif request.system == "lsf" and not request.site.lsf_unit and memory.value[-1:].isdigit():
         message = f"{memory} is read as MB for a node. Its unit and scope depend on lsf.conf"
         yield note(memory.flag, f"{message}: write the unit, such as 16GB.")
     if "walltime" not in request.given:
         yield note("walltime", "The script gives no walltime, so the queue's default applies.")
     if not request.known_nodes and not request.unknown:
         message = f"{name} may spread the {request.tasks} tasks over several nodes."
-        figures = (
-            "The figures of a node are left out" if launch.workers else "The figures assume one"
-        )
+        figures = "The figures of a node are left out" if started else "The figures assume one"
         yield note("nodes", f"{message} {figures}: say how many you mean.")
 
 
-def _overbooked(plan: Plan, request: Request, launch: Launch, memory: str) -> Iterator[Finding]:
-    units = f"Check the unit: {NAMES[request.system]} takes a bare number as "
+def _overbooked(
+    plan: Plan, request: Request, started: Workers | None, memory: str
+) -> Iterator[Finding]:
+    units = f"Check the unit: {request.dialect.title} takes a bare number as "
     units += "MB." if request.system in ("slurm", "lsf") else "bytes."
     yield from check_worker_memory(plan.memory_per_worker_bytes, memory, units)
-    started = launch.workers.count if launch.workers and request.known_nodes else None
-    on_node = ceil((started or 0) / request.nodes)
+    on_node = ceil((started.count or 0) / request.nodes) if started and request.known_nodes else 0
     limits_bytes = on_node * (plan.memory_per_worker_bytes or 0)
-    if request.memory_bytes and limits_bytes > 1.08 * request.memory_bytes:
+    if request.memory_bytes and limits_bytes > MEMORY_SLACK * request.memory_bytes:
         yield warning(
             "--memory-limit",
             f"The limit is each worker's, and {on_node} of them add up to more than "
@@ -204,7 +191,7 @@ def _overbooked(plan: Plan, request: Request, launch: Launch, memory: str) -> It
 
 def _equivalent(request: Request, cores: int, processes: int, is_gpu: bool) -> dict[str, Any]:
     system, given, gpus = request.system, request.given, request.gpus
-    memory = write_bytes(request.memory_bytes) if request.memory_bytes else None
+    memory = exact_size(request.memory_bytes) if request.memory_bytes else None
     values: dict[str, Any] = {"cores": cores, "memory": memory, "processes": processes}
     account = "account" if system in ("slurm", "pbs") else "project"
     for key, meaning in (("queue", "queue"), (account, "account"), ("walltime", "walltime")):
@@ -222,20 +209,11 @@ def _equivalent(request: Request, cores: int, processes: int, is_gpu: bool) -> d
         amount = f":mem={ceil(request.memory_bytes / 2**20)}mb" if request.memory_bytes else ""
         values["resource-spec"] = f"select=1:ncpus={cores}{amount}:ngpus={gpus}"
     elif system == "lsf":
-        values["lsf-units"] = f"{unit}b" if len(unit := lsf_detect_units()) == 1 else "mb"
+        values["lsf-units"] = f"{request.site.lsf_unit or _ASSUMED_LSF_UNIT}b"
         extra += [f'-gpu "num={gpus}"'] if gpus else []
     elif system == "sge":
         extra += [f"-pe {given['cores'].value}"] if "cores" in given else []
         asked = [f"{given[m].name}={given[m].value}" for m in ("memory", "gpus") if m in given]
         values |= {"resource-spec": ",".join(asked)} if asked else {}
     values |= {"job-extra-directives": extra} if extra else {}
-    return values | ({"worker-command": "dask_cuda.cli"} if is_gpu else {})
-
-
-def _sources(values: dict[str, Any], request: Request) -> Iterator[Setting]:
-    settings = from_defaults(request.system)
-    settings.add(values, "script")
-    for key in values:
-        meaning = {"processes": "tasks", "project": "account"}.get(key, key)
-        option = request.given.get(meaning)
-        yield replace(settings.entries[key], where=f"line {option.line}" if option else None)
+    return values | ({"worker-command": GPU_WORKER} if is_gpu else {})

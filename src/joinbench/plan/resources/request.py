@@ -1,25 +1,18 @@
 """What a script's directives ask for, in the same words for every batch system."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil
 
-from joinbench.plan.arrays import array_size
-from joinbench.plan.directives import NAMES, Option, read_header
-from joinbench.plan.model import Finding, count, error, note, warning
-from joinbench.plan.nodes import Node
-from joinbench.plan.quantities import SIZE_FORMS, request_bytes, whole
+from joinbench.common.words import count
+from joinbench.plan.model import Finding, error, note, warning
+from joinbench.plan.quantities import whole
+from joinbench.plan.resources.dialects import DIALECTS, Dialect, read_size, read_walltime
+from joinbench.plan.resources.directives import Option, read_directives
+from joinbench.plan.resources.nodes import Node, Site
 
-_ONCE = {
-    "slurm": "account partition qos time nodes ntasks ntasks-per-node cpus-per-task mem "
-    "mem-per-cpu gres gpus gpus-per-node constraint",
-    "pbs": "-q -A select nodes ncpus mem walltime",
-    "lsf": "-q -P -n -M -W -gpu",
-    "sge": "-P -pe h_rt h_vmem m_mem_free mem_free",
-}
-"""Options of which a second replaces the first."""
-_SGE_MEMORY = "m_mem_free h_vmem mem_free mem_req h_data h_rss mem rmem virtual_free vf tmem mfree"
-"""Each site names its own."""
+_INDEXES = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::0*([1-9]\d{0,8}))?)?")
 _SGE_ONE_NODE = r"\S*(smp|shm|shared|omp\b|openmp|thread|serial|local)"
 """How sites name the parallel environments that keep all slots on one node."""
 _UNREAD = {
@@ -37,6 +30,7 @@ class Request:
     """None is left to the site's defaults. Cores, memory and GPUs are a node's."""
 
     system: str
+    site: Site
     nodes: int = 1
     tasks: int | None = None
     """Over all nodes."""
@@ -53,7 +47,28 @@ class Request:
     """Those of the meanings in `given` whose figures here cannot be relied on."""
     array_jobs: int = 1
     """How many copies of the whole job run at once."""
-    node: Node = field(default_factory=Node)
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.system]
+
+    @property
+    def queue(self) -> str | None:
+        return self.given["queue"].value if "queue" in self.given else None
+
+    @property
+    def node(self) -> Node:
+        """The smallest that the job may get."""
+        return min(self.site.nodes(self.queue), key=lambda node: node.cores or 0, default=Node())
+
+    @property
+    def walltime_s(self) -> int | None:
+        option = self.given.get("walltime")
+        return (read_walltime(self.system, option.value) or None) if option else None
+
+    @property
+    def is_memory_per_core(self) -> bool:
+        return any(name in self.options for name in self.dialect.memory.get("core", "").split())
 
     @property
     def known_nodes(self) -> int | None:
@@ -106,89 +121,96 @@ class Request:
         if not (number := whole(least)):
             self.refuse(option, "write a whole number above 0")
         elif set(more) - {least}:
-            self.doubt(option, f"leaves the number to {NAMES[self.system]}", meaning)
+            self.doubt(option, f"leaves the number to {self.dialect.title}", meaning)
         return number or None
 
-    def memory(self, *names: str, times: int = 1, lsf_unit: str = "k") -> None:
-        if self.memory_bytes is None and (option := self.pick("memory", *names)):
-            found = request_bytes(self.system, option.value, lsf_unit)
-            if found is None:
-                self.refuse(option, SIZE_FORMS[self.system])
-            else:
-                self.memory_bytes = found * times
+    def report(self, severity: Callable[[str, str], Finding], option: Option, what: str) -> None:
+        self.faults.append((option.line, severity(option.flag, f"{option} {what}")))
 
     def refuse(self, option: Option, why: str) -> None:
         why = "no variable is expanded in a directive" if "$" in option.value else why
-        self.faults.append((option.line, error(option.flag, f"{option} is refused: {why}.")))
+        self.report(error, option, f"is refused: {why}.")
         self.unknown |= {meaning for meaning, given in self.given.items() if given == option}
 
     def doubt(self, option: Option, why: str, *meanings: str) -> None:
-        message = f"{option} {why}, so the figures that depend on it are left out."
-        self.faults.append((option.line, note(option.flag, message)))
+        self.report(note, option, f"{why}, so the figures that depend on it are left out.")
         self.unknown |= set(meanings)
 
 
-def read_request(system: str, script: str, lsf_unit: str = "k") -> Request:
-    header = read_header(system, script)
-    request = Request(system, faults=header.faults)
-    if any(finding.severity == "error" for _, finding in header.faults):
+def read_request(system: str, script: str, site: Site, lsf_unit: str) -> Request:
+    found = list(read_directives(system, script))
+    faults = [(line, each) for line, each in found if isinstance(each, Finding)]
+    request = Request(system, site, faults=faults)
+    if any(finding.severity == "error" for _, finding in faults):
         request.unknown |= set(_UNREAD["hetjob"])
-    for option in header.options:
+    dialect = request.dialect
+    for option in (each for _, each in found if isinstance(each, Option)):
         if option.name in _UNREAD:
             request.doubt(option, "is not followed by plan", *_UNREAD[option.name])
             if option.name == "hetjob":
                 break
         earlier = request.options.get(option.name)
-        if earlier and earlier.value != option.value and option.name in _ONCE[system].split():
-            message = f"{option} conflicts with {earlier}, and {NAMES[system]} can obey only one."
-            request.faults.append((option.line, warning(option.flag, f"{message} Keep one.")))
+        if earlier and earlier.value != option.value and option.name in dialect.single.split():
+            conflict = f"conflicts with {earlier}, and {dialect.title} can obey only one."
+            request.report(warning, option, f"{conflict} Keep one.")
         request.options[option.name] = option
-    if system == "lsf":
-        _lsf(request, lsf_unit)
-    else:
-        {"slurm": _slurm, "pbs": _pbs, "sge": _sge}[system](request)
-    _array(request)
+    for meaning, names in dialect.options.items():
+        request.pick(meaning, *names.split())
+    {"slurm": _slurm, "pbs": _pbs, "lsf": _lsf, "sge": _sge}[system](request)
+    for scope, names in dialect.memory.items():
+        if request.memory_bytes is None and (memory := request.pick("memory", *names.split())):
+            _memory(request, memory, scope, lsf_unit)
+    if array := request.given.get("array"):
+        _array(request, array)
     return request
 
 
-def _array(request: Request) -> None:
-    if not (option := request.given.get("array")):
-        return
-    limit = request.options.get("-tc") if request.system == "sge" else None
-    if not (found := array_size(option.value + (f"%{limit.value}" if limit else ""))):
+def _memory(request: Request, option: Option, scope: str, lsf_unit: str) -> None:
+    dialect, amount = request.dialect, read_size(request.system, option.value, lsf_unit)
+    if amount is None:
+        request.refuse(option, f"{dialect.title} takes {dialect.size_forms}")
+    elif request.system == "pbs" and scope == "node" and "select" not in request.options:
+        # Torque's mem is for the whole job.
+        request.memory_bytes = amount // request.nodes
+    else:
+        each = {"node": 1, "core": request.cores, "gpu": request.gpus}[scope]
+        request.memory_bytes = amount * (each or 1)
+
+
+def _array(request: Request, option: Option) -> None:
+    """It runs the whole script once for each index, of text such as ``1-9:2,12%4``."""
+    cap = request.options.get("-tc") if request.system == "sge" else None
+    text = f"{option.value}%{cap.value}" if cap else option.value
+    # LSF has the indexes in brackets after the job's name.
+    indexes, has_limit, limit = re.sub(r"^.*\[|]", "", text).partition("%")
+    parts = [_INDEXES.fullmatch(part.strip()) for part in indexes.split(",")]
+    jobs = sum(len(range(int(p[1]), int(p[2] or p[1]) + 1, int(p[3] or 1))) for p in parts if p)
+    if not jobs or None in parts or (has_limit and whole(limit) is None):
         request.refuse(option, "write indexes such as 1-12")
         return
-    jobs, request.array_jobs = found
+    request.array_jobs = min(jobs, whole(limit) or jobs)
     if request.array_jobs < jobs:
-        message = f"{option} makes {jobs:,} jobs. The figures are for the "
-        message += f"{count(request.array_jobs, 'job')} that may run at once."
-        request.faults.append((option.line, note(option.flag, message)))
+        figures = (
+            f"The figures are for the {count(request.array_jobs, 'job')} that may run at once."
+        )
+        request.report(note, option, f"makes {jobs:,} jobs. {figures}")
 
 
 def _slurm(request: Request) -> None:
-    for meaning, name in (("walltime", "time"), ("queue", "partition"), ("account", "account")):
-        request.pick(meaning, name)
-    request.pick("array", "array")
-    nodes = request.number("nodes", "nodes")
-    if (
-        not nodes
-        and (listed := request.options.get("nodelist"))
-        and re.search(r"[,/[]", listed.value)
-    ):
+    nodes, listed = request.number("nodes", "nodes"), request.options.get("nodelist")
+    if not nodes and listed and re.search(r"[,/[]", listed.value):
         request.doubt(listed, "names nodes that plan does not count", "nodes")
     per_node = request.number("tasks", "ntasks-per-node")
     tasks = request.number("tasks", "ntasks")
     cpus = request.number("cores", "cpus-per-task")
     if nodes and tasks and tasks < nodes:
-        option = request.options["nodes"]
-        message = f"{option} asks for more nodes than {request.options['ntasks']} can use, so "
+        message = f"asks for more nodes than {request.options['ntasks']} can use, so "
         message += f"Slurm gives {tasks}. Ask for at least one task to a node."
-        request.faults.append((option.line, warning("--nodes", message)))
+        request.report(warning, request.options["nodes"], message)
         nodes = tasks
     if tasks and per_node and (tasks < per_node or (nodes and ceil(tasks / per_node) != nodes)):
-        option = request.options["ntasks-per-node"]
-        message = f"{option} does not agree with {request.options['ntasks']}, which Slurm obeys."
-        request.faults.append((option.line, warning(option.flag, f"{message} Keep one.")))
+        message = f"does not agree with {request.options['ntasks']}, which Slurm obeys. Keep one."
+        request.report(warning, request.options["ntasks-per-node"], message)
     request.nodes = nodes or (ceil(tasks / per_node) if tasks and per_node else 1)
     request.tasks = tasks or (per_node and per_node * request.nodes)
     on_node = ceil((request.tasks or 1) / request.nodes)
@@ -197,12 +219,9 @@ def _slurm(request: Request) -> None:
         request.cores = on_node * (cpus or 1)
     if not cpus and (per_gpu := request.number("cores", "cpus-per-gpu")):
         request.cores = per_gpu * request.gpus or None
-    kinds = [o for o in request.options.values() if re.fullmatch("mem(-per-.pu)?", o.name)]
+    kinds = [o for o in request.options.values() if o.name in request.dialect.memory.values()]
     if len(kinds) > 1:
         request.refuse(kinds[-1], f"it cannot stand beside {kinds[0]}. Keep one")
-    request.memory("mem")
-    request.memory("mem-per-cpu", times=request.cores or 1)
-    request.memory("mem-per-gpu", times=request.gpus or 1)
 
 
 def _slurm_gpus(request: Request, tasks_on_node: int) -> int:
@@ -225,10 +244,6 @@ def _slurm_gpus(request: Request, tasks_on_node: int) -> int:
 
 
 def _pbs(request: Request) -> None:
-    for meaning, name in (("walltime", "walltime"), ("queue", "-q"), ("account", "-A")):
-        request.pick(meaning, name)
-    request.pick("array", "-J", "-t")
-    is_select = "select" in request.options
     if chunks := request.pick("nodes", "select", "nodes"):
         groups = [group.split(":") for group in chunks.value.split("+")]
         counts = [whole(group[0]) or 1 for group in groups]
@@ -243,20 +258,12 @@ def _pbs(request: Request) -> None:
     request.cores = request.number("cores", "ncpus", "ppn", "procs")
     per_node = request.number("tasks", "mpiprocs", "ppn", "procs")
     request.tasks = per_node and per_node * request.nodes
-    gpus = request.pick("gpus", "ngpus", "gpus")
-    request.gpus = (gpus and whole(gpus.value)) or 0
-    request.memory("mem", "vmem")
-    if request.memory_bytes and not is_select:
-        # Torque's mem is for the whole job.
-        request.memory_bytes //= request.nodes
-    request.memory("pmem", times=request.cores or 1)
+    request.gpus = _gpus(request, "ngpus", "gpus")
 
 
-def _lsf(request: Request, unit: str) -> None:
-    for meaning, name in (("walltime", "-W"), ("queue", "-q"), ("account", "-P")):
-        request.pick(meaning, name)
-    if (name_ := request.options.get("-J")) and "[" in name_.value:
-        request.given["array"] = name_
+def _lsf(request: Request) -> None:
+    if (name := request.options.get("-J")) and "[" in name.value:
+        request.given["array"] = name
     request.tasks = request.number("tasks", "-n")
     request.pick("cores", "-n")
     if "tasks" in request.unknown:
@@ -274,15 +281,11 @@ def _lsf(request: Request, unit: str) -> None:
         request.gpus = int(number[1]) if number else 1
         if "/task" in gpu.value:
             request.gpus *= request.cores or 1
-    elif gpu := request.pick("gpus", "rusage[ngpus_physical]"):
-        request.gpus = whole(gpu.value) or 0
-    request.memory("-M", "rusage[mem]", lsf_unit=unit)
+    else:
+        request.gpus = _gpus(request, "rusage[ngpus_physical]")
 
 
 def _sge(request: Request) -> None:
-    for meaning, name in (("walltime", "h_rt"), ("queue", "-q"), ("account", "-P")):
-        request.pick(meaning, name)
-    request.pick("array", "-t")
     if environment := request.pick("cores", "-pe"):
         slots = re.search(r"\s-?(\d{1,9})", environment.value)
         request.tasks = request.cores = (int(slots[1]) or None) if slots else None
@@ -291,6 +294,9 @@ def _sge(request: Request) -> None:
         elif "-" in environment.value.split()[-1]:
             request.doubt(environment, "leaves the number to SGE", "cores")
         request.unknown |= {"tasks"} if "cores" in request.unknown else set()
-    gpus = request.pick("gpus", "gpu", "gpus", "ngpus", "gpu_card")
-    request.gpus = (gpus and whole(gpus.value)) or 0
-    request.memory(*_SGE_MEMORY.split(), times=request.cores or 1)
+    request.gpus = _gpus(request, "gpu", "gpus", "ngpus", "gpu_card")
+
+
+def _gpus(request: Request, *names: str) -> int:
+    option = request.pick("gpus", *names)
+    return (option and whole(option.value)) or 0

@@ -1,17 +1,19 @@
 """What a batch script's commands would start."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from joinbench.plan.hiding import hide
-from joinbench.plan.launchers import LAUNCHERS, Placement, alone, placement
-from joinbench.plan.request import Request
-from joinbench.plan.shell import Statement, statements
+from joinbench.common.files import text_of
+from joinbench.plan.resources.request import Request
+from joinbench.plan.scripts.launchers import LAUNCHERS, Placement, alone, placement
+from joinbench.plan.scripts.statements import Statement, statements
+from joinbench.spec.secrets import sanitized
 
-MOST_PYTHON_BYTES = 2**20
+_MOST_PYTHON_BYTES = 2**20
 Kind = Literal["dask-mpi", "worker", "gpu-worker", "python", "unread"]
 
 _DEVICES = "CUDA_VISIBLE_DEVICES"
@@ -44,6 +46,8 @@ class Command:
 
 
 def read_commands(script: str, request: Request, folder: Path) -> list[Command]:
+    if re.match("#!.*python", script):
+        return [Command(1, "python", None, alone(request), source=script)]
     found = []
     for statement in statements(script, _job_variables(request)):
         words = statement.words
@@ -91,11 +95,11 @@ def _command(statement: Statement, request: Request, folder: Path) -> Command | 
         end = next(
             at for at, name in enumerate(names[start:]) if re.search("worker|mpi|cuda.cli", name)
         )
-        return Command(statement.line, kind, launcher, place, hide(arguments[end + 1 :]))
+        return Command(statement.line, kind, launcher, place, sanitized(arguments[end + 1 :]))
     path = next((word for word in arguments if word.endswith(".py")), None)
     if "-c" in arguments[1:3] and not path:
         fed = " ".join(arguments[arguments.index("-c") + 1 :])
-    program = hide(PurePosixPath(path).name) if path else "Python"
+    program = sanitized(PurePosixPath(path).name) if path else "Python"
     source = _read(folder / path) if path else fed
     return Command(statement.line, kind, launcher, place, [], program, source)
 
@@ -113,17 +117,14 @@ def _placed(
     """`words` are those before the program."""
     names = [PurePosixPath(word).name for word in words]
     launchers = [name for name in names if name in LAUNCHERS]
-    launcher, others = next(iter(launchers), None), launchers[1:]
-    if launcher and not others:
+    launcher, place = next(iter(launchers), None), Placement()
+    is_plain = not names or _WRAPPERS.fullmatch(names[0]) or names[1:] == ["-m"]
+    if launcher and len(launchers) == 1:
         at = names.index(launcher) + 1
         own = takewhile(lambda word: not _WRAPPERS.fullmatch(PurePosixPath(word).name), words[at:])
         place = placement(launcher, list(own), request)
-    elif others or "xargs" in names:
-        place = Placement()
-    elif not names or _WRAPPERS.fullmatch(names[0]) or names[1:] == ["-m"]:
+    elif is_plain and not launcher and "xargs" not in names:
         place = alone(request)
-    else:
-        place = Placement()
     if {"numactl", "taskset"} & set(names):
         place = replace(place, cores=None)
     chosen = [word.partition("=")[2] for word in words if word.startswith(f"{_DEVICES}=")]
@@ -146,10 +147,11 @@ def _kind(names: list[str]) -> Kind | None:
 
 
 def _read(path: Path) -> str | None:
-    try:
-        if not path.is_file():
-            return None
-        with path.open(errors="replace") as file:
-            return re.sub(r"(?m)^[ \t]*#.*", "", file.read(MOST_PYTHON_BYTES))
-    except (OSError, ValueError):
-        return None
+    """Without its comments."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return re.sub(
+                    r"(?m)^[ \t]*#.*", "", text_of(file.read(_MOST_PYTHON_BYTES), "replace")
+                )
+    return None

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, prod
 
 from joinbench.plan.quantities import whole
-from joinbench.plan.request import Request
+from joinbench.plan.resources.request import Request
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,10 @@ def placement(launcher: str, words: list[str], request: Request) -> Placement:
     return LAUNCHERS[launcher](options, request) if options.are_known else Placement()
 
 
-def _times(*factors: int | None) -> int | None:
-    product = 1
-    for factor in factors:
-        if factor is None:
-            return None
-        product *= factor
-    return product
+def times(*factors: int | None) -> int | None:
+    """Their product, if all are known."""
+    known = [factor for factor in factors if factor is not None]
+    return prod(known) if len(known) == len(factors) else None
 
 
 def _srun(options: _Options, request: Request) -> Placement:
@@ -63,11 +60,11 @@ def _srun(options: _Options, request: Request) -> Placement:
     if options.has("-w|--nodelist") and not options.has("-N|--nodes"):
         nodes = None
     if options.has("--ntasks-per-node"):
-        tasks = _times(nodes, options.number("--ntasks-per-node"))
+        tasks = times(nodes, options.number("--ntasks-per-node"))
     elif options.has("--ntasks-per-(gpu|socket)|--multi-prog"):
         tasks = None
     elif nodes != request.known_nodes and "ntasks" not in request.options:
-        tasks = _times(nodes, tasks and tasks // request.nodes)
+        tasks = times(nodes, tasks and tasks // request.nodes)
     copies = options.number("-n|--ntasks", tasks)
     on_node = copies and nodes and ceil(copies / nodes)
     if per_task := request.options.get("cpus-per-task"):
@@ -93,11 +90,11 @@ def _mpirun(options: _Options, request: Request) -> Placement:
     slots, per_node = request.known_tasks, "--?(?:ppn|npernode|perhost)|-N"
     pattern = re.search(r"ppr:([^\s:]+):(\w+)", options.text)
     if options.has(per_node):
-        slots = _times(request.known_nodes, options.number(per_node))
+        slots = times(request.known_nodes, options.number(per_node))
     elif options.has("--?pernode"):
         slots = request.known_nodes
     elif pattern:
-        slots = _times(request.known_nodes, whole(pattern[1])) if pattern[2] == "node" else None
+        slots = times(request.known_nodes, whole(pattern[1])) if pattern[2] == "node" else None
     elif options.has("--?npersocket|--use-hwthread-cpus") or "-nnodes" in request.options:
         slots = None
     hosts = "--?(?:hosts?|hostfile|machinefile|rankfile)|-[Hf]"
@@ -113,10 +110,10 @@ def _jsrun(options: _Options, request: Request) -> Placement:
     if options.has("-U|--use_resource|--erf_input|-f|--appfile"):
         return Placement()
     per_host = options.number("-r|--rs_per_host")
-    sets = options.number("-n|--nrs", _times(request.known_nodes, per_host))
+    sets = options.number("-n|--nrs", times(request.known_nodes, per_host))
     if options.has("(?:-n|--nrs)[ =]?ALL_HOSTS"):
         sets = request.known_nodes
-    copies = options.number("-p|--np", _times(sets, options.number("-a|--tasks_per_rs", 1)))
+    copies = options.number("-p|--np", times(sets, options.number("-a|--tasks_per_rs", 1)))
     nodes = ceil(sets / per_host) if sets and per_host else None
     gpus = request.held_gpus if options.has("(?:-g|--gpu_per_rs)[ =]?ALL_GPUS") else None
     return Placement(copies, nodes, None, gpus or options.number("-g|--gpu_per_rs"))

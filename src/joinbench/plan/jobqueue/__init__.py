@@ -1,0 +1,1 @@
+"""dask-jobqueue's settings: the `config` is read, and makes a `job`. Both are checked."""

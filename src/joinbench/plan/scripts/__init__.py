@@ -1,0 +1,1 @@
+"""Batch scripts: shell `statements` hold `commands`, which `launchers` turn into `workers`."""
