@@ -8,7 +8,7 @@ from prefect.artifacts import create_table_artifact
 from joinbench.orchestration.database import open_database
 from joinbench.sharing.importing import totals
 from joinbench.sharing.inbox import check_places
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from joinbench.tasks.collecting import import_inbox, publish
 
 
@@ -23,7 +23,7 @@ def collect(inbox: str, site: str) -> dict[str, Any]:
     """
     folder = check_places(inbox, site)
     open_database(None, get_run_logger().warning)
-    database = Exchange()
+    database = Database()
     outcomes = import_inbox(database, inbox)
     refused = [outcome.error for outcome in outcomes if outcome.error]
     counts = {"files_read": len(outcomes), "files_refused": len(refused), **totals(outcomes)}

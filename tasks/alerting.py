@@ -17,7 +17,7 @@ from joinbench.pipeline.causes import storable
 from joinbench.pipeline.retry import retried
 from joinbench.spec.secrets import without_secrets
 from joinbench.store import outbox
-from joinbench.store.outbox import Alert, Owed
+from joinbench.store.outbox import Alert, PendingAlert
 from joinbench.tasks.receivers import PREFIX, Receivers
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def notify(
     """One message to each block, of what it has not been `sent` and what earlier runs owe it."""
     logger = get_run_logger() if TaskRunContext.get() else get_logger("joinbench")
     link = _link(flow_run_id)
-    new = [Owed(alert=_without_secrets(alert), link=link) for alert in alerts]
+    new = [PendingAlert(alert=_without_secrets(alert), link=link) for alert in alerts]
     late = outbox.waiting(but=alerts)
     if (owed := late + new) and not receivers.is_complete:
         receivers.refresh()
@@ -83,7 +83,7 @@ def notify(
     outbox.remove(e for e in owed if receivers.is_complete and e.told >= set(receivers.names))
 
 
-def _untold(owed: list[Owed], block: str) -> list[Owed]:
+def _untold(owed: list[PendingAlert], block: str) -> list[PendingAlert]:
     return [each for each in owed if block not in each.told]
 
 
@@ -100,7 +100,7 @@ def _without_secrets(alert: Alert) -> Alert:
     return Alert(alert.topic, alert.event, subject, body)
 
 
-def _message(owed: list[Owed], late: list[Owed]) -> tuple[str, str]:
+def _message(owed: list[PendingAlert], late: list[PendingAlert]) -> tuple[str, str]:
     """The subject and the body. Texts are cut to fit, and links never are."""
     subjects = "; ".join(dict.fromkeys(each.alert.subject for each in owed))
     subject = _cut(f"joinbench: {subjects}", _LONGEST_SUBJECT)

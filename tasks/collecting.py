@@ -11,12 +11,12 @@ from joinbench.pipeline.retry import retried
 
 if TYPE_CHECKING:
     from joinbench.sharing.importing import Imported
-    from joinbench.store.exchange import Exchange
+    from joinbench.store.database import Database
 
 T = TypeVar("T")
 
 
-def import_inbox(database: "Exchange", inbox: str) -> "list[Imported]":
+def import_inbox(database: "Database", inbox: str) -> "list[Imported]":
     from joinbench.sharing.inbox import import_new
 
     logger, outcomes = get_run_logger(), []
@@ -30,7 +30,7 @@ def import_inbox(database: "Exchange", inbox: str) -> "list[Imported]":
     return outcomes
 
 
-def publish(database: "Exchange", site: Path) -> None:
+def publish(database: "Database", site: Path) -> None:
     from joinbench.report.html.site import publish_site
 
     logger = get_run_logger()

@@ -15,7 +15,7 @@ from joinbench.common import home as joinbench_home
 from joinbench.common.errors import BadInput
 from joinbench.measure import records
 from joinbench.store import connect, schema
-from joinbench.store.alerts import FOR_GOOD, SentAlerts
+from joinbench.store.alerts import PERMANENT, SentAlerts
 from joinbench.store.database import Database
 from joinbench.store.recovery import RunWriter, live_runs, recover
 from joinbench.store.series import all_series, decide
@@ -50,13 +50,20 @@ def test_a_run_reads_back_whole(url):
     assert Database(url).find(record.id[:6], traces=True) == record
 
 
-@pytest.mark.parametrize(
-    "table", ["runs", "stages", "workers", "links", "transfers", "samples", "loads", "traces"]
-)
+@pytest.mark.parametrize("table", ["runs", "loads", *schema.LISTS])
 def test_every_field_of_a_record_has_a_column(table):
-    record = getattr(records, "RunRecord" if table == "runs" else table[:-1].title())
+    record = {"runs": records.RunRecord, "loads": records.WorkerMetrics, **schema.LISTS}[table]
     tables = schema.metadata.tables
     assert {field.name for field in fields(record)} <= {*tables[table].c.keys(), *tables}
+
+
+def test_a_database_that_fails_after_it_was_opened_is_named_with_the_reason(url):
+    database = Database(url)
+    with engine_of(url).begin() as connection:
+        connection.exec_driver_sql("DROP TABLE stages")
+    for use in (lambda: database.newest(1), lambda: database.save(run())):
+        with pytest.raises(BadInput, match=r"^Cannot use the database .*stages.*\.$"):
+            use()
 
 
 def test_a_run_is_written_as_it_grows_and_saving_twice_adds_nothing(url):
@@ -147,12 +154,12 @@ def test_series_decisions_and_alerts_are_kept(url):
     assert all_series(database, days[-1])[0].status == "ok"
 
     sent = SentAlerts(database, "nightly")
-    for event in ("a", "b", "b", f"{FOR_GOOD}c"):
+    for event in ("a", "b", "b", f"{PERMANENT}c"):
         sent.add(event, "hook")
     SentAlerts(database, "another").keep_only([])
     sent.keep_only(["b"])
     assert [sent.has("a", "hook"), sent.has("b", "hook"), sent.has("b", "mail")] == [0, 1, 0]
-    assert sent.has(f"{FOR_GOOD}c", "hook")
+    assert sent.has(f"{PERMANENT}c", "hook")
 
 
 def test_a_file_that_is_no_database_is_not_touched(tmp_path):
@@ -187,19 +194,19 @@ def test_a_database_that_cannot_be_used_is_reported_without_its_password(templat
 
 
 def test_a_run_is_kept_on_disk_while_the_database_is_down(postgres, postgres_url, home):
-    keeper = RunWriter(Database(postgres_url), record := run(status="running"))
-    keeper.save()
+    writer = RunWriter(Database(postgres_url), record := run(status="running"))
+    writer.save()
     postgres.stop()
     try:
         record.samples.append(sample(7))
         record.status = "completed"
-        keeper.save()
-        keeper.close()
+        writer.save()
+        writer.close()
     finally:
         postgres.start()
-    assert "next joinbench command will store it" in keeper.trouble
+    assert "next joinbench command will store it" in writer.trouble
     (kept,) = home.glob("kept/*/*")
-    assert Postgres.PASSWORD not in keeper.trouble + kept.read_text()
+    assert Postgres.PASSWORD not in writer.trouble + kept.read_text()
 
     assert recover(Database()) == ([], []), "it belongs to another database"
     crashed, (message,) = recover(database := Database(postgres_url))
@@ -213,8 +220,8 @@ def keep_on_disk(url, *runs):
     database = Database(url)
     database._engine = engine_of("sqlite:////no/such/folder/runs.db")
     for record in runs:
-        (keeper := RunWriter(database, record)).save()
-        keeper.close()
+        (writer := RunWriter(database, record)).save()
+        writer.close()
     return [next(joinbench_home.folder("kept").glob(f"*/{record.id}.json")) for record in runs]
 
 
@@ -266,11 +273,11 @@ def test_a_read_only_database_keeps_its_kept_runs_and_can_be_read(postgres_url):
 
 @pytest.mark.parametrize("was_saved", [False, True])
 def test_the_sample_that_a_kill_cut_short_is_stored_as_rejected(was_saved):
-    keeper = RunWriter(database := Database(), record := run(status="running"))
-    keeper.begin_sample(records.Sample(engine="radix", repeat=4, status="rejected"))
+    writer = RunWriter(database := Database(), record := run(status="running"))
+    writer.begin_sample(records.Sample(engine="radix", repeat=4, status="rejected"))
     record.samples += [sample(engine="radix", repeat=4)] * was_saved
-    keeper.save()
-    keeper.close()
+    writer.save()
+    writer.close()
     recover(database)
     (last,) = database.find(record.id).samples[3:]
     outcome = ("accepted", None) if was_saved else ("rejected", "the run's process was killed")
@@ -279,10 +286,10 @@ def test_the_sample_that_a_kill_cut_short_is_stored_as_rejected(was_saved):
 
 
 def test_a_run_is_marked_crashed_only_once_its_process_is_gone():
-    keeper = RunWriter(database := Database(), record := run(status="running", stage="join"))
-    keeper.save()
+    writer = RunWriter(database := Database(), record := run(status="running", stage="join"))
+    writer.save()
     assert (recover(database), live_runs()) == (([], []), [record.id])
-    keeper.close()
+    writer.close()
     assert len(recover(database)[0]) == 1
     found = database.find(record.id)
     assert (found.status, found.stage, found.samples) == ("crashed", "join", record.samples)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from joinbench.common.errors import BadInput
 from joinbench.report.html.site import LEDGER, publish_site
-from joinbench.store import browsing, connect, schema
+from joinbench.store import connect, schema
 from joinbench.store.database import Database
 from tests.reports.support import documents, imported, measured, nights, report, swept, words
 from tests.support.records import NOON
@@ -100,9 +100,11 @@ def test_publishing_again_reads_and_writes_only_what_changed(database, tmp_path,
     going = measured(status="running", finished_at=None)
     database.save(going, measured(), *swept("cluster.workers", {1: 2, 2: 1}), *nights([1, 1]))
     publish_site(database, tmp_path)
-    before, read, records_of = files_in(tmp_path), [], browsing.records_of
+    before, read, records_of = files_in(tmp_path), [], Database.records_of
     monkeypatch.setattr(
-        browsing, "records_of", lambda d, ids: read.extend(ids) or records_of(d, ids)
+        Database,
+        "records_of",
+        lambda d, ids, **how: read.extend([] if how else ids) or records_of(d, ids, **how),
     )
     assert publish_site(database, tmp_path).files_written == 0
     assert (read, files_in(tmp_path)) == ([], before)

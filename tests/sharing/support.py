@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from joinbench import cli
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import Link, Stage, Trace, Transfer
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.support.records import NOON, A, B, load, run, sample, worker
 
 # Typer builds every command anew for each call.
@@ -53,8 +53,8 @@ def command(*arguments, stdin=None):
 
 
 def stored(url=None):
-    database = Exchange(url)
-    return list(database.each(database.ended(), traces=True))
+    database = Database(url)
+    return list(database.stream(database.ended_ids(), traces=True))
 
 
 def imported(path, *options):
@@ -125,7 +125,7 @@ _EMPTY = []
 def fresh(path):
     """An empty database. Making its tables anew would be most of a test's time."""
     if not _EMPTY:
-        Exchange(f"sqlite:///{path}")
+        Database(f"sqlite:///{path}")
         _EMPTY.append(path.read_bytes())
     path.write_bytes(_EMPTY[0])
 
@@ -135,7 +135,7 @@ def export_of(path, *runs, options=()):
     url = f"sqlite:///{path.parent}/.{path.name}.db"
     path.parent.mkdir(parents=True, exist_ok=True)
     fresh(path.with_name(f".{path.name}.db"))
-    Exchange(url).save(*runs)
+    Database(url).save(*runs)
     done = command("export", "--db", url, "-o", path, *options)
     assert done.code == 0, done.err
     return path

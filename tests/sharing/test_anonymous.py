@@ -6,7 +6,7 @@ import pytest
 
 from joinbench.measure.records import Link, Trace, Transfer
 from joinbench.sharing.anonymous import Anonymiser
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.sharing.support import SAMPLES, command, full_run, imported, task, written
 from tests.support.records import load, run, sample, worker
 
@@ -87,7 +87,7 @@ def telling_run():
 
 def test_no_name_is_left_and_every_figure_is(tmp_path):
     original = telling_run()
-    Exchange().save(original, run(workers=[worker(node="gpu09")]))
+    Database().save(original, run(workers=[worker(node="gpu09")]))
     plain = command("export", original.id).out
     text = command("export", original.id, "--anonymous").out
     assert [name for name in SECRETS if name not in plain] == []

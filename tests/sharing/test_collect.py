@@ -7,7 +7,7 @@ import pytest
 
 from joinbench.common.errors import BadInput
 from joinbench.sharing.inbox import check_places, import_new
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.sharing.support import (
     PANGEO,
     SAMPLES,
@@ -21,7 +21,7 @@ from tests.sharing.support import (
 
 
 def collected(inbox):
-    return {Path(each.file).name: each for each in import_new(Exchange(), str(inbox))}
+    return {Path(each.file).name: each for each in import_new(Database(), str(inbox))}
 
 
 def test_only_what_is_new_changed_or_bad_is_read(tmp_path):
@@ -35,7 +35,7 @@ def test_only_what_is_new_changed_or_bad_is_read(tmp_path):
 
     written(table, PANGEO + "8MB,auto,1 GB,heron,2,anomaly,3.5,4\n")
     assert [each.samples_added for each in collected(tmp_path).values()] == [1]
-    fresh(Path(Exchange().name))
+    fresh(Path(Database().name))
     assert collected(tmp_path).keys() == {"e.json", "p.csv"}
 
 
@@ -52,7 +52,7 @@ def test_links_pipes_and_unfinished_files_are_left_alone(tmp_path):
 
 def test_a_site_exports_straight_into_a_bucket(tmp_path):
     bucket, theirs = f"memory://{uuid4().hex}", f"sqlite:///{tmp_path}/theirs.db"
-    Exchange(theirs).save(record := full_run())
+    Database(theirs).save(record := full_run())
     assert command("export", "--db", theirs, "-o", f"{bucket}/north/e.json.gz").code == 0
     for path in SAMPLES.glob("merge.v1.*[ny]"):
         fsspec.filesystem("memory").put_file(path, f"{bucket}/west/{path.name}")

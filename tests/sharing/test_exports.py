@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from joinbench.sharing import files, native
 from joinbench.sharing.importing import import_file
 from joinbench.store import connect, schema
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.sharing.support import (
     PANGEO,
     SAMPLES,
@@ -43,7 +43,7 @@ def empty(request, tmp_path):
 def rows_of(url):
     """Straight from the tables, so that a column that records lack would show."""
     names = ("runs", "stages", "workers", "links", "transfers", "samples", "loads", "traces")
-    with Exchange(url).reading() as connection:
+    with Database(url).reading() as connection:
         return {
             name: [
                 {key: value for key, value in row.items() if (name, key) != ("runs", "source")}
@@ -59,7 +59,7 @@ def rows_of(url):
 def test_an_export_fills_an_empty_database_with_the_same_values(empty, tmp_path):
     failed = run(status="failed", fault="deadline", error="late", samples=[], traces=[])
     swept = full_run(sweep_id=uuid4().hex, sweep_point={"cluster.workers": 2})
-    Exchange().save(full_run({"track": True, "workload": {"seed": 2**70}}), failed, swept)
+    Database().save(full_run({"track": True, "workload": {"seed": 2**70}}), failed, swept)
     command("import", written(tmp_path / "p.csv", PANGEO), SAMPLES / "merge.v1.json")
     path, again = tmp_path / "all.json.gz", tmp_path / "again.json"
 
@@ -78,7 +78,7 @@ def test_an_export_fills_an_empty_database_with_the_same_values(empty, tmp_path)
 
 def test_imports_at_the_same_time_add_each_sample_once(empty, tmp_path):
     (file,) = files.named([str(written(tmp_path / "p.csv", PANGEO))])
-    databases = [Exchange(empty) for _ in range(4)]
+    databases = [Database(empty) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
         outcomes = list(pool.map(import_file, databases, [file] * 4))
     assert sorted(outcome.samples_added for outcome in outcomes) == [0, 0, 0, 4]
@@ -95,20 +95,20 @@ def test_the_first_format_still_reads():
 
 def test_imported_runs_enter_no_series(tmp_path):
     imported(export_of(tmp_path / "e.json", full_run({"track": True})))
-    with Exchange().reading() as connection:
+    with Database().reading() as connection:
         assert not connection.execute(schema.nights.select()).all()
 
 
 def test_cleanup_does_not_see_imported_runs(tmp_path):
     (found,) = imported(export_of(tmp_path / "e.json", full_run(torn_down=False)))
     assert not found.torn_down
-    assert Exchange().not_torn_down() == []
+    assert Database().not_torn_down() == []
 
 
 def test_runs_are_chosen_by_id_sweep_and_day_and_a_running_one_never():
     old, live = run(started_at=NOON - timedelta(days=9)), run(status="running")
     swept = [full_run(sweep_id="ab" * 16, sweep_point={"repeats": n}) for n in (1, 2)]
-    Exchange().save(old, live, *swept)
+    Database().save(old, live, *swept)
 
     def ids(*options):
         return {each["id"] for each in command("export", *options).json["runs"]}
@@ -131,7 +131,7 @@ def test_a_site_is_given_only_to_runs_that_name_none(tmp_path):
 
 
 def test_a_run_made_here_is_never_changed_by_an_import(tmp_path):
-    Exchange().save(own := full_run({"site": None}, sweep_id="ab" * 16, sweep_point={}))
+    Database().save(own := full_run({"site": None}, sweep_id="ab" * 16, sweep_point={}))
     forged = replace(own, site="south", samples=[*own.samples, sample(9.0)])
     assert imported(export_of(tmp_path / "e.json", forged)) == [own]
     intruder = replace(own, id=uuid4().hex, started_at=NOON + timedelta(1))
@@ -141,7 +141,7 @@ def test_a_run_made_here_is_never_changed_by_an_import(tmp_path):
 
 
 def test_a_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
-    Exchange().save(full_run())
+    Database().save(full_run())
     path = written(tmp_path / "e.json", "earlier")
     monkeypatch.setattr(native, "MOST_BYTES", 1000)
     assert "--no-traces" in command("export", "-o", path).err
@@ -149,8 +149,8 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
 
 
 def test_export_refuses_what_it_cannot_or_must_not_write(tmp_path):
-    Exchange().save(own := full_run())
-    for target in (Exchange().name, tmp_path, tmp_path / "no/such.json", "nosuch://bucket/x"):
+    Database().save(own := full_run())
+    for target in (Database().name, tmp_path, tmp_path / "no/such.json", "nosuch://bucket/x"):
         assert command("export", "-o", target).code == 2
     assert command("export", "--format", "csv", "--json").code == 2
     assert stored() == [own]
@@ -158,7 +158,7 @@ def test_export_refuses_what_it_cannot_or_must_not_write(tmp_path):
 
 def test_the_tables_have_a_row_for_each_sample(tmp_path):
     wrong = run(samples=[sample(1.0), sample(1.0, status="wrong")], traces=[], name="wrong")
-    Exchange().save(full_run(), run(samples=[], traces=[], name="empty"), wrong)
+    Database().save(full_run(), run(samples=[], traces=[], name="empty"), wrong)
     command("import", written(tmp_path / "p.csv", PANGEO))
     for name in ("t.parquet", "t.csv.gz"):
         command("export", "-o", tmp_path / name)
@@ -182,6 +182,6 @@ def test_the_tables_have_a_row_for_each_sample(tmp_path):
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "a;=1"])
 def test_a_spreadsheet_takes_no_name_for_a_formula(name):
-    Exchange().save(full_run({"name": name}))
+    Database().save(full_run({"name": name}))
     (row, *_) = csv.DictReader(io.StringIO(command("export", "--format", "csv").out))
     assert row["name"] == ("a;'=1" if ";" in name else f"'{name}")

@@ -18,7 +18,7 @@ from joinbench.report.terminal import print_run, print_runs
 from joinbench.sharing import files, flat, native
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.sharing.text import BadFile
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.sharing.support import (
     PANGEO,
     SAMPLES,
@@ -207,5 +207,5 @@ def test_whatever_import_takes_can_be_stored_and_shown(document, tmp_path):
     for number, record in enumerate(records):
         record.id = f"{number:032x}"
         show_everywhere(record, records[0])
-    Exchange().save(*records)
+    Database().save(*records)
     assert 20 < len(stored()) == len(records) < 150

@@ -60,7 +60,7 @@ def export(
 ) -> None:
     """Write stored runs to a file, for another site or for analysis."""
     from joinbench.sharing import exporting
-    from joinbench.store.exchange import Exchange
+    from joinbench.store.database import Database
 
     output = None if output == "-" else output
     kind = form.value if form else exporting.format_of(output)
@@ -68,7 +68,7 @@ def export(
         raise BadInput(f"Name a file for the {kind} with -o.")
     _check(site)
     stored_runs(db)
-    database = Exchange(db, create=False)
+    database = Database(db, create=False)
     run_ids = exporting.chosen(database, ids or [], since and since.astimezone())
     done = exporting.export(
         database, run_ids, output, kind, site=site, anonymous=anonymous, traces=not no_traces
@@ -93,12 +93,12 @@ def import_files(
     """Store results from elsewhere: joinbench's exports, dask-cuda's merges and Pangeo's CSVs."""
     from joinbench.sharing import files
     from joinbench.sharing.importing import import_file, totals
-    from joinbench.store.exchange import Exchange
+    from joinbench.store.database import Database
 
     _check(site)
     if not (found := files.named(locations)):
         raise BadInput(f"There is no file to import in {', '.join(locations)}.")
-    database, say, outcomes = Exchange(db), tell if as_json else print, []
+    database, say, outcomes = Database(db), tell if as_json else print, []
     for file in found:
         outcomes.append(outcome := import_file(database, file, site))
         if outcome.error:

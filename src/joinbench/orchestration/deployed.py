@@ -16,7 +16,6 @@ from prefect.artifacts import create_table_artifact
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import get_run_context
 from prefect.states import Completed, Failed
-from sqlalchemy.exc import SQLAlchemyError
 
 from joinbench.analysis.history import Series
 from joinbench.analysis.summary import summarise
@@ -37,8 +36,8 @@ from joinbench.report.tables import medians
 from joinbench.spec import Spec
 from joinbench.spec.reading import read_setting, read_values, with_changes
 from joinbench.spec.validation import validate
-from joinbench.store.alerts import FOR_GOOD, SentAlerts
-from joinbench.store.connect import reason
+from joinbench.store.alerts import PERMANENT, SentAlerts
+from joinbench.store.connect import DatabaseError
 from joinbench.store.database import Database
 from joinbench.store.outbox import Alert
 from joinbench.store.series import all_series
@@ -182,7 +181,7 @@ def _nightly_alerts(
         try:
             alerts += [] if trouble else _series_alerts(topic, record, database)
         except Exception as error:
-            why = reason(error) if isinstance(error, SQLAlchemyError) else cause_of(error)
+            why = error.reason if isinstance(error, DatabaseError) else cause_of(error)
             trouble = f"Its history could not be read from the database {database.name}: {why}."
         alerts += [
             # By the limit's key, since the figures in the sentence change from night to night.
@@ -209,7 +208,9 @@ def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Al
 
     return [
         alert(
-            s, f"{FOR_GOOD}{s.began.run_id}", "lost part of its cluster" if s.loss else "got slower"
+            s,
+            f"{PERMANENT}{s.began.run_id}",
+            "lost part of its cluster" if s.loss else "got slower",
         )
         for s in own
         if s.status == "regression" and s.began

@@ -19,7 +19,7 @@ from joinbench.measure.records import RunRecord
 from joinbench.sharing import files, flat, native
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.spec.secrets import without_secrets
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 
 WRITERS = {"json": native.write, "csv": flat.write_csv, "parquet": flat.write_parquet}
 
@@ -38,9 +38,9 @@ def format_of(output: str | None) -> str:
     return {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}.get(suffix, "json")
 
 
-def chosen(database: Exchange, id_starts: Sequence[str], since: datetime | None) -> list[str]:
+def chosen(database: Database, id_starts: Sequence[str], since: datetime | None) -> list[str]:
     """Oldest first, and only runs that have ended: an imported one is never brought up to date."""
-    ended = database.ended(since)
+    ended = database.ended_ids(since)
     if not id_starts:
         return ended
     wanted = set()
@@ -54,7 +54,7 @@ def chosen(database: Exchange, id_starts: Sequence[str], since: datetime | None)
 
 
 def export(
-    database: Exchange,
+    database: Database,
     run_ids: Sequence[str],
     output: str | None,
     form: str,
@@ -68,7 +68,7 @@ def export(
     anonymise = Anonymiser(database.hosts()) if anonymous else None
 
     def runs() -> Iterator[RunRecord]:
-        for run in database.each(run_ids, traces=traces and form == "json"):
+        for run in database.stream(run_ids, traces=traces and form == "json"):
             run = replace(run, site=run.site or site)
             outcome.runs += 1
             outcome.samples += len(run.samples)
@@ -87,7 +87,7 @@ def export(
 
 
 @contextmanager
-def _whole(output: str | None, database: Exchange) -> Iterator[IO[bytes]]:
+def _whole(output: str | None, database: Database) -> Iterator[IO[bytes]]:
     """`collect` may be looking at the folder, and an earlier export must outlive a failed one."""
     fs, path = files.file_system(output) if output else (None, "")
     with ExitStack() as stack:

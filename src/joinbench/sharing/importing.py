@@ -10,7 +10,7 @@ from joinbench.sharing import files, pangeo
 from joinbench.sharing.foreign import UNDATED, UNKNOWN
 from joinbench.sharing.text import BadFile, harmless
 from joinbench.sharing.validation import MOST, OURS, is_name
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 
 
 @dataclass
@@ -36,7 +36,7 @@ def totals(outcomes: Sequence[Imported]) -> dict[str, int]:
     return {name: sum(getattr(outcome, name) for outcome in outcomes) for name in names}
 
 
-def import_file(database: Exchange, file: files.File, site: str | None = None) -> Imported:
+def import_file(database: Database, file: files.File, site: str | None = None) -> Imported:
     """`site` is for runs that name none. A bad file is told in `error`, and not raised."""
     name = harmless(file.name)
     try:
@@ -48,11 +48,11 @@ def import_file(database: Exchange, file: files.File, site: str | None = None) -
     return outcome
 
 
-def _store(database: Exchange, runs: list[RunRecord], site: str | None, outcome: Imported) -> None:
+def _store(database: Database, runs: list[RunRecord], site: str | None, outcome: Imported) -> None:
     outcome.run_ids = list(dict.fromkeys(run.id for run in runs))
-    with database.alone():
-        stored = {run.id: run for run in database.each(outcome.run_ids, traces=False)}
-        sweeps = database.sweeps() if any(run.sweep_id for run in runs) else {}
+    with database.importing():
+        stored = {run.id: run for run in database.stream(outcome.run_ids, traces=False)}
+        sweeps = database.sweep_keys() if any(run.sweep_id for run in runs) else {}
         for run in runs:
             run.site = run.site or site or (None if run.source == OURS else UNKNOWN)
             before = stored.get(run.id)

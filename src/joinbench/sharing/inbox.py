@@ -13,7 +13,7 @@ from joinbench.common.errors import BadInput
 from joinbench.sharing import files
 from joinbench.sharing.importing import Imported, import_file
 from joinbench.spec.units import Location
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 
 _SEEN = TypeAdapter(dict[str, list[str]])
 """The ids of each imported file's runs, by the file's stamp. It only saves reading them again."""
@@ -39,7 +39,7 @@ def check_places(inbox: str, site: str) -> Path:
     return folder
 
 
-def import_new(database: Exchange, inbox: str) -> Iterator[Imported]:
+def import_new(database: Database, inbox: str) -> Iterator[Imported]:
     """A bad file is tried each time, until it is mended or taken away."""
     fs, path = files.file_system(inbox)
     key = sha256(ascii([database.name, fs.unstrip_protocol(path)]).encode()).hexdigest()[:16]
@@ -47,7 +47,7 @@ def import_new(database: Exchange, inbox: str) -> Iterator[Imported]:
     with FileLock(memory.with_suffix(".lock")):
         listing, seen = files.listed(inbox), _remembered(memory)
         # The database may have been replaced since.
-        stored = set(database.ended())
+        stored = set(database.ended_ids())
         seen = {
             file.stamp: seen[file.stamp]
             for file in listing

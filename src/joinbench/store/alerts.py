@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from joinbench.common import home
 from joinbench.common.errors import BadInput
 from joinbench.store import schema
+from joinbench.store.connect import DatabaseError
 from joinbench.store.database import Database
 
-FOR_GOOD = "since "
+PERMANENT = "since "
 """Starts an event that names its first run, and so can never be news again."""
 _alerts = schema.alerts.c
 
@@ -34,25 +33,25 @@ class SentAlerts:
     def has(self, event: str, block: str) -> bool:
         query = schema.alerts.select().filter_by(subject=self._subject, event=event, block=block)
         if self._is_trusted:
-            with suppress(sa.exc.DBAPIError), self._database.reading() as connection:
-                return connection.execute(query).first() is not None
+            with suppress(DatabaseError):
+                return bool(self._database.query(query))
         self._is_trusted = False
         return False
 
     def add(self, event: str, block: str) -> None:
         row = {"subject": self._subject, "event": event, "block": block}
-        with suppress(sa.exc.DBAPIError), self._database.writing() as connection:
+        with suppress(DatabaseError), self._database.writing() as connection:
             connection.execute(schema.alerts.delete().filter_by(**row))
             connection.execute(schema.alerts.insert().values(**row, sent_at=datetime.now(UTC)))
 
     def keep_only(self, events: Collection[str]) -> None:
         """The others are over, and would be news if they came back."""
-        over = _alerts.event.not_in(events) & ~_alerts.event.startswith(FOR_GOOD)
-        forget = schema.alerts.delete().where(over, _alerts.subject == self._subject)
+        over = _alerts.event.not_in(events) & ~_alerts.event.startswith(PERMANENT)
         try:
-            with self._database.writing() as connection:
-                connection.execute(forget)
-        except sa.exc.DBAPIError:
+            self._database.change(
+                schema.alerts.delete().where(over).filter_by(subject=self._subject)
+            )
+        except DatabaseError:
             self._is_trusted = False
         with suppress(OSError, BadInput):
             if self._is_trusted:

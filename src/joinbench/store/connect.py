@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,26 @@ from joinbench.common.extras import missing_extra
 from joinbench.store import schema
 
 WAIT_S = 10
-_MIGRATION_LOCK = int.from_bytes(b"joinbenc")
 _EXAMPLES = "such as sqlite:///results.db or postgresql://user@host/database"
+
+
+class DatabaseError(BadInput):
+    reason = ""
+    is_operational = False
+    """Whether the trouble is the database's own, such as a lock or a full disk, and may pass."""
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.StatementError, OSError) as error:
+        # The driver's own words. SQLAlchemy's would repeat the statement and its values.
+        words = error.strerror if isinstance(error, OSError) else error.orig
+        reason = str(words).strip().partition("\n")[0].rstrip(".")
+        fault = DatabaseError(f"Cannot use the database {name}: {reason}.")
+        fault.reason, fault.is_operational = reason, isinstance(error, sa.exc.OperationalError)
+        raise fault from None
 
 
 def database_url(given: str | None) -> sa.URL:
@@ -47,11 +65,6 @@ def describe(url: sa.URL) -> str:
     return str(sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database))
 
 
-def reason(error: sa.exc.SQLAlchemyError) -> str:
-    """The driver's own words. SQLAlchemy's would repeat the statement and its values."""
-    return str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
-
-
 def is_named(given: str | None) -> bool:
     """Whether the user chose a database, and may have mistyped it."""
     return bool(given or os.environ.get("JOINBENCH_DB"))
@@ -59,20 +72,18 @@ def is_named(given: str | None) -> bool:
 
 def exists(url: sa.URL) -> bool:
     """Whether it has our tables. Nothing is made by asking."""
-    with _explained(url):
-        if url.drivername == "sqlite" and not Path(url.database or "").exists():
-            return False
-        with _engine(url).connect() as connection:
-            return _revision(connection) is not None
+    if url.drivername == "sqlite" and not Path(url.database or "").exists():
+        return False
+    with _engine(url).connect() as connection:
+        return _revision(connection) is not None
 
 
 def connect(url: sa.URL) -> sa.Engine:
     engine = _engine(url)
-    with _explained(url):
-        with engine.connect() as connection:
-            is_current = _revision(connection) == schema.REVISION
-        if not is_current:
-            _migrate(engine)
+    with engine.connect() as connection:
+        is_current = _revision(connection) == schema.REVISION
+    if not is_current:
+        _migrate(engine)
     return engine
 
 
@@ -83,18 +94,19 @@ def empty() -> sa.Engine:
     return engine
 
 
-@contextmanager
-def _explained(url: sa.URL) -> Iterator[None]:
-    try:
-        yield
-    except (sa.exc.DBAPIError, OSError) as error:
-        why = error.strerror if isinstance(error, OSError) else reason(error)
-        raise BadInput(f"Cannot use the database {describe(url)}: {why}.") from None
+def reading(engine: sa.Engine) -> sa.Connection:
+    snapshot = {"isolation_level": "REPEATABLE READ"} if engine.name == "postgresql" else {}
+    return engine.execution_options(**snapshot).connect()
 
 
-def writing(engine: sa.Engine) -> sa.Engine:
-    """The same engine, for transactions that write."""
-    return engine.execution_options(writes=True)
+def writing(engine: sa.Engine) -> AbstractContextManager[sa.Connection]:
+    return engine.execution_options(writes=True).begin()
+
+
+def lock(connection: sa.Connection, name: bytes) -> None:
+    """Until the transaction ends. SQLite lets only one write at a time anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(name))))
 
 
 def _engine(url: sa.URL) -> sa.Engine:
@@ -133,9 +145,8 @@ def _migrate(engine: sa.Engine) -> None:
     config = Config()
     config.set_main_option("script_location", "joinbench.store:migrations")
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    with writing(engine).begin() as connection:
-        if engine.name == "postgresql":
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+    with writing(engine) as connection:
+        lock(connection, b"joinbenc")
         if (found := _revision(connection)) and found not in known:
             raise BadInput(
                 f"The database {describe(engine.url)} was written by a newer joinbench "

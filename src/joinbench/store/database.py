@@ -1,90 +1,121 @@
-"""Write and read run records."""
+"""The stored runs, and every question that is asked of them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from toolz import partition_all
 
 from joinbench.common.errors import BadInput
-from joinbench.measure.records import (
-    Link,
-    RunRecord,
-    Sample,
-    Stage,
-    Trace,
-    Transfer,
-    Worker,
-    WorkerMetrics,
-)
-from joinbench.store import connect, nights, schema
+from joinbench.measure.records import RunRecord, Trace
+from joinbench.store import connect, nights, rows, schema
 
-_LISTS: dict[sa.Table, type] = {
-    schema.stages: Stage,
-    schema.workers: Worker,
-    schema.links: Link,
-    schema.transfers: Transfer,
-    schema.samples: Sample,
-    schema.traces: Trace,
-}
-_runs = schema.runs.c
+_BUT_TRACES = tuple(name for name in schema.LISTS if name != "traces")
+_BATCH, _BATCH_WITH_TRACES = 500, 20
+_runs, _traces = schema.runs.c, schema.traces.c
+_OLDEST_FIRST = schema.runs.select().order_by(_runs.started_at, _runs.id)
+_NEWEST_FIRST = schema.runs.select().order_by(_runs.started_at.desc(), _runs.id)
+
+
+class Header(NamedTuple):
+    """A run whose header is as it was has nothing new to show."""
+
+    id: str
+    sweep_id: str | None
+    status: str
+    finished_at: datetime | None
+    expires_at: datetime | None
+    """Moves on with every step of a run."""
 
 
 class Database:
+    """Runs come oldest first and without their traces, unless a method says otherwise.
+
+    Whatever the database refuses is raised as a `connect.DatabaseError`.
+    """
+
     def __init__(self, url: str | None = None, *, create: bool = True) -> None:
         """Unless it is to `create` one, the default database reads as empty before its first run,
         and any other that is not there is refused."""
         location = connect.database_url(url)
-        self.name, self.exists = connect.describe(location), create or connect.exists(location)
+        self.name = connect.describe(location)
+        with connect.explained(self.name):
+            self.exists = create or connect.exists(location)
+            self._engine = connect.connect(location) if self.exists else connect.empty()
         if not self.exists and connect.is_named(url):
             raise BadInput(
                 f"There is no joinbench database at {self.name}. Check the URL in --db or "
                 "JOINBENCH_DB. Only run, sweep, tune, serve and import make a new one."
             )
-        self._engine = connect.connect(location) if self.exists else connect.empty()
+        self._import: nullcontext[sa.Connection] | None = None
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """One view of all the tables, though a run is being written."""
-        with self._engine.connect() as connection:
-            if self._engine.name == "postgresql":
-                connection.execution_options(isolation_level="REPEATABLE READ")
-            yield connection
+        with connect.explained(self.name), self._import or connect.reading(self._engine) as opened:
+            yield opened
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction."""
-        with connect.writing(self._engine).begin() as connection:
-            yield connection
+        with connect.explained(self.name), self._import or connect.writing(self._engine) as opened:
+            yield opened
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """One transaction for all that is read and saved inside, while other imports wait."""
+        with self.writing() as connection:
+            connect.lock(connection, b"jbimport")
+            self._import = nullcontext(connection)
+            try:
+                yield
+            finally:
+                self._import = None
+
+    def query(self, statement: sa.Select[Any] | sa.CompoundSelect[Any]) -> Sequence[sa.Row[Any]]:
+        with self.reading() as connection:
+            return connection.execute(statement).all()
+
+    def change(self, statement: sa.Update | sa.Delete) -> int:
+        """Gives the number of rows that it changed."""
+        with self.writing() as connection:
+            return connection.execute(statement).rowcount
 
     def save(self, *runs: RunRecord) -> None:
         """Add what is not there yet, all or nothing. Saving it again changes nothing."""
         with self.writing() as connection:
             for run in runs:
-                header = _row(schema.runs, run)
-                update = schema.runs.update().where(_runs.id == run.id)
-                if not connection.execute(update, header).rowcount:
-                    connection.execute(schema.runs.insert(), header)
-                for table in _LISTS:
-                    _append(connection, table, run)
+                rows.write_run(connection, run)
                 nights.index(connection, run)
 
+    def drop_traces(self, before: datetime) -> None:
+        """Of the runs that ended before then. All else of them stays."""
+        old = sa.select(_runs.id).where(_runs.finished_at < before)
+        self.change(schema.traces.delete().where(_traces.run_id.in_(old)))
+
+    def mark_torn_down(self, run_id: str) -> None:
+        self.change(schema.runs.update().filter_by(id=run_id).values(torn_down=True))
+
+    def mark_crashed(self, run_id: str, error: str, now: datetime) -> bool:
+        """False if the run has ended by itself since it was read."""
+        update = schema.runs.update().filter_by(id=run_id, status="running")
+        crashed = update.values(status="crashed", fault="error", error=error, finished_at=now)
+        return bool(self.change(crashed))
+
     def newest(self, limit: int) -> list[RunRecord]:
-        """Without their traces, and with only those links and transfers that summaries read."""
-        query = schema.runs.select().order_by(_runs.started_at.desc(), _runs.id).limit(limit)
+        """Newest first, with only those links and transfers that summaries read."""
         link, transfer = schema.links.c, schema.transfers.c
-        only = {
-            schema.links: link.bytes_per_s.is_not(None) | link.transport.startswith("ucx"),
-            schema.transfers: transfer.source == transfer.target,
-        }
-        return self._read(query, without=(schema.traces,), only=only)
+        return self._read(
+            _NEWEST_FIRST.limit(limit),
+            links=link.bytes_per_s.is_not(None) | link.transport.startswith("ucx"),
+            transfers=transfer.source == transfer.target,
+        )
 
     def find(self, id_start: str, *, traces: bool = False) -> RunRecord:
-        starts = _runs.id.startswith(id_start.strip().lower(), autoescape=True)
-        query = schema.runs.select().where(starts).order_by(_runs.id).limit(2)
-        found = self._read(query, without=() if traces else (schema.traces,))
+        query = _OLDEST_FIRST.where(_starts(_runs.id, id_start)).limit(2)
+        found = self._read(query, schema.LISTS if traces else _BUT_TRACES)
         if not found:
             raise BadInput(f"No run {id_start!r} is in {self.name}. List them with: joinbench runs")
         if len(found) > 1:
@@ -92,89 +123,75 @@ class Database:
         return found[0]
 
     def of_sweep(self, id_start: str) -> list[RunRecord]:
-        """The runs of the sweeps whose ids start so, oldest first. Without their traces."""
-        starts = _runs.sweep_id.startswith(id_start.strip().lower(), autoescape=True)
-        query = schema.runs.select().where(starts).order_by(_runs.started_at)
-        return self._read(query, without=(schema.traces,))
+        """The runs of the sweeps whose ids start so."""
+        return self._read(_OLDEST_FIRST.where(_starts(_runs.sweep_id, id_start)))
 
-    def settings_of(self, ids: Collection[str]) -> dict[str, RunRecord]:
-        """By id, with no lists but their workers and links."""
-        without = set(_LISTS) - {schema.workers, schema.links}
-        found = self._read(schema.runs.select().where(_runs.id.in_(ids)), tuple(without))
-        return {run.id: run for run in found}
+    def records_of(
+        self, ids: Collection[str], lists: Collection[str] = _BUT_TRACES
+    ) -> list[RunRecord]:
+        """Those that are stored, with only these of their lists."""
+        return self._read(_OLDEST_FIRST.where(_runs.id.in_(ids)), lists)
 
-    def drop_traces(self, before: datetime) -> None:
-        """Of the runs that ended before then. All else of them stays."""
-        old = sa.select(_runs.id).where(_runs.finished_at < before)
-        with self.writing() as connection:
-            connection.execute(schema.traces.delete().where(schema.traces.c.run_id.in_(old)))
+    def stream(self, ids: Sequence[str], *, traces: bool) -> Iterator[RunRecord]:
+        """As `records_of`, but a few at a time, so that there may be any number."""
+        for batch in partition_all(_BATCH_WITH_TRACES if traces else _BATCH, ids):
+            yield from self.records_of(batch, schema.LISTS if traces else _BUT_TRACES)
 
     def running(self) -> list[RunRecord]:
-        """Without any of their lists."""
-        return self._read(schema.runs.select().where(_runs.status == "running"), tuple(_LISTS))
+        """Without their lists."""
+        return self._read(_OLDEST_FIRST.filter_by(status="running"), ())
 
     def not_torn_down(self) -> list[RunRecord]:
         """Our own runs that have ended, whose cluster may still be there. Without their lists."""
         left = (_runs.status != "running", _runs.runner.is_not(None), ~_runs.torn_down)
-        return self._read(schema.runs.select().where(*left, _runs.source.is_(None)), tuple(_LISTS))
+        return self._read(_OLDEST_FIRST.where(*left, _runs.source.is_(None)), ())
 
-    def mark_torn_down(self, run_id: str) -> None:
-        with self.writing() as connection:
-            connection.execute(
-                schema.runs.update().where(_runs.id == run_id).values(torn_down=True)
-            )
+    def ended_ids(self, since: datetime | None = None) -> list[str]:
+        query = _OLDEST_FIRST.with_only_columns(_runs.id).where(_runs.status != "running")
+        query = query.where(_runs.started_at >= since) if since else query
+        return [row.id for row in self.query(query)]
 
-    def mark_crashed(self, run_id: str, error: str, now: datetime) -> bool:
-        """False if the run has ended by itself since it was read."""
-        update = schema.runs.update().where(_runs.id == run_id, _runs.status == "running")
-        crashed = update.values(status="crashed", fault="error", error=error, finished_at=now)
-        with self.writing() as connection:
-            return bool(connection.execute(crashed).rowcount)
+    def ids_starting(self, start: str) -> tuple[list[str], list[str]]:
+        """Up to two runs' ids, and up to two sweeps'."""
+        runs, sweeps = (
+            self.query(sa.select(column).where(_starts(column, start)).distinct().limit(2))
+            for column in (_runs.id, _runs.sweep_id)
+        )
+        return [row.id for row in runs], [row.sweep_id for row in sweeps]
+
+    def headers(self) -> list[Header]:
+        """Of every run, newest first."""
+        query = _NEWEST_FIRST.with_only_columns(*_runs[Header._fields])
+        return [Header(*row) for row in self.query(query)]
+
+    def traces_of(self, run_id: str, streams: Collection[int]) -> list[Trace]:
+        """Every profile, but the task streams of only the samples at these positions."""
+        stream = sa.case((_traces.sample.in_(streams), _traces.task_stream))
+        query = sa.select(_traces.sample, stream, _traces.profile).where(_traces.run_id == run_id)
+        return [
+            Trace(sample=sample, task_stream=tasks or [], profile=profile)
+            for sample, tasks, profile in self.query(query.order_by(_traces.position))
+        ]
+
+    def hosts(self) -> list[str]:
+        query = sa.union(sa.select(_runs.host), sa.select(schema.workers.c.node))
+        return sorted(host for (host,) in self.query(query))
+
+    def sweep_keys(self) -> dict[str, set[str] | None]:
+        """By id, the keys that each imported sweep varies. None for one that was made here."""
+        query = sa.select(_runs.sweep_id, _runs.source, _runs.sweep_point)
+        found = self.query(query.where(_runs.sweep_id.is_not(None)))
+        return {id: set(point or ()) if source else None for id, source, point in found}
 
     def _read(
         self,
         query: sa.Select[Any],
-        without: Sequence[sa.Table],
-        only: Mapping[sa.Table, sa.ColumnElement[bool]] | None = None,
+        lists: Collection[str] = _BUT_TRACES,
+        **only: sa.ColumnElement[bool],
     ) -> list[RunRecord]:
         with self.reading() as connection:
-            runs = {row["id"]: RunRecord(**row) for row in connection.execute(query).mappings()}
-
-            def rows(table: sa.Table) -> list[tuple[str, int, dict[str, Any]]]:
-                wanted = table.c.run_id.in_(query.with_only_columns(_runs.id).scalar_subquery())
-                wanted_here = (only or {}).get(table, sa.true())
-                found = connection.execute(
-                    table.select().where(wanted, wanted_here).order_by(*table.primary_key)
-                )
-                names = list(found.keys())[2:]
-                return [(run, at, dict(zip(names, rest, strict=True))) for run, at, *rest in found]
-
-            loads: defaultdict[tuple[str, int], dict[str, WorkerMetrics]] = defaultdict(dict)
-            for run_id, position, values in () if schema.samples in without else rows(schema.loads):
-                worker = values.pop("worker")
-                loads[run_id, position][worker] = WorkerMetrics(**values)
-            for table, record in _LISTS.items():
-                for run_id, position, values in () if table in without else rows(table):
-                    if table is schema.samples:
-                        values["loads"] = loads[run_id, position]
-                    getattr(runs[run_id], table.name).append(record(**values))
-        return list(runs.values())
+            return rows.read_runs(connection, query, lists, only)
 
 
-def _append(connection: sa.Connection, table: sa.Table, run: RunRecord) -> None:
-    count = sa.select(sa.func.count()).where(table.c.run_id == run.id)
-    new = list(enumerate(getattr(run, table.name)))[connection.scalar(count) :]
-    if new:
-        rows = [_row(table, item, run_id=run.id, position=at) for at, item in new]
-        connection.execute(table.insert(), rows)
-    if table is schema.samples and any(sample.loads for _, sample in new):
-        rows = [
-            _row(schema.loads, load, run_id=run.id, position=at, worker=worker)
-            for at, sample in new
-            for worker, load in sample.loads.items()
-        ]
-        connection.execute(schema.loads.insert(), rows)
-
-
-def _row(table: sa.Table, record: object, **keys: object) -> dict[str, Any]:
-    return keys | {name: getattr(record, name) for name in set(table.c.keys()) - set(keys)}
+def _starts(column: sa.ColumnElement[str], id_start: str) -> sa.ColumnElement[bool]:
+    return column.startswith(id_start.strip().lower(), autoescape=True)

@@ -30,7 +30,7 @@ class Alert:
 
 
 @dataclass(kw_only=True)
-class Owed:
+class PendingAlert:
     alert: Alert
     link: str | None
     raised_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -38,35 +38,33 @@ class Owed:
     """The blocks that have it."""
 
 
-def waiting(but: Iterable[Alert] = ()) -> list[Owed]:
+def waiting(but: Iterable[Alert] = ()) -> list[PendingAlert]:
     """Oldest first, less those that a newer alert of the same trouble stands in for."""
-    found, newer = [], {_name(alert) for alert in but}
+    found = []
     with suppress(OSError, BadInput):
+        newer = set(map(_path, but))
         for path in home.folder("outbox").glob("*.json"):
             with suppress(OSError, ValidationError):
-                owed = TypeAdapter(Owed).validate_json(path.read_bytes())
-                if owed.raised_at < datetime.now(UTC) - KEPT_FOR:
+                pending = TypeAdapter(PendingAlert).validate_json(path.read_bytes())
+                if pending.raised_at < datetime.now(UTC) - KEPT_FOR:
                     path.unlink()
-                elif path.name not in newer:
-                    found.append(owed)
-    return sorted(found, key=lambda owed: owed.raised_at)
+                elif path not in newer:
+                    found.append(pending)
+    return sorted(found, key=lambda pending: pending.raised_at)
 
 
-def keep(alerts: Iterable[Owed]) -> None:
-    for owed in alerts:
+def keep(alerts: Iterable[PendingAlert]) -> None:
+    for pending in alerts:
         with suppress(OSError, BadInput):
-            write_whole(_path(owed), TypeAdapter(Owed).dump_json(owed))
+            write_whole(_path(pending.alert), TypeAdapter(PendingAlert).dump_json(pending))
 
 
-def remove(alerts: Iterable[Owed]) -> None:
-    for owed in alerts:
+def remove(alerts: Iterable[PendingAlert]) -> None:
+    for pending in alerts:
         with suppress(OSError, BadInput):
-            _path(owed).unlink()
+            _path(pending.alert).unlink()
 
 
-def _path(owed: Owed) -> Path:
-    return home.folder("outbox") / _name(owed.alert)
-
-
-def _name(alert: Alert) -> str:
-    return f"{sha256(repr((alert.topic, alert.event)).encode()).hexdigest()[:16]}.json"
+def _path(alert: Alert) -> Path:
+    digest = sha256(repr((alert.topic, alert.event)).encode()).hexdigest()[:16]
+    return home.folder("outbox") / f"{digest}.json"

@@ -1,7 +1,7 @@
 """Keep a run safe from a database that is down, and from its own process being killed.
 
-While a run lives it holds a lock in the home. What the database would not take is kept there too,
-and every command starts by settling whatever earlier ones left.
+While a run lives it holds a lock in the home. A run that the database would not take has a backup
+there too. Every command starts by storing the backups, and marking the runs whose process is gone.
 """
 
 import os
@@ -21,7 +21,7 @@ from joinbench.common.errors import BadInput
 from joinbench.common.files import write_whole
 from joinbench.measure.records import RunRecord, Sample
 from joinbench.store import schema
-from joinbench.store.connect import reason
+from joinbench.store.connect import DatabaseError
 from joinbench.store.database import Database
 
 _Attempt = tuple[int, Sample]
@@ -35,8 +35,8 @@ class RunWriter:
         self.run = run
         self.trouble: str | None = None
         """What to tell the user, while the database is behind."""
-        self._database, self._traces_last = database, trace_retention()
-        self._kept = _kept_for(database) / f"{run.id}.json"
+        self._database, self._retention = database, trace_retention()
+        self._backup = _backup_folder(database) / f"{run.id}.json"
         self._marker = home.folder("live") / run.id
         self._lock = _lock(run.id)
         self._lock.acquire()
@@ -47,17 +47,17 @@ class RunWriter:
             self._database.save(self.run)
         except Exception as error:
             refusal = f"The database {self._database.name} did not take this run: {_why(error)}."
-            self.trouble = f"{refusal} {self._keep()}"
+            self.trouble = f"{refusal} {self._back_up()}"
         else:
-            self._kept.unlink(missing_ok=True)
+            self._backup.unlink(missing_ok=True)
             self.trouble = None
 
-    def _keep(self) -> str:
+    def _back_up(self) -> str:
         try:
-            write_whole(self._kept, TypeAdapter(RunRecord).dump_json(self.run))
+            write_whole(self._backup, TypeAdapter(RunRecord).dump_json(self.run))
         except (OSError, ValueError) as error:
             return f"Nor could it be kept on disk: {_why(error)}."
-        return f"It is kept in {self._kept}, and the next joinbench command will store it."
+        return f"It is kept in {self._backup}, and the next joinbench command will store it."
 
     def begin_sample(self, sample: Sample) -> None:
         with suppress(OSError):
@@ -69,10 +69,10 @@ class RunWriter:
             self._marker.unlink(missing_ok=True)
         self._lock.release()
         Path(self._lock.lock_file).unlink(missing_ok=True)
-        if self._traces_last is not None and not self.trouble:
+        if self._retention is not None and not self.trouble:
             # If the database will not, the next run drops them.
-            with suppress(sa.exc.DBAPIError):
-                self._database.drop_traces(datetime.now(UTC) - self._traces_last)
+            with suppress(DatabaseError):
+                self._database.drop_traces(datetime.now(UTC) - self._retention)
 
 
 def trace_retention() -> timedelta | None:
@@ -89,37 +89,36 @@ def trace_retention() -> timedelta | None:
 
 def live_runs() -> list[str]:
     """The ids of the runs that are going on now from this home."""
-    return [path.name for path in _markers() if _is_alive(path.name)]
+    markers = [path.name for path in home.folder("live").iterdir() if not path.suffix]
+    return list(filter(_is_alive, markers))
 
 
 def recover(database: Database) -> tuple[list[RunRecord], list[str]]:
-    """Store kept runs and mark dead ones. Gives those that crashed, and what to tell the user."""
+    """Store backups and mark dead runs. Gives those that crashed, and what to tell the user."""
     crashed = []
     with FileLock(home.folder() / "settle.lock"):
-        messages = [_store_kept(database, path) for path in _kept_runs(database)]
-        try:
-            dead = [run for run in database.running() if _is_dead(run)]
-        except sa.exc.DBAPIError as error:
-            raise BadInput(f"Cannot use the database {database.name}: {reason(error)}.") from None
-        for run in dead:
+        messages = [_store_backup(database, path) for path in _backups(database)]
+        for run in filter(_is_dead, database.running()):
             killed = f"Run {run.id[:8]} was killed in {run.stage}"
             try:
                 if _mark_crashed(database, run):
                     crashed.append(run)
                     messages.append(f"{killed}: marked crashed.")
-            except sa.exc.DBAPIError as error:
-                messages.append(f"{killed}, which the database did not take: {reason(error)}.")
+            except DatabaseError as error:
+                messages.append(f"{killed}, which the database did not take: {error.reason}.")
     return crashed, messages
 
 
-def _kept_runs(database: Database) -> list[Path]:
+def _backups(database: Database) -> list[Path]:
     """A run's ``.partial`` is newer than its ``.json``, and so comes after it."""
-    found = [path for path in _kept_for(database).iterdir() if path.suffix in (".json", ".partial")]
+    found = [
+        path for path in _backup_folder(database).iterdir() if path.suffix in (".json", ".partial")
+    ]
     return [path for path in sorted(found) if not _is_alive(path.name.partition(".")[0])]
 
 
-def _store_kept(database: Database, path: Path) -> str:
-    """No kept file may stop a command, or the storing of the others."""
+def _store_backup(database: Database, path: Path) -> str:
+    """No backup may stop a command, or the storing of the others."""
     try:
         run = TypeAdapter(RunRecord).validate_json(path.read_bytes())
     except ValidationError:
@@ -129,11 +128,13 @@ def _store_kept(database: Database, path: Path) -> str:
     try:
         database.save(run)
     except Exception as error:
-        if isinstance(error, sa.exc.OperationalError) or not _takes_writes(database):
+        if (isinstance(error, DatabaseError) and error.is_operational) or not _takes_writes(
+            database
+        ):
             return f"Run {run.id[:8]} is still kept in {path}: {_why(error)}."
         message = f"The database refused run {run.id[:8]}: {_why(error)}. {_set_aside(path)}"
         # The part of it that the database has would be running for ever, or be taken for killed.
-        with suppress(sa.exc.DBAPIError):
+        with suppress(DatabaseError):
             database.mark_crashed(run.id, message, datetime.now(UTC))
         return message
     with suppress(OSError):
@@ -143,8 +144,8 @@ def _store_kept(database: Database, path: Path) -> str:
 
 def _takes_writes(database: Database) -> bool:
     """Tells a database that refuses one run from one that is read-only for now."""
-    with suppress(sa.exc.DBAPIError), database.writing() as connection:
-        connection.execute(schema.runs.update().where(sa.false()).values(torn_down=True))
+    with suppress(DatabaseError):
+        database.change(schema.runs.update().where(sa.false()).values(torn_down=True))
         return True
     return False
 
@@ -158,8 +159,8 @@ def _set_aside(path: Path) -> str:
 
 
 def _why(error: Exception) -> str:
-    if isinstance(error, sa.exc.SQLAlchemyError):
-        return reason(error)
+    if isinstance(error, DatabaseError):
+        return error.reason
     return f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
 
 
@@ -184,12 +185,8 @@ def _mark_crashed(database: Database, run: RunRecord) -> bool:
     return True
 
 
-def _kept_for(database: Database) -> Path:
+def _backup_folder(database: Database) -> Path:
     return home.folder("kept", sha256(database.name.encode()).hexdigest()[:16])
-
-
-def _markers() -> list[Path]:
-    return [path for path in home.folder("live").iterdir() if not path.suffix]
 
 
 def _lock(run_id: str) -> FileLock:

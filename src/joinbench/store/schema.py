@@ -1,7 +1,9 @@
-"""The tables. Columns are named as the fields in `records`; any change needs a migration."""
+"""The tables. A record's fields are its columns, so any change to them needs a migration."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from sqlalchemy import (
     JSON,
@@ -19,13 +21,26 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
+from joinbench.measure import records
 
 REVISION = "0002"
 """The newest migration. Known here, so that an ordinary command need not load Alembic."""
 VERSION_TABLE = "joinbench_version"
 """Not Alembic's default name, which Prefect takes if it shares the database."""
-_TYPES: dict[str, Any] = {"seconds": Double, "bytes": BigInteger, "count": Integer}
+LISTS: dict[str, type] = {
+    "stages": records.Stage,
+    "workers": records.Worker,
+    "links": records.Link,
+    "transfers": records.Transfer,
+    "samples": records.Sample,
+    "traces": records.Trace,
+}
+"""The fields of a run that have a table of their own."""
+INT32_COLUMNS = {
+    *("left_partitions", "right_partitions", "threads"),
+    *("repeat", "other_tasks", "tasks", "sample"),
+}
+_INDEXED = {"started_at", "status", "sweep_id"}
 
 
 class Moment(TypeDecorator[datetime]):
@@ -49,44 +64,30 @@ metadata = MetaData(
     }
 )
 
-runs = Table(
-    "runs",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("site", Text),
-    Column("track", Boolean, nullable=False),
-    Column("spec", JSON, nullable=False),
-    Column("version", Text, nullable=False),
-    Column("host", Text, nullable=False),
-    Column("started_at", Moment, nullable=False, index=True),
-    Column("finished_at", Moment),
-    Column("expires_at", Moment),
-    Column("status", Text, nullable=False, index=True),
-    Column("stage", Text, nullable=False),
-    Column("fault", Text),
-    Column("error", Text),
-    Column("flow_run_id", Text),
-    Column("runner", Text),
-    Column("device", Text),
-    Column("place", JSON(none_as_null=True)),
-    Column("protection", Text),
-    Column("queue_s", Double),
-    Column("torn_down", Boolean, nullable=False),
-    Column("source", Text),
-    Column("sweep_id", Text, index=True),
-    Column("sweep_point", JSON(none_as_null=True)),
-    Column("engines", JSON, nullable=False),
-    Column("left_rows", BigInteger),
-    Column("right_rows", BigInteger),
-    Column("left_partitions", Integer),
-    Column("right_partitions", Integer),
-    Column("input_bytes", BigInteger),
-    Column("expected_rows", BigInteger),
-    Column("expected_checksum", Text),
-    Column("notes", JSON, nullable=False),
-    Column("warnings", JSON, nullable=False),
-)
+_TYPES: dict[Any, Any] = {
+    str: Text,
+    Literal: Text,
+    bool: Boolean,
+    int: BigInteger,
+    float: Double,
+    datetime: Moment,
+}
+
+
+def _columns(record: type) -> Iterator[Column[Any]]:
+    for name, hint in get_type_hints(record).items():
+        if name in (*LISTS, "loads"):
+            continue
+        nullable = NoneType in get_args(hint)
+        plain = get_args(hint)[0] if nullable else hint
+        kind = _TYPES.get(get_origin(plain) or plain, JSON(none_as_null=nullable))
+        yield Column(
+            name,
+            Integer if name in INT32_COLUMNS else kind,
+            nullable=nullable,
+            primary_key=name == "id",
+            index=record is records.RunRecord and name in _INDEXED,
+        )
 
 
 def _list_of_run(name: str, *columns: Column[Any]) -> Table:
@@ -99,88 +100,13 @@ def _list_of_run(name: str, *columns: Column[Any]) -> Table:
     )
 
 
-stages = _list_of_run(
-    "stages",
-    Column("name", Text, nullable=False),
-    Column("started_at", Moment, nullable=False),
-    Column("seconds", Double, nullable=False),
+runs = Table("runs", metadata, *_columns(records.RunRecord))
+stages, workers, links, transfers, samples, traces = (
+    _list_of_run(name, *_columns(record)) for name, record in LISTS.items()
 )
-
-workers = _list_of_run(
-    "workers",
-    Column("address", Text, nullable=False),
-    Column("node", Text, nullable=False),
-    Column("threads", Integer, nullable=False),
-    Column("protocol", Text, nullable=False),
-    Column("allocator", Text, nullable=False),
-    Column("cpu_model", Text),
-    Column("memory_limit_bytes", BigInteger),
-    Column("node_memory_bytes", BigInteger, nullable=False),
-    Column("spill_free_bytes", BigInteger, nullable=False),
-    Column("gpu_model", Text),
-    Column("gpu_uuid", Text),
-    Column("gpu_driver", Text),
-    Column("gpu_memory_bytes", BigInteger),
-    Column("rdma_devices", JSON, nullable=False),
-    Column("ucx_transports", JSON(none_as_null=True)),
-    Column("versions", JSON, nullable=False),
-    Column("late", Boolean, nullable=False),
-    Column("ready_s", Double),
-)
-
-links = _list_of_run(
-    "links",
-    Column("source", Text, nullable=False),
-    Column("target", Text, nullable=False),
-    Column("cold_s", Double),
-    Column("bytes_per_s", Double),
-    Column("latency_s", Double),
-    Column("first_bytes", BigInteger),
-    Column("transport", Text),
-)
-
-transfers = _list_of_run(
-    "transfers",
-    Column("source", Text, nullable=False),
-    Column("target", Text, nullable=False),
-    Column("memory", Text, nullable=False),
-    Column("size_bytes", BigInteger, nullable=False),
-    Column("together", Boolean, nullable=False),
-    Column("seconds", Double, nullable=False),
-)
-
-samples = _list_of_run(
-    "samples",
-    Column("engine", Text, nullable=False),
-    Column("repeat", Integer, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("reason", Text),
-    Column("seconds", Double),
-    Column("verify_s", Double),
-    Column("plan", Text),
-    Column("rows_out", BigInteger),
-    Column("checksum", Text),
-    Column("other_tasks", Integer),
-    Column("stalled_s", Double),
-)
-
 # A row for each worker in each sample. `position` is the sample's.
 loads = _list_of_run(
-    "loads",
-    Column("worker", Text, primary_key=True),
-    *(
-        Column(name, _TYPES[metric.unit], nullable=name not in ALWAYS_KNOWN)
-        for name, metric in BUILT_IN.items()
-    ),
-    Column("other_metrics", JSON(none_as_null=True)),
-    Column("gpu_health", JSON(none_as_null=True)),
-)
-
-traces = _list_of_run(
-    "traces",
-    Column("sample", Integer, nullable=False),
-    Column("task_stream", JSON, nullable=False),
-    Column("profile", JSON, nullable=False),
+    "loads", Column("worker", Text, primary_key=True), *_columns(records.WorkerMetrics)
 )
 
 # Derived from the tables above, by `nights.index`.

@@ -14,11 +14,10 @@ from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.succession import Turn, follow_cluster
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
-from joinbench.store import browsing, schema
+from joinbench.measure.records import RunRecord
+from joinbench.store import schema
 from joinbench.store.database import Database
 from joinbench.workloads import workload_of
-
-__all__ = ["Night", "Series", "all_series", "decide"]
 
 _runs = schema.runs.c
 
@@ -132,11 +131,9 @@ def _series(group: _Group) -> Series:
 
 def _add_missed_limits(database: Database, found: list[Series]) -> None:
     last = [(series, timed[-1].run_id) for series in found if (timed := series.timed)]
-    specs = browsing.specs_of(database, {run_id for _, run_id in last})
-    limited = [run_id for run_id, spec in specs.items() if any(spec["limits"].values())]
-    missed = {
-        run.id: summarise(run).missed_limits for run in browsing.records_of(database, limited)
-    }
+    runs = database.records_of({run_id for _, run_id in last}, lists=())
+    limited = [run.id for run in runs if any(run.spec["limits"].values())]
+    missed = {run.id: summarise(run).missed_limits for run in database.records_of(limited)}
     for series, run_id in last:
         series.missed_limits = missed.get(run_id, [])
 
@@ -151,7 +148,7 @@ def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: li
             continue
         if last.started_at > own.started_at and (last.run_id, group.engine) not in engines:
             ids = (series.timed[-1].run_id, last.run_id)
-            asked = map(workload_of, browsing.specs_of(database, ids).values())
+            asked = [workload_of(run.spec) for run in database.records_of(ids, lists=())]
             if all(
                 each.case_of(group.engine).engine and not each.settings["engines"] for each in asked
             ):
@@ -173,7 +170,7 @@ def _follow_clusters(
         last_ids = {series.id: night.run_id for series, night in turns}
         if len(last_ids) == 1:
             continue
-        records = database.settings_of(set(last_ids.values()))
+        records = _clusters_of(database, set(last_ids.values()))
         runs = {series_id: records[run_id] for series_id, run_id in last_ids.items()}
         by_provider: defaultdict[str, list[Turn]] = defaultdict(list)
         for turn in sorted(turns, key=lambda turn: turn[1].started_at):
@@ -184,6 +181,10 @@ def _follow_clusters(
 
 def _add_differences(database: Database, found: list[Series]) -> None:
     pairs = [(each, each.before_id, each.began.run_id) for each in found if each.began]
-    runs = database.settings_of({str(run_id) for _, *ids in pairs for run_id in ids})
+    runs = _clusters_of(database, {str(run_id) for _, *ids in pairs for run_id in ids})
     for series, before, began in pairs:
         series.differences = differences(runs[str(before)], runs[began])
+
+
+def _clusters_of(database: Database, ids: Collection[str]) -> dict[str, RunRecord]:
+    return {run.id: run for run in database.records_of(ids, lists=("workers", "links"))}

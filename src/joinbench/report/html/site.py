@@ -21,8 +21,7 @@ from joinbench.report.html.output import SITE_MARK, SiteFolder, explaining, loca
 from joinbench.report.html.page import Page, in_site, page_of, scripts
 from joinbench.report.html.stored import stored_run_page
 from joinbench.report.html.sweep_page import sweep_page
-from joinbench.store import browsing
-from joinbench.store.database import Database
+from joinbench.store.database import Database, Header
 from joinbench.store.series import all_series
 
 INDEX, LEDGER = "index.html", ".joinbench-site.json"
@@ -55,7 +54,7 @@ def publish_site(database: Database, folder: str | os.PathLike[str]) -> Publishe
         pages = _Pages(site)
         # Series first: every run that they name is then among the headers.
         series = by_urgency(all_series(database))
-        headers = browsing.headers(database)
+        headers = database.headers()
         try:
             runs = _run_pages(database, pages, headers, series)
             sweeps = _sweep_pages(database, pages, headers, runs)
@@ -117,7 +116,7 @@ class _Pages:
 
 
 def _run_pages(
-    database: Database, pages: _Pages, headers: list[browsing.Header], series: Sequence[Series]
+    database: Database, pages: _Pages, headers: list[Header], series: Sequence[Series]
 ) -> dict[str, Row]:
     history = findings_by_run(series)
     sources = {header.id: (header, history.get(header.id)) for header in headers}
@@ -128,22 +127,22 @@ def _run_pages(
         return page, listing.run_row(record, page.values["run"], page.values["verdict"])
 
     for ids in partition_all(_READ_TOGETHER, [id for id, row in rows.items() if row is None]):
-        for record in browsing.records_of(database, ids):
+        for record in database.records_of(ids):
             name = page_of("runs", record.id)
             rows[record.id] = pages.make(name, sources[record.id], partial(build, record))
     return {id: row for id, row in rows.items() if row}
 
 
 def _sweep_pages(
-    database: Database, pages: _Pages, headers: list[browsing.Header], runs: dict[str, Row]
+    database: Database, pages: _Pages, headers: list[Header], runs: dict[str, Row]
 ) -> list[Row]:
-    sweeps: dict[str, list[browsing.Header]] = {}
+    sweeps: dict[str, list[Header]] = {}
     for header in headers:
         if header.sweep_id and header.id in runs:
             sweeps.setdefault(header.sweep_id, []).append(header)
 
-    def build(own: Iterable[browsing.Header]) -> tuple[Page, Row]:
-        records = browsing.records_of(database, [header.id for header in own])
+    def build(own: Iterable[Header]) -> tuple[Page, Row]:
+        records = database.records_of([header.id for header in own])
         page, rows = sweep_page(records), [runs[record.id] for record in records]
         return page, listing.sweep_row(page.values["sweep"], page.values["verdict"], rows)
 

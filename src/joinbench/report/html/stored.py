@@ -11,7 +11,6 @@ from joinbench.report.html.page import Page
 from joinbench.report.html.run_page import run_page, shown_samples
 from joinbench.report.html.sweep_page import sweep_page
 from joinbench.report.html.verdict import Finding
-from joinbench.store import browsing
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 
@@ -23,7 +22,7 @@ def page_by_id(database: Database, id_start: str | None) -> tuple[str, str, Page
         if not runs:
             raise BadInput(f"No runs are in {database.name} yet. Make one with: joinbench run")
     else:
-        runs, sweeps = browsing.ids_starting(database, id_start)
+        runs, sweeps = database.ids_starting(id_start)
         if not runs and not sweeps:
             raise BadInput(
                 f"No run or sweep {id_start!r} is in {database.name}. List the runs with: "
@@ -33,13 +32,13 @@ def page_by_id(database: Database, id_start: str | None) -> tuple[str, str, Page
             raise BadInput(f"More than one id starts with {id_start!r}. Give more of it.")
     if sweeps:
         return "sweep", sweeps[0], sweep_page(database.of_sweep(sweeps[0]))
-    (record,) = browsing.records_of(database, runs)
+    (record,) = database.records_of(runs)
     history = findings_by_run(all_series(database)) if record.track else {}
     return "run", record.id, stored_run_page(database, record, history.get(record.id, ()))
 
 
 def stored_run_page(database: Database, record: RunRecord, history: Sequence[Finding]) -> Page:
-    traces = browsing.traces_of(database, record.id, shown_samples(record, summarise(record)))
+    traces = database.traces_of(record.id, shown_samples(record, summarise(record)))
     # A run that is still going on may have stored more since its samples were read.
     known = [trace for trace in traces if trace.sample in range(len(record.samples))]
     return run_page(replace(record, traces=known), history)
