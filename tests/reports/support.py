@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from joinbench.cli import app
 from joinbench.measure.records import Link, Trace, Transfer
-from joinbench.sharing.foreign import foreign_run
+from joinbench.sharing.other_tools import other_tool_run
 from tests.support.records import NOON, load, run, sample, worker
 
 HOSTILE = '<img src=x onerror=alert(1)><a href="//x.invalid">a</a></script>%{y}'
@@ -107,7 +107,7 @@ def imported(kind="join", **fields):
     spec = {"name": "theirs", "site": "ncar", "workload": {"kind": kind}}
     names = ["anomaly", "climatology"] if kind == "array" else ["dask"]
     times_s = [(name, seconds) for name in names for seconds in (3.0, 3.2, 3.1)]
-    return foreign_run("other-tool", uuid4().hex, spec, times_s, NOON, **fields)
+    return other_tool_run("other-tool", uuid4().hex, spec, times_s, NOON, **fields)
 
 
 def never_started(status="failed", **changes):

@@ -125,6 +125,15 @@ def test_a_name_that_no_field_holds_is_known_by_its_form(name):
     assert note.startswith("It used ") and note.endswith(", at 2.5 GiB/s with dask 2026.7.1.")
 
 
+def test_another_package_s_metrics_keep_their_figures_but_no_host_s_name():
+    metrics = load(other_metrics={"reads": 3, "gpu07_watts": 0.5})
+    (shared,) = Anonymiser(["gpu07"])(run(samples=[sample(loads={A: metrics})])).samples
+    (found,) = shared.loads.values()
+    plain, aliased = found.other_metrics
+    assert list(found.other_metrics.values()) == [3, 0.5]
+    assert plain == "reads" and aliased.startswith("host-") and aliased.endswith("_watts")
+
+
 def test_a_host_named_like_a_setting_changes_no_setting():
     record = run({"cluster": {"device": "gpu"}}, host="gpu", workers=[worker(node="merge")])
     shared = Anonymiser(["dask", "tcp"])(record)

@@ -119,6 +119,12 @@ def test_a_bad_value_is_named_with_its_line(saved, column, value, said):
     assert said in message
 
 
+def test_half_a_surrogate_pair_in_a_setting_is_replaced(saved):
+    columns = json.loads(saved.read_text())
+    columns["backend"] = dict.fromkeys(columns["backend"], "a\ud800")
+    assert imported(written(saved, json.dumps(columns)))[0].engines == ["a\ufffd"]
+
+
 def test_another_of_its_benchmarks_is_refused(tmp_path):
     assert "local_cudf_merge" in refused(written(tmp_path / "g.json", '{"wallclock":{"0":1}}'))
     other = CONSOLE.replace("Merge benchmark", "Groupby benchmark")

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
-from joinbench.sharing import files, native
+from joinbench.sharing import json_export, locations
 from joinbench.sharing.importing import import_file
 from joinbench.store import connect, schema
 from joinbench.store.database import Database
@@ -26,7 +26,7 @@ from tests.sharing.support import (
     stored,
     written,
 )
-from tests.support.records import NOON, run, sample
+from tests.support.records import NOON, A, run, sample
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
@@ -76,8 +76,14 @@ def test_an_export_fills_an_empty_database_with_the_same_values(empty, tmp_path)
         assert (found["samples_added"], found["samples_skipped"], stored(url)) == (0, 15, before)
 
 
+def test_another_package_s_metrics_come_through_the_database_and_an_export(tmp_path):
+    (found,) = imported(export_of(tmp_path / "e.json", own := full_run()))
+    assert found.samples == own.samples
+    assert found.samples[2].loads[A].value("reads") == 2**60 + 1
+
+
 def test_imports_at_the_same_time_add_each_sample_once(empty, tmp_path):
-    (file,) = files.named([str(written(tmp_path / "p.csv", PANGEO))])
+    (file,) = locations.named([str(written(tmp_path / "p.csv", PANGEO))])
     databases = [Database(empty) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
         outcomes = list(pool.map(import_file, databases, [file] * 4))
@@ -143,7 +149,7 @@ def test_a_run_made_here_is_never_changed_by_an_import(tmp_path):
 def test_a_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
     Database().save(full_run())
     path = written(tmp_path / "e.json", "earlier")
-    monkeypatch.setattr(native, "MOST_BYTES", 1000)
+    monkeypatch.setattr(json_export, "MOST_BYTES", 1000)
     assert "--no-traces" in command("export", "-o", path).err
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
 

@@ -15,9 +15,9 @@ from joinbench.report.html.page import in_site
 from joinbench.report.html.run_page import run_page
 from joinbench.report.html.sweep_page import sweep_page
 from joinbench.report.terminal import print_run, print_runs
-from joinbench.sharing import files, flat, native
+from joinbench.sharing import formats, json_export, locations, sample_table
 from joinbench.sharing.anonymous import Anonymiser
-from joinbench.sharing.text import BadFile
+from joinbench.sharing.untrusted import BadFile
 from joinbench.store.database import Database
 from tests.sharing.support import (
     PANGEO,
@@ -30,8 +30,10 @@ from tests.sharing.support import (
     stored,
     written,
 )
+from tests.support.records import A
 
 GONE = object()
+OTHER_METRICS = ["samples", 2, "loads", A, "other_metrics"]
 ODD = [
     None,
     GONE,
@@ -90,6 +92,12 @@ def places(value, where=()):
         (["spec", "cluster", "price", "gpu_hour"], "dear", "gpu_hour"),
         (["samples", 2, "seconds"], float("nan"), "samples[2].seconds"),
         (["samples", 2, "seconds"], None, "time above 0"),
+        (OTHER_METRICS, {"reads": -1}, "other_metrics.reads: it cannot be negative"),
+        (OTHER_METRICS, {"reads": float("inf")}, "other_metrics.reads: it is out of range"),
+        (OTHER_METRICS, {"seed": 2**64}, "other_metrics.seed: it is out of range"),
+        (OTHER_METRICS, {"reads": "many"}, "other_metrics.reads"),
+        (OTHER_METRICS, {"x" * 201: 1}, "1 to 200 characters"),
+        (OTHER_METRICS, {f"m{n}": n for n in range(1001)}, "limit of 1,000"),
         (["workers", 0, "threads"], 0, "at least 1"),
         (["traces", 0, "task_stream", 0, "spans"], [[1]], "task_stream[0]"),
     ],
@@ -130,7 +138,7 @@ def test_what_is_not_a_whole_export_of_a_known_format_is_refused(document, tmp_p
 
 
 def test_the_limit_is_on_what_a_packed_file_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr(native, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(json_export, "MOST_BYTES", 2**20)
     path = written(tmp_path / "e.json.gz", gzip.compress(b" " * 2**22))
     assert path.stat().st_size < 2**14 and "limit of 1 MiB" in refused(path)
 
@@ -149,7 +157,9 @@ def test_a_bad_file_does_not_stop_the_others(tmp_path):
 
 def test_escape_codes_never_reach_a_terminal(document, tmp_path):
     noisy = changed(document, ["runs", 0, "warnings"], ["\x1b]0;owned\x07\x00\x9b two\nlines"])
+    noisy = changed(noisy, ["runs", 0, *OTHER_METRICS], {"\x1b[2Jreads": 1})
     (found,) = imported(written(tmp_path / "e.json", json.dumps(noisy)))
+    assert found.samples[2].loads[A].other_metrics == {"\ufffd[2Jreads": 1}
     assert found.warnings == ["\ufffd]0;owned\ufffd\ufffd\ufffd two\nlines"]
     assert "\x1b" not in command("import", written(tmp_path / "\x1b[2J.csv", "?")).err
 
@@ -180,7 +190,7 @@ def show_everywhere(record, other):
     if record.sweep_id and record.sweep_point.keys() == other.sweep_point.keys():
         in_site(sweep_page([other, record]), "", "plots.js")
     in_site(run_page(record), "", "plots.js")
-    flat.write_parquet([Anonymiser([])(record)], io.BytesIO())
+    sample_table.write_parquet([Anonymiser([])(record)], io.BytesIO())
 
 
 def mutations(document, tmp_path, count, seed):
@@ -194,7 +204,7 @@ def mutations(document, tmp_path, count, seed):
     for where, value in cases:
         path = written(tmp_path / "e.json", json.dumps(changed(document, where, value)))
         try:
-            (record,), _ = files.read(*files.named([str(path)]))
+            (record,), _ = formats.read(*locations.named([str(path)]))
         except BadFile as error:
             assert error.line == 1
         else:

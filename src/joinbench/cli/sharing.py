@@ -60,15 +60,13 @@ def export(
 ) -> None:
     """Write stored runs to a file, for another site or for analysis."""
     from joinbench.sharing import exporting
-    from joinbench.store.database import Database
 
     output = None if output == "-" else output
     kind = form.value if form else exporting.format_of(output)
     if not output and kind != "json" and (as_json or (kind == "parquet" and sys.stdout.isatty())):
         raise BadInput(f"Name a file for the {kind} with -o.")
     _check(site)
-    stored_runs(db)
-    database = Database(db, create=False)
+    database = stored_runs(db)
     run_ids = exporting.chosen(database, ids or [], since and since.astimezone())
     done = exporting.export(
         database, run_ids, output, kind, site=site, anonymous=anonymous, traces=not no_traces
@@ -91,12 +89,12 @@ def import_files(
     db: DatabaseUrl = None,
 ) -> None:
     """Store results from elsewhere: joinbench's exports, dask-cuda's merges and Pangeo's CSVs."""
-    from joinbench.sharing import files
     from joinbench.sharing.importing import import_file, totals
+    from joinbench.sharing.locations import named
     from joinbench.store.database import Database
 
     _check(site)
-    if not (found := files.named(locations)):
+    if not (found := named(locations)):
         raise BadInput(f"There is no file to import in {', '.join(locations)}.")
     database, say, outcomes = Database(db), tell if as_json else print, []
     for file in found:

@@ -18,14 +18,17 @@ from functools import lru_cache
 from typing import Any
 
 from filelock import FileLock
+from toolz import get_in
 
 from joinbench.analysis.differences import flattened
 from joinbench.common import home
-from joinbench.measure.records import RunRecord, Sample, Trace
-from joinbench.sharing.foreign import UNKNOWN
-from joinbench.sharing.shape import is_choice, is_section
-from joinbench.sharing.text import rewritten
+from joinbench.measure.records import RunRecord, Sample, Trace, WorkerMetrics
+from joinbench.sharing.other_tools import UNKNOWN
+from joinbench.sharing.stored_spec import TYPES
+from joinbench.sharing.untrusted import rewritten
+from joinbench.sharing.validation import LONGEST_NAME
 from joinbench.spec import Spec
+from joinbench.spec.units import choices_of
 
 WITHHELD = "Its message was left out of the export, as it may name hosts and users."
 
@@ -52,14 +55,14 @@ _LOCATIONS = re.compile(
 )
 _OWNER = re.compile(r"(?:/home\w*|/Users|/u|/users?|/scratch|/work)/([\w.-]+)|~([\w.-]+)/")
 _FOLDER = re.compile(r" \([^;()]*/")
-_NOBODYS = {"default", "localhost", "joinbench", UNKNOWN}
+_NOT_TELLING = {"default", "localhost", "joinbench", UNKNOWN}
 
 
 class Anonymiser:
     def __init__(self, hosts: Iterable[str]) -> None:
         """`hosts` are those of all stored runs: a warning may name a node that its run lacks."""
         self._key, self._known = _key(), dict[str, str]()
-        self._names = lru_cache(maxsize=2**16)(self._without_known_names)
+        self._scrubbed = lru_cache(maxsize=2**16)(self._without_known_names)
         for host in (*hosts, socket.gethostname()):
             self._host(host)
         with suppress(KeyError, OSError):
@@ -68,6 +71,10 @@ class Anonymiser:
     def __call__(self, run: RunRecord) -> RunRecord:
         self._learn_from(run)
         address, host = self._address, self._host
+
+        def between_aliases(link: Any) -> Any:
+            return replace(link, source=address(link.source), target=address(link.target))
+
         # These come first, so that the names in them are known when the prose is searched.
         run = replace(
             run,
@@ -87,18 +94,13 @@ class Anonymiser:
                 )
                 for worker in run.workers
             ],
-            links=[
-                replace(x, source=address(x.source), target=address(x.target)) for x in run.links
-            ],
-            transfers=[
-                replace(x, source=address(x.source), target=address(x.target))
-                for x in run.transfers
-            ],
+            links=list(map(between_aliases, run.links)),
+            transfers=list(map(between_aliases, run.transfers)),
         )
         return replace(
             run,
-            name=self._prose(run.name)[:200],
-            spec=run.spec | {"name": self._prose(run.spec["name"])[:200]},
+            name=self._name(run.name),
+            spec=run.spec | {"name": self._name(run.spec["name"])},
             error=run.error and WITHHELD,
             notes=[self._prose(note) for note in run.notes],
             # After its colon, a warning may quote another program's error.
@@ -107,7 +109,7 @@ class Anonymiser:
                 replace(
                     sample,
                     reason=sample.reason and self._reason(sample),
-                    loads={address(worker): load for worker, load in sample.loads.items()},
+                    loads={address(at): self._metrics(load) for at, load in sample.loads.items()},
                 )
                 for sample in run.samples
             ],
@@ -120,6 +122,13 @@ class Anonymiser:
         if sample.status == "rejected" and not re.match(r"(a |the )?workers? ", reason):
             return WITHHELD
         return self._prose(re.sub(r"(?s): .*", "", reason))
+
+    def _metrics(self, metrics: WorkerMetrics) -> WorkerMetrics:
+        """The figures stay. A site's own package may have named a metric after one of its hosts."""
+        return replace(metrics, other_metrics=rewritten(metrics.other_metrics, self._name))
+
+    def _name(self, text: str) -> str:
+        return self._prose(text)[:LONGEST_NAME]
 
     def _learn_from(self, run: RunRecord) -> None:
         place = run.place or {}
@@ -136,10 +145,10 @@ class Anonymiser:
 
     def _learn(self, kind: str, name: str) -> str:
         alias = self._alias(kind, name)
-        is_telling = name.lower() not in _NOBODYS and not name.isdecimal()
+        is_telling = name.lower() not in _NOT_TELLING and not name.isdecimal()
         if is_telling and name.lower() not in self._known:
             self._known[name.lower()] = alias
-            self._names.cache_clear()
+            self._scrubbed.cache_clear()
         return alias
 
     def _host(self, name: str) -> str:
@@ -159,9 +168,10 @@ class Anonymiser:
         return {key: self._setting(prefix + key, value) for key, value in section.items()}
 
     def _setting(self, key: str, value: Any) -> Any:
-        if _PLAIN_KEYS.fullmatch(key) or is_choice(key) or value == _DEFAULTS.get(key):
+        kind = get_in(key.split("."), TYPES)
+        if _PLAIN_KEYS.fullmatch(key) or value in (_DEFAULTS.get(key), *choices_of(kind)):
             return value
-        if isinstance(value, dict) and is_section(key):
+        if isinstance(value, dict) and isinstance(kind, dict):
             return self._section(value, f"{key}.")
         if isinstance(value, dict):
             # Another program's keys. Even their names, and a number such as a user's id, may tell.
@@ -175,11 +185,8 @@ class Anonymiser:
         if key == "cluster.address":
             return self._address(value)
         # The names of columns are ordinary words, which prose is left to use.
-        return (
-            self._alias
-            if key.endswith(("files.keys", "_format.names", "_format.text", "_format.nulls"))
-            else self._learn
-        )("name", value)
+        is_column = key.endswith(("files.keys", "_format.names", "_format.text", "_format.nulls"))
+        return self._alias("name", value) if is_column else self._learn("name", value)
 
     def _prose(self, text: str) -> str:
         def alias(found: re.Match[str]) -> str:
@@ -187,7 +194,7 @@ class Anonymiser:
                 return self._address(found[0])
             return self._alias(found.lastgroup or "", found[0])
 
-        return self._names(_LOCATIONS.sub(alias, text))
+        return self._scrubbed(_LOCATIONS.sub(alias, text))
 
     def _without_known_names(self, text: str) -> str:
         return _NAME.sub(lambda found: self._within(found[0]), text)
@@ -205,14 +212,14 @@ class Anonymiser:
         profile = Counter[str]()
         for stack, count in trace.profile.items():
             # A frame names its file's folder, which may be somebody's home.
-            profile[self._names(_FOLDER.sub(" (", stack))] += count
+            profile[self._scrubbed(_FOLDER.sub(" (", stack))] += count
         addresses = {task.get("worker") for task in trace.task_stream}
         aliases = {address: self._address(address) for address in addresses if address}
         tasks = [
             {
                 key: aliases[value]
                 if key == "worker" and value
-                else (value if key == "spans" else rewritten(value, self._names))
+                else (value if key == "spans" else rewritten(value, self._scrubbed))
                 for key, value in task.items()
             }
             for task in trace.task_stream

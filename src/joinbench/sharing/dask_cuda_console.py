@@ -5,16 +5,17 @@ in whether the times stand under ``Wall clock | Throughput`` or each after ``Tot
 """
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import median
 
 from dask.utils import parse_timedelta
 
+from joinbench.common.sizes import parse_size
 from joinbench.measure.records import RunRecord
-from joinbench.sharing.dask_cuda import ROW_BYTES, merge_run, table_rows
-from joinbench.sharing.foreign import Cells, bytes_in
-from joinbench.sharing.text import BadFile, quoted
+from joinbench.sharing.cells import text_in
+from joinbench.sharing.dask_cuda import ROW_BYTES, Settings, merge_run, read_settings, table_rows
+from joinbench.sharing.untrusted import BadFile, quoted
 from joinbench.sharing.validation import is_name, is_time
 
 _MERGE = "merge"
@@ -38,7 +39,8 @@ Line = tuple[int, str]
 
 @dataclass
 class _Printed:
-    cells: Cells = field(default_factory=Cells)
+    settings: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """Each name's text and line."""
     times_s: list[float] = field(default_factory=list)
     throughputs: list[int] = field(default_factory=list)
     pairs: list[tuple[str, str, float]] = field(default_factory=list)
@@ -48,7 +50,7 @@ class _Printed:
 
 def read(text: str) -> list[RunRecord]:
     """Empty if no benchmark's title is in it."""
-    blocks = list(_blocks(text))
+    blocks = _blocks(text)
     merges = [(start, lines) for title, start, lines in blocks if title.lower() == _MERGE]
     if blocks and not merges:
         title, start, _ = blocks[0]
@@ -56,17 +58,17 @@ def read(text: str) -> list[RunRecord]:
     return [_run(_parse(start, lines)) for start, lines in merges]
 
 
-def _blocks(text: str) -> Iterator[tuple[str, int, list[Line]]]:
-    block: tuple[str, int, list[Line]] | None = None
+def _blocks(text: str) -> list[tuple[str, int, list[Line]]]:
+    """Each title, its line, and the lines under it."""
+    blocks: list[tuple[str, int, list[Line]]] = []
     for number, raw in enumerate(text.split("\n"), 1):
         # A reply quotes with ">", and a page may hold no-break spaces.
         line = " ".join(_COLOUR.sub("", raw[:2000]).split()).lstrip("> ")
         if title := _TITLE.fullmatch(line.strip("`#* ")):
-            yield from [block] if block else []
-            block = title[1], number, []
-        elif block and line:
-            block[2].append((number, line))
-    yield from [block] if block else []
+            blocks.append((title[1], number, []))
+        elif blocks and line:
+            blocks[-1][2].append((number, line))
+    return blocks
 
 
 def _parse(start: int, lines: list[Line]) -> _Printed:
@@ -87,10 +89,9 @@ def _parse(start: int, lines: list[Line]) -> _Printed:
                 found.times_s.append(_seconds(left, number))
                 found.throughputs.append(_rate(right, number))
         elif part == "settings" and bar:
-            name = _RENAMED.get(name, name)
-            if name in found.cells and found.cells.text(name) != right:
+            name, value = _RENAMED.get(name, name), text_in(right)
+            if value and found.settings.setdefault(name, (value, number))[0] != value:
                 raise BadFile(f"{quoted(left)} is given twice, with different values.", number)
-            found.cells.put(name, right, number)
         elif name == "worker_index":
             part = "workers"
         elif part == "workers" and left.isdecimal() and is_name(right):
@@ -104,7 +105,7 @@ def _parse(start: int, lines: list[Line]) -> _Printed:
             "this benchmark's output is cut short. Paste it down to the line of = under its times.",
             start,
         )
-    if "rows_per_chunk" not in found.cells:
+    if "rows_per_chunk" not in found.settings:
         raise BadFile("the line Rows-per-chunk is missing under this title.", start)
     return found
 
@@ -123,9 +124,10 @@ def _seconds(text: str, line: int) -> float:
 
 
 def _rate(text: str, line: int) -> int:
-    if not text.endswith("/s") or (rate := bytes_in(text.removesuffix("/s"))) is None:
-        raise BadFile(f"{quoted(text)} must be a rate, such as 2.48 GiB/s.", line)
-    return rate
+    if text.endswith("/s"):
+        with suppress(ValueError):
+            return parse_size(text.removesuffix("/s"))
+    raise BadFile(f"{quoted(text)} must be a rate, such as 2.48 GiB/s.", line)
 
 
 def _run(found: _Printed) -> RunRecord:
@@ -133,18 +135,19 @@ def _run(found: _Printed) -> RunRecord:
         return found.addresses.get(label, label)
 
     pairs = [(address(receiver), address(sender), rate) for receiver, sender, rate in found.pairs]
-    cells = found.cells
+    settings = read_settings(found.settings)
+    settings["data_processed"] = _input_bytes(settings, found)
     # Times are rounded, so two runs may share them. The links are left out, as people trim them.
-    settings = [cells.text(name) for name in ("rows_per_chunk", "protocol", "backend", "device(s)")]
-    identity = [settings, found.times_s, found.throughputs or pairs]
-    addresses = list(found.addresses.values())
-    return merge_run(cells, found.times_s, _input_bytes(found), pairs, addresses, identity)
+    names = ("rows_per_chunk", "protocol", "backend", "device(s)")
+    texts = [found.settings[name][0] if name in found.settings else None for name in names]
+    identity = [texts, found.times_s, found.throughputs or pairs]
+    return merge_run(settings, found.times_s, pairs, list(found.addresses.values()), identity)
 
 
-def _input_bytes(found: _Printed) -> int | None:
+def _input_bytes(settings: Settings, found: _Printed) -> int | None:
     """What is printed is rounded to two places. The rows give it exactly, where they agree."""
-    printed = found.cells.size_bytes("data_processed")
-    if rows := table_rows(found.cells):
+    printed: int | None = settings["data_processed"]
+    if rows := table_rows(settings):
         exact = ROW_BYTES * sum(rows)
         if printed is None or abs(exact - printed) <= 0.01 * exact:
             return exact

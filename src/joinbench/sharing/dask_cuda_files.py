@@ -6,26 +6,22 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
+from joinbench.common.files import text_of
 from joinbench.measure.records import RunRecord
-from joinbench.sharing.dask_cuda import Pair, merge_run
-from joinbench.sharing.foreign import Cells
-from joinbench.sharing.text import BadFile, line_of, parse_json
+from joinbench.sharing.cells import SECONDS, SIZE, text_in
+from joinbench.sharing.dask_cuda import SETTINGS, Pair, Settings, merge_run, read_settings
+from joinbench.sharing.untrusted import BadFile, line_of, parse_json
 from joinbench.sharing.validation import is_name
 
 ADDRESSES, BANDWIDTHS = ".address_map.json", ".npy"
 """What the names of the two files beside ``X.json`` end in."""
 MOST_WORKERS = 1000
 _MEDIAN, _FIGURES = 3, 9
-_SETTINGS = (
-    *("backend", "merge_type", "rows_per_chunk", "base_chunks", "other_chunks", "broadcast"),
-    *("frac_match", "protocol", "device_memory_limit", "worker_threads", "num_workers"),
-    *("ucx_transport_selection", "ib", "nvlink", "data_processed"),
-)
 _NOT_MERGE = "this is not from local_cudf_merge, the one dask-cuda benchmark that joins."
 
 
 def read_columns(
-    text: str, columns: dict[str, Any], beside: Callable[[str], bytes | None]
+    text: str, columns: dict[str, Any], companion: Callable[[str], bytes | None]
 ) -> RunRecord:
     """pandas' JSON: each column maps the number of a repeat to its value."""
     if "rows_per_chunk" not in columns or "merge_type" not in columns:
@@ -33,24 +29,24 @@ def read_columns(
     repeats = columns["wallclock"]
     if not isinstance(repeats, dict) or not repeats:
         raise BadFile("wallclock must map each repeat to its time.", line_of(text, ["wallclock"]))
-    cells = Cells()
-    for name in (name for name in _SETTINGS if name in columns):
+    given = {}
+    for name in (name for name in SETTINGS if name in columns):
         column, line = columns[name], line_of(text, [name])
         if not isinstance(column, dict) or column.keys() != repeats.keys():
             raise BadFile(f"{name} must have a value for each repeat of wallclock.", line)
         first, *rest = column.values()
         if any(value != first for value in rest):
             raise BadFile(f"{name} differs between repeats, so this is not one run.", line)
-        cells.put(name, first, line)
+        given[name] = first, line
     times_s = []
     for repeat in sorted(repeats, key=lambda repeat: (len(repeat), repeat)):
         try:
-            times_s.append(_seconds("wallclock", repeats[repeat], 1))
+            times_s.append(_seconds("wallclock", repeats[repeat], None))
         except BadFile as error:
             raise BadFile(str(error), line_of(text, ["wallclock", repeat])) from None
-    addresses = _addresses(beside(ADDRESSES))
-    pairs = _pairs(beside(BANDWIDTHS), addresses)
-    return _run(cells, times_s, list(pairs), addresses)
+    addresses = _addresses(companion(ADDRESSES))
+    pairs = _pairs(companion(BANDWIDTHS), addresses)
+    return _run(read_settings(given), times_s, list(pairs), addresses)
 
 
 def read_lines(text: str) -> list[RunRecord]:
@@ -64,38 +60,35 @@ def read_lines(text: str) -> list[RunRecord]:
             row.pop("throughput", None)
             rows.append((number, _seconds("wall_clock", row.pop("wall_clock"), number), row))
     runs = []
-    for settings, group in groupby(rows, key=lambda row: row[2]):
-        numbers, times_s, _ = zip(*group, strict=True)
-        cells = Cells()
-        for name, value in settings.items():
-            cells.put(name, value, numbers[0])
+    for given, group in groupby(rows, key=lambda row: row[2]):
+        (line, *_), times_s, _ = zip(*group, strict=True)
         pairs = [
             (f"worker {int(found[1])}", f"worker {int(found[2])}", float(rate))
-            for name in settings
+            for name, value in given.items()
             if (found := re.fullmatch(r"\((\d{1,4}),(\d{1,4})\)_50%", name))
-            and (rate := cells.size_bytes(name))
+            and (rate := SIZE.read(name, value, line))
         ]
-        runs.append(_run(cells, list(times_s), pairs, []))
+        settings = read_settings({name: (value, line) for name, value in given.items()})
+        runs.append(_run(settings, list(times_s), pairs, []))
     return runs
 
 
-def _run(cells: Cells, times_s: list[float], pairs: list[Pair], addresses: list[str]) -> RunRecord:
-    input_bytes = cells.count("data_processed", 2**62)
+def _run(
+    settings: Settings, times_s: list[float], pairs: list[Pair], addresses: list[str]
+) -> RunRecord:
     # Times to ten places tell runs apart, with or without the files beside this one.
-    return merge_run(cells, times_s, input_bytes, pairs, addresses, [input_bytes, times_s])
+    return merge_run(settings, times_s, pairs, addresses, [settings["data_processed"], times_s])
 
 
-def _seconds(name: str, value: object, line: int) -> float:
-    cells = Cells()
-    cells.put(name, "null" if value in (None, "", "None") else value, line)
-    return cells.seconds(name) or 0
+def _seconds(name: str, value: object, line: int | None) -> float:
+    return float(SECONDS.read(name, text_in(value) or "null", line))
 
 
 def _addresses(content: bytes | None) -> list[str]:
     if content is None:
         return []
     try:
-        found = parse_json(content.decode("utf-8-sig"))
+        found = parse_json(text_of(content))
     except (BadFile, UnicodeDecodeError):
         found = None
     if (

@@ -5,23 +5,27 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import IO, cast
-from uuid import uuid4
 
 from fsspec.implementations.local import LocalFileSystem
 
 from joinbench.common.errors import BadInput
+from joinbench.common.files import replacing
 from joinbench.measure.records import RunRecord
-from joinbench.sharing import files, flat, native
+from joinbench.sharing import json_export, locations, sample_table
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.spec.secrets import without_secrets
 from joinbench.store.database import Database
 
-WRITERS = {"json": native.write, "csv": flat.write_csv, "parquet": flat.write_parquet}
+WRITERS = {
+    "json": json_export.write,
+    "csv": sample_table.write_csv,
+    "parquet": sample_table.write_parquet,
+}
 
 
 @dataclass
@@ -75,47 +79,40 @@ def export(
             outcome.runs_without_site += run.site is None
             yield anonymise(run) if anonymise else run
 
-    try:
-        with _whole(output, database) as file:
-            WRITERS[form](runs(), file)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        where = outcome.file or "standard output"
-        raise BadInput(f"Cannot write {where}: {files.reason(error)}.") from None
+    with _target(output, database) as file:
+        is_packed = output and output.endswith(".gz")
+        # Without a name, which would be the partial file's.
+        with gzip.GzipFile("", "wb", 6, file) if is_packed else nullcontext(file) as stream:
+            WRITERS[form](runs(), cast(IO[bytes], stream))
     return outcome
 
 
 @contextmanager
-def _whole(output: str | None, database: Database) -> Iterator[IO[bytes]]:
+def _target(output: str | None, database: Database) -> Iterator[IO[bytes]]:
     """`collect` may be looking at the folder, and an earlier export must outlive a failed one."""
-    fs, path = files.file_system(output) if output else (None, "")
-    with ExitStack() as stack:
-        if is_local := isinstance(fs, LocalFileSystem):
+    fs, path = locations.file_system(output) if output else (None, "")
+    failure = f"Cannot write {without_secrets(output or 'standard output')}"
+    try:
+        if isinstance(fs, LocalFileSystem):
             target = Path(path).resolve()
             if target == Path(database.name).resolve() or (
                 target.exists() and not target.is_file()
             ):
                 raise BadInput(f"{output} is the database, a folder or a device. Name a file.")
-            partial = target.with_name(f".{uuid4().hex}.partial")
-        else:
-            partial = Path(stack.enter_context(tempfile.TemporaryDirectory()), "export")
-        with partial.open("wb") as file:
-            stack.callback(partial.unlink, missing_ok=True)
-            if path.endswith(".gz"):
-                # Without a name, which would be the partial file's.
-                with gzip.GzipFile("", "wb", 6, file) as packed:
-                    yield cast(IO[bytes], packed)
-            else:
+            with replacing(target) as file:
                 yield file
-        if is_local:
-            partial.replace(target)
-        elif fs:
-            try:
-                fs.put_file(str(partial), path)
-            except Exception as error:  # Each back end has errors of its own.
-                raise OSError(files.reason(error)) from None
-        else:
-            with partial.open("rb") as file:
+            return
+        with tempfile.NamedTemporaryFile() as file:
+            yield file
+            file.flush()
+            file.seek(0)
+            if fs:
+                with locations.explained(failure):
+                    fs.put_file(file.name, path)
+            else:
                 shutil.copyfileobj(file, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+                sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BadInput(f"{failure}: {locations.reason(error)}.") from None

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from joinbench.measure.records import RunRecord
-from joinbench.sharing import files, pangeo
-from joinbench.sharing.foreign import UNDATED, UNKNOWN
-from joinbench.sharing.text import BadFile, harmless
+from joinbench.sharing import formats, locations, pangeo
+from joinbench.sharing.other_tools import UNDATED, UNKNOWN
+from joinbench.sharing.untrusted import BadFile, harmless
 from joinbench.sharing.validation import MOST, OURS, is_name
 from joinbench.store.database import Database
 
@@ -36,15 +36,14 @@ def totals(outcomes: Sequence[Imported]) -> dict[str, int]:
     return {name: sum(getattr(outcome, name) for outcome in outcomes) for name in names}
 
 
-def import_file(database: Database, file: files.File, site: str | None = None) -> Imported:
+def import_file(database: Database, file: locations.File, site: str | None = None) -> Imported:
     """`site` is for runs that name none. A bad file is told in `error`, and not raised."""
-    name = harmless(file.name)
+    outcome = Imported(harmless(file.name))
     try:
-        runs, repeated = files.read(file)
-        outcome = Imported(name, samples_skipped=repeated)
+        runs, outcome.samples_skipped = formats.read(file)
         _store(database, runs, harmless(site) if site and is_name(site) else None, outcome)
     except BadFile as error:
-        return Imported(name, error=error.about(name))
+        return Imported(outcome.file, error=error.about(outcome.file))
     return outcome
 
 

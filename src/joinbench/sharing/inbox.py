@@ -10,7 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from joinbench.common import home
 from joinbench.common.errors import BadInput
-from joinbench.sharing import files
+from joinbench.common.files import write_whole
+from joinbench.sharing import locations
 from joinbench.sharing.importing import Imported, import_file
 from joinbench.spec.units import Location
 from joinbench.store.database import Database
@@ -30,7 +31,7 @@ def check_places(inbox: str, site: str) -> Path:
             "The inbox is shown in Prefect, so it must be one line, with no password or query. "
             "Give credentials in fsspec's configuration."
         ) from None
-    fs, path = files.file_system(inbox)
+    fs, path = locations.file_system(inbox)
     folder = Path(site).expanduser().resolve()
     if isinstance(fs, LocalFileSystem):
         dropped = Path(path).resolve()
@@ -41,11 +42,11 @@ def check_places(inbox: str, site: str) -> Path:
 
 def import_new(database: Database, inbox: str) -> Iterator[Imported]:
     """A bad file is tried each time, until it is mended or taken away."""
-    fs, path = files.file_system(inbox)
+    fs, path = locations.file_system(inbox)
     key = sha256(ascii([database.name, fs.unstrip_protocol(path)]).encode()).hexdigest()[:16]
     memory = home.folder("inboxes") / f"{key}.json"
     with FileLock(memory.with_suffix(".lock")):
-        listing, seen = files.listed(inbox), _remembered(memory)
+        listing, seen = locations.listed(inbox), _remembered(memory)
         # The database may have been replaced since.
         stored = set(database.ended_ids())
         seen = {
@@ -60,7 +61,7 @@ def import_new(database: Database, inbox: str) -> Iterator[Imported]:
                     seen |= {} if outcome.error else {file.stamp: outcome.run_ids}
                     yield outcome
         finally:
-            memory.write_bytes(_SEEN.dump_json(seen))
+            write_whole(memory, _SEEN.dump_json(seen))
 
 
 def _remembered(memory: Path) -> dict[str, list[str]]:

@@ -5,15 +5,18 @@ is one configuration on one machine, whichever files its rows came in.
 """
 
 import csv
-import io
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from contextlib import suppress
 from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Any
 
+from joinbench.common import delimited, words
 from joinbench.measure.records import RunRecord
-from joinbench.sharing.foreign import Cells, foreign_run
-from joinbench.sharing.text import BadFile
+from joinbench.sharing.cells import SECONDS, SIZE, TEXT, Cell, choice, count, text_in
+from joinbench.sharing.other_tools import other_tool_run
+from joinbench.sharing.untrusted import BadFile
 from joinbench.sharing.validation import MOST
 
 SOURCE = "pangeo"
@@ -24,65 +27,52 @@ _NEEDED = (
 )
 _NOTED = ("spil", "io_format", "filesystem", "fixed_totalsize")
 """Settings for which a spec has no key."""
-_KNOWN = (
-    *_NEEDED,
-    *_NOTED,
-    *("chunk_per_worker", "threads_per_worker", "maxcore_per_node", "maxmemory_per_node"),
-)
+# A stray full stop would otherwise make another machine, or another operation.
+_OPERATION = Cell("a name", lambda text: text.rstrip(".").lower())
+_SETTINGS = {
+    "machine": ("machine", Cell("a name", lambda text: text.rstrip(".").casefold())),
+    "nodes": ("num_nodes", count()),
+    "workers_per_node": ("worker_per_node", count(1000)),
+    "threads": ("threads_per_worker", count()),
+    "cores_per_node": ("maxcore_per_node", count()),
+    "memory_per_node_bytes": ("maxmemory_per_node", SIZE),
+    "chunk_bytes": ("chunk_size", SIZE),
+    "chunks_per_worker": ("chunk_per_worker", count()),
+    "chunking": ("chunking_scheme", choice("temporal", "spatial", "auto")),
+    "size_bytes": ("dataset_size", SIZE),
+}
+"""Each with its column. A run's id is made of these keys too, so they cannot be renamed."""
+_KNOWN = {
+    delimited.folded(name): name
+    for name in (*_NEEDED, *_NOTED, *(column for column, _ in _SETTINGS.values()))
+}
 _HEAD_LINES = 50
 _STAMP = re.compile(r"(20\d\d)-(\d\d)-(\d\d)(?:_(\d\d)-?(\d\d)[-.](\d\d))?")
 
-
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    names: list[str]
+_Setting = tuple[tuple[str, Any], ...]
 
 
-@dataclass(frozen=True)
-class _Setting:
-    machine: str
-    nodes: int
-    workers_per_node: int
-    threads: int | None
-    cores_per_node: int | None
-    memory_per_node_bytes: int | None
-    chunk_bytes: int | None
-    chunks_per_worker: int | None
-    chunking: str | None
-    size_bytes: int | None
-    others: tuple[str, ...]
-
-
-def find_header(text: str) -> Header | None:
-    """The first line that names several of Pangeo's columns. A title may stand above it."""
-    for number, line in zip(range(1, _HEAD_LINES), io.StringIO(text), strict=False):
-        for separator in ",;\t|":
-            cells = next(
-                csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
-            )
-            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-            if len({*names} & {*_NEEDED}) >= 3:
-                return Header(number, separator, names)
+def find_header(text: str) -> delimited.Row | None:
+    """The line that names several of Pangeo's columns. A title may stand above it."""
+    lines = [line[:10_000] for line in text.split("\n", _HEAD_LINES)[:_HEAD_LINES]]
+    with suppress(csv.Error):
+        if (header := delimited.find_header(lines, _NEEDED)) and header.names_found >= 3:
+            return header
     return None
 
 
-def read(text: str, header: Header, file_name: str) -> tuple[list[RunRecord], int]:
+def read(text: str, header: delimited.Row, file_name: str) -> tuple[list[RunRecord], int]:
     """The runs, and how many rows repeated an earlier one."""
-    if missing := [name for name in _NEEDED if name not in header.names]:
-        raise BadFile(f"Pangeo's columns {', '.join(missing)} are missing.", header.line)
-    if twice := [name for name in _KNOWN if header.names.count(name) > 1]:
-        raise BadFile(f"the column {twice[0]} is there twice.", header.line)
     found: dict[_Setting, dict[tuple[str, str], tuple[str, float]]] = {}
     operations, rows = set(), 0
-    for rows, (line, cells) in enumerate(_rows(text, header), 1):
-        operation, seconds = _label(cells, "operation").lower(), cells.seconds("runtime") or 0
+    for rows, (line, row) in enumerate(_rows(text, header), 1):
+        operation = _OPERATION.read("operation", row["operation"], line)
+        seconds = SECONDS.read("runtime", _with_decimal_point(row["runtime"]), line)
         operations.add(operation)
         if rows > MOST_ROWS or len(operations) > MOST["engines"]:
             limits = f"{MOST_ROWS:,} rows or {MOST['engines']} operations"
             raise BadFile(f"this is past the limit of {limits}. Split the file.", line)
-        times = found.setdefault(_setting(cells), {})
+        times = found.setdefault(_setting(row, line), {})
         times.setdefault(sample_key(operation, seconds), (operation, seconds))
     if not found:
         raise BadFile("there is no row under this header.", header.line)
@@ -96,72 +86,55 @@ def sample_key(operation: str, seconds: float | None) -> tuple[str, str]:
     return operation, f"{seconds:.12g}"
 
 
-def _rows(text: str, header: Header) -> Iterator[tuple[int, Cells]]:
-    lines = text.split("\n")[header.line :]
-    reader = csv.reader(
-        (f"{line}\n" for line in lines), delimiter=header.separator, skipinitialspace=True
-    )
-    width = max(at for at, name in enumerate(header.names, 1) if name)
+def _rows(text: str, header: delimited.Row) -> Iterator[tuple[int, dict[str, str]]]:
+    names = [_KNOWN.get(delimited.folded(cell), cell) for cell in header.cells]
+    if missing := [name for name in _NEEDED if name not in names]:
+        raise BadFile(f"Pangeo's columns {', '.join(missing)} are missing.", header.line)
+    if twice := [name for name in _KNOWN.values() if names.count(name) > 1]:
+        raise BadFile(f"the column {twice[0]} is there twice.", header.line)
+    lines = (f"{line}\n" for line in text.split("\n")[header.line :])
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
+    width = max(at for at, name in enumerate(names, 1) if name)
     line = header.line + 1
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
+        for cells in ([cell.strip() for cell in cells] for cells in reader):
             # Files that were joined with `cat` have their header again.
-            if any(cells) and not cells[0].startswith("#") and cells != header.names:
-                if len(cells) < width or any(cells[len(header.names) :]):
-                    count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
-                    raise BadFile(f"it has {count}, and the header has {width}.", line)
-                yield line, _cells(cells, header, line)
+            if any(cells) and not cells[0].startswith("#") and cells not in (names, header.cells):
+                if len(cells) < width or any(cells[len(names) :]):
+                    has = words.count(len(cells), "cell")
+                    raise BadFile(f"it has {has}, and the header has {width}.", line)
+                row = dict(zip(names, cells, strict=False))
+                if empty := [name for name in _NEEDED if not text_in(row[name])]:
+                    raise BadFile(f"{empty[0]} is empty.", line)
+                yield line, row
             line = header.line + reader.line_num + 1
     except csv.Error:
         raise BadFile("a quote is not closed, or a cell is too long.", line) from None
 
 
-def _cells(row: list[str], header: Header, line: int) -> Cells:
-    cells = Cells()
-    for name, cell in zip(header.names, row, strict=False):
-        # A decimal comma, unless it could as well set off thousands.
-        if name == "runtime" and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            cell = re.sub(r"^(\d+),(\d+([eE][+-]?\d+)?)$", r"\1.\2", cell)
-        cells.put(name, cell, line)
-    if missing := [name for name in _NEEDED if name not in cells]:
-        raise BadFile(f"{missing[0]} is empty.", line)
-    return cells
+def _with_decimal_point(number: str) -> str:
+    """In place of a decimal comma, unless that could as well set off thousands."""
+    return re.sub(r"^(?![1-9]\d{0,2},\d{3}$)(\d+),(\d+([eE][+-]?\d+)?)$", r"\1.\2", number)
 
 
-def _label(cells: Cells, name: str) -> str:
-    """A stray full stop would otherwise make another machine, or another operation."""
-    if not (text := (cells.text(name) or "").rstrip(".")):
-        raise cells.fault(name, "a name")
-    return text
-
-
-def _setting(cells: Cells) -> _Setting:
-    return _Setting(
-        machine=_label(cells, "machine").casefold(),
-        nodes=cells.count("num_nodes") or 0,
-        workers_per_node=cells.count("worker_per_node", 1000) or 0,
-        threads=cells.count("threads_per_worker"),
-        cores_per_node=cells.count("maxcore_per_node"),
-        memory_per_node_bytes=cells.size_bytes("maxmemory_per_node"),
-        chunk_bytes=cells.size_bytes("chunk_size"),
-        chunks_per_worker=cells.count("chunk_per_worker"),
-        chunking=cells.choice("chunking_scheme", "temporal", "spatial", "auto"),
-        size_bytes=cells.size_bytes("dataset_size"),
-        others=tuple(f"{name} {text.lower()}" for name in _NOTED if (text := cells.text(name))),
-    )
+def _setting(row: dict[str, str], line: int) -> _Setting:
+    given = {key: cell.read(name, row.get(name), line) for key, (name, cell) in _SETTINGS.items()}
+    noted = {name: TEXT.read(name, row.get(name), line) for name in _NOTED}
+    given["others"] = tuple(f"{name} {text.lower()}" for name, text in noted.items() if text)
+    return tuple(given.items())
 
 
 def _time_in(file_name: str) -> datetime | None:
-    if not (found := _STAMP.search(file_name)):
-        return None
-    try:
-        return datetime.strptime("".join(found.groups("00")), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
-    except ValueError:
-        return None
+    if found := _STAMP.search(file_name):
+        with suppress(ValueError):
+            return datetime.strptime("".join(found.groups("00")), "%Y%m%d%H%M%S").replace(
+                tzinfo=UTC
+            )
+    return None
 
 
-def _run(given: _Setting, times_s: list[tuple[str, float]], at: datetime | None) -> RunRecord:
+def _run(setting: _Setting, times_s: list[tuple[str, float]], at: datetime | None) -> RunRecord:
+    given = SimpleNamespace(**dict(setting))
     jobqueue = {
         "processes": given.workers_per_node,
         "cores": given.cores_per_node,
@@ -186,6 +159,6 @@ def _run(given: _Setting, times_s: list[tuple[str, float]], at: datetime | None)
     }
     layout = f"num_nodes {given.nodes}", f"worker_per_node {given.workers_per_node}"
     notes = [f"Pangeo's benchmark timed this, with {', '.join([*layout, *given.others])}."]
-    return foreign_run(
-        SOURCE, asdict(given), spec, times_s, at, input_bytes=given.size_bytes, notes=notes
+    return other_tool_run(
+        SOURCE, vars(given), spec, times_s, at, input_bytes=given.size_bytes, notes=notes
     )

@@ -5,8 +5,9 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
 from typing import IO, Any
+
+from toolz import partition_all
 
 from joinbench.analysis.breakdown import TOTALS, breakdown_of
 from joinbench.measure.records import RunRecord, Sample
@@ -52,9 +53,9 @@ def write_parquet(runs: Iterable[RunRecord], file: IO[bytes]) -> None:
         float: pa.float64(),
         datetime: pa.timestamp("us", "UTC"),
     }
-    schema, rows = pa.schema({name: types[kind] for name, kind in COLUMNS.items()}), _rows(runs)
+    schema = pa.schema({name: types[kind] for name, kind in COLUMNS.items()})
     with pq.ParquetWriter(file, schema) as writer:
-        while batch := list(islice(rows, 50_000)):
+        for batch in partition_all(50_000, _rows(runs)):
             writer.write_table(pa.Table.from_pylist(batch, schema))
 
 
@@ -98,14 +99,12 @@ def _of_run(run: RunRecord) -> dict[str, Any]:
 
 
 def _of_sample(sample: Sample, run: RunRecord, counts: bool) -> dict[str, Any]:
-    breakdown = vars(breakdown_of(sample)) if sample.loads else {}
     size_bytes, seconds = run.input_bytes, sample.seconds
+    throughput = size_bytes / seconds if counts and size_bytes and seconds else None
     return {
-        **breakdown,
+        **(vars(breakdown_of(sample)) if sample.loads else {}),
         **workload_of(run.spec).case_of(sample.engine)._asdict(),
         **{name: getattr(sample, name) for name in ("plan", "status", "repeat", "rows_out")},
         "seconds": seconds,
-        "throughput_bytes_per_s": size_bytes / seconds
-        if counts and size_bytes and seconds
-        else None,
+        "throughput_bytes_per_s": throughput,
     }

@@ -13,19 +13,13 @@ from pydantic_core import to_json
 
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
-from joinbench.sharing.shape import completed
-from joinbench.sharing.text import BadFile, Where, line_of, quoted
-from joinbench.sharing.validation import OURS, first_fault
+from joinbench.sharing.stored_spec import completed
+from joinbench.sharing.untrusted import BadFile, Where, line_of, quoted
+from joinbench.sharing.validation import OURS, fault_of, first_fault
 
 FORMAT = "joinbench-export"
 VERSION = 1
 MOST_BYTES = 2**28
-_WORDING = {
-    "missing": "it is missing",
-    "missing_argument": "it is missing",
-    "extra_forbidden": "unknown field. If a newer joinbench wrote it, upgrade this one",
-}
-_WORDING["unexpected_keyword_argument"] = _WORDING["extra_forbidden"]
 
 
 class _Export(BaseModel):
@@ -67,9 +61,7 @@ def read(text: str, version: Any) -> list[RunRecord]:
     try:
         runs = _Export.model_validate_json(text).runs
     except ValidationError as errors:
-        error = errors.errors(include_input=False)[0]
-        message = _WORDING.get(error["type"], error["msg"].replace("Input should", "it must"))
-        raise fault(error["loc"], message) from None
+        raise fault(*fault_of(errors)) from None
     seen = set()
     for at, run in enumerate(runs):
         if found := first_fault(run):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any
@@ -45,25 +46,16 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         fault = "it is cut short. Copy it again" if is_cut else f"this is not JSON ({error.msg})"
         raise BadFile(f"{fault}.", first_line + error.lineno - 1) from None
-    except _Repeated as repeated:
-        key = json.dumps(repeated.args[0])
-        raise BadFile(f"the key {quoted(key)} is given twice in one object.") from None
+    except BadFile:
+        raise
     except (RecursionError, ValueError):
         raise BadFile("it is nested too deeply, or holds a huge number.", first_line) from None
 
 
-class _Repeated(Exception):
-    pass
-
-
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        seen = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _Repeated(key)
-            seen.add(key)
+    if len(found := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise BadFile(f"the key {quoted(json.dumps(key))} is given twice in one object.")
     return found
 
 
