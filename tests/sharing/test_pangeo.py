@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from joinbench.analysis.differences import flattened
 from joinbench.sharing import pangeo
 from joinbench.spec import Spec
-from tests.sharing.support import PANGEO, command, imported, refused, stored, written
+from tests.sharing.support import PANGEO, SAMPLES, command, imported, refused, stored, written
 
 HEADER, *ROWS = PANGEO.splitlines()
 WIDER = {
@@ -61,6 +61,14 @@ def test_the_spec_has_our_shape_and_only_what_the_file_says(name, tmp_path):
         "workload.array.chunking": "temporal",
         "workload.array.operations": ["global_mean"],
     }
+
+
+def test_a_run_keeps_the_id_that_earlier_releases_gave_it(tmp_path):
+    """Or else importing a file again, after an upgrade, would add its rows twice."""
+    others = [SAMPLES / "merge.v1.json", SAMPLES / "merge.v1.txt"]
+    done = command("import", written(tmp_path / "p.csv", PANGEO), *others, "--json")
+    ids = [run_id[:8] for each in done.json["files"] for run_id in each["run_ids"]]
+    assert ids == ["097f4dd3", "7eb808ad", "233db567", "86e3a9e2"]
 
 
 def test_a_later_file_adds_only_the_rows_that_are_new(tmp_path):

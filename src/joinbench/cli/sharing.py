@@ -2,20 +2,12 @@
 
 import sys
 from datetime import datetime
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from joinbench.cli.common import BAD_INPUT, FINE, AsJson, DatabaseUrl, print_json, stored_runs, tell
 from joinbench.common.errors import BadInput
-
-
-class Format(StrEnum):
-    json = "json"
-    csv = "csv"
-    parquet = "parquet"
-
 
 Site = Annotated[
     str | None,
@@ -38,7 +30,7 @@ def export(
         ),
     ] = None,
     form: Annotated[
-        Format | None,
+        Literal["json", "csv", "parquet"] | None,
         typer.Option(
             "--format",
             help="json is for import; the others have a row per sample. Default: as PATH ends.",
@@ -62,7 +54,7 @@ def export(
     from joinbench.sharing import exporting
 
     output = None if output == "-" else output
-    kind = form.value if form else exporting.format_of(output)
+    kind = form or exporting.format_of(output)
     if not output and kind != "json" and (as_json or (kind == "parquet" and sys.stdout.isatty())):
         raise BadInput(f"Name a file for the {kind} with -o.")
     _check(site)

@@ -64,11 +64,9 @@ def merge_run(
     left_rows, right_rows = table_rows(settings) or (None, None)
     engine, stated = _engine(settings, notes), _PROTOCOLS.get(settings["protocol"])
     protocol = _protocol(stated, [*addresses, *(link.source for link in links)], notes)
-    is_manual = protocol == stated == "ucx" and settings["ucx_transport_selection"] in (
-        None,
-        "manual",
-    )
-    ucx = {"infiniband": settings["ib"], "nvlink": settings["nvlink"]} if is_manual else {}
+    is_manual = settings["ucx_transport_selection"] in (None, "manual")
+    ucx = {"infiniband": settings["ib"], "nvlink": settings["nvlink"]}
+    ucx = ucx if is_manual and protocol == stated == "ucx" else {}
     if (match_fraction := settings["frac_match"]) == 0:
         notes.append("dask-cuda takes --frac-match 0 for 1, so every row matched.")
         match_fraction = 1.0

@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, cast
 
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from joinbench.common.errors import BadInput
@@ -79,40 +80,42 @@ def export(
             outcome.runs_without_site += run.site is None
             yield anonymise(run) if anonymise else run
 
-    with _target(output, database) as file:
-        is_packed = output and output.endswith(".gz")
-        # Without a name, which would be the partial file's.
-        with gzip.GzipFile("", "wb", 6, file) if is_packed else nullcontext(file) as stream:
-            WRITERS[form](runs(), cast(IO[bytes], stream))
-    return outcome
-
-
-@contextmanager
-def _target(output: str | None, database: Database) -> Iterator[IO[bytes]]:
-    """`collect` may be looking at the folder, and an earlier export must outlive a failed one."""
     fs, path = locations.file_system(output) if output else (None, "")
-    failure = f"Cannot write {without_secrets(output or 'standard output')}"
+    failure = f"Cannot write {outcome.file or 'standard output'}"
+    # `collect` may be looking at the folder, and an earlier export must outlive a failed one.
+    is_local = isinstance(fs, LocalFileSystem)
     try:
-        if isinstance(fs, LocalFileSystem):
-            target = Path(path).resolve()
-            if target == Path(database.name).resolve() or (
-                target.exists() and not target.is_file()
-            ):
-                raise BadInput(f"{output} is the database, a folder or a device. Name a file.")
-            with replacing(target) as file:
-                yield file
-            return
-        with tempfile.NamedTemporaryFile() as file:
-            yield file
-            file.flush()
-            file.seek(0)
-            if fs:
-                with locations.explained(failure):
-                    fs.put_file(file.name, path)
-            else:
-                shutil.copyfileobj(file, sys.stdout.buffer)
-                sys.stdout.buffer.flush()
+        whole = replacing(_local_target(path, database)) if is_local else _sent(fs, path, failure)
+        with (
+            whole as file,
+            # Without a name, which would be the partial file's.
+            gzip.GzipFile("", "wb", 6, file) if path.endswith(".gz") else nullcontext(file) as out,
+        ):
+            WRITERS[form](runs(), cast(IO[bytes], out))
     except BrokenPipeError:
         raise
     except OSError as error:
         raise BadInput(f"{failure}: {locations.reason(error)}.") from None
+    return outcome
+
+
+def _local_target(path: str, database: Database) -> Path:
+    target = Path(path).resolve()
+    if target == Path(database.name).resolve() or (target.exists() and not target.is_file()):
+        raise BadInput(f"{path} is the database, a folder or a device. Name a file.")
+    return target
+
+
+@contextmanager
+def _sent(fs: AbstractFileSystem | None, path: str, failure: str) -> Iterator[IO[bytes]]:
+    """To a bucket or standard output, once it is whole."""
+    with tempfile.NamedTemporaryFile() as file:
+        yield file
+        file.flush()
+        if fs:
+            with locations.explained(failure):
+                fs.put_file(file.name, path)
+        else:
+            file.seek(0)
+            shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()

@@ -1,15 +1,14 @@
 """Store what files hold: each file whole or not at all, and nothing twice."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from joinbench.measure.records import RunRecord
 from joinbench.sharing import formats, locations, pangeo
-from joinbench.sharing.other_tools import UNDATED, UNKNOWN
+from joinbench.sharing.other_tools import UNKNOWN
 from joinbench.sharing.untrusted import BadFile, harmless
-from joinbench.sharing.validation import MOST, OURS, is_name
+from joinbench.sharing.validation import OURS, is_name
 from joinbench.store.database import Database
 
 
@@ -87,29 +86,8 @@ def _merged(stored: RunRecord, given: RunRecord) -> RunRecord:
     if stored.site in (None, UNKNOWN):
         stored = replace(stored, site=given.site or stored.site)
     if stored.source == pangeo.SOURCE:
-        return _with_rows_of(stored, given)
+        return pangeo.with_rows_of(stored, given)
     if stored.source != OURS and given.links and not stored.links:
         # dask-cuda's three files need not arrive together.
         return replace(stored, links=given.links, spec=given.spec, notes=given.notes)
     return stored
-
-
-def _with_rows_of(stored: RunRecord, given: RunRecord) -> RunRecord:
-    known = {pangeo.sample_key(sample.engine, sample.seconds) for sample in stored.samples}
-    repeats, samples = Counter(sample.engine for sample in stored.samples), list(stored.samples)
-    for sample in given.samples:
-        if pangeo.sample_key(sample.engine, sample.seconds) not in known:
-            repeats[sample.engine] += 1
-            samples.append(replace(sample, repeat=repeats[sample.engine]))
-    engines = list(dict.fromkeys([*stored.engines, *repeats]))
-    if len(engines) > MOST["engines"]:
-        raise BadFile(f"run {stored.id[:8]} would have over {MOST['engines']} operations.")
-    workload = stored.spec["workload"]
-    workload = workload | {"array": workload["array"] | {"operations": engines}}
-    merged = replace(
-        stored, samples=samples, engines=engines, spec=stored.spec | {"workload": workload}
-    )
-    if UNDATED not in given.notes and given.started_at < stored.started_at:
-        merged.started_at = given.started_at
-        merged.notes = [note for note in stored.notes if note != UNDATED]
-    return merged

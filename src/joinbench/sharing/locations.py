@@ -5,8 +5,8 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -52,10 +52,8 @@ class File:
 
     def _read(self, path: str, name: str) -> bytes:
         with explained(f"cannot read {name}", BadFile):
-            if self.fs is None:
-                return _limited(sys.stdin.buffer)
             try:
-                with self.fs.open(path) as stream:
+                with self.fs.open(path) if self.fs else nullcontext(sys.stdin.buffer) as stream:
                     return _limited(gzip.open(stream) if path.endswith(".gz") else stream)
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 raise BadFile("it is not a whole gzip file. Copy it again.") from None
@@ -63,6 +61,7 @@ class File:
 
 def _limited(stream: IO[bytes] | gzip.GzipFile) -> bytes:
     content = io.BytesIO()
+    # Over HTTP, one read gives only what has arrived.
     while piece := stream.read(2**20):
         content.write(piece)
         if content.tell() > json_export.MOST_BYTES:
@@ -110,10 +109,7 @@ def named(locations: Sequence[str]) -> list[File]:
                 continue
             if fs.exists(path) and fs.isfile(_main(path)):
                 name, path = _main(name), _main(path)
-            companions = {
-                end: other for end, other in _companions(path).items() if fs.isfile(other)
-            }
-        found.setdefault(path, File(name, fs, path, companions))
+            found.setdefault(path, File(name, fs, path, _companions(path, fs.isfile)))
     return list(found.values())
 
 
@@ -125,15 +121,14 @@ def listed(location: str) -> list[File]:
         if not fs.isdir(root or "/"):
             raise BadInput(f"{shown} is not a folder.")
         details: dict[str, dict[str, Any]] = fs.find(root or "/", detail=True)
-    below = {path: path.removeprefix(root).strip("/") for path in sorted(details)}
     # Whoever can write here could link to a file of ours, or leave a pipe that never ends.
     wanted = {
-        path: below[path]
-        for path in below
+        path: name
+        for path in sorted(details)
         if details[path]["type"] == "file"
         and not details[path].get("islink")
         and not path.endswith((*_UNFINISHED, "/"))
-        and not re.search(r"(^|/)\.", below[path])
+        and not re.search(r"(^|/)\.", name := path.removeprefix(root).strip("/"))
     }
     if len(wanted) > MOST_FILES:
         raise BadInput(
@@ -143,7 +138,7 @@ def listed(location: str) -> list[File]:
     files = []
     for path, name in wanted.items():
         if path == _main(path) or _main(path) not in wanted:
-            companions = {end: other for end, other in _companions(path).items() if other in wanted}
+            companions = _companions(path, lambda other: other in wanted)
             stamp = tokenize([details[each] for each in (path, *companions.values())])
             folder = name.partition("/")[0] if "/" in name else None
             files.append(File(f"{shown}/{name}", fs, path, companions, folder, stamp))
@@ -155,6 +150,6 @@ def _main(path: str) -> str:
     return next((f"{path.removesuffix(end)}.json" for end in ends), path)
 
 
-def _companions(path: str) -> dict[str, str]:
+def _companions(path: str, is_there: Callable[[str], bool]) -> dict[str, str]:
     ends = (ADDRESSES, BANDWIDTHS) if path.endswith(".json") else ()
-    return {end: path.removesuffix(".json") + end for end in ends}
+    return {end: other for end in ends if is_there(other := path.removesuffix(".json") + end)}

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
@@ -23,12 +24,6 @@ def other_tool_run(
     **fields: Any,
 ) -> RunRecord:
     """Its id follows from `identity`, so that a second import finds the first."""
-    repeats, samples = Counter[str](), []
-    for engine, seconds in times_s:
-        repeats[engine] += 1
-        samples.append(
-            Sample(engine=engine, repeat=repeats[engine], status="unverified", seconds=seconds)
-        )
     run = RunRecord(
         id=sha256(json.dumps([source, identity], sort_keys=True).encode()).hexdigest()[:32],
         name=spec["name"],
@@ -42,9 +37,18 @@ def other_tool_run(
         stage="import",
         torn_down=True,
         source=source,
-        engines=list(repeats),
-        samples=samples,
         **fields,
     )
     run.notes += [] if started_at else [UNDATED]
-    return run
+    return with_times(run, times_s)
+
+
+def with_times(run: RunRecord, times_s: Iterable[tuple[str, float | None]]) -> RunRecord:
+    """A copy with one more sample for each engine and time."""
+    repeats, samples = Counter(sample.engine for sample in run.samples), list(run.samples)
+    for engine, seconds in times_s:
+        repeats[engine] += 1
+        samples.append(
+            Sample(engine=engine, repeat=repeats[engine], status="unverified", seconds=seconds)
+        )
+    return replace(run, samples=samples, engines=list(dict.fromkeys([*run.engines, *repeats])))

@@ -12,10 +12,12 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
+from toolz import assoc_in
+
 from joinbench.common import delimited, words
 from joinbench.measure.records import RunRecord
 from joinbench.sharing.cells import SECONDS, SIZE, TEXT, Cell, choice, count, text_in
-from joinbench.sharing.other_tools import other_tool_run
+from joinbench.sharing.other_tools import UNDATED, other_tool_run, with_times
 from joinbench.sharing.untrusted import BadFile
 from joinbench.sharing.validation import MOST
 
@@ -73,7 +75,7 @@ def read(text: str, header: delimited.Row, file_name: str) -> tuple[list[RunReco
             limits = f"{MOST_ROWS:,} rows or {MOST['engines']} operations"
             raise BadFile(f"this is past the limit of {limits}. Split the file.", line)
         times = found.setdefault(_setting(row, line), {})
-        times.setdefault(sample_key(operation, seconds), (operation, seconds))
+        times.setdefault(_sample_key(operation, seconds), (operation, seconds))
     if not found:
         raise BadFile("there is no row under this header.", header.line)
     started_at = _time_in(file_name)
@@ -81,7 +83,21 @@ def read(text: str, header: delimited.Row, file_name: str) -> tuple[list[RunReco
     return runs, rows - sum(len(run.samples) for run in runs)
 
 
-def sample_key(operation: str, seconds: float | None) -> tuple[str, str]:
+def with_rows_of(stored: RunRecord, given: RunRecord) -> RunRecord:
+    """A stored run, with the rows that it lacks of the same run in another file."""
+    known = {_sample_key(sample.engine, sample.seconds) for sample in stored.samples}
+    times_s = [(sample.engine, sample.seconds) for sample in given.samples]
+    run = with_times(stored, (each for each in times_s if _sample_key(*each) not in known))
+    if len(run.engines) > MOST["engines"]:
+        raise BadFile(f"run {run.id[:8]} would have over {MOST['engines']} operations.")
+    run.spec = assoc_in(run.spec, ("workload", "array", "operations"), run.engines)
+    if UNDATED not in given.notes and given.started_at < run.started_at:
+        run.started_at = given.started_at
+        run.notes = [note for note in run.notes if note != UNDATED]
+    return run
+
+
+def _sample_key(operation: str, seconds: float | None) -> tuple[str, str]:
     """pandas and spreadsheets change the last digits of a time when they save it again."""
     return operation, f"{seconds:.12g}"
 

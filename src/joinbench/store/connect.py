@@ -19,6 +19,7 @@ _EXAMPLES = "such as sqlite:///results.db or postgresql://user@host/database"
 
 class DatabaseError(BadInput):
     reason = ""
+    """Without the database's name."""
     is_operational = False
     """Whether the trouble is the database's own, such as a lock or a full disk, and may pass."""
 
@@ -70,19 +71,15 @@ def is_named(given: str | None) -> bool:
     return bool(given or os.environ.get("JOINBENCH_DB"))
 
 
-def exists(url: sa.URL) -> bool:
-    """Whether it has our tables. Nothing is made by asking."""
-    if url.drivername == "sqlite" and not Path(url.database or "").exists():
-        return False
-    with _engine(url).connect() as connection:
-        return _revision(connection) is not None
-
-
-def connect(url: sa.URL) -> sa.Engine:
-    engine = _engine(url)
-    with engine.connect() as connection:
-        is_current = _revision(connection) == schema.REVISION
-    if not is_current:
+def connect(url: sa.URL, create: bool) -> sa.Engine | None:
+    """None, and nothing is made, if our tables are not there and it is not to `create` them."""
+    if not create and url.drivername == "sqlite" and not Path(url.database or "").exists():
+        return None
+    with (engine := _engine(url)).connect() as connection:
+        found = _revision(connection)
+    if not create and not found:
+        return None
+    if found != schema.REVISION:
         _migrate(engine)
     return engine
 

@@ -42,8 +42,8 @@ class Database:
         location = connect.database_url(url)
         self.name = connect.describe(location)
         with connect.explained(self.name):
-            self.exists = create or connect.exists(location)
-            self._engine = connect.connect(location) if self.exists else connect.empty()
+            engine = connect.connect(location, create)
+        self.exists, self._engine = bool(engine), engine or connect.empty()
         if not self.exists and connect.is_named(url):
             raise BadInput(
                 f"There is no joinbench database at {self.name}. Check the URL in --db or "
@@ -74,7 +74,7 @@ class Database:
             finally:
                 self._import = None
 
-    def query(self, statement: sa.Select[Any] | sa.CompoundSelect[Any]) -> Sequence[sa.Row[Any]]:
+    def query(self, statement: sa.Executable) -> Sequence[Any]:
         with self.reading() as connection:
             return connection.execute(statement).all()
 

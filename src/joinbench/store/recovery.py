@@ -111,10 +111,9 @@ def recover(database: Database) -> tuple[list[RunRecord], list[str]]:
 
 def _backups(database: Database) -> list[Path]:
     """A run's ``.partial`` is newer than its ``.json``, and so comes after it."""
-    found = [
-        path for path in _backup_folder(database).iterdir() if path.suffix in (".json", ".partial")
-    ]
-    return [path for path in sorted(found) if not _is_alive(path.name.partition(".")[0])]
+    paths = sorted(_backup_folder(database).iterdir())
+    found = [path for path in paths if path.suffix in (".json", ".partial")]
+    return [path for path in found if not _is_alive(path.name.partition(".")[0])]
 
 
 def _store_backup(database: Database, path: Path) -> str:
@@ -128,9 +127,8 @@ def _store_backup(database: Database, path: Path) -> str:
     try:
         database.save(run)
     except Exception as error:
-        if (isinstance(error, DatabaseError) and error.is_operational) or not _takes_writes(
-            database
-        ):
+        is_passing = isinstance(error, DatabaseError) and error.is_operational
+        if is_passing or not _takes_writes(database):
             return f"Run {run.id[:8]} is still kept in {path}: {_why(error)}."
         message = f"The database refused run {run.id[:8]}: {_why(error)}. {_set_aside(path)}"
         # The part of it that the database has would be running for ever, or be taken for killed.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -24,9 +25,26 @@ _runs = schema.runs.c
 
 @dataclass
 class _Group:
+    """The rows of `nights` that make one series."""
+
     id: str
     engine: str
     rows: list[Any] = field(default_factory=list)
+
+    @cached_property
+    def series(self) -> Series:
+        shown = next((row for row in reversed(self.rows) if row.seconds), self.rows[-1])
+        return Series(
+            id=self.id,
+            site=shown.site,
+            name=shown.name,
+            engine=self.engine or None,
+            setting=shown.setting,
+            nights=[
+                Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
+                for run_id, *_, seconds, _, _, started_at, input_bytes, fault in self.rows
+            ],
+        )
 
 
 def all_series(database: Database, now: datetime | None = None) -> list[Series]:
@@ -44,13 +62,13 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
         for each in connection.execute(schema.decisions.select()):
             decided[each.kind][each.series].add(each.run_id)
     groups, now = _groups(rows), now or datetime.now(UTC)
-    found = list(map(_series, groups))
+    found = [group.series for group in groups]
     _add_missed_limits(database, found)
-    _add_left_out(database, rows, groups, found)
+    _add_left_out(database, rows, groups)
     for series in found:
         accepted, retired = (decided[kind][series.id] for kind in ("accept", "retire"))
         judge_series(series, accepted=accepted, retired=retired, now=now)
-    _follow_clusters(database, groups, found, decided["accept"])
+    _follow_clusters(database, groups, decided["accept"])
     _add_differences(database, found)
     return sorted(found, key=lambda each: (each.site or "", each.name, each.engine or ""))
 
@@ -114,21 +132,6 @@ def _is_latest(failure: Any, groups: dict[str, _Group]) -> bool:
     return all(group.rows[-1].started_at <= failure.started_at for group in groups.values())
 
 
-def _series(group: _Group) -> Series:
-    shown = next((row for row in reversed(group.rows) if row.seconds), group.rows[-1])
-    return Series(
-        id=group.id,
-        site=shown.site,
-        name=shown.name,
-        engine=group.engine or None,
-        setting=shown.setting,
-        nights=[
-            Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
-            for run_id, *_, seconds, _, _, started_at, input_bytes, fault in group.rows
-        ],
-    )
-
-
 def _add_missed_limits(database: Database, found: list[Series]) -> None:
     last = [(series, timed[-1].run_id) for series in found if (timed := series.timed)]
     runs = database.records_of({run_id for _, run_id in last}, lists=())
@@ -138,12 +141,12 @@ def _add_missed_limits(database: Database, found: list[Series]) -> None:
         series.missed_limits = missed.get(run_id, [])
 
 
-def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: list[Series]) -> None:
+def _add_left_out(database: Database, rows: Any, groups: list[_Group]) -> None:
     """A default engine that the workers can no longer run is passed over, and the run completes."""
     latest = {row.request: row for row in rows if row.seconds}
     engines = {(row.run_id, row.engine) for row in rows}
-    for group, series in zip(groups, found, strict=True):
-        own = group.rows[-1]
+    for group in groups:
+        series, own = group.series, group.rows[-1]
         if not series.timed or not (last := latest.get(own.request)):
             continue
         if last.started_at > own.started_at and (last.run_id, group.engine) not in engines:
@@ -156,16 +159,13 @@ def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: li
 
 
 def _follow_clusters(
-    database: Database,
-    groups: list[_Group],
-    found: list[Series],
-    accepted: Mapping[str, Collection[str]],
+    database: Database, groups: list[_Group], accepted: Mapping[str, Collection[str]]
 ) -> None:
     requests: defaultdict[tuple[str, str], list[Turn]] = defaultdict(list)
-    for group, series in zip(groups, found, strict=True):
-        for row, night in zip(group.rows, series.nights, strict=True):
+    for group in groups:
+        for row, night in zip(group.rows, group.series.nights, strict=True):
             if night.seconds:
-                requests[row.request, group.engine].append((series, night))
+                requests[row.request, group.engine].append((group.series, night))
     for turns in requests.values():
         last_ids = {series.id: night.run_id for series, night in turns}
         if len(last_ids) == 1:
