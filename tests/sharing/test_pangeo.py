@@ -88,6 +88,7 @@ def test_a_later_file_adds_only_the_rows_that_are_new(tmp_path):
         "\ufeff" + PANGEO.replace("\n", "\r\n"),
         "Results of May\n\n" + PANGEO + ",,,\n\n",
         PANGEO.replace(",", ";").replace(";0.", ";0,"),
+        '"Results of May\n' + PANGEO,
         PANGEO.replace(",", "\t"),
         PANGEO.replace(",", ", ").replace("chunk_size", "Chunk Size"),
         PANGEO + PANGEO,

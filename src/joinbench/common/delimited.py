@@ -41,7 +41,7 @@ def rows_by_separator(
                 for row in rows
             ]
         )
-    return sorted(filter(None, tables), key=_likelihood, reverse=True)
+    return sorted(filter(None, tables), key=lambda rows: _likelihood(rows, lines), reverse=True)
 
 
 def find_header(
@@ -53,12 +53,14 @@ def find_header(
     return max([*best[:1], *(row for row in best if row.names_found)], key=_rank, default=None)
 
 
-def _likelihood(rows: Sequence[Row]) -> tuple[bool, int, int]:
-    """Whether the separator splits the first row, and how many rows it splits alike."""
-    width = len(rows[0].cells)
-    alike = sum(len(row.cells) == width > 1 for row in rows)
+def _likelihood(rows: Sequence[Row], lines: Sequence[str]) -> tuple[bool, int, int, int]:
+    """A separator splits rows as it does the first. Failing that, it stands beside quotes."""
+    width, separator = len(rows[0].cells), rows[0].separator
+    alike = sum(len(row.cells) == width > 1 for row in rows[1:])
+    beside_quote = re.compile(rf'[{separator}]"\w|\w"[{separator}]')
+    quoted = sum(bool(beside_quote.search(line)) for line in lines)
     # No text has Ctrl-A in it, as it may have commas.
-    return width > 1 and rows[0].separator == CTRL_A, alike, width
+    return width > 1 and separator == CTRL_A, alike, quoted, width
 
 
 def _rank(row: Row) -> tuple[int, int]:

@@ -55,11 +55,11 @@ _Setting = tuple[tuple[str, Any], ...]
 
 
 def find_header(text: str) -> delimited.Row | None:
-    """The line that names several of Pangeo's columns. A title may stand above it."""
-    lines = [line[:10_000] for line in text.split("\n", _HEAD_LINES)[:_HEAD_LINES]]
-    with suppress(csv.Error):
-        if (header := delimited.find_header(lines, _NEEDED)) and header.names_found >= 3:
-            return header
+    """The first line that names several of Pangeo's columns. A title may stand above it."""
+    for number, line in enumerate(text.split("\n", _HEAD_LINES)[:_HEAD_LINES], 1):
+        # One at a time, so that a quote that a title leaves open does not hide the header.
+        if (row := delimited.find_header([line[:10_000]], _NEEDED)) and row.names_found >= 3:
+            return row._replace(line=number)
     return None
 
 
