@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from joinbench import cli
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import Link, Stage, Trace, Transfer
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.support.records import NOON, A, B, load, run, sample, worker
 
 # Typer builds every command anew for each call.
@@ -53,8 +53,8 @@ def command(*arguments, stdin=None):
 
 
 def stored(url=None):
-    database = Exchange(url)
-    return list(database.each(database.ended(), traces=True))
+    database = Database(url)
+    return list(database.stream(database.ended_ids(), traces=True))
 
 
 def imported(path, *options):
@@ -84,6 +84,7 @@ def task(address=A):
 def full_run(spec=None, **changes):
     gpu = {"gpu_model": "H100", "gpu_uuid": "GPU-1", "gpu_driver": "580.1", "gpu_memory_bytes": 9}
     busy = load(device_spilled_bytes=3, peak_device_bytes=2**36, gpu_health={"sm_mhz": 1980})
+    busy = replace(busy, other_metrics={"reads": 2**60 + 1, "idle_s": 1 / 3, "unread": None})
     link = Link(source=A, target=B, cold_s=0.1 + 0.2, bytes_per_s=1e9 / 3, latency_s=1e-05)
     usual = {
         "finished_at": NOON.replace(minute=5),
@@ -125,7 +126,7 @@ _EMPTY = []
 def fresh(path):
     """An empty database. Making its tables anew would be most of a test's time."""
     if not _EMPTY:
-        Exchange(f"sqlite:///{path}")
+        Database(f"sqlite:///{path}")
         _EMPTY.append(path.read_bytes())
     path.write_bytes(_EMPTY[0])
 
@@ -135,7 +136,7 @@ def export_of(path, *runs, options=()):
     url = f"sqlite:///{path.parent}/.{path.name}.db"
     path.parent.mkdir(parents=True, exist_ok=True)
     fresh(path.with_name(f".{path.name}.db"))
-    Exchange(url).save(*runs)
+    Database(url).save(*runs)
     done = command("export", "--db", url, "-o", path, *options)
     assert done.code == 0, done.err
     return path

@@ -6,7 +6,7 @@ import pytest
 
 from joinbench.measure.records import Link, Trace, Transfer
 from joinbench.sharing.anonymous import Anonymiser
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 from tests.sharing.support import SAMPLES, command, full_run, imported, task, written
 from tests.support.records import load, run, sample, worker
 
@@ -87,7 +87,7 @@ def telling_run():
 
 def test_no_name_is_left_and_every_figure_is(tmp_path):
     original = telling_run()
-    Exchange().save(original, run(workers=[worker(node="gpu09")]))
+    Database().save(original, run(workers=[worker(node="gpu09")]))
     plain = command("export", original.id).out
     text = command("export", original.id, "--anonymous").out
     assert [name for name in SECRETS if name not in plain] == []
@@ -123,6 +123,15 @@ def test_a_name_that_no_field_holds_is_known_by_its_form(name):
     (note,) = Anonymiser([])(run(notes=[f"It used {name}, at 2.5 GiB/s with dask 2026.7.1."])).notes
     assert name not in note and "zed" not in note
     assert note.startswith("It used ") and note.endswith(", at 2.5 GiB/s with dask 2026.7.1.")
+
+
+def test_another_package_s_metrics_keep_their_figures_but_no_host_s_name():
+    metrics = load(other_metrics={"reads": 3, "gpu07_watts": 0.5})
+    (shared,) = Anonymiser(["gpu07"])(run(samples=[sample(loads={A: metrics})])).samples
+    (found,) = shared.loads.values()
+    plain, aliased = found.other_metrics
+    assert list(found.other_metrics.values()) == [3, 0.5]
+    assert plain == "reads" and aliased.startswith("host-") and aliased.endswith("_watts")
 
 
 def test_a_host_named_like_a_setting_changes_no_setting():

@@ -2,20 +2,12 @@
 
 import sys
 from datetime import datetime
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from joinbench.cli.common import BAD_INPUT, FINE, AsJson, DatabaseUrl, print_json, stored_runs, tell
 from joinbench.common.errors import BadInput
-
-
-class Format(StrEnum):
-    json = "json"
-    csv = "csv"
-    parquet = "parquet"
-
 
 Site = Annotated[
     str | None,
@@ -38,7 +30,7 @@ def export(
         ),
     ] = None,
     form: Annotated[
-        Format | None,
+        Literal["json", "csv", "parquet"] | None,
         typer.Option(
             "--format",
             help="json is for import; the others have a row per sample. Default: as PATH ends.",
@@ -60,15 +52,13 @@ def export(
 ) -> None:
     """Write stored runs to a file, for another site or for analysis."""
     from joinbench.sharing import exporting
-    from joinbench.store.exchange import Exchange
 
     output = None if output == "-" else output
-    kind = form.value if form else exporting.format_of(output)
+    kind = form or exporting.format_of(output)
     if not output and kind != "json" and (as_json or (kind == "parquet" and sys.stdout.isatty())):
         raise BadInput(f"Name a file for the {kind} with -o.")
     _check(site)
-    stored_runs(db)
-    database = Exchange(db, create=False)
+    database = stored_runs(db)
     run_ids = exporting.chosen(database, ids or [], since and since.astimezone())
     done = exporting.export(
         database, run_ids, output, kind, site=site, anonymous=anonymous, traces=not no_traces
@@ -91,14 +81,14 @@ def import_files(
     db: DatabaseUrl = None,
 ) -> None:
     """Store results from elsewhere: joinbench's exports, dask-cuda's merges and Pangeo's CSVs."""
-    from joinbench.sharing import files
     from joinbench.sharing.importing import import_file, totals
-    from joinbench.store.exchange import Exchange
+    from joinbench.sharing.locations import named
+    from joinbench.store.database import Database
 
     _check(site)
-    if not (found := files.named(locations)):
+    if not (found := named(locations)):
         raise BadInput(f"There is no file to import in {', '.join(locations)}.")
-    database, say, outcomes = Exchange(db), tell if as_json else print, []
+    database, say, outcomes = Database(db), tell if as_json else print, []
     for file in found:
         outcomes.append(outcome := import_file(database, file, site))
         if outcome.error:

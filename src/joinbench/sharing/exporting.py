@@ -5,23 +5,28 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import IO, cast
-from uuid import uuid4
 
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from joinbench.common.errors import BadInput
+from joinbench.common.files import replacing
 from joinbench.measure.records import RunRecord
-from joinbench.sharing import files, flat, native
+from joinbench.sharing import json_export, locations, sample_table
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.spec.secrets import without_secrets
-from joinbench.store.exchange import Exchange
+from joinbench.store.database import Database
 
-WRITERS = {"json": native.write, "csv": flat.write_csv, "parquet": flat.write_parquet}
+WRITERS = {
+    "json": json_export.write,
+    "csv": sample_table.write_csv,
+    "parquet": sample_table.write_parquet,
+}
 
 
 @dataclass
@@ -38,9 +43,9 @@ def format_of(output: str | None) -> str:
     return {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}.get(suffix, "json")
 
 
-def chosen(database: Exchange, id_starts: Sequence[str], since: datetime | None) -> list[str]:
+def chosen(database: Database, id_starts: Sequence[str], since: datetime | None) -> list[str]:
     """Oldest first, and only runs that have ended: an imported one is never brought up to date."""
-    ended = database.ended(since)
+    ended = database.ended_ids(since)
     if not id_starts:
         return ended
     wanted = set()
@@ -54,7 +59,7 @@ def chosen(database: Exchange, id_starts: Sequence[str], since: datetime | None)
 
 
 def export(
-    database: Exchange,
+    database: Database,
     run_ids: Sequence[str],
     output: str | None,
     form: str,
@@ -68,54 +73,49 @@ def export(
     anonymise = Anonymiser(database.hosts()) if anonymous else None
 
     def runs() -> Iterator[RunRecord]:
-        for run in database.each(run_ids, traces=traces and form == "json"):
+        for run in database.stream(run_ids, traces=traces and form == "json"):
             run = replace(run, site=run.site or site)
             outcome.runs += 1
             outcome.samples += len(run.samples)
             outcome.runs_without_site += run.site is None
             yield anonymise(run) if anonymise else run
 
+    fs, path = locations.file_system(output) if output else (None, "")
+    failure = f"Cannot write {outcome.file or 'standard output'}"
+    # `collect` may be looking at the folder, and an earlier export must outlive a failed one.
+    is_local = isinstance(fs, LocalFileSystem)
     try:
-        with _whole(output, database) as file:
-            WRITERS[form](runs(), file)
+        whole = replacing(_local_target(path, database)) if is_local else _sent(fs, path, failure)
+        with (
+            whole as file,
+            # Without a name, which would be the partial file's.
+            gzip.GzipFile("", "wb", 6, file) if path.endswith(".gz") else nullcontext(file) as out,
+        ):
+            WRITERS[form](runs(), cast(IO[bytes], out))
     except BrokenPipeError:
         raise
     except OSError as error:
-        where = outcome.file or "standard output"
-        raise BadInput(f"Cannot write {where}: {files.reason(error)}.") from None
+        raise BadInput(f"{failure}: {locations.reason(error)}.") from None
     return outcome
 
 
+def _local_target(path: str, database: Database) -> Path:
+    target = Path(path).resolve()
+    if target == Path(database.name).resolve() or (target.exists() and not target.is_file()):
+        raise BadInput(f"{path} is the database, a folder or a device. Name a file.")
+    return target
+
+
 @contextmanager
-def _whole(output: str | None, database: Exchange) -> Iterator[IO[bytes]]:
-    """`collect` may be looking at the folder, and an earlier export must outlive a failed one."""
-    fs, path = files.file_system(output) if output else (None, "")
-    with ExitStack() as stack:
-        if is_local := isinstance(fs, LocalFileSystem):
-            target = Path(path).resolve()
-            if target == Path(database.name).resolve() or (
-                target.exists() and not target.is_file()
-            ):
-                raise BadInput(f"{output} is the database, a folder or a device. Name a file.")
-            partial = target.with_name(f".{uuid4().hex}.partial")
+def _sent(fs: AbstractFileSystem | None, path: str, failure: str) -> Iterator[IO[bytes]]:
+    """To a bucket or standard output, once it is whole."""
+    with tempfile.NamedTemporaryFile() as file:
+        yield file
+        file.flush()
+        if fs:
+            with locations.explained(failure):
+                fs.put_file(file.name, path)
         else:
-            partial = Path(stack.enter_context(tempfile.TemporaryDirectory()), "export")
-        with partial.open("wb") as file:
-            stack.callback(partial.unlink, missing_ok=True)
-            if path.endswith(".gz"):
-                # Without a name, which would be the partial file's.
-                with gzip.GzipFile("", "wb", 6, file) as packed:
-                    yield cast(IO[bytes], packed)
-            else:
-                yield file
-        if is_local:
-            partial.replace(target)
-        elif fs:
-            try:
-                fs.put_file(str(partial), path)
-            except Exception as error:  # Each back end has errors of its own.
-                raise OSError(files.reason(error)) from None
-        else:
-            with partial.open("rb") as file:
-                shutil.copyfileobj(file, sys.stdout.buffer)
+            file.seek(0)
+            shutil.copyfileobj(file, sys.stdout.buffer)
             sys.stdout.buffer.flush()

@@ -1,16 +1,15 @@
 """Store what files hold: each file whole or not at all, and nothing twice."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from joinbench.measure.records import RunRecord
-from joinbench.sharing import files, pangeo
-from joinbench.sharing.foreign import UNDATED, UNKNOWN
-from joinbench.sharing.text import BadFile, harmless
-from joinbench.sharing.validation import MOST, OURS, is_name
-from joinbench.store.exchange import Exchange
+from joinbench.sharing import formats, locations, pangeo
+from joinbench.sharing.other_tools import UNKNOWN
+from joinbench.sharing.untrusted import BadFile, harmless
+from joinbench.sharing.validation import OURS, is_name
+from joinbench.store.database import Database
 
 
 @dataclass
@@ -36,23 +35,22 @@ def totals(outcomes: Sequence[Imported]) -> dict[str, int]:
     return {name: sum(getattr(outcome, name) for outcome in outcomes) for name in names}
 
 
-def import_file(database: Exchange, file: files.File, site: str | None = None) -> Imported:
+def import_file(database: Database, file: locations.File, site: str | None = None) -> Imported:
     """`site` is for runs that name none. A bad file is told in `error`, and not raised."""
-    name = harmless(file.name)
+    outcome = Imported(harmless(file.name))
     try:
-        runs, repeated = files.read(file)
-        outcome = Imported(name, samples_skipped=repeated)
+        runs, outcome.samples_skipped = formats.read(file)
         _store(database, runs, harmless(site) if site and is_name(site) else None, outcome)
     except BadFile as error:
-        return Imported(name, error=error.about(name))
+        return Imported(outcome.file, error=error.about(outcome.file))
     return outcome
 
 
-def _store(database: Exchange, runs: list[RunRecord], site: str | None, outcome: Imported) -> None:
+def _store(database: Database, runs: list[RunRecord], site: str | None, outcome: Imported) -> None:
     outcome.run_ids = list(dict.fromkeys(run.id for run in runs))
-    with database.alone():
-        stored = {run.id: run for run in database.each(outcome.run_ids, traces=False)}
-        sweeps = database.sweeps() if any(run.sweep_id for run in runs) else {}
+    with database.importing():
+        stored = {run.id: run for run in database.stream(outcome.run_ids, traces=False)}
+        sweeps = database.sweep_keys() if any(run.sweep_id for run in runs) else {}
         for run in runs:
             run.site = run.site or site or (None if run.source == OURS else UNKNOWN)
             before = stored.get(run.id)
@@ -88,29 +86,8 @@ def _merged(stored: RunRecord, given: RunRecord) -> RunRecord:
     if stored.site in (None, UNKNOWN):
         stored = replace(stored, site=given.site or stored.site)
     if stored.source == pangeo.SOURCE:
-        return _with_rows_of(stored, given)
+        return pangeo.with_rows_of(stored, given)
     if stored.source != OURS and given.links and not stored.links:
         # dask-cuda's three files need not arrive together.
         return replace(stored, links=given.links, spec=given.spec, notes=given.notes)
     return stored
-
-
-def _with_rows_of(stored: RunRecord, given: RunRecord) -> RunRecord:
-    known = {pangeo.sample_key(sample.engine, sample.seconds) for sample in stored.samples}
-    repeats, samples = Counter(sample.engine for sample in stored.samples), list(stored.samples)
-    for sample in given.samples:
-        if pangeo.sample_key(sample.engine, sample.seconds) not in known:
-            repeats[sample.engine] += 1
-            samples.append(replace(sample, repeat=repeats[sample.engine]))
-    engines = list(dict.fromkeys([*stored.engines, *repeats]))
-    if len(engines) > MOST["engines"]:
-        raise BadFile(f"run {stored.id[:8]} would have over {MOST['engines']} operations.")
-    workload = stored.spec["workload"]
-    workload = workload | {"array": workload["array"] | {"operations": engines}}
-    merged = replace(
-        stored, samples=samples, engines=engines, spec=stored.spec | {"workload": workload}
-    )
-    if UNDATED not in given.notes and given.started_at < stored.started_at:
-        merged.started_at = given.started_at
-        merged.notes = [note for note in stored.notes if note != UNDATED]
-    return merged

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -14,20 +15,36 @@ from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.succession import Turn, follow_cluster
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
-from joinbench.store import browsing, schema
+from joinbench.measure.records import RunRecord
+from joinbench.store import schema
 from joinbench.store.database import Database
 from joinbench.workloads import workload_of
-
-__all__ = ["Night", "Series", "all_series", "decide"]
 
 _runs = schema.runs.c
 
 
 @dataclass
 class _Group:
+    """The rows of `nights` that make one series."""
+
     id: str
     engine: str
     rows: list[Any] = field(default_factory=list)
+
+    @cached_property
+    def series(self) -> Series:
+        shown = next((row for row in reversed(self.rows) if row.seconds), self.rows[-1])
+        return Series(
+            id=self.id,
+            site=shown.site,
+            name=shown.name,
+            engine=self.engine or None,
+            setting=shown.setting,
+            nights=[
+                Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
+                for run_id, *_, seconds, _, _, started_at, input_bytes, fault in self.rows
+            ],
+        )
 
 
 def all_series(database: Database, now: datetime | None = None) -> list[Series]:
@@ -45,13 +62,13 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
         for each in connection.execute(schema.decisions.select()):
             decided[each.kind][each.series].add(each.run_id)
     groups, now = _groups(rows), now or datetime.now(UTC)
-    found = list(map(_series, groups))
+    found = [group.series for group in groups]
     _add_missed_limits(database, found)
-    _add_left_out(database, rows, groups, found)
+    _add_left_out(database, rows, groups)
     for series in found:
         accepted, retired = (decided[kind][series.id] for kind in ("accept", "retire"))
         judge_series(series, accepted=accepted, retired=retired, now=now)
-    _follow_clusters(database, groups, found, decided["accept"])
+    _follow_clusters(database, groups, decided["accept"])
     _add_differences(database, found)
     return sorted(found, key=lambda each: (each.site or "", each.name, each.engine or ""))
 
@@ -115,43 +132,26 @@ def _is_latest(failure: Any, groups: dict[str, _Group]) -> bool:
     return all(group.rows[-1].started_at <= failure.started_at for group in groups.values())
 
 
-def _series(group: _Group) -> Series:
-    shown = next((row for row in reversed(group.rows) if row.seconds), group.rows[-1])
-    return Series(
-        id=group.id,
-        site=shown.site,
-        name=shown.name,
-        engine=group.engine or None,
-        setting=shown.setting,
-        nights=[
-            Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
-            for run_id, *_, seconds, _, _, started_at, input_bytes, fault in group.rows
-        ],
-    )
-
-
 def _add_missed_limits(database: Database, found: list[Series]) -> None:
     last = [(series, timed[-1].run_id) for series in found if (timed := series.timed)]
-    specs = browsing.specs_of(database, {run_id for _, run_id in last})
-    limited = [run_id for run_id, spec in specs.items() if any(spec["limits"].values())]
-    missed = {
-        run.id: summarise(run).missed_limits for run in browsing.records_of(database, limited)
-    }
+    runs = database.records_of({run_id for _, run_id in last}, lists=())
+    limited = [run.id for run in runs if any(run.spec["limits"].values())]
+    missed = {run.id: summarise(run).missed_limits for run in database.records_of(limited)}
     for series, run_id in last:
         series.missed_limits = missed.get(run_id, [])
 
 
-def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: list[Series]) -> None:
+def _add_left_out(database: Database, rows: Any, groups: list[_Group]) -> None:
     """A default engine that the workers can no longer run is passed over, and the run completes."""
     latest = {row.request: row for row in rows if row.seconds}
     engines = {(row.run_id, row.engine) for row in rows}
-    for group, series in zip(groups, found, strict=True):
-        own = group.rows[-1]
+    for group in groups:
+        series, own = group.series, group.rows[-1]
         if not series.timed or not (last := latest.get(own.request)):
             continue
         if last.started_at > own.started_at and (last.run_id, group.engine) not in engines:
             ids = (series.timed[-1].run_id, last.run_id)
-            asked = map(workload_of, browsing.specs_of(database, ids).values())
+            asked = [workload_of(run.spec) for run in database.records_of(ids, lists=())]
             if all(
                 each.case_of(group.engine).engine and not each.settings["engines"] for each in asked
             ):
@@ -159,21 +159,18 @@ def _add_left_out(database: Database, rows: Any, groups: list[_Group], found: li
 
 
 def _follow_clusters(
-    database: Database,
-    groups: list[_Group],
-    found: list[Series],
-    accepted: Mapping[str, Collection[str]],
+    database: Database, groups: list[_Group], accepted: Mapping[str, Collection[str]]
 ) -> None:
     requests: defaultdict[tuple[str, str], list[Turn]] = defaultdict(list)
-    for group, series in zip(groups, found, strict=True):
-        for row, night in zip(group.rows, series.nights, strict=True):
+    for group in groups:
+        for row, night in zip(group.rows, group.series.nights, strict=True):
             if night.seconds:
-                requests[row.request, group.engine].append((series, night))
+                requests[row.request, group.engine].append((group.series, night))
     for turns in requests.values():
         last_ids = {series.id: night.run_id for series, night in turns}
         if len(last_ids) == 1:
             continue
-        records = database.settings_of(set(last_ids.values()))
+        records = _clusters_of(database, set(last_ids.values()))
         runs = {series_id: records[run_id] for series_id, run_id in last_ids.items()}
         by_provider: defaultdict[str, list[Turn]] = defaultdict(list)
         for turn in sorted(turns, key=lambda turn: turn[1].started_at):
@@ -184,6 +181,10 @@ def _follow_clusters(
 
 def _add_differences(database: Database, found: list[Series]) -> None:
     pairs = [(each, each.before_id, each.began.run_id) for each in found if each.began]
-    runs = database.settings_of({str(run_id) for _, *ids in pairs for run_id in ids})
+    runs = _clusters_of(database, {str(run_id) for _, *ids in pairs for run_id in ids})
     for series, before, began in pairs:
         series.differences = differences(runs[str(before)], runs[began])
+
+
+def _clusters_of(database: Database, ids: Collection[str]) -> dict[str, RunRecord]:
+    return {run.id: run for run in database.records_of(ids, lists=("workers", "links"))}
