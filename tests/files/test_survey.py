@@ -14,7 +14,8 @@ import pytest
 from dask.tokenize import tokenize
 
 from joinbench.common.errors import JoinbenchError
-from joinbench.workloads.join.files import locate, outline
+from joinbench.spec.validation import validate
+from joinbench.workloads.join.files import listing, scanner
 from joinbench.workloads.join.files import survey as survey_module
 from joinbench.workloads.join.files.survey import survey
 from tests.files.support import CPU, faults_of, pair, read, write
@@ -148,15 +149,26 @@ def test_missing_back_end(tmp_path):
     assert "paramiko" in fault
 
 
-def test_credentials_in_a_url_are_refused_unrepeated():
-    faults = faults_of("memory://me:hunter2@a/b.csv", "http://127.0.0.1/a.csv?token=hunter2")
+@pytest.mark.parametrize(
+    "url",
+    [
+        "memory://me:hunter2@a/b.csv",
+        "memory://me:$hunter2@a/b.csv",
+        "http://host.invalid/a.csv?token=hunter2",
+        "http://host.invalid/a.csv?hunter2",
+        "https://hunter2@host.invalid/a.csv",
+    ],
+)
+def test_credentials_in_a_url_are_refused_unrepeated(url):
+    files = {"left": url, "right": url, "keys": ["k"]}
+    faults = validate({"workload": {"files": files}})[1].values()
     assert len(faults) == 2
     assert all("credentials" in fault and "hunter2" not in fault for fault in faults)
 
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(locate, "MAX_FILES"), (locate, "MAX_TABLE_BYTES"), (outline, "MAX_COLUMNS")],
+    [(listing, "MAX_FILES"), (listing, "MAX_TABLE_BYTES"), (scanner, "MAX_COLUMNS")],
 )
 def test_limits(tmp_path, monkeypatch, module, limit):
     pair(tmp_path, "k,v\n1,2\n", "k,v\n1,2\n")

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from joinbench.workloads.join.files import quoting
+from joinbench.workloads.join.files.csv import quoting
 from joinbench.workloads.join.files.oracle import known_answer
 from joinbench.workloads.join.files.survey import survey
 from tests.files.support import cells, faults_of, pair, stated, write

@@ -1,66 +1,67 @@
 """One set of columns from files that differ in their names' spelling, order, width or number."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
+from joinbench.common.delimited import folded
 from joinbench.common.errors import BadInput
-from joinbench.workloads.join.files.parts import UNNAMED, Part
+from joinbench.common.words import listed
+from joinbench.workloads.join.files.table_file import UNNAMED, TableFile
 
 MOST_LISTED = 10
 _REMEDY = "The files of a table must agree: choose those that do with a glob."
 
 Columns = dict[str, pa.DataType | None]
 """Each with the type that Parquet declares, or None if it comes as text."""
+Opened = tuple[TableFile, Columns]
 
 
-def folded(name: str) -> str:
-    """The same for customer_id, CUSTOMER_ID, customerId and Customer ID."""
-    return re.sub(r"(?<=[^\W_])[ _-]+(?=[^\W_])", "", name).casefold()
+def quoted(names: Iterable[str]) -> str:
+    # A long path is told by its end.
+    short = (name if len(name) <= 80 else f"{name[:27]}...{name[-50:]}" for name in names)
+    return listed(map(repr, short), MOST_LISTED)
 
 
-def respelled(
-    files: Sequence[tuple[Part, Columns]], keys: Sequence[str]
-) -> list[tuple[Part, Columns]]:
+def match_names(files: Sequence[Opened], keys: Sequence[str]) -> list[Opened]:
     """Spell each name as the key or the first file does, where only one column can be meant."""
     known, result = dict.fromkeys(keys), []
-    for part, own in files:
+    for file, own in files:
         absent = [name for name in known if name not in own]
         wanted, given = (Counter(map(folded, names)) for names in (absent, own))
         meant = {folded(n): n for n in absent if wanted[folded(n)] == given[folded(n)] == 1}
         renamed = {n: meant[folded(n)] for n in own if n not in known and folded(n) in meant}
         columns = {renamed.get(name, name): kind for name, kind in own.items()}
-        result.append((replace(part, renamed=tuple(renamed.items())), columns))
+        result.append((replace(file, renamed=renamed), columns))
         known |= dict.fromkeys(columns)
     return result
 
 
-def merged(files: Sequence[tuple[Part, Columns]], keys: Sequence[str]) -> Columns:
+def unify(files: Sequence[Opened], keys: Sequence[str]) -> Columns:
     """Files may lack columns that the widest has, and hold types of which one holds the other."""
     widest, every = max(files, key=lambda file: len(named(file[1])))
     columns: Columns = {}
-    first: dict[str, Part] = {}
-    for part, own in files:
-        if type(part) is not type(widest):
+    first: dict[str, TableFile] = {}
+    for file, own in files:
+        if type(file) is not type(widest):
             raise BadInput(
-                f"one of {widest.path} and {part.path} is Parquet, and one is not. {_REMEDY}"
+                f"one of {widest.path} and {file.path} is Parquet, and one is not. {_REMEDY}"
             )
         # Columns are added to a table as it ages. One in place of another may be one renamed.
         odd = named(own) ^ named(every)
         if odd & named(own) or odd.intersection(keys):
             raise BadInput(
-                f"only one of {widest.path} and {part.path} has {listed(sorted(odd))}. {_REMEDY}"
+                f"only one of {widest.path} and {file.path} has {quoted(sorted(odd))}. {_REMEDY}"
             )
         for name, kind in own.items():
-            so_far, since = columns.setdefault(name, kind), first.setdefault(name, part)
+            so_far, since = columns.setdefault(name, kind), first.setdefault(name, file)
             if kind != so_far:
                 columns[name] = _widest(so_far, kind)
                 if columns[name] is None:
                     raise BadInput(
-                        f"{name!r} is {_described(kind)} in {part.path}, but {_described(so_far)} "
+                        f"{name!r} is {_described(kind)} in {file.path}, but {_described(so_far)} "
                         f"in the files from {since.path} on. {_REMEDY}"
                     )
     return columns
@@ -85,10 +86,3 @@ def _widest(one: pa.DataType | None, other: pa.DataType | None) -> pa.DataType |
 
 def _described(kind: pa.DataType | None) -> str:
     return "a folder's name" if kind is None else str(kind).replace("large_", "")
-
-
-def listed(names: Sequence[str]) -> str:
-    # A long path is told by its end.
-    short = [name if len(name) <= 80 else f"{name[:27]}...{name[-50:]}" for name in names]
-    shown = ", ".join(map(repr, short[:MOST_LISTED]))
-    return shown + (f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else "")

@@ -1,6 +1,5 @@
 """Two surveyed tables of files, as plain values from which any worker can read a partition."""
 
-from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,27 +11,19 @@ from joinbench.common.errors import JoinbenchError
 from joinbench.devices import Device, Frame
 from joinbench.workloads.answer import SIDES, How, Side, keeps_unmatched
 from joinbench.workloads.join.dataset import Dataset, share_of
-from joinbench.workloads.join.files.parts import Part, overlaps
-from joinbench.workloads.join.files.values import as_key, conform, to_pandas
+from joinbench.workloads.join.files.casts import as_key, conform, to_pandas
+from joinbench.workloads.join.files.table_file import TableFile, overlaps
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Table:
     location: str
     """An absolute path or a URL, from which fsspec finds the file system."""
-    parts: tuple[Part, ...]
-    encoded_schema: str
+    files: tuple[TableFile, ...]
+    schema: pa.Schema
+    """Integers and booleans are nullable only if they hold nulls, keys if either side does."""
     memory_bytes: int
     unmatched_rows: int = 0
-
-    @property
-    def schema(self) -> pa.Schema:
-        """Integers and booleans are nullable only if they hold nulls, keys if either side does."""
-        return pa.ipc.read_schema(pa.py_buffer(b64decode(self.encoded_schema)))
-
-
-def encode_schema(schema: pa.Schema) -> str:
-    return b64encode(schema.serialize()).decode()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +35,7 @@ class Files(Dataset):
     on: tuple[str, ...]
     matched_rows: int = 0
     heaviest_keys: tuple[str, ...] = ()
-    """The repeated keys that give the most result rows, described for a message."""
     notes: tuple[str, ...] = ()
-    """Warnings for the user: what was left out, filled in, trimmed or kept as text."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -63,7 +52,7 @@ class Files(Dataset):
         return self.left if side == "left" else self.right
 
     def table_rows(self, side: Side) -> int:
-        return sum(part.rows for part in self.table(side).parts)
+        return sum(file.rows for file in self.table(side).files)
 
     def table_bytes(self, side: Side) -> int:
         return self.table(side).memory_bytes
@@ -95,22 +84,17 @@ class Files(Dataset):
         """Stream some or all of a table's columns and rows, in their final types."""
         table = self.table(side)
         fs, _ = url_to_fs(table.location)
-        schema = table.schema
-        schema = pa.schema(map(schema.field, names)) if names else schema
-        pieces = (
-            dict.fromkeys(range(len(table.parts))).items()
-            if rows is None
-            else overlaps((part.rows for part in table.parts), rows)
-        )
-        for number, inside in pieces:
-            part = table.parts[number]
-            if (size_bytes := fs.size(part.path)) != part.size_bytes:
+        schema = pa.schema(map(table.schema.field, names)) if names else table.schema
+        wanted = {} if rows is None else dict(overlaps((file.rows for file in table.files), rows))
+        for number in range(len(table.files)) if rows is None else wanted:
+            file = table.files[number]
+            if (size_bytes := fs.size(file.path)) != file.size_bytes:
                 raise JoinbenchError(
-                    f"workload.files.{side}: {part.path} has {size_bytes:,} bytes, but had "
-                    f"{part.size_bytes:,} when the run began. Keep the files unchanged during a "
+                    f"workload.files.{side}: {file.path} has {size_bytes:,} bytes, but had "
+                    f"{file.size_bytes:,} when the run began. Keep the files unchanged during a "
                     "run, and the same on every machine."
                 )
-            for batch in part.read(fs, set(schema.names), inside):
+            for batch in file.read(fs, schema.names, wanted.get(number)):
                 columns = [self._column(batch, field) for field in schema]
                 yield pa.record_batch(columns, schema=schema)
 

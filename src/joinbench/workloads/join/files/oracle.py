@@ -3,12 +3,19 @@
 It sees only keys, under names of our own, and each row's share of the checksum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from errno import EDQUOT, ENOSPC
+from os import cpu_count
+from tempfile import TemporaryDirectory, gettempdir
 
+import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from joinbench.common.errors import JoinbenchError
 from joinbench.devices import get_device
 from joinbench.workloads.answer import (
     SIDES,
@@ -20,25 +27,25 @@ from joinbench.workloads.answer import (
     input_share,
     null_share,
 )
+from joinbench.workloads.join.files.casts import TEXT, to_pandas
 from joinbench.workloads.join.files.dataset import Files
-from joinbench.workloads.join.files.scratch import Scratch, scratch
-from joinbench.workloads.join.files.values import TEXT, to_pandas
 
+# A local cluster shares this machine, and DuckDB would take 80% of it.
+MEMORY_LIMIT = "1GiB"
 _JOINS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "outer": "FULL"}
 
 
 def known_answer(files: Files, how: How) -> Answer:
     columns, keys = files.columns(), _key_schema(files)
     schema = keys.append(pa.field("share", pa.uint64())).append(pa.field("of_keys", pa.uint64()))
+    matching = " AND ".join(f"l.{name} IS NOT DISTINCT FROM r.{name}" for name in keys.names)
     no_left, no_right = (int(null_share(c for c in columns if c.origin == s)) for s in SIDES)
-    with scratch() as work:
-        for side in SIDES:
-            work.load(f"{side}_rows", schema, _shares(files, side, columns))
-        joined = work.db.sql(
+    with _database(schema, lambda side: _shares(files, side, columns)) as db:
+        joined = db.sql(
             f"""
             SELECT coalesce(l.share, {no_left}::UBIGINT), coalesce(r.share, {no_right}::UBIGINT),
                 coalesce(l.of_keys, r.of_keys)
-            FROM left_rows l {_JOINS[how]} JOIN right_rows r ON {_matching(keys)}
+            FROM left_rows l {_JOINS[how]} JOIN right_rows r ON {matching}
             """
         )
         total = Answer()
@@ -48,28 +55,26 @@ def known_answer(files: Files, how: How) -> Answer:
     return total
 
 
-def with_counts(files: Files, work: Scratch) -> Files:
+def with_counts(files: Files) -> Files:
     """Fill in the size of every kind of join, from how often each side holds each key."""
     keys = _key_schema(files)
     names = ", ".join(keys.names)
-    for side in SIDES:
-        batches = (_keys(batch, files) for batch in files.batches(side, files.keys))
-        work.load(f"{side}_rows", keys, batches)
-    work.db.execute(
-        f"""
-        CREATE TABLE counts AS
-        SELECT {names}, count(*) FILTER (is_left) AS l, count(*) FILTER (NOT is_left) AS r
-        FROM (SELECT *, true AS is_left FROM left_rows
-            UNION ALL SELECT *, false FROM right_rows)
-        GROUP BY {names}
-        """
-    )
-    [(matched, left_only, right_only)] = work.db.sql(
-        "SELECT sum(l::HUGEINT * r), sum(l) FILTER (r = 0), sum(r) FILTER (l = 0) FROM counts"
-    ).fetchall()
-    heaviest = work.db.sql(
-        f"FROM counts WHERE l::HUGEINT * r > 1 ORDER BY l::HUGEINT * r DESC, {names} LIMIT 3"
-    ).to_arrow_table()
+    with _database(keys, lambda s: (_keys(b, files) for b in files.batches(s, files.keys))) as db:
+        db.execute(
+            f"""
+            CREATE TABLE counts AS
+            SELECT {names}, count(*) FILTER (is_left) AS l, count(*) FILTER (NOT is_left) AS r
+            FROM (SELECT *, true AS is_left FROM left_rows
+                UNION ALL SELECT *, false FROM right_rows)
+            GROUP BY {names}
+            """
+        )
+        [(matched, left_only, right_only)] = db.sql(
+            "SELECT sum(l::HUGEINT * r), sum(l) FILTER (r = 0), sum(r) FILTER (l = 0) FROM counts"
+        ).fetchall()
+        heaviest = db.sql(
+            f"FROM counts WHERE l::HUGEINT * r > 1 ORDER BY l::HUGEINT * r DESC, {names} LIMIT 3"
+        ).to_arrow_table()
     return replace(
         files,
         left=replace(files.left, unmatched_rows=left_only or 0),
@@ -77,6 +82,40 @@ def with_counts(files: Files, work: Scratch) -> Files:
         matched_rows=matched or 0,
         heaviest_keys=tuple(_described(heaviest[n : n + 1], files) for n in range(len(heaviest))),
     )
+
+
+@contextmanager
+def _database(
+    schema: pa.Schema, batches_of: Callable[[Side], Iterable[list[pa.Array]]]
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Offline and quiet, with the views left_rows and right_rows, and a folder to spill to."""
+    with TemporaryDirectory(prefix="joinbench-") as folder:
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": MEMORY_LIMIT,
+            "preserve_insertion_order": False,
+            "temp_directory": f"{folder}/spill",
+            "threads": min(cpu_count() or 1, 4),
+        }
+        try:
+            with duckdb.connect(config=config) as db:
+                db.execute("SET enable_progress_bar = false")
+                for side in SIDES:
+                    # From a file, DuckDB knows which side of a join is smaller.
+                    path = f"{folder}/{side}.parquet"
+                    with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
+                        for columns in batches_of(side):
+                            writer.write(pa.record_batch(columns, schema=schema))
+                    db.read_parquet(path).create_view(f"{side}_rows")
+                yield db
+        except (duckdb.OutOfMemoryException, duckdb.IOException, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (ENOSPC, EDQUOT):
+                raise
+            raise JoinbenchError(
+                f"DuckDB ran out of room while matching the keys in {gettempdir()}. "
+                f"Set TMPDIR to a folder with more free space. It said: {error}"
+            ) from error
 
 
 def _described(row: pa.Table, files: Files) -> str:
@@ -111,7 +150,3 @@ def _exact(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_temporal(kind):
         return pa.int32() if kind.bit_width == 32 else pa.int64()
     return TEXT if pa.types.is_decimal(kind) else kind
-
-
-def _matching(keys: pa.Schema) -> str:
-    return " AND ".join(f"l.{name} IS NOT DISTINCT FROM r.{name}" for name in keys.names)

@@ -6,8 +6,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinbench.workloads.join.files.spelling import iso_times
-from joinbench.workloads.join.files.stated import DateOrder
+from joinbench.workloads.join.files.notation import iso_times
+from joinbench.workloads.join.files.options import DateOrder
 
 EXACT_IN_FLOAT = 2**53
 FLOAT_DIGITS = 17
@@ -16,7 +16,7 @@ ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
 
 @dataclass
-class Numbers:
+class NumberStats:
     lowest: int | None = None
     highest: int | None = None
     """Of the integers."""
@@ -90,10 +90,10 @@ class Numbers:
 
 
 @dataclass
-class Times:
-    misfits: dict[DateOrder, str] = field(default_factory=dict)
+class TimeStats:
+    invalid: dict[DateOrder, str] = field(default_factory=dict)
     """For each order that is ruled out, a value that is no date in it, such as 2024-02-30."""
-    two_way: str | None = None
+    ambiguous: str | None = None
     """A value that is another date if its month comes first."""
     zoned: dict[bool, str] = field(default_factory=dict)
     """A value with an offset, and one without."""
@@ -102,15 +102,15 @@ class Times:
 
     def add(self, texts: pa.Array, *, is_iso: bool, shows_order: bool) -> None:
         readings = {}
-        for order in ORDERS[:1] if shows_order else set(ORDERS) - self.misfits.keys():
+        for order in ORDERS[:1] if shows_order else set(ORDERS) - self.invalid.keys():
             readings[order] = iso = texts if is_iso else iso_times(texts, order)
-            if misfit := self._add(iso, texts):
-                self.misfits = dict.fromkeys(ORDERS if shows_order else [order], misfit) | (
-                    self.misfits
+            if invalid := self._add(iso, texts):
+                self.invalid = dict.fromkeys(ORDERS if shows_order else [order], invalid) | (
+                    self.invalid
                 )
         if {"dmy", "mdy"} <= readings.keys():
             differs = pc.not_equal(readings["dmy"], readings["mdy"])
-            self.two_way = self.two_way or first(texts.filter(differs))
+            self.ambiguous = self.ambiguous or first(texts.filter(differs))
 
     def _add(self, iso: pa.Array, texts: pa.Array) -> str | None:
         if pc.match_substring_regex(iso, r"\.\d{7}").true_count:
@@ -123,7 +123,7 @@ class Times:
             if written := first(texts.filter(chosen)):
                 self.zoned.setdefault(is_zoned, written)
                 kind = pa.timestamp("us", "UTC" if is_zoned else None)
-                if (index := _first_misfit(iso.filter(chosen), kind)) is not None:
+                if (index := _first_invalid(iso.filter(chosen), kind)) is not None:
                     return str(texts.filter(chosen)[index])
         return None
 
@@ -139,12 +139,12 @@ def first(values: pa.Array) -> str | None:
     return str(values[0]) if len(values) else None
 
 
-def _first_misfit(values: pa.Array, kind: pa.DataType) -> int | None:
+def _first_invalid(values: pa.Array, kind: pa.DataType) -> int | None:
     try:
         values.cast(kind)
     except pa.ArrowInvalid:
         if not (half := len(values) // 2):
             return 0
-        index = _first_misfit(values[:half], kind)
-        return half + (_first_misfit(values[half:], kind) or 0) if index is None else index
+        index = _first_invalid(values[:half], kind)
+        return half + (_first_invalid(values[half:], kind) or 0) if index is None else index
     return None

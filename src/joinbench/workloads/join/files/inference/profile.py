@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from joinbench.common.errors import BadInput
-from joinbench.workloads.join.files import spelling
-from joinbench.workloads.join.files.ranges import Numbers, Times, first
-from joinbench.workloads.join.files.stated import DateOrder, DecimalMark
-from joinbench.workloads.join.files.values import MISSING, NOT_A_NUMBER, TEXT
+from joinbench.workloads.join.files import notation
+from joinbench.workloads.join.files.casts import MISSING, NOT_A_NUMBER, TEXT
+from joinbench.workloads.join.files.inference.stats import NumberStats, TimeStats, first
+from joinbench.workloads.join.files.options import DateOrder, DecimalMark
 
-_SIGN, _LEAD, _SPACE = "[-\u2212]?", r"[1-9]\d{0,2}", spelling.SPACE_IN_NUMBER
+_SIGN, _LEAD, _SPACE = "[-\u2212]?", r"[1-9]\d{0,2}", notation.SPACE_IN_NUMBER
 _UNITS, _EXPONENT = r"(0|[1-9]\d*)", r"([eE][-+]?\d{1,3})?"
 # A value has the first of these forms that fits it.
 _FORMS = {
@@ -35,9 +35,9 @@ _FORMS = {
     "1,5": rf"{_SIGN}{_UNITS},\d+{_EXPONENT}",
     "1.234,5": rf"{_SIGN}{_LEAD}((\.|{_SPACE})\d{{3}})+,\d+",
     "1.234.567": rf"{_SIGN}{_LEAD}(\.\d{{3}}){{2,5}}",
-    "own order": spelling.OWN_ORDER,
-    "any order": spelling.ANY_ORDER,
-    "short year": spelling.SHORT_YEAR,
+    "own order": notation.OWN_ORDER,
+    "any order": notation.ANY_ORDER,
+    "short year": notation.SHORT_YEAR,
 }
 MARKS: dict[str, DecimalMark] = {
     **dict.fromkeys(("whole", "fraction", "1,234.5"), "point"),
@@ -54,7 +54,7 @@ _FIGURES = r"^\(?[-+\p{Sc}]?\p{Nd}[\p{Nd}\p{Zs}.,:/'-]*(\pL+[ -]\d{2,4}|\S{1,3})
 
 @dataclass
 class Profile:
-    stored: pa.DataType | None
+    declared: pa.DataType | None
     """The type that is declared, or None for a column of CSV or of folder names."""
     is_key: bool = False
     in_folders: bool = False
@@ -65,8 +65,8 @@ class Profile:
     """Those of `MISSING` that it holds."""
     examples: dict[str, str] = field(default_factory=dict)
     """The first value seen of each form."""
-    numbers: Numbers = field(default_factory=Numbers)
-    times: Times = field(default_factory=Times)
+    numbers: NumberStats = field(default_factory=NumberStats)
+    times: TimeStats = field(default_factory=TimeStats)
     padded_width: int = 0
     """The length of the longest number with a leading zero."""
     looks_numeric: bool | None = None
@@ -92,15 +92,19 @@ class Profile:
         elif pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
             if pc.min(column.cast(pa.int64())).as_py() == -(2**63):
                 raise BadInput(f"the lowest {kind} is what pandas takes for null. Store a null.")
-        elif kind == TEXT and (self.stored is None or self.is_key):
+        elif kind == TEXT and (self.declared is None or self.is_key):
             values = column.drop_null()
-            trimmed = pc.ascii_trim_whitespace(values)
             if self.is_key and not self.spaced:
-                self.spaced = first(values.filter(pc.not_equal(values, trimmed)))
+                self.spaced = _first_with_spaces(values)
             if self.is_key and not self.decomposed:
                 has_accent = pc.match_substring_regex(values, r"[A-Za-z][\x{300}-\x{36f}]")
                 self.decomposed = first(values.filter(has_accent))
-            self._classify(trimmed)
+            self._classify(pc.ascii_trim_whitespace(values))
+
+    def add_untrimmed(self, cells: pa.Array) -> None:
+        """A key's cells before the reader took the spaces from around them."""
+        if not self.trimmed and not self.in_folders:
+            self.trimmed = _first_with_spaces(cells)
 
     @property
     def forms(self) -> set[str]:
@@ -109,8 +113,8 @@ class Profile:
     @property
     def type(self) -> pa.DataType:
         """Arrow's null type if nothing says what the column is."""
-        if self.stored is not None:
-            return self.stored
+        if self.declared is not None:
+            return self.declared
         forms, kind = self.forms, None
         if not forms:
             return TEXT if self.null_words or self.has_nans else pa.null()
@@ -138,16 +142,16 @@ class Profile:
         return pa.decimal128(38, self.scale)
 
     @property
-    def spelling(self) -> dict[str, str]:
-        """What `values.conform` must know to parse the column."""
+    def parse_hints(self) -> dict[str, str]:
+        """What `casts.conform` must know to parse the column."""
         if self.decimal and (self.forms - _PLAIN_NUMBERS):
             return {"decimal": self.decimal}
         return {"dates": self.order} if self.order and self.forms != {"time"} else {}
 
     @property
-    def oddity(self) -> str | None:
+    def odd_value(self) -> str | None:
         """The value most likely to be why an untyped column stays text."""
-        if self.stored is not None or self.type != TEXT or not self.examples:
+        if self.declared is not None or self.type != TEXT or not self.examples:
             return None
         numbers, times = self.numbers, self.times
         if self.forms <= NUMBERS and self.decimal:
@@ -155,13 +159,13 @@ class Profile:
         return (
             self.examples.get("text")
             or self.examples.get("digits")
-            or times.misfits.get("dmy")
+            or times.invalid.get("dmy")
             or (times.beyond_nanoseconds if times.has_nanoseconds else None)
             or [*self.examples.values(), *times.zoned.values()][-1]
         )
 
     def holds_nulls(self, kind: pa.DataType) -> bool:
-        if self.stored is not None or kind == TEXT:
+        if self.declared is not None or kind == TEXT:
             return self.nulls > 0
         return bool(self.nulls or self.null_words) or (
             self.has_nans and not pa.types.is_floating(kind)
@@ -208,8 +212,12 @@ class Profile:
         elif form in ("1.234", "1,234"):
             self.numbers.whole_digits = max(self.numbers.whole_digits, 6)
         elif form in NUMBERS:
-            plain = spelling.plain_numbers(values, MARKS.get(form, "point"))
+            plain = notation.plain_numbers(values, MARKS.get(form, "point"))
             is_whole = pc.match_substring_regex(plain, f"^({_FORMS['integer']}|{_FORMS['whole']})$")
             self.numbers.add_integers(plain.filter(is_whole).cast(pa.decimal128(38, 0)))
             if is_whole.false_count:
                 self.numbers.add_fractions(plain.filter(pc.invert(is_whole)), is_key=self.is_key)
+
+
+def _first_with_spaces(values: pa.Array) -> str | None:
+    return first(values.filter(pc.not_equal(values, pc.ascii_trim_whitespace(values))))

@@ -11,7 +11,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinbench.workloads.join.files.stated import Quoting
+from joinbench.workloads.join.files.options import Quoting
 
 MAX_ROW_BYTES = 2**20
 GUARD = "\uffff"
@@ -73,9 +73,9 @@ def requoted(lines: Iterable[bytes], separator: str, quoting: Quoting) -> Iterat
         cut = found.end() if (found := rows.match(rest)) else 0
         yield quoted.sub(rewrite, rest[:cut])
         if len(rest := rest[cut:]) > 2 * MAX_ROW_BYTES:
-            raise MisplacedQuote(rest.splitlines()[0])
+            raise MisplacedQuote(rest.splitlines()[0].decode(errors="replace"))
     if not re.fullmatch(row.encode(), rest):
-        raise MisplacedQuote(rest.splitlines()[0])
+        raise MisplacedQuote(rest.splitlines()[0].decode(errors="replace"))
     yield quoted.sub(rewrite, rest)
 
 

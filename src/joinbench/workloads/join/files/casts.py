@@ -1,10 +1,10 @@
-"""How a column gets from what a file holds to the type that its table declares."""
+"""Cast or parse what a file holds to the type that its table has, and give that to pandas."""
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinbench.workloads.join.files.spelling import iso_times, plain_numbers
+from joinbench.workloads.join.files.notation import iso_times, plain_numbers
 
 TEXT = pa.large_string()
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "NaT", "\\N")
@@ -42,12 +42,12 @@ def conform(column: pa.Array, field: pa.Field) -> pa.Array:
     return column.cast(field.type)
 
 
-def _parsable(texts: pa.Array, wanted: pa.DataType, spelling: dict[bytes, bytes]) -> pa.Array:
+def _parsable(texts: pa.Array, wanted: pa.DataType, hints: dict[bytes, bytes]) -> pa.Array:
     nulls = MISSING if pa.types.is_floating(wanted) else MISSING + NOT_A_NUMBER
     texts = pc.if_else(pc.is_in(texts, pa.array(nulls, TEXT)), None, texts)
-    if decimal := spelling.get(b"decimal"):
+    if decimal := hints.get(b"decimal"):
         texts = plain_numbers(texts, decimal.decode())
-    elif order := spelling.get(b"dates"):
+    elif order := hints.get(b"dates"):
         texts = iso_times(texts, order.decode())
     if pa.types.is_integer(wanted) and pc.any(pc.ends_with(texts, ".0")).as_py():
         return pc.replace_substring(texts, ".0", "")

@@ -1,32 +1,22 @@
-"""One file of a table, and how to stream a range of its rows."""
+"""Stream the rows of a CSV file whose header and dialect are known. Every cell comes as text."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.utils import read_block
 
-from joinbench.workloads.join.files.quoting import (
-    GUARD,
-    INSIDE_QUOTES,
-    MAX_ROW_BYTES,
-    blocks,
-    requoted,
-    unescaped,
-)
-from joinbench.workloads.join.files.stated import Quoting
-from joinbench.workloads.join.files.values import MISSING, TEXT
+from joinbench.workloads.join.files.casts import MISSING, TEXT
+from joinbench.workloads.join.files.csv import quoting
+from joinbench.workloads.join.files.options import FormatOptions, Quoting
+from joinbench.workloads.join.files.table_file import UNNAMED, TableFile, sliced, suffix_of
 
-UNNAMED = "Unnamed: "
 # Arrow brings its own codecs, so workers need no package for these.
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FSSPEC_CODECS = {".xz": "xz", ".zip": "zip"}
@@ -34,79 +24,14 @@ COMPRESSED = (*_ARROW_CODECS, *_FSSPEC_CODECS)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part(ABC):
-    path: str
-    size_bytes: int
-    rows: int = 0
-    from_path: tuple[tuple[str, str | None], ...] = ()
-    """The columns that hive folders such as ``year=2024`` give to every row."""
-    renamed: tuple[tuple[str, str], ...] = ()
-    """Names as the file spells them, and as the table does."""
-
-    def read(
-        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None = None
-    ) -> Iterator[pa.RecordBatch]:
-        """Batches with at least those of the columns that the file has, untyped if from text.
-
-        Ranges that cover ``range(self.rows)`` once give each row once.
-        """
-        own = {*names, *(old for old, new in self.renamed if new in names)}
-        return map(self.completed, self._read(fs, own, rows))
-
-    def completed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """With the folders' columns, and the table's names."""
-        for name, value in self.from_path:
-            batch = batch.append_column(name, pa.repeat(pa.scalar(value, TEXT), len(batch)))
-        renamed = dict(self.renamed)
-        return (
-            batch.rename_columns([renamed.get(n, n) for n in batch.schema.names])
-            if renamed
-            else batch
-        )
-
-    @abstractmethod
-    def _read(
-        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
-    ) -> Iterator[pa.RecordBatch]: ...
-
-
-@dataclass(frozen=True, kw_only=True)
-class ParquetPart(Part):
-    counter: tuple[str, int, int] | None = None
-    """The name, start and step of a pandas RangeIndex, which is stored as no column."""
-    int96_unit: str = "us"
-
-    def _read(
-        self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
-    ) -> Iterator[pa.RecordBatch]:
-        with fs.open(self.path) as stream:
-            file = parquet_file(stream, self.int96_unit)
-            stored = [name for name in file.schema_arrow.names if name in names]
-            rows = range(file.metadata.num_rows) if rows is None else rows
-            sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
-            position = rows.start
-            for group, wanted in overlaps(sizes, rows):
-                batches = file.iter_batches(row_groups=[group], columns=stored, use_threads=False)
-                for batch in _only(batches, wanted):
-                    yield self._counted(batch, position)
-                    position += len(batch)
-
-    def _counted(self, batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
-        if self.counter is None:
-            return batch
-        name, start, step = self.counter
-        first = start + position * step
-        return batch.append_column(name, pa.arange(first, first + len(batch) * step, step))
-
-
-@dataclass(frozen=True, kw_only=True)
-class CsvPart(Part):
+class CsvFile(TableFile):
+    options: FormatOptions
     separator: str
     header: tuple[str, ...]
     header_bytes: int
     """Where the rows begin, once decompressed."""
     header_lines: int
-    has_spare_cell: bool = False
+    trailing_separator: bool = False
     """Whether a separator ends each row, but not the header."""
     quoting: Quoting = "double"
     requotes: bool = False
@@ -120,16 +45,15 @@ class CsvPart(Part):
     empty_is_text: bool = False
     """As it is to a writer that has \\N for null."""
     trims: bool = True
-    nulls: tuple[str, ...] = ()
-    splits: bool = False
+    is_splittable: bool = False
     """Whether every line end is the end of a row, and can be reached by seeking."""
 
     def _read(
         self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
     ) -> Iterator[pa.RecordBatch]:
-        if rows is None or not self.splits:
+        if rows is None or not self.is_splittable:
             batches = map(self.tidy, self.cells(fs))
-            yield from batches if rows is None else _only(batches, rows)
+            yield from batches if rows is None else sliced(batches, rows)
             return
         # The same share of the bytes stands in for the rows. `read_block` moves both ends to just
         # after a line end, so counting starts within the header's own.
@@ -153,7 +77,9 @@ class CsvPart(Part):
     def cells(self, fs: AbstractFileSystem) -> Iterator[pa.RecordBatch]:
         """Everything below the header, before it is tidied."""
         with self.body(fs) as stream:
-            yield from self._parse_blocks(blocks(stream)) if self.requotes else self._parse(stream)
+            yield from (
+                self._parse_blocks(quoting.blocks(stream)) if self.requotes else self._parse(stream)
+            )
 
     def tidy(self, cells: pa.RecordBatch) -> pa.RecordBatch:
         """The cells' values, without empty rows or the header of a file that was appended."""
@@ -181,13 +107,15 @@ class CsvPart(Part):
             was_spaces = pc.and_(pc.equal(values, ""), pc.not_equal(cells, ""))
             values = pc.if_else(was_spaces, None, values) if was_spaces.true_count else values
         if self.requotes:
-            values = pc.utf8_trim(values, GUARD)
-        if nulls := self.nulls + ("",) * self.quotes_nulls:
+            values = pc.utf8_trim(values, quoting.GUARD)
+        if nulls := [*self.options.nulls, *[""] * self.quotes_nulls]:
             values = pc.if_else(pc.is_in(values, pa.array(nulls, TEXT)), None, values)
-        return unescaped(values) if self.quoting == "postgres" else values
+        return quoting.unescaped(values) if self.quoting == "postgres" else values
 
     def _parse_blocks(self, lines: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
-        for block in requoted(lines, self.separator, self.quoting) if self.requotes else lines:
+        if self.requotes:
+            lines = quoting.requoted(lines, self.separator, self.quoting)
+        for block in lines:
             # Without the empty line, Arrow would take a U+FEFF at the start for a BOM.
             yield from self._parse(pa.BufferReader(b"\n" + block))
 
@@ -196,13 +124,13 @@ class CsvPart(Part):
         blank = f'{self.separator} \t"'
         options = (
             pyarrow.csv.ReadOptions(
-                column_names=self.header, block_size=MAX_ROW_BYTES, use_threads=False
+                column_names=self.header, block_size=quoting.MAX_ROW_BYTES, use_threads=False
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
-                quote_char='"' if self.quoting in INSIDE_QUOTES else False,
+                quote_char='"' if self.quoting in quoting.INSIDE_QUOTES else False,
                 escape_char="\\" if self.quoting == "backslash" and not self.requotes else False,
-                newlines_in_values=not self.splits,
+                newlines_in_values=not self.is_splittable,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
             pyarrow.csv.ConvertOptions(
@@ -218,17 +146,6 @@ class CsvPart(Part):
         except pa.ArrowInvalid as error:
             if str(error) != "Empty CSV file":
                 raise
-
-
-def parquet_file(stream: IO[bytes], int96_unit: str = "us") -> pq.ParquetFile:
-    return pq.ParquetFile(
-        stream,
-        pre_buffer=False,
-        buffer_size=2**20,
-        page_checksum_verification=True,
-        # Spark's timestamps. As nanoseconds, 9999-12-31 would silently become 1816-03-29.
-        coerce_int96_timestamp_unit=int96_unit,
-    )
 
 
 def _in_every(batch: pa.RecordBatch, test: Callable[[str, pa.Array], pa.Array]) -> pa.Array | None:
@@ -248,32 +165,9 @@ def _is_name(name: str, values: pa.Array) -> pa.Array:
     return pc.equal(values.fill_null(""), "" if name.startswith(UNNAMED) else name)
 
 
-def suffix_of(path: str) -> str:
-    return PurePosixPath(path).suffix.lower()
-
-
 @contextmanager
 def decompressed(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
     suffix = suffix_of(path)
     with fs.open(path, compression=_FSSPEC_CODECS.get(suffix)) as stream:
         codec = _ARROW_CODECS.get(suffix)
         yield pa.CompressedInputStream(stream, codec) if codec else stream
-
-
-def overlaps(sizes: Iterable[int], rows: range) -> Iterator[tuple[int, range]]:
-    """Which of some consecutive pieces hold these rows, and where in each piece they are."""
-    start = 0
-    for number, size in enumerate(sizes):
-        if inside := range(max(rows.start - start, 0), min(rows.stop - start, size)):
-            yield number, inside
-        start += size
-
-
-def _only(batches: Iterable[pa.RecordBatch], rows: range) -> Iterator[pa.RecordBatch]:
-    start = 0
-    for batch in batches:
-        if start + len(batch) > rows.start:
-            yield batch[max(rows.start - start, 0) : rows.stop - start]
-        start += len(batch)
-        if start >= rows.stop:
-            return

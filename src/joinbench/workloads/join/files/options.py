@@ -1,4 +1,4 @@
-"""What the user states of a table's text, where the files themselves leave it in doubt."""
+"""What the user says of a table's text, where the files themselves leave it ambiguous."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ SEPARATORS = {
 
 
 @dataclass(frozen=True)
-class Stated:
+class FormatOptions:
     """The values of the spec's `FormatSpec`."""
 
     section: str

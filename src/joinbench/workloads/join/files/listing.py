@@ -11,19 +11,19 @@ from fsspec import AbstractFileSystem, url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from joinbench.common.errors import BadInput
-from joinbench.workloads.join.files.parts import COMPRESSED, suffix_of
+from joinbench.common.words import size
+from joinbench.workloads.join.files.csv.reader import COMPRESSED
+from joinbench.workloads.join.files.table_file import suffix_of
 
 MAX_FILES = 10_000
 MAX_TABLE_BYTES = 256 * 2**30
 PARQUET = (".parquet", ".parq", ".pq")
 _TABLES = (*PARQUET, ".csv", ".tsv")
 _TABLE_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata"}
-# A password, or on the web a user name or query: any of them may be a token.
-_SECRET = re.compile(r"://[^/]*:[^/]*@|https?://([^/]*@|.*\?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Found:
+class Listing:
     location: str
     fs: AbstractFileSystem
     root: str
@@ -31,7 +31,7 @@ class Found:
     sizes_bytes: dict[str, int]
     left_out: list[str]
 
-    def columns_in(self, path: str) -> dict[str, str | None]:
+    def hive_columns(self, path: str) -> dict[str, str | None]:
         folders = (name.partition("=") for name in _below(self.root, path)[:-1])
         return {
             unquote(name): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
@@ -40,12 +40,7 @@ class Found:
         }
 
 
-def locate(location: str) -> Found:
-    if _SECRET.search(location):
-        raise BadInput(
-            "the URL has a password, user name or query, which would be stored with the run. "
-            "Give credentials through the environment or fsspec's configuration."
-        )
+def list_files(location: str) -> Listing:
     fs, path, location = _file_system(location)
     try:
         root, sizes, left_out = _list(fs, path)
@@ -60,11 +55,10 @@ def locate(location: str) -> Found:
         )
     if (total_bytes := sum(sizes.values())) > MAX_TABLE_BYTES:
         raise BadInput(
-            f"{location} holds {total_bytes / 2**30:,.1f} GiB, and the limit is "
-            f"{MAX_TABLE_BYTES // 2**30} GiB, because one machine checks it all. "
-            "Choose some files with a glob."
+            f"{location} holds {size(total_bytes)}, and the limit is {size(MAX_TABLE_BYTES)}, "
+            "because one machine checks it all. Choose some files with a glob."
         )
-    return Found(location, fs, root, sizes, left_out)
+    return Listing(location, fs, root, sizes, left_out)
 
 
 def _file_system(location: str) -> tuple[AbstractFileSystem, str, str]:
@@ -88,7 +82,7 @@ def _file_system(location: str) -> tuple[AbstractFileSystem, str, str]:
 def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[str]]:
     # A name such as "sales [2024].csv" is a glob only if no file has it.
     if fs.isfile(path):
-        return path, {path: _size(path, fs.size(path))}, []
+        return path, {path: _size(fs, path)}, []
     if fs.isdir(path):
         _refuse_versions(fs, path)
         root, matches = path, {path: {"type": "directory"}}
@@ -104,7 +98,7 @@ def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[
     for match, details in matches.items():
         if details["type"] == "directory" or (details.get("islink") and fs.isdir(match)):
             inside = _visible(fs, root, fs.find(match, detail=True))
-            tables = {name: size for name, size in inside.items() if _is_table(name)} or inside
+            tables = {name: inside[name] for name in filter(_is_table, inside)} or inside
             left_out += [name for name in inside if name not in tables]
             sizes |= tables
         else:
@@ -135,14 +129,14 @@ def _visible(fs: AbstractFileSystem, root: str, listed: dict[str, Any]) -> dict[
         if details.get("islink") and fs.isdir(path):
             raise BadInput(f"{path} is a link to a folder. Name its files with a glob.")
         is_exact = details.get("size") and not details.get("islink")
-        sizes[path] = _size(path, details["size"] if is_exact else fs.size(path))
+        sizes[path] = details["size"] if is_exact else _size(fs, path)
     return sizes
 
 
-def _size(path: str, size_bytes: int | None) -> int:
-    if size_bytes is None:
+def _size(fs: AbstractFileSystem, path: str) -> int:
+    if (size_bytes := fs.size(path)) is None:
         raise BadInput(f"the server does not say how large {path} is. Download it first.")
-    return size_bytes
+    return int(size_bytes)
 
 
 def _below(root: str, path: str) -> list[str]:

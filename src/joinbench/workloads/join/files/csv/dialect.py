@@ -1,0 +1,158 @@
+"""Which writer's quoting fits a whole CSV file. One quote on its last line may be what tells."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fsspec import AbstractFileSystem
+
+from joinbench.common.delimited import CTRL_A
+from joinbench.common.errors import BadInput
+from joinbench.workloads.join.files.casts import MISSING
+from joinbench.workloads.join.files.csv.lines import check_lines, first_line
+from joinbench.workloads.join.files.csv.quoting import INSIDE_QUOTES, Syntax, blocks
+from joinbench.workloads.join.files.csv.reader import COMPRESSED, CsvFile
+from joinbench.workloads.join.files.options import Quoting
+from joinbench.workloads.join.files.table_file import suffix_of
+
+_WORDS = "|".join([*MISSING, "true", "false", "nan", "-?inf"]).replace("\\", "\\\\")
+
+
+class Dialect:
+    """What one pass over a file shows of its writer."""
+
+    def __init__(self, fs: AbstractFileSystem, file: CsvFile) -> None:
+        self._fs, self._file = fs, file
+        matchers = {name: _Matcher(syntax) for name, syntax in _syntaxes(file).items()}
+        signs, self._signs = _signs(file), set[str]()
+        with file.body(fs) as stream:
+            for block in blocks(stream):
+                if file.quotes_text or b'"' in block or b"\\" in block:
+                    for matcher in matchers.values():
+                        matcher.add(block)
+                    self._signs |= {n for n in signs.keys() - self._signs if _has(block, signs[n])}
+        self._fits = {name for name, matcher in matchers.items() if matcher.fits}
+        self.quotings = self._quotings()
+        """Those that fit. If there are two, they give different values."""
+
+    def _quotings(self) -> list[Quoting]:
+        file, fits, signs = self._file, self._fits, self._signs
+        if given := file.options.quoting:
+            return [given] if given in fits or given not in INSIDE_QUOTES else []
+        if file.separator == CTRL_A:
+            return ["none"]
+        if {"double", "backslash"} <= fits and "no escapes" not in fits:
+            return ["double", "backslash"]
+        found = [name for name in INSIDE_QUOTES if name in fits][:1]
+        is_damaged = file.quotes_text or signs & {"quoted cell", "cut short"}
+        if not found and file.separator in "\t|" and not is_damaged:
+            found = ["none"]
+        if file.separator != "\t" or "lone backslash" in signs:
+            return found
+        if "escape" in signs:
+            return ["postgres"] if "null" in signs else [*(found or ["none"]), "postgres"]
+        return [*found, "none"] if {"null", "quoted cell"} <= signs else found
+
+    def applied(self, certain: Collection[Quoting]) -> CsvFile:
+        """The file, ready to read. `certain` are the quotings that alone fit another file."""
+        file, fits, signs, quoting = self._file, self._fits, self._signs, self._choose(certain)
+        is_quoted, quotes_text = quoting in INSIDE_QUOTES, f"{quoting} for text" in fits
+        is_copy = quoting == "postgres" or (file.separator == "\t" and "null" in signs)
+        suits_arrow = quoting == "double" or (quoting == "backslash" and "no bare \\" in fits)
+        has_breaks = is_quoted and f"{quoting} on one line" not in fits
+        return replace(
+            file,
+            quoting=quoting,
+            requotes=is_quoted and (not suits_arrow or "padding" in signs),
+            trims=file.trims and (not is_copy or file.options.spaces == "trim"),
+            empty_is_text=is_copy or file.separator == CTRL_A,
+            quotes_text=quotes_text,
+            writes_null="null" in signs or (quotes_text and "NA" in signs),
+            quotes_nulls=len(file.header) == 1 or (quotes_text and f"{quoting} for all" in fits),
+            is_splittable=file.is_splittable and not has_breaks and _can_seek(self._fs, file),
+        )
+
+    def _choose(self, certain: Collection[Quoting]) -> Quoting:
+        file, setting = self._file, f"{self._file.options.section}.quoting"
+        if not self.quotings:
+            check_lines(self._fs, replace(file, quoting=file.options.quoting or "double"))
+            raise BadInput(f"{file.path} has a quote out of place. Set {setting}.")
+        *usual, quoting = self.quotings
+        if usual and quoting not in certain:
+            telling = {"backslash": rb'".*\\["\\]', "postgres": rb"\\[^N]", "none": rb'"'}
+            line, text = first_line(self._fs, file, telling[quoting])
+            raise BadInput(
+                f"{file.path}, line {line}, has quotes or backslashes that can be read in two "
+                f"ways: {text}. Set {setting} to {usual[0]} if a backslash is an ordinary "
+                f"character, or to {quoting} if "
+                f"{'Spark' if quoting == 'backslash' else 'Hive or COPY'} wrote the file."
+            )
+        return quoting
+
+
+def _syntaxes(file: CsvFile) -> dict[str, Syntax]:
+    """Each holds only if the whole file follows it."""
+    separator = file.separator
+    no_backslash = rf'[^"\\\x{ord(separator):02x}\r\n]*'
+    figures = "-+0-9.,:/eETZ ".replace(separator, "")
+    found = {
+        "no escapes": Syntax(separator, r'[^"\\]*'),
+        "no bare \\": Syntax(separator, INSIDE_QUOTES["backslash"], no_backslash),
+    }
+    for name, inside in INSIDE_QUOTES.items():
+        found[name] = Syntax(separator, inside)
+        found[f"{name} on one line"] = Syntax(separator, inside.replace("[^", r"[^\r\n"))
+        if file.quotes_text:
+            found[f"{name} for text"] = Syntax(separator, inside, f"(?:[{figures}]*|(?i:{_WORDS}))")
+            # An empty line is no cell, and is all that may be bare where every cell is quoted.
+            found[f"{name} for all"] = Syntax(separator, inside, r"(?m:^\r?$)")
+    return found
+
+
+def _signs(file: CsvFile) -> dict[str, str]:
+    """Each holds if it is found anywhere in the file."""
+    syntax = Syntax(file.separator, INSIDE_QUOTES["double"])
+    start, end, pad = rf"(?:\A|{syntax.end})", rf"(?:{syntax.end}|\z)", syntax.pad[:-1]
+    return {
+        "padding": rf'{start}(?:{pad}+"|"\s)|(?:"{pad}+|\s"){end}',
+        "quoted cell": rf'{start}"[^"\r\n]*(?:""[^"\r\n]*)*"{end}',
+        "cut short": rf'{start}"[^"\r\n]*\z',
+        "null": rf"{start}\\N{end}",
+        "NA": rf"{start}(?:NA|NULL){end}",
+        "escape": r"\\[^N]",
+        # C:\temp is a path, though COPY writes a tab in the same way.
+        "lone backslash": r"(?:\A|[^\\])(?:\\\\)*\\[^\\tnrbfvN]|\b[A-Za-z]:\\[^\\]",
+    }
+
+
+class _Matcher:
+    """Whether every block so far follows a syntax. A quoted cell may go on in the next one."""
+
+    def __init__(self, syntax: Syntax) -> None:
+        cells = rf"\A(?:{syntax.cell}(?:\r\n|{syntax.end}))*"
+        self._closed = rf"{cells}(?:{syntax.cell})?\z"
+        self._open = rf"{cells}{syntax.unclosed}\z"
+        self.fits, self._is_open = True, False
+
+    def add(self, block: bytes) -> None:
+        if self.fits or self._is_open:
+            block = b'"' * self._is_open + block
+            self.fits = _has(block, self._closed)
+            self._is_open = not self.fits and _has(block, self._open)
+
+
+def _has(block: bytes, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(pa.scalar(block, pa.large_binary()), pattern).as_py())
+
+
+def _can_seek(fs: AbstractFileSystem, file: CsvFile) -> bool:
+    if suffix_of(file.path) in COMPRESSED:
+        return False
+    with fs.open(file.path) as stream:
+        try:
+            stream.seek(max(file.size_bytes - 1, 1))
+            stream.read(1)
+        except ValueError:  # A web server that takes no range requests.
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Types: `profile` each column, settle any `ambiguity`, and give both tables' `keys` one type."""

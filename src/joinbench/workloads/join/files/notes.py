@@ -1,0 +1,46 @@
+"""Warnings about a table that was read: what was left out, filled in, trimmed or kept as text."""
+
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+
+from joinbench.workloads.join.files.casts import TEXT
+from joinbench.workloads.join.files.columns import quoted
+from joinbench.workloads.join.files.scanner import Scanner
+
+
+def notes_on(table: Scanner, other: Scanner, keys: Mapping[str, pa.Field]) -> Iterator[str]:
+    if table.listing.left_out:
+        yield f"left out {quoted(table.listing.left_out)}: not named as Parquet or CSV."
+    if table.partial:
+        yield f"some files lack {quoted(table.partial)}, which is null in their rows."
+    for name in (name for name, field in keys.items() if field.type == TEXT):
+        own, theirs = table.profiles[name], other.profiles[name]
+        if own.trimmed and not table.options.spaces:
+            yield (
+                f"keys such as {own.trimmed[:60]!r} in {name!r} are joined without the spaces "
+                f"around them. If those count, set {table.options.section}.spaces to keep."
+            )
+        elif own.spaced and not theirs.spaced:
+            yield (
+                f"keys such as {own.spaced[:60]!r} in {name!r} have spaces around them, and so "
+                "match nothing in the other table."
+            )
+        if own.decomposed and not theirs.decomposed:
+            yield (
+                f"keys such as {own.decomposed[:60]!r} in {name!r} have their accents as separate "
+                "characters (NFD), and so match nothing in the other table."
+            )
+    kept = [
+        (name, profile.odd_value)
+        for name, profile in table.profiles.items()
+        if profile.looks_numeric and profile.odd_value
+        if name not in keys or (keys[name].type == TEXT and other.profiles[name].declared is None)
+    ]
+    for name, value in kept[:5]:
+        yield (
+            f"{name!r} is kept as text, exactly as written, because it holds {value[:60]!r}. "
+            f"If that stands for null, add it to {table.options.section}.nulls."
+        )
+    if len(kept) > 5:
+        yield f"also kept as text: {quoted([name for name, _ in kept[5:]])}."

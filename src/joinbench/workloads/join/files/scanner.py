@@ -1,0 +1,181 @@
+"""One table under survey: its columns, from headers and footers, and then a scan of every row."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinbench.common.delimited import folded
+from joinbench.common.errors import BadInput
+from joinbench.common.words import count
+from joinbench.workloads.join.files import columns
+from joinbench.workloads.join.files.casts import TEXT, conform
+from joinbench.workloads.join.files.columns import MOST_LISTED, quoted
+from joinbench.workloads.join.files.csv.dialect import Dialect
+from joinbench.workloads.join.files.csv.header import read_header
+from joinbench.workloads.join.files.csv.lines import check_lines, line_of
+from joinbench.workloads.join.files.csv.quoting import MisplacedQuote
+from joinbench.workloads.join.files.csv.reader import CsvFile
+from joinbench.workloads.join.files.inference.ambiguity import Ambiguity, resolve
+from joinbench.workloads.join.files.inference.profile import Profile
+from joinbench.workloads.join.files.listing import PARQUET, list_files
+from joinbench.workloads.join.files.options import FormatOptions
+from joinbench.workloads.join.files.parquet import read_footer
+from joinbench.workloads.join.files.table_file import UNNAMED, TableFile, suffix_of
+
+MAX_COLUMNS = 2_000
+_TOTAL = r"(?i)^(grand )?totals?:?$"
+_T = TypeVar("_T")
+
+
+class Scanner:
+    """Making one reads only headers and footers. `scan` reads the rows."""
+
+    def __init__(self, location: str, keys: Sequence[str], options: FormatOptions) -> None:
+        self.listing, self.options = list_files(location), options
+        self._fs, self._keys = self.listing.fs, keys
+        # Spark and Hive leave a file for a task that had no rows.
+        paths = [path for path, size_bytes in self.listing.sizes_bytes.items() if size_bytes]
+        if not (opened := [each for each in _for_each(paths, self._open) if each]):
+            location = self.listing.location
+            raise BadInput(f"{location} is empty, without even a header. Export it again.")
+        opened = columns.match_names(opened, keys)
+        types = columns.unify(opened, keys)
+        self.files = {file.path: file for file, _ in opened}
+        self.csv_files = {path: f for path, f in self.files.items() if isinstance(f, CsvFile)}
+        if faults := list(self._idle_options([name for name in types if types[name] is None])):
+            raise BadInput(*faults)
+        in_folders = {file.renamed.get(n, n) for file, _ in opened for n in file.hive_columns}
+        self.profiles = {
+            name: Profile(TEXT if name in options.text else kind, name in keys, name in in_folders)
+            for name, kind in types.items()
+        }
+        self.partial = sorted(n for n in columns.named(types) if any(n not in c for _, c in opened))
+        """The columns that some files lack."""
+        self.ambiguities: list[Ambiguity] = []
+
+    def scan(self) -> None:
+        """Read every row, to count them, fill in the profiles and settle their notation."""
+        if csv_files := self.csv_files:
+            found = _for_each(csv_files, lambda path: Dialect(self._fs, csv_files[path]))
+            certain = {each.quotings[0] for each in found if len(each.quotings) == 1}
+            dialects = dict(zip(csv_files, found, strict=True))
+            _for_each(csv_files, lambda path: self._scan_csv(dialects[path].applied(certain)))
+        else:
+            _for_each(self.files, self._scan_parquet)
+        separators = {file.separator for file in csv_files.values()}
+        self.ambiguities += resolve(self.profiles, separators, self.options)
+        # A separator at the end of each line makes no column.
+        self.profiles = {
+            name: profile
+            for name, profile in self.profiles.items()
+            if not (name.startswith(UNNAMED) and profile.type == pa.null() and not profile.is_key)
+        }
+
+    def place_of(self, name: str, value: str) -> str:
+        """The file, and the line if it has lines, that first holds a value of a column."""
+        for path, file in self.files.items():
+            own = file.own_name(name)
+            if file.hive_columns.get(own) == value:
+                return path
+            if isinstance(file, CsvFile) and own in file.header:
+                line = line_of(self._fs, file, file.header.index(own), value)
+                if line:
+                    return f"{path}, line {line}"
+        return self.listing.location
+
+    def _open(self, path: str) -> columns.Opened | None:
+        size_bytes, in_path = self.listing.sizes_bytes[path], self.listing.hive_columns(path)
+        in_file = [key for key in self._keys if folded(key) not in map(folded, in_path)]
+        file: TableFile | None
+        with self._fs.open(path) as stream:
+            suffix = suffix_of(path)
+            if suffix in PARQUET or (suffix != ".csv" and stream.read(4) == b"PAR1"):
+                file, own = read_footer(stream, path, size_bytes)
+            elif file := read_header(self._fs, path, size_bytes, in_file, self.options):
+                own = [(name, None) for name in file.header]
+            else:
+                return None
+        if len(own) > MAX_COLUMNS:
+            raise BadInput(f"{path} has {len(own):,} columns, and the limit is {MAX_COLUMNS:,}.")
+        names = Counter(name for name, _ in own)
+        if twice := [name for name in names if names[name] > 1]:
+            raise BadInput(f"{path} has more than one column named {quoted(twice)}. Rename them.")
+        hive_columns = {name: value for name, value in in_path.items() if name not in names}
+        return replace(file, hive_columns=hive_columns), dict(own) | dict.fromkeys(hive_columns)
+
+    def _idle_options(self, untyped: Sequence[str]) -> Iterator[str]:
+        """A fault for each setting that could have no effect."""
+        section = self.options.section
+        idle = [] if self.csv_files else ["names", "separator", "quoting", "spaces", "nulls"]
+        for key in idle if untyped else [*idle, "decimal", "dates"]:
+            if getattr(self.options, key):
+                yield f"{section}.{key} is for CSV, and this table is Parquet. Leave it out."
+        if unknown := [name for name in self.options.text if name not in untyped]:
+            yield (
+                f"{section}.text names {quoted(unknown)}, but the columns that are read from "
+                f"text are: {quoted(untyped) if untyped else 'none'}."
+            )
+
+    def _scan_parquet(self, path: str) -> None:
+        batches = self.files[path].read(self._fs, self.profiles)
+        self.files[path] = replace(self.files[path], rows=sum(map(self._add, batches)))
+
+    def _scan_csv(self, file: CsvFile) -> None:
+        rows, totals, last = 0, 0, ""
+        try:
+            for cells in file.cells(self._fs):
+                batch = file.tidy(cells)
+                if file.trailing_separator and batch.columns[-1].null_count < len(batch):
+                    check_lines(self._fs, file)
+                if file.trims:
+                    untrimmed = file.in_table(cells)
+                    for key in self.profiles.keys() & self._keys:
+                        self.profiles[key].add_untrimmed(untrimmed[key])
+                totals += pc.match_substring_regex(batch[0], _TOTAL).true_count
+                last = batch[0][-1].as_py() if len(batch) else last
+                rows += self._add(file.in_table(batch))
+        except (pa.ArrowInvalid, MisplacedQuote):
+            check_lines(self._fs, file)
+            raise
+        name = file.renamed.get(file.header[0], file.header[0])
+        is_total = totals == 1 and rows > 1 and re.match(_TOTAL, last or "")
+        if is_total and name not in self.options.text:
+            question = "seems to begin a row of totals. Remove it"
+            self.ambiguities.append(Ambiguity(name, last, question))
+        self.files[file.path] = replace(file, rows=rows)
+
+    def _add(self, batch: pa.RecordBatch) -> int:
+        present = set(batch.schema.names)
+        for name, profile in self.profiles.items():
+            column = batch[name] if name in present else pa.nulls(len(batch))
+            if profile.declared is not None:
+                column = conform(column, pa.field(name, profile.declared))
+            profile.add(column)
+        return len(batch)
+
+
+def _for_each(paths: Iterable[str], read: Callable[[str], _T]) -> list[_T]:
+    """Goes on past a bad file, so that the faults of all come at once."""
+    results, faults = [], list[str]()
+    for path in paths:
+        try:
+            results.append(read(path))
+        except BadInput as error:
+            faults += error.args
+        except Exception as error:  # Each codec and each back end has errors of its own.
+            cause = " ".join(str(error).split()).rstrip(".")
+            remedy = "Check that it is whole, and Parquet or CSV."
+            if "range requests" in cause:
+                cause = "the server sends only whole files"
+                remedy = "Put simplecache:: before the URL."
+            faults.append(f"cannot read {path}: {cause}. {remedy}")
+    if more := faults[MOST_LISTED:]:
+        raise BadInput(*faults[:MOST_LISTED], f"and {count(len(more), 'more fault')}.")
+    if faults:
+        raise BadInput(*faults)
+    return results
