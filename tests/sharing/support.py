@@ -84,7 +84,7 @@ def task(address=A):
 def full_run(spec=None, **changes):
     gpu = {"gpu_model": "H100", "gpu_uuid": "GPU-1", "gpu_driver": "580.1", "gpu_memory_bytes": 9}
     busy = load(device_spilled_bytes=3, peak_device_bytes=2**36, gpu_health={"sm_mhz": 1980})
-    busy = replace(busy, other_metrics={"reads": 2**60 + 1, "idle_s": 1 / 3, "unread": None})
+    busy = replace(busy, other_metrics={"reads": 2**60 + 1, "drift_s": -1 / 3, "unread": None})
     link = Link(source=A, target=B, cold_s=0.1 + 0.2, bytes_per_s=1e9 / 3, latency_s=1e-05)
     usual = {
         "finished_at": NOON.replace(minute=5),

@@ -92,7 +92,6 @@ def places(value, where=()):
         (["spec", "cluster", "price", "gpu_hour"], "dear", "gpu_hour"),
         (["samples", 2, "seconds"], float("nan"), "samples[2].seconds"),
         (["samples", 2, "seconds"], None, "time above 0"),
-        (OTHER_METRICS, {"reads": -1}, "other_metrics.reads: it cannot be negative"),
         (OTHER_METRICS, {"reads": float("inf")}, "other_metrics.reads: it is out of range"),
         (OTHER_METRICS, {"seed": 2**64}, "other_metrics.seed: it is out of range"),
         (OTHER_METRICS, {"reads": "many"}, "other_metrics.reads"),

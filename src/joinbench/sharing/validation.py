@@ -143,9 +143,6 @@ def _in_field(record: type, key: str, value: Any, where: Where) -> Iterator[Faul
         yield where, f"it is longer than the limit of {MOST[key]:,}"
     if (rule := _RULES.get(record, {}).get(key)) and not rule[0](value):
         yield where, rule[1]
-    for name, figure in value.items() if key == "other_metrics" else ():
-        if figure is not None and figure < 0:
-            yield (*where, name), "it cannot be negative"
 
 
 def _in_run(run: RunRecord) -> Iterator[Fault]:

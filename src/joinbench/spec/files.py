@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from joinbench.spec.section import Section
-from joinbench.spec.units import Location, Names, SecretInSpec
+from joinbench.spec.units import Location, Names
 from joinbench.workloads.join.files.options import SEPARATORS, DateOrder, DecimalMark, Quoting
 
 
@@ -18,17 +18,6 @@ def _by_name(marks: dict[str, str]) -> BeforeValidator:
     )
 
 
-def _bare_url(location: str) -> str:
-    """A table's URL has no use for these parts, so they are refused whatever they hold."""
-    if re.search(r"(?i)://[^/]*:[^/]*@|https?://([^/]*@|.*\?)", location):
-        raise SecretInSpec(
-            "the URL has a password, user name or query, which would be stored with the run. "
-            "Give credentials through the environment or fsspec's configuration"
-        )
-    return location
-
-
-TableLocation = Annotated[Location, AfterValidator(_bare_url)]
 Separator = Annotated[
     Literal["comma", "semicolon", "tab", "bar", "ctrl-a", "space"], _by_name(SEPARATORS)
 ]
@@ -57,9 +46,9 @@ class FormatSpec(Section):
 
 
 class FilesSpec(Section):
-    left: TableLocation | None = None
+    left: Location | None = None
     """A Parquet or CSV file, a folder, a glob or an fsspec URL."""
-    right: TableLocation | None = None
+    right: Location | None = None
     # A field named `keys` would break dict(model), which Prefect calls on every parameter.
     columns: Names = Field(default=(), alias="keys")
     """The columns to join on."""

@@ -122,6 +122,12 @@ def sanitized(value: Any) -> Any:
     return masked(_printable(value))
 
 
+def has_credentials(url: str) -> bool:
+    """Any part of a query may sign a URL. abfs://container@account has an @ and no secret."""
+    signed = re.search(r"(?i)(^|://)[^/]*:[^/]*@|\bhttps?://([^/]*@|.*\?)", url)
+    return bool(signed or secrets_in(url))
+
+
 def secrets_in(value: Any) -> list[str]:
     """What to call each, without giving it away."""
     found: list[str] = []

@@ -14,7 +14,7 @@ from dask.utils import parse_timedelta
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from joinbench.common.sizes import parse_size
-from joinbench.spec.secrets import secrets_in
+from joinbench.spec.secrets import has_credentials, secrets_in
 
 _NUMBER = r"\d[\d_]*(\.\d*)?([eE][+-]?\d{1,2})?"
 
@@ -88,10 +88,9 @@ def _printable(text: str) -> str:
 
 
 def _no_credentials(url: str) -> str:
-    # Any part of a query may sign the URL. abfs://container@account has an @ and no secret.
-    if secrets_in(url) or re.search(r"(?i)^[^/]*:[^/]*@|\bhttps?://[^?]*\?.*=", url):
+    if has_credentials(url):
         raise SecretInSpec(
-            "a URL in a spec is stored, so it cannot hold a password or a query. "
+            "a URL in a spec is stored, so it cannot hold a password, user name or query. "
             "Give credentials in fsspec's or Dask's configuration"
         )
     return url
