@@ -22,6 +22,7 @@ WORKER_CODE = (
     "common",
     "devices",
     "engines",
+    "internals",
     "measure",
     "radix",
     "workloads",

@@ -1,32 +1,26 @@
 """NVIDIA's distributed Polars engine, on the cluster's own workers.
 
 It moves rows over UCX connections of its own, so Dask's task stream and counters see none of it.
-All that joinbench uses of its private interface is here.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import uuid4
 
-import cudf
 import polars as pl
 import pyarrow as pa
-import pylibcudf as plc
 import rmm
-from cudf_polars.containers import DataFrame, DataType
 from cudf_polars.engine.dask import DaskEngine
 from cudf_polars.engine.hardware_binding import HardwareBindingPolicy
-from cudf_polars.engine.rank_local_store import require_store
-from cudf_polars.streaming.rank_aware_source import RankAwareSource, SizedChunks
 from cudf_polars.utils.config import MemoryResourceConfig
-from cudf_polars.utils.cuda_stream import get_cuda_stream
 from dask.typing import Key
 from distributed import Client, Worker
 from polars.io.plugins import register_io_source
 
 from joinbench.devices import Device, Frame
 from joinbench.engines.base import Engine
+from joinbench.internals.cudf_polars import LocalFrames, WorkerSource, left_on_workers
 from joinbench.radix.gpu.cudf_frames import to_cudf
 from joinbench.radix.gpu.frame import arrow_type
 from joinbench.workloads.answer import SIDES, Answer, Column, answer_of
@@ -36,35 +30,6 @@ _WARM_UP_ROWS = 2**12
 _tables: dict[str, list[Frame]] = {}
 """On a worker: its partitions of each loaded table, as cuDF frames."""
 _resources: list[Any] = []
-
-
-class _Partitions(RankAwareSource):  # type: ignore[misc]
-    """Each rank reads the partitions that its worker holds."""
-
-    def __init__(self, table: str, schema: pl.Schema, most_rows: int | None) -> None:
-        self._table, self._schema, self._most_rows = table, schema, most_rows
-
-    def __call__(
-        self,
-        with_columns: list[str] | None,
-        predicate: pl.Expr | None,
-        n_rows: int | None,
-        batch_size: int | None,
-        rank: int = 0,
-        nranks: int = 1,
-    ) -> SizedChunks:
-        # The engine applies any predicate itself, and never asks for a number of rows.
-        names, frames = with_columns or self._schema.names(), _tables[self._table]
-        if not frames:
-            return SizedChunks(1, [pl.DataFrame(schema=self._schema).select(names)])
-        return SizedChunks(len(frames), self._chunks(frames, names))
-
-    def _chunks(self, frames: list[Frame], names: list[str]) -> Iterator[DataFrame]:
-        dtypes = [DataType(self._schema[name]) for name in names]
-        for frame in frames:
-            rows = frame.iloc[: self._most_rows]
-            table = plc.Table([rows[name].to_pylibcudf()[0] for name in names])
-            yield DataFrame.from_table(table, names, dtypes, get_cuda_stream())
 
 
 class CudfPolars(Engine):
@@ -104,11 +69,9 @@ class CudfPolars(Engine):
         self._cleanup.callback(self._result.release)
 
     def answer(self) -> Answer:
-        result, device = self._result, self.problem.device
-        columns = self.problem.columns_if_named(list(result._schema))
-        found = self.client.run(
-            _answer, result._uid, result._query_id, result._ranks, columns, device
-        )
+        names, frames = left_on_workers(self._result)
+        columns = self.problem.columns_if_named(names)
+        found = self.client.run(_answer, frames, columns, self.problem.device)
         return sum(found.values(), Answer())
 
     def plan(self) -> str:
@@ -123,7 +86,8 @@ class CudfPolars(Engine):
         for side, name, meta in zip(SIDES, self._names, join.metas, strict=True):
             fields = [(column, arrow_type(dtype)) for column, dtype in meta.dtypes.items()]
             schema = pl.DataFrame(pa.schema(fields).empty_table()).schema
-            table = register_io_source(_Partitions(name, schema, most_rows), schema=schema)
+            source = WorkerSource(partial(_kept, name, most_rows), schema)
+            table = register_io_source(source, schema=schema)
             sides.append(table.rename({c.source: c.name for c in columns if c.origin == side}))
         how: Any = "full" if join.how == "outer" else join.how
         # Null keys match each other, as in pandas.
@@ -140,6 +104,10 @@ def _keep(keys: dict[str, list[Key]], device: Device, dask_worker: Worker) -> No
     device.synchronize()
 
 
+def _kept(name: str, most_rows: int | None) -> list[Frame]:
+    return [frame.iloc[:most_rows] for frame in _tables[name]]
+
+
 def _drop(names: list[str]) -> None:
     for name in names:
         _tables.pop(name, None)
@@ -147,17 +115,6 @@ def _drop(names: list[str]) -> None:
         rmm.mr.set_current_device_resource(_resources.pop())
 
 
-def _answer(
-    engine: str, query: UUID, ranks: Sequence[int], columns: list[Column], device: Device
-) -> Answer:
+def _answer(frames: LocalFrames, columns: list[Column], device: Device) -> Answer:
     """Of this worker's part of the result. Collecting it would bring all of it to one host."""
-    parts = []
-    for rank in ranks:
-        with suppress(RuntimeError):  # Another worker has that rank.
-            parts.append(require_store(engine).pop(query, rank))
-    total = Answer()
-    for part in parts:
-        series = map(cudf.Series.from_pylibcudf, part.table.columns())
-        frame = cudf.DataFrame(dict(zip(part.column_names, series, strict=True)))
-        total += answer_of(frame, columns, device)
-    return total
+    return sum((answer_of(frame, columns, device) for frame in frames()), Answer())

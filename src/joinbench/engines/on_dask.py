@@ -1,6 +1,5 @@
 """Engines that compute a Dask collection."""
 
-import asyncio
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
@@ -8,11 +7,11 @@ from typing import Any
 from uuid import uuid4
 
 import dask.dataframe as dd
-from dask.typing import Key
-from distributed import Client, Future, Worker, futures_of, wait
+from distributed import Client, Future, futures_of, wait
 
 from joinbench.devices import Frame
 from joinbench.engines.base import Engine
+from joinbench.internals.distributed import drop
 from joinbench.workloads.answer import Answer, answer_of, answer_of_parts
 from joinbench.workloads.join.dataset import Join
 
@@ -44,14 +43,7 @@ class OnDask(Engine):
         # An operation with nothing to do gives back its input.
         kept = {future.key for future in futures_of(self.problem.partitions)}
         while self._made:
-            futures = [future for future in self._made.pop() if future.key not in kept]
-            self.client.cancel(futures)
-            self.client.run(_until_freed, [future.key for future in futures], on_error="ignore")
-
-
-async def _until_freed(keys: list[Key], dask_worker: Worker) -> None:
-    while any(key in dask_worker.data for key in keys):
-        await asyncio.sleep(0.005)
+            drop(self.client, [future for future in self._made.pop() if future.key not in kept])
 
 
 class AsWritten(OnDask):

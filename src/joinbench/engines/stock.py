@@ -12,18 +12,9 @@ from distributed import Future
 
 from joinbench.devices import CUDF_VIEW, Frame
 from joinbench.engines.on_dask import DaskJoin, table_of
+from joinbench.internals.dask import merge_method
 from joinbench.radix.numbers import may_round
 from joinbench.workloads.answer import gains_nulls
-
-# The first of these that an optimised plan holds names it.
-_PLANS = {
-    "BroadcastJoin": "broadcast",
-    "HashJoinP2P": "p2p shuffle",
-    "P2PShuffle": "p2p shuffle",
-    "TaskShuffle": "task shuffle",
-    "DiskShuffle": "disk shuffle",
-    "BlockwiseMerge": "blockwise",
-}
 
 
 class Stock(DaskJoin):
@@ -37,10 +28,8 @@ class Stock(DaskJoin):
             self.tables = list(map(self._in_cudf, self.problem.partitions, self.problem.metas))
 
     def _in_cudf(self, partitions: Sequence[Future[Frame]], meta: Frame) -> dd.DataFrame:
-        empty, homes = (
-            _as_cudf(self.problem.device.from_host(meta)),
-            self.client.who_has(partitions),
-        )
+        empty = _as_cudf(self.problem.device.from_host(meta))
+        homes = self.client.who_has(partitions)
         views = [
             self.client.submit(
                 _as_cudf, own, key=f"{CUDF_VIEW}-{uuid4().hex}", workers=homes[own.key]
@@ -79,8 +68,7 @@ class Stock(DaskJoin):
 
     def plan(self) -> str:
         """Dask changes the plan without a word: it never broadcasts an outer join, for one."""
-        steps = {type(step).__name__ for step in self.built.expr.walk()}
-        return next((plan for step, plan in _PLANS.items() if step in steps), "unknown")
+        return merge_method(self.built)
 
 
 class TaskShuffle(Stock):

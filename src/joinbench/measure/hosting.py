@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from distributed import Client, Security, get_worker, secede
-from distributed.utils import thread_state
 
 from joinbench.common.background import in_background
 from joinbench.common.errors import JoinbenchError
+from joinbench.internals.distributed import is_cancelled
 
 T = TypeVar("T")
 POLL_S = 0.2
@@ -88,8 +88,8 @@ def _leave_thread_pool() -> None:
 
 def _unless_cancelled(work: Callable[[], T]) -> T:
     outcome = in_background(work, "joinbench-stage")
-    tasks, key = get_worker().state.tasks, thread_state.key
+    worker = get_worker()
     while not wait([outcome], POLL_S).done:
-        if key not in tasks or tasks[key].state == "cancelled":
+        if is_cancelled(worker, worker.get_current_task()):
             raise JoinbenchError("The stage was called off.")
     return outcome.result()

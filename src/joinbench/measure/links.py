@@ -1,10 +1,9 @@
 """Open every link between workers, as a shuffle would, and time them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 from uuid import uuid4
 
 import cloudpickle
@@ -12,7 +11,9 @@ from distributed import Client, wait
 from distributed.comm import get_address_host
 
 from joinbench.common.errors import BadInput
+from joinbench.internals import distributed, ucx
 from joinbench.measure import link_probe
+from joinbench.measure.link_probe import Message
 from joinbench.measure.records import Link, Memory, Transfer
 from joinbench.measure.rounds import Pair, rounds
 
@@ -24,12 +25,6 @@ LEAST_FIRST_BYTES = 2**16
 AUTOMATIC_BYTES = 2**21
 """Stands for a threshold of `auto`, which UCX works out for each link and does not report."""
 MOST_THRESHOLD_BYTES = 2**29
-
-
-@dataclass(frozen=True)
-class _Message:
-    memory: Memory
-    size_bytes: int
 
 
 def all_to_all(client: Client, device: Literal["auto", "cpu", "gpu"] = "auto") -> list[Link]:
@@ -49,42 +44,43 @@ def measure_links(
     client: Client, device: str, thorough: bool = True
 ) -> tuple[list[Link], list[Transfer]]:
     """If not `thorough`, only the messages that a `Link`'s figures come from are sent."""
-    cloudpickle.register_pickle_by_value(link_probe)
+    for module in (link_probe, distributed, ucx):
+        cloudpickle.register_pickle_by_value(module)
     found = client.run(link_probe.survey) if client.nthreads() else {}
     workers = sorted(found)
     if len(workers) < 2:
         return [], []
     on_gpu = device == "gpu" or (device == "auto" and all(has for has, _ in found.values()))
     memory: Memory = "device" if on_gpu else "host"
-    first = _Message(memory, first_bytes(threshold for _, threshold in found.values()))
-    smallest, largest = (_Message(memory, SIZES_BYTES[memory][at]) for at in (0, -1))
+    first = memory, first_bytes(threshold for _, threshold in found.values())
+    smallest, *_, largest = ((memory, size_bytes) for size_bytes in SIZES_BYTES[memory])
     kinds: list[Memory] = ["host", "device"] if on_gpu else ["host"]
-    every = [_Message(kind, size) for kind in kinds for size in SIZES_BYTES[kind]]
+    every = [(kind, size_bytes) for kind in kinds for size_bytes in SIZES_BYTES[kind]]
     messages = every if thorough else [smallest, largest]
-    with _buffers(client, workers, {first, *messages}) as stems:
-        links = _contact(client, workers, stems[first], first.size_bytes)
-        sending = {stems[message]: message for message in messages}
-        planned = rounds({worker: get_address_host(worker) for worker in workers})
-        directed = [each for pairs in planned for each in (pairs, [(b, a) for a, b in pairs])]
-        transfers = [each for pairs in directed for each in _timed(client, pairs, sending, False)]
+    planned = rounds({worker: get_address_host(worker) for worker in workers})
+    directed = [each for pairs in planned for each in (pairs, [(b, a) for a, b in pairs])]
+    with _buffers(client, workers, {first, *messages}) as test:
+        contacts = _contact(client, workers, test, first)
+        transfers = [each for pairs in directed for each in _timed(client, pairs, test, messages)]
         alone_s = {(t.source, t.target, t.memory, t.size_bytes): t.seconds for t in transfers}
         if thorough:
             everyone = [pair for pairs in directed for pair in pairs]
-            for stem, message in sending.items():
-                transfers += _timed(client, everyone, {stem: message}, True)
-            own = [(worker, worker) for worker in workers]
-            transfers += _timed(client, own, {stems[largest]: largest}, False)
-
-    def with_figures(link: Link) -> Link:
-        latency_s, bulk_s = (
-            alone_s.get((link.source, link.target, memory, each.size_bytes))
-            for each in (smallest, largest)
+            for message in messages:
+                transfers += _timed(client, everyone, test, [message], together=True)
+            transfers += _timed(client, [(own, own) for own in workers], test, [largest])
+    links = [
+        Link(
+            source=source,
+            target=target,
+            cold_s=cold_s,
+            latency_s=alone_s.get((source, target, *smallest)),
+            bytes_per_s=(bulk_s := alone_s.get((source, target, *largest))) and largest[1] / bulk_s,
+            first_bytes=first[1],
+            transport=transport,
         )
-        return replace(
-            link, latency_s=latency_s, bytes_per_s=bulk_s and largest.size_bytes / bulk_s
-        )
-
-    return list(map(with_figures, links)), transfers
+        for source, target, (cold_s, transport) in contacts
+    ]
+    return links, transfers
 
 
 def links_in_use(client: Client) -> list[Link]:
@@ -115,31 +111,26 @@ def first_bytes(thresholds: Iterable[str | None]) -> int:
 
 
 @contextmanager
-def _buffers(
-    client: Client, workers: list[str], messages: set[_Message]
-) -> Iterator[dict[_Message, str]]:
-    """One of each message on every worker. Gives the stems of their keys."""
-    prefix, make = f"link-test-{uuid4().hex}", link_probe.buffer_maker()
-    stems = {each: f"{prefix}-{each.memory}-{each.size_bytes}" for each in messages}
+def _buffers(client: Client, workers: list[str], messages: set[Message]) -> Iterator[str]:
+    """One of each message on every worker. Gives the test's name, with which their keys start."""
+    test, make = f"link-test-{uuid4().hex}", link_probe.buffer_maker()
     futures = [
-        client.submit(
-            make, each.size_bytes, each.memory, key=link_probe.key_of(stem, at), workers=[at]
-        )
-        for each, stem in stems.items()
+        client.submit(make, *message, key=link_probe.key_of(test, message, at), workers=[at])
+        for message in messages
         for at in workers
     ]
     try:
         with client.as_current():
             wait(futures)
         client.gather([future for future in futures if future.status == "error"])
-        yield stems
+        yield test
     finally:
-        client.cancel(futures)
-        client.run(link_probe.until_freed, prefix, on_error="ignore")
+        distributed.drop(client, futures)
 
 
-def _contact(client: Client, workers: list[str], stem: str, size_bytes: int) -> list[Link]:
-    found = client.run(link_probe.contact, workers, stem, size_bytes, workers=workers)
+def _contact(client: Client, workers: list[str], test: str, message: Message) -> list[Any]:
+    """Each link's source and target, with the time and the transport of its first message."""
+    found = client.run(link_probe.contact, workers, test, message, workers=workers)
     pairs = sorted(
         (source, target, got) for target in workers for source, got in found[target].items()
     )
@@ -154,36 +145,27 @@ def _contact(client: Client, workers: list[str], stem: str, size_bytes: int) -> 
             f"{failures[0]}.{more} Check that the workers' ports are open to each other, and "
             "that they listen on an interface which they share."
         )
-    return [
-        Link(
-            source=source,
-            target=target,
-            cold_s=cold_s,
-            bytes_per_s=None,
-            first_bytes=size_bytes,
-            transport=transport,
-        )
-        for source, target, (cold_s, transport) in pairs
-    ]
+    return pairs
 
 
 def _timed(
-    client: Client, pairs: list[Pair], messages: Mapping[str, _Message], together: bool
+    client: Client,
+    pairs: list[Pair],
+    test: str,
+    messages: Sequence[Message],
+    together: bool = False,
 ) -> list[Transfer]:
-    sources: dict[str, list[str]] = {}
-    for source, target in pairs:
-        sources.setdefault(target, []).append(source)
-    sizes_bytes = {stem: message.size_bytes for stem, message in messages.items()}
-    found = client.run(link_probe.time_fetches, sources, sizes_bytes, workers=list(sources))
+    targets = list({target for _, target in pairs})
+    found = client.run(link_probe.time_fetches, pairs, test, messages, workers=targets)
     return [
         Transfer(
             source=source,
             target=target,
-            memory=messages[stem].memory,
-            size_bytes=sizes_bytes[stem],
+            memory=memory,
+            size_bytes=size_bytes,
             together=together,
             seconds=seconds,
         )
         for target in sorted(found)
-        for source, stem, seconds in found[target]
+        for source, (memory, size_bytes), seconds in found[target]
     ]

@@ -1,14 +1,11 @@
 """What only a worker sees of a sample: its metrics and its profile."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from dask.utils import key_split
 from distributed import Worker, WorkerPlugin
 
+from joinbench.internals.distributed import mark_profile, profile_since, threads_of
 from joinbench.measure.metrics import METRICS
 from joinbench.measure.readers import Reading, counter, p2p_send_s
 
@@ -33,8 +30,7 @@ class Meter(WorkerPlugin):
 
     def start(self, worker: Worker, device: str) -> None:
         self.teardown(worker)
-        worker.cycle_profile()
-        self._last_profile, self._device = worker.profile_keys_history[-1], device
+        self._profile_mark, self._device = mark_profile(worker), device
         for name, metric in METRICS.items():
             if metric.read and metric.device in (None, device):
                 self._readings[name] = metric.read(worker)
@@ -48,24 +44,12 @@ class Meter(WorkerPlugin):
             from joinbench.measure.gpu import gpu_health
 
             figures["gpu_health"] = gpu_health()
-        return Readout(worker.state.nthreads, figures, cpu_s, sending_s, self._profile(worker))
+        profile = profile_since(worker, self._profile_mark)
+        return Readout(threads_of(worker), figures, cpu_s, sending_s, profile)
 
     def teardown(self, worker: Worker) -> Any:
         readings, self._readings = self._readings, {}
         return {name: METRICS[name].number(read()) for name, read in readings.items()}
-
-    def _profile(self, worker: Worker) -> dict[str, int]:
-        worker.cycle_profile()
-        # The task that hosts the clock is only waiting.
-        hosts = {key_split(task.key) for task in worker.state.long_running}
-        stacks: Counter[str] = Counter()
-        for cycle in reversed(worker.profile_keys_history):
-            if cycle is self._last_profile:
-                break
-            for task, tree in cycle[1].items():
-                if task not in hosts:
-                    stacks.update(dict(_fold(tree, task)))
-        return dict(stacks)
 
 
 def start(prefix: str, device: str, dask_worker: Worker) -> None:
@@ -80,15 +64,3 @@ def _find(prefix: str, worker: Worker) -> Meter:
     meter = worker.plugins[Meter.name_of(prefix)]
     assert isinstance(meter, Meter)
     return meter
-
-
-def _fold(tree: dict[str, Any], stack: str) -> Iterator[tuple[str, int]]:
-    """Dask's profile tree as call stacks, each with the samples that ended in it."""
-    children = tree["children"].values()
-    if own := tree["count"] - sum(child["count"] for child in children):
-        yield stack, own
-    for child in children:
-        where = child["description"]
-        file = "/".join(Path(where["filename"]).parts[-2:])
-        line = child["identifier"].rpartition(";")[2]
-        yield from _fold(child, f"{stack};{where['name']} ({file}:{line})")

@@ -2,9 +2,12 @@
 
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+from joinbench.internals.dask_cuda import not_on_host, spill_listeners
+from joinbench.internals.distributed import activity_total, served_bytes, spill_total, unspilled
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -28,29 +31,29 @@ def counter(total: "Callable[[Worker], float | None]") -> Reader:
 
 
 def transfer_s(worker: "Worker") -> float:
-    return _digest(worker, ["gather-dep"], ["network"], "seconds") + p2p_send_s(worker)
+    return activity_total(worker, ["gather-dep"], ["network"], "seconds") + p2p_send_s(worker)
 
 
 def p2p_send_s(worker: "Worker") -> float:
-    return _digest(worker, ["p2p"], ["send"], "seconds")
+    return activity_total(worker, ["p2p"], ["send"], "seconds")
 
 
 def serialize_s(worker: "Worker") -> float:
-    return _digest(worker, ["get-data", "gather-dep", "p2p"], _CODING, "seconds")
+    return activity_total(worker, ["get-data", "gather-dep", "p2p"], _CODING, "seconds")
 
 
-def transfer_bytes(worker: "Worker") -> int:
+def transfer_bytes(worker: "Worker") -> float:
     """Dask's transfer logs would not do: they keep 1,000 entries and miss P2P."""
-    return worker.transfer_outgoing_bytes_total + int(_digest(worker, ["p2p"], ["shards"], "bytes"))
+    return served_bytes(worker) + activity_total(worker, ["p2p"], ["shards"], "bytes")
 
 
 def spill_s(worker: "Worker") -> float | None:
-    return _spilling(worker, lambda label, unit: unit == "seconds")
+    return spill_total(worker, "seconds")
 
 
 def spilled_bytes(worker: "Worker") -> float | None:
     """Inputs that are read back from the disk slow a sample as much as results written to it."""
-    return _spilling(worker, lambda label, unit: unit == "bytes" and label.startswith("disk-"))
+    return spill_total(worker, "bytes", "disk-")
 
 
 def peak_host_bytes(worker: "Worker") -> Reading:
@@ -78,7 +81,7 @@ def peak_device_bytes(worker: "Worker") -> Reading:
     # A worker's pool is chosen before the counter hides which it has.
     get_device("gpu").synchronize()
     memory.cupy_pool().reset_peak()
-    held_bytes = _device_bytes_held(worker.data)
+    held_bytes = _device_bytes_held(worker)
     if not (rmm := sys.modules.get("rmm")):
         return lambda: held_bytes + memory.cupy_pool().peak_bytes
     resource = rmm.mr.get_current_device_resource()
@@ -101,57 +104,30 @@ def peak_device_bytes(worker: "Worker") -> Reading:
 def device_spilled_bytes(worker: "Worker") -> Reading:
     from dask.sizeof import sizeof
 
-    buffer, cudf = getattr(worker.data, "device_buffer", None), sys.modules.get("cudf")
+    listeners, cudf = spill_listeners(worker.data), sys.modules.get("cudf")
     # cuDF's own spilling, which is off by default, goes on out of the worker's sight.
-    if buffer is None or (cudf and cudf.get_option("spill")):
+    if listeners is None or (cudf and cudf.get_option("spill")):
         return lambda: None
-    # Without a limit the buffer is a plain dict, and nothing spills.
-    callbacks: list[Any] = getattr(buffer, "fast_to_slow_callbacks", [])
     sizes_bytes: list[int] = []
-    callbacks.append(count := lambda key, value: sizes_bytes.append(sizeof(value)))
+    listeners.append(count := lambda key, value: sizes_bytes.append(sizeof(value)))
 
     def read() -> int:
-        callbacks.remove(count)
+        listeners.remove(count)
         return sum(sizes_bytes)
 
     return read
 
 
-def _digest(
-    worker: "Worker", activities: Collection[str], labels: Collection[str], unit: str
-) -> float:
-    return sum(
-        value
-        for name, value in worker.digests_total.items()
-        if isinstance(name, tuple) and name[0] in activities
-        if name[-2] in labels and name[-1] == unit
-    )
-
-
-def _spilling(worker: "Worker", counts: Callable[[str, str], bool]) -> float | None:
-    from distributed.spill import SpillBuffer
-
-    if not isinstance(worker.data, SpillBuffer):
-        # A plain dict never spills. Another store, such as dask-cuda's, keeps no totals.
-        return 0 if isinstance(worker.data, dict) else None
-    totals = dict(worker.data.cumulative_metrics)
-    return sum(value for name, value in totals.items() if counts(str(name[0]), name[-1]))
-
-
-def _device_bytes_held(data: Any) -> int:
-    """The size of the results now on the device, read without restoring or reordering any."""
+def _device_bytes_held(worker: "Worker") -> int:
     from dask.sizeof import sizeof
 
     from joinbench.devices import CUDF_VIEW
     from joinbench.radix.gpu.frame import DeviceFrame
 
-    if hasattr(data, "device"):  # dask-cuda's store
-        items = [*data.device.items(), *data.others.items()]
-    else:
-        items = list((data.fast.d if hasattr(data, "fast") else data).items())
+    held = not_on_host(worker.data)
     return sum(
         sizeof(value)
-        for key, value in items
+        for key, value in (unspilled(worker) if held is None else held).items()
         if isinstance(value, DeviceFrame) or type(value).__module__.startswith(("cudf", "cupy"))
         if not str(key).startswith(CUDF_VIEW)
     )

@@ -1,14 +1,16 @@
 """What only the scheduler sees: workers coming, going and pausing, and every task's times."""
 
 import asyncio
+from time import time
 from typing import Any
 
 from dask.typing import Key
 from dask.utils import key_split
 from distributed import Scheduler, SchedulerPlugin
-from distributed.metrics import time
 
-SETTLE_S = 0.5
+from joinbench.internals import distributed as dask_state
+
+_STRAY_TASKS_S = 0.5
 _LONGEST_MOVE_S = 600
 
 
@@ -31,29 +33,15 @@ class Watch(SchedulerPlugin):
         scheduler.log_event(self.topic, [worker, "gone"])
 
     def log_event(self, topic: str, msg: Any) -> None:
-        if not isinstance(msg, dict) or msg.get("action") != "worker-status-change":
-            return
-        self.scheduler.log_event(self.topic, [topic, msg["status"]])
-        if msg["status"] == "paused":
+        if status := dask_state.new_status(msg):
+            self.scheduler.log_event(self.topic, [topic, status])
+        if status == "paused":
             self.disturbances.append(f"worker {topic} paused for lack of memory")
 
     def transition(self, key: Key, start: str, finish: str, *_: Any, **details: Any) -> None:
-        if self.tasks is None or (start, finish) != ("processing", "memory"):
-            return
-        task = self.scheduler.tasks[key]
-        self.tasks.append(
-            {
-                "name": key_split(key),
-                "group": task.group_key,
-                "worker": details["worker"],
-                "input_bytes": sum(each.get_nbytes() for each in task.dependencies),
-                "output_bytes": details.get("nbytes"),
-                "spans": [
-                    [span["action"], span["start"], span["stop"]]
-                    for span in details.get("startstops") or ()
-                ],
-            }
-        )
+        if self.tasks is not None and (start, finish) == ("processing", "memory"):
+            task = dask_state.finished_task(self.scheduler, key, details)
+            self.tasks.append({"name": key_split(key), **task})
 
 
 def name_of(prefix: str) -> str:
@@ -77,27 +65,17 @@ def disturbances(prefix: str, dask_scheduler: Scheduler) -> list[str]:
 
 def ages_s(dask_scheduler: Scheduler) -> dict[str, float]:
     """How long ago each worker joined. Ages, since the flow's clock may differ from this one."""
-    return {
-        worker: time() - at
-        for worker in dask_scheduler.workers
-        for at, event in dask_scheduler.get_events(worker)
-        if isinstance(event, dict) and event.get("action") == "add-worker"
-    }
+    return {worker: time() - at for worker, at in dask_state.joined_at(dask_scheduler).items()}
 
 
 async def start_recording(prefix: str, dask_scheduler: Scheduler) -> int:
     """Give stray tasks a moment to end. Returns how many are still running."""
-
-    def running() -> int:
-        workers = dask_scheduler.workers.values()
-        return sum(len(worker.processing) - len(worker.long_running) for worker in workers)
-
     for _ in range(50):
-        if not running():
+        if not dask_state.running_tasks(dask_scheduler):
             break
-        await asyncio.sleep(SETTLE_S / 50)
+        await asyncio.sleep(_STRAY_TASKS_S / 50)
     _find(prefix, dask_scheduler).tasks = []
-    return running()
+    return dask_state.running_tasks(dask_scheduler)
 
 
 def stop_recording(prefix: str, dask_scheduler: Scheduler) -> list[dict[str, Any]]:
@@ -112,18 +90,7 @@ async def restore_placement(homes: dict[Key, str], dask_scheduler: Scheduler) ->
     Dask's memory manager keeps one copy of each, which may be another worker's.
     """
     give_up = time() + _LONGEST_MOVE_S
-    while True:
-        away: dict[str, list[Key]] = {}
-        for key, home in homes.items():
-            holders = {worker.address for worker in dask_scheduler.tasks[key].who_has or ()}
-            for address in holders - {home} if home in holders else ():
-                dask_scheduler.request_remove_replicas(address, [key], stimulus_id="joinbench")
-            if holders and home not in holders and home in dask_scheduler.workers:
-                away.setdefault(home, []).append(key)
-        if not away:
-            return
+    while away := dask_state.request_placement(dask_scheduler, homes):
         if time() > give_up:
             raise TimeoutError(f"Inputs were not back on {', '.join(away)} in {_LONGEST_MOVE_S} s.")
-        for home, keys in away.items():
-            dask_scheduler.request_acquire_replicas(home, keys, stimulus_id="joinbench")
         await asyncio.sleep(0.05)

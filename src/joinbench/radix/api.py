@@ -8,15 +8,16 @@ from typing import Any, get_args
 import dask
 import dask.dataframe as dd
 import pandas as pd
-from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.utils import make_meta
 from dask.local import get_sync
 from dask.tokenize import tokenize
 from distributed import Client
 
 from joinbench.common.errors import BadInput
+from joinbench.internals.dask import before_join, lazy_join
 from joinbench.radix.backend import Frames
 from joinbench.radix.cpu.frames import PandasFrames
-from joinbench.radix.graph import Graph, RadixJoin
+from joinbench.radix.graph import Plan
 from joinbench.radix.layout import Cluster, Persisted, layout_of
 from joinbench.radix.schema import SIDE_NAMES, How, schema_of
 
@@ -54,34 +55,31 @@ def join_tables(
     frames: Frames, tables: Sequence[dd.DataFrame], keys: list[Any], how: How
 ) -> dd.DataFrame:
     """Of tables whose partitions are `frames`."""
-    metas = [table._meta for table in tables]
+    metas = list(map(make_meta, tables))
     schema = schema_of(frames, metas, keys, how)
     client = _current_client()
-    inputs = [Persisted.of(table, client) or table.expr for table in tables]
+    inputs = [Persisted.of(table, client) or table for table in tables]
     layout = layout_of(Cluster.of(client, frames.device), inputs)
     # Tasks of one name must be the same tasks, so the name covers all that shapes the graph.
     places = [(own.workers, own.sizes_bytes) for own in inputs if isinstance(own, Persisted)]
-    identity = tokenize(
-        [table._name for table in tables], keys, how, repr((schema.tables, layout, places))
-    )
-    joined: dd.DataFrame = new_collection(
-        RadixJoin(*inputs, metas, keys, how, schema, layout, identity)
-    )
-    return joined
+    identity = tokenize(*tables, keys, how, repr((schema.tables, layout, places)))
+    return lazy_join(inputs, Plan(metas, keys, how, schema, layout, identity))
 
 
 def plan_of(joined: dd.DataFrame) -> str:
     """The strategy follows from the inputs alone, so it is found by deciding once more."""
-    expr: Any = joined.expr.lower_completely()
-    graph = Graph(expr)
-    tasks = {key: task for own in expr.dependencies() for key, task in own.__dask_graph__().items()}
+    graph, tasks = before_join(joined)
     key = graph.add_description()
     get: Any = client.get if (client := _current_client()) else get_sync
     return str(get(tasks | graph.tasks, key))
 
 
+def _meta_of(table: Any) -> Any:
+    return make_meta(table) if isinstance(table, dd.DataFrame) else table
+
+
 def _is_cudf(table: Any) -> bool:
-    kind = type(table._meta if isinstance(table, dd.DataFrame) else table)
+    kind = type(_meta_of(table))
     return kind.__module__.startswith("cudf") and kind.__name__ == "DataFrame"
 
 
@@ -92,7 +90,7 @@ def _faults(left: Any, right: Any, keys: list[Any], how: str) -> Iterator[str]:
     if not has_keys:
         yield "on must name the column, or the list of columns, to join on."
     for side, table in zip(SIDE_NAMES, (left, right), strict=True):
-        meta = table._meta if isinstance(table, dd.DataFrame) else table
+        meta = _meta_of(table)
         if not isinstance(meta, pd.DataFrame) and not _is_cudf(meta):
             yield f"The {side} table is a {type(table).__name__}. Pass a Dask DataFrame."
         elif meta.columns.nlevels > 1:

@@ -1,4 +1,4 @@
-"""The join as a Dask expression, and its tasks:
+"""The join's tasks:
 
     survey -> decide -> split -> piece (-> relay -> piece ...) -> match -> tally -> partition
 
@@ -6,14 +6,12 @@ The scheduler imports this module, so nothing that it imports may need Numba or 
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from operator import getitem
 from typing import Any
 
-from dask._task_spec import DataNode, List, Task, TaskRef
-from dask.dataframe.dask_expr._expr import Expr, Projection, determine_column_projection
-from dask.tokenize import tokenize
+from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 from toolz import partition_all
 
@@ -38,66 +36,37 @@ def on_device(step: Step, schema: Schema, *arguments: Any) -> Any:
         return step(schema, *arguments)
 
 
-class RadixJoin(Expr):
-    """`left` and `right` are each an expression, or a `Persisted` table."""
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that shapes a join's graph, but for its two tables."""
 
-    _parameters = ["left", "right", "metas", "on", "how", "schema", "layout", "identity"]  # noqa: RUF012
-
-    def __dask_tokenize__(self) -> str:
-        if not self._determ_token:
-            inputs = [each._name for each in self.dependencies()]
-            self._determ_token = tokenize(self.identity, inputs, list(self.schema.labels))
-        return self._determ_token
-
-    @cached_property
-    def _name(self) -> str:
-        return f"radix-partition-{self.deterministic_token}"
+    metas: Sequence[Frame]
+    on: list[Hashable]
+    how: str
+    schema: Schema
+    layout: Layout
+    identity: str
 
     @property
-    def _meta(self) -> Frame:
-        return self.operand("schema").meta
+    def partitions(self) -> int:
+        return self.layout.slots * self.layout.cuts + any(self.schema.keeps)
 
-    def _divisions(self) -> tuple[None, ...]:
-        layout, schema = self.operand("layout"), self.operand("schema")
-        count: int = layout.slots * layout.cuts + any(schema.keeps)
-        return (None,) * (count + 1)
-
-    def _operands_for_repr(self) -> list[str]:
-        return [f"on={self.on!r}", f"how={self.how!r}"]
-
-    def _tree_repr_argument_construction(self, i: int, op: Any, header: str) -> str:
-        name = self._parameters[i]
-        return f"{header} {name}={op!r}" if name in ("on", "how") else header
-
-    def _simplify_up(self, parent: Expr, dependents: Any) -> Expr | None:
-        """Leave behind the columns that nothing will read."""
-        if not isinstance(parent, Projection):
-            return None
-        wanted = determine_column_projection(self, parent, dependents)
+    def narrowed(self, columns: list[Hashable]) -> "Plan | None":
+        """The plan for only these columns of the result, unless that spares none."""
         # A frame with no columns could not carry its length through `concat`.
-        wanted = {*(wanted if isinstance(wanted, list) else [wanted]), self.on[0]}
-        if wanted >= set(self.columns):
+        if (wanted := {*columns, self.on[0]}) >= set(self.schema.labels):
             return None
         schema = schema_of(self.schema.frames, self.metas, self.on, self.how, wanted)
-        left, right = (
-            own if isinstance(own, Persisted) else own[[n for n in own.columns if n in table.names]]
-            for own, table in zip((self.left, self.right), schema.tables, strict=True)
-        )
-        narrow = self.substitute_parameters({"left": left, "right": right, "schema": schema})
-        return Projection(narrow, parent.operand("columns"))
+        return replace(self, schema=schema)
 
-    def _layer(self) -> dict[Key, Any]:
-        graph = Graph(self)
-        graph.add_partitions(self._name, graph.add_exchange(graph.add_strategy()))
-        return graph.tasks
+    def graph(self, token: str, tables: Sequence[Any]) -> "Graph":
+        return Graph(self.schema, self.layout, token, tables)
 
 
 class Graph:
-    def __init__(self, join: RadixJoin) -> None:
-        self._token = join.deterministic_token
-        self._schema: Schema = join.operand("schema")
-        self._layout: Layout = join.operand("layout")
-        tables = join.operand("left"), join.operand("right")
+    def __init__(self, schema: Schema, layout: Layout, token: str, tables: Sequence[Any]) -> None:
+        """Each table is `Persisted`, or else has Dask's keys."""
+        self._schema, self._layout, self._token = schema, layout, token
         self.tasks: dict[Key, Any] = {
             future.key: future
             for own in tables
@@ -119,6 +88,11 @@ class Graph:
             for source in self._sources
         ]
 
+    def completed(self, name: str) -> dict[Key, Any]:
+        """Every task. Those that give the result's partitions have this name."""
+        self._add_partitions(name, self._add_exchange(self._add_strategy()))
+        return self.tasks
+
     def _key(self, step: str, *index: int) -> Key:
         return (f"radix-{step}-{self._token}", *index)
 
@@ -126,15 +100,18 @@ class Graph:
         self.tasks[key] = Task(key, step, *arguments)
         return TaskRef(key)
 
+    def _add_on_device(self, key: Key, step: Step, *arguments: Any) -> TaskRef:
+        return self._add(key, on_device, step, self._schema, *arguments)
+
     def _add_shared(self, key: Key, inputs: int, step: Step, *arguments: Any) -> Task | TaskRef:
         """A small step that many tasks need. With few inputs each repeats it, to save a wait."""
         if inputs <= _REPEATED_UP_TO:
             return Task(None, step, *arguments)
         return self._add(key, step, *arguments)
 
-    def add_strategy(self) -> Task | TaskRef:
+    def _add_strategy(self) -> Task | TaskRef:
         surveys = [
-            self._add(self._key("survey", number), on_device, survey, self._schema, *frames)
+            self._add_on_device(self._key("survey", number), survey, *frames)
             for number, frames in enumerate(self._frames)
         ]
         homes = DataNode(None, [source.slot for source in self._sources])
@@ -143,28 +120,23 @@ class Graph:
 
     def add_description(self) -> Key:
         key = self._key("describe", 0)
-        self.tasks[key] = Task(key, str, self.add_strategy())
+        self.tasks[key] = Task(key, str, self._add_strategy())
         return key
 
-    def add_exchange(self, strategy: Task | TaskRef) -> dict[int, list[TaskRef]]:
+    def _add_exchange(self, strategy: Task | TaskRef) -> dict[int, list[TaskRef]]:
         """Returns the pieces that each slot ends up with."""
-        layout, shared = self._layout, (self._schema, strategy, self._layout.fans)
-        senders = []
+        layout, senders = self._layout, []
         for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
-            home = layout.digit(source.slot, 0)
-            task = self._add(
-                self._key("split", number), on_device, exchange.split, *shared, home, *frames
-            )
+            key, home = self._key("split", number), layout.digit(source.slot, 0)
+            task = self._add_on_device(key, exchange.split, strategy, layout.fans, home, *frames)
             senders.append((source.slot, task))
         received = self._add_pieces(0, senders)
         for stage in range(1, len(layout.fans)):
             senders = []
             for slot in sorted(received):
-                rest = stage, layout.digit(slot, stage), List(*received[slot])
-                task = self._add(
-                    self._key("relay", stage, slot), on_device, exchange.relay, *shared, *rest
-                )
-                senders.append((slot, task))
+                rest = strategy, layout.fans, stage, layout.digit(slot, stage)
+                key, pieces = self._key("relay", stage, slot), List(*received[slot])
+                senders.append((slot, self._add_on_device(key, exchange.relay, *rest, pieces)))
             received = self._add_pieces(stage, senders)
         return received
 
@@ -192,22 +164,16 @@ class Graph:
                 received[self._layout.with_digit(slot, stage, way)] += [*after, piece]
         return received
 
-    def add_partitions(self, name: str, received: dict[int, list[TaskRef]]) -> None:
+    def _add_partitions(self, name: str, received: dict[int, list[TaskRef]]) -> None:
         schema, slots, cuts = self._schema, self._layout.slots, self._layout.cuts
         shares = [
-            self._add(
-                self._key("match", slot),
-                on_device,
-                result.match,
-                schema,
-                slots,
-                cuts,
-                List(*received[slot]),
+            self._add_on_device(
+                self._key("match", slot), result.match, slots, cuts, List(*received[slot])
             )
             for slot in range(slots)
         ]
         tallies = [
-            self._add(self._key("tally", 0, slot), result.tally_of, share)
+            self._add(self._key("tally", 0, slot), getattr, share, "tally")
             for slot, share in enumerate(shares)
         ]
         level = 1
@@ -224,17 +190,8 @@ class Graph:
         after = [TaskRef(self._key("survey", 0))] * (2 * slots < _ROOTISH_BELOW)
         for number in range(slots * cuts):
             cut, slot = divmod(number, slots)
-            self._add(
-                (name, number),
-                on_device,
-                result.partition,
-                schema,
-                shares[slot],
-                cut,
-                verdict,
-                *after,
+            self._add_on_device(
+                (name, number), result.partition, shares[slot], cut, verdict, *after
             )
         if any(schema.keeps):
-            self._add(
-                (name, slots * cuts), on_device, result.unmatched_copies, schema, shares[0], verdict
-            )
+            self._add_on_device((name, slots * cuts), result.unmatched_copies, shares[0], verdict)

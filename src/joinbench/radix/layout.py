@@ -16,6 +16,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Future
 from distributed.system import MEMORY_LIMIT
 
+from joinbench.internals.dask import persisted_partitions
 from joinbench.radix.backend import TUNING
 
 _WIDEST_FAN = 40
@@ -70,13 +71,9 @@ class Persisted:
 
     @classmethod
     def of(cls, table: dd.DataFrame, client: Client | None) -> "Persisted | None":
-        expr = table.expr
-        if client is None or client.asynchronous or type(expr).__name__ != "FromGraph":
+        if client is None or client.asynchronous or not (futures := persisted_partitions(table)):
             return None
-        keys = expr.operand("keys")
-        futures = [expr.operand("layer").get(key) for key in keys]
-        if not all(isinstance(future, Future) for future in futures):
-            return None
+        keys = [future.key for future in futures]
         holders = client.who_has(futures)
         if not all(holders.get(key) for key in keys):
             return None

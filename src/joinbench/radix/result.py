@@ -126,10 +126,6 @@ def _blame(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counte
     return blame
 
 
-def tally_of(share: Share) -> Tally:
-    return share.tally
-
-
 def total(tallies: Sequence[Tally]) -> Tally:
     return reduce(Tally.__add__, tallies)
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from dask.dataframe.utils import UNKNOWN_CATEGORIES
 from dask.sizeof import sizeof
 from pandas.api.types import union_categoricals
 
+from joinbench.internals.dask import has_unknown_categories
 from joinbench.radix import arrow
 from joinbench.radix.backend import Codec, Dtype
 from joinbench.radix.columns import Array, Column, Fixed, Opaque, Text, concat
@@ -40,11 +40,6 @@ def is_text(dtype: Dtype) -> bool:
     if isinstance(dtype, pd.ArrowDtype):
         return dtype.pyarrow_dtype in _TEXT
     return isinstance(dtype, pd.StringDtype)
-
-
-def has_unknown_categories(dtype: Dtype) -> bool:
-    """Dask's mark for a column whose partitions each have categories of their own."""
-    return isinstance(dtype, pd.CategoricalDtype) and UNKNOWN_CATEGORIES in dtype.categories
 
 
 class PandasColumn(Opaque):

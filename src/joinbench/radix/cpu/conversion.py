@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from joinbench.internals.dask import has_unknown_categories
 from joinbench.radix.backend import Dtype
 from joinbench.radix.cpu.codecs import (
     ArrowFixed,
     Masked,
-    has_unknown_categories,
     holds_no_nulls,
     is_masked,
     is_text,

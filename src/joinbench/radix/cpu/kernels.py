@@ -5,9 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
+from joinbench.internals.distributed import allowance
 from joinbench.radix.columns import Block, buffers_in
 from joinbench.radix.cpu.matching import match
-from joinbench.radix.cpu.pool import POOL, allowance, empty
+from joinbench.radix.cpu.pool import POOL, empty
 from joinbench.radix.cpu.rows import agree, deal, reader, scatter, words_of
 
 __all__ = ["agree", "allowance", "deal", "empty", "match", "reader", "scatter", "words_of"]

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from joinbench.internals.dask import has_unknown_categories
 from joinbench.radix import arrow
 from joinbench.radix.backend import Codec, Dtype
 from joinbench.radix.columns import Array, Fixed, Text, concat
@@ -25,7 +26,6 @@ from joinbench.radix.cpu.codecs import (
     PandasColumn,
     bits_of,
     codec_for,
-    has_unknown_categories,
     holds_no_nulls,
     is_masked,
     is_text,

@@ -7,17 +7,9 @@ a probing row's id and a reference: a building row's id, 0 for none, or if negat
 
 import numpy as np
 
+from joinbench.internals.numba import copy_16, kernel, load, opaque, store, subroutine
 from joinbench.radix.columns import Array
-from joinbench.radix.cpu.native import (
-    copy_16,
-    kernel,
-    load,
-    mix,
-    opaque,
-    scale,
-    store,
-    subroutine,
-)
+from joinbench.radix.cpu.hashing import mix, scale
 
 BATCH = 1024
 SLOTS_PER_ROW = 4

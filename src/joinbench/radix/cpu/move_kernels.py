@@ -7,19 +7,9 @@ end of the characters.
 
 import numpy as np
 
+from joinbench.internals.numba import copy, copy_16, kernel, load, opaque, prefetch, store
 from joinbench.radix.columns import ROW, Array
-from joinbench.radix.cpu.native import (
-    copy,
-    copy_16,
-    fold,
-    kernel,
-    load,
-    mix,
-    opaque,
-    prefetch,
-    scale,
-    store,
-)
+from joinbench.radix.cpu.hashing import fold, mix, scale
 
 SLACK_BYTES = 16
 """Short strings are moved as this many bytes, where there is room at both ends."""

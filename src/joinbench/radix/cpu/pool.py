@@ -9,15 +9,13 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
 import psutil
-from distributed import get_worker
-from distributed.system import MEMORY_LIMIT
 from numpy.typing import DTypeLike
 
+from joinbench.internals.distributed import allowance
 from joinbench.radix.columns import Array
 
 _SMALLEST_BYTES = 2**16
@@ -30,14 +28,6 @@ _IDLE_SHARE = 0.25
 _PRESSURE_SHARE = 0.5
 
 
-def allowance() -> tuple[int, int]:
-    """The memory limit in bytes of the worker that runs this task, and its threads."""
-    with suppress(ValueError):
-        worker = get_worker()
-        return worker.memory_manager.memory_limit or MEMORY_LIMIT, worker.state.nthreads
-    return MEMORY_LIMIT, 1
-
-
 class Pool:
     def __init__(self) -> None:
         self._idle: dict[int, list[tuple[float, Array]]] = {}
@@ -45,7 +35,7 @@ class Pool:
         self._returned: deque[tuple[float, Array]] = deque()
         self._parked: list[tuple[float, Array]] = []
         self._lock = threading.Lock()
-        self._limit_bytes = MEMORY_LIMIT
+        self._limit_bytes, _ = allowance()
         self._lent = 0
         self._is_patrolled = False
         self._is_pressed = False

@@ -1,7 +1,4 @@
-"""cuDF's frames as `DeviceFrame`s and back. Values are shared, and nothing goes through the host.
-
-All that joinbench uses of cuDF's private interface is here.
-"""
+"""cuDF's frames as `DeviceFrame`s and back. Values are shared, and none goes through the host."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
@@ -11,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pylibcudf as plc
-from cudf.core.column import ColumnBase
-from cudf.utils.dtypes import dtype_to_pylibcudf_type
 
 from joinbench.common.errors import BadInput
+from joinbench.internals.cudf import series_over, take_or_null
 from joinbench.radix.backend import Dtype, Field, Frame
 from joinbench.radix.columns import Array, Fixed, Opaque, Text
 from joinbench.radix.gpu.codecs import CupyFrames
@@ -35,8 +31,8 @@ class CudfColumn(Opaque):
 
     def take(self, rows: Array) -> Self:
         # cuDF counts -1 from the end, and makes a null of a row that is past it.
-        places = cudf.Series(np.where(rows < 0, len(self), rows).astype(np.int32))
-        return type(self)(_series(self.values._column.take(places._column, nullify=True)))
+        places = np.where(rows < 0, len(self), rows).astype(np.int32)
+        return type(self)(take_or_null(self.values, places))
 
     def followed_by(self, others: Sequence[Self]) -> Self:
         return type(self)(cudf.concat([own.values for own in (self, *others)], ignore_index=True))
@@ -131,7 +127,7 @@ def _to_series(series: DeviceSeries) -> Any:
         dtype = cudf.Decimal128Dtype(kind.precision, kind.scale)
     if not len(column):
         return cudf.Series([], dtype=dtype)
-    data_type, children = dtype_to_pylibcudf_type(dtype), []
+    children = []
     if isinstance(column, Fixed):
         data = column.values.view(np.uint8)
     elif pa.types.is_decimal(kind):
@@ -146,9 +142,4 @@ def _to_series(series: DeviceSeries) -> Any:
             plc.Column.from_cuda_array_interface(column.valid)
         )
     buffer = plc.gpumemoryview(data) if len(data) else None
-    made = plc.Column(data_type, len(column), buffer, mask, nulls, 0, children)
-    return _series(ColumnBase.create(made, dtype))
-
-
-def _series(column: Any) -> Any:
-    return cudf.Series._from_column(column)
+    return series_over(dtype, len(column), buffer, mask, nulls, children)

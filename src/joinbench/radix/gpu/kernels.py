@@ -1,11 +1,11 @@
 """The `Kernels` of GPUs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from dask.sizeof import sizeof
-from distributed import get_worker
 
+from joinbench.internals.distributed import allowance as host_allowance
 from joinbench.radix.columns import Array, Block
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.launch import is_emulated
@@ -33,9 +33,8 @@ def running(step: str, inputs: Sequence[object]) -> Iterator[None]:
 
 
 def allowance() -> tuple[int, int]:
-    with suppress(ValueError):
-        return memory.total_bytes(), get_worker().state.nthreads
-    return memory.total_bytes(), 1
+    _, threads = host_allowance()
+    return memory.total_bytes(), threads
 
 
 def to_host(array: Array) -> Array:

@@ -12,6 +12,7 @@ from dask.utils import format_bytes
 from distributed.protocol import dask_deserialize
 
 from joinbench.common.errors import JoinbenchError
+from joinbench.internals.dask_cuda import count_as_on_device
 
 
 class CupyPool:
@@ -39,12 +40,9 @@ def arrays() -> ModuleType:
         dask_deserialize.dispatch(cupy.ndarray)
         dask_deserialize.register(cupy.ndarray, _received)
     if "dask_cuda" in sys.modules:
-        from dask_cuda.is_device_object import is_device_object
-
         from joinbench.radix.sending import HoldsBuffers
 
-        # So that they count towards its device_memory_limit.
-        is_device_object.register(HoldsBuffers, lambda value: value.device != "cpu")
+        count_as_on_device(HoldsBuffers, lambda value: value.device != "cpu")
     return cupy
 
 

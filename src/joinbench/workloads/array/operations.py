@@ -39,8 +39,9 @@ def anomaly(values: da.Array, field: Field, device: Device) -> da.Array:
     normals = climatology(values, field, device).rechunk({0: -1}, method="tasks")
     days = season_of(range(field.shape[0]), device)
     seasons = da.from_array(days, chunks=values.chunks[:1], name=False, asarray=False)
+    meta = device.arrays.zeros((0, 0, 0))
     departures: da.Array = da.blockwise(
-        _depart, "tyx", values, "tyx", seasons, "t", normals, "syx", meta=values._meta
+        _depart, "tyx", values, "tyx", seasons, "t", normals, "syx", meta=meta
     )
     return departures
 

@@ -13,7 +13,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_WORD = ir.IntType(64)
+WORD = ir.IntType(64)
 _BYTE = ir.IntType(8)
 # Kernels allocate nothing, so they do without Numba's reference counts.
 _OPTIONS: dict[str, Any] = {
@@ -44,7 +44,7 @@ def subroutine(function: Kernel) -> Any:
     return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def _instruction(arguments: int, emit: Callable[..., Any], gives: Any = types.int64) -> Any:
+def instruction(arguments: int, emit: Callable[..., Any], gives: Any = types.int64) -> Any:
     """A function for kernels that takes int64s, and is replaced by what `emit` builds."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -68,7 +68,7 @@ def _by_width(builder: Any, width: Any, emit: Callable[[Any], None]) -> None:
     for size in (8, 4, 2, 1):
         case = widest if size == 8 else builder.append_basic_block()
         if size < 8:
-            switch.add_case(_WORD(size), case)
+            switch.add_case(WORD(size), case)
         builder.position_at_end(case)
         emit(ir.IntType(8 * size))
         builder.branch(done)
@@ -76,11 +76,11 @@ def _by_width(builder: Any, width: Any, emit: Callable[[Any], None]) -> None:
 
 
 def _load(builder: Any, address: Any, width: Any) -> Any:
-    result = cgutils.alloca_once(builder, _WORD)
+    result = cgutils.alloca_once(builder, WORD)
 
     def emit(kind: Any) -> None:
         value = builder.load(_at(builder, address, kind), align=1)
-        builder.store(builder.zext(value, _WORD), result)
+        builder.store(builder.zext(value, WORD), result)
 
     _by_width(builder, width, emit)
     return builder.load(result)
@@ -98,12 +98,12 @@ def _copy(builder: Any, target: Any, source: Any, size: Any) -> None:
 
 
 def _copy_words(builder: Any, target: Any, source: Any, words: int) -> None:
-    kind = ir.VectorType(_WORD, words)
+    kind = ir.VectorType(WORD, words)
     builder.store(builder.load(_at(builder, source, kind), align=1), _at(builder, target, kind), 1)
 
 
 def _opaque(builder: Any, value: Any) -> Any:
-    return builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [value], side_effect=False)
+    return builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [value], side_effect=False)
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -113,33 +113,15 @@ def _prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [_at(builder, address, _BYTE), flag(0), flag(3), flag(1)])
 
 
-def _product(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    wide = ir.IntType(128)
-    product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
-    return builder.trunc(builder.lshr(product, wide(64)), _WORD), builder.trunc(product, _WORD)
-
-
-def _mix(builder: Any, word: Any) -> Any:
-    word = builder.mul(word, _WORD(0x2545F4914F6CDD1D))
-    word = builder.xor(word, builder.lshr(word, _WORD(32)))
-    return builder.mul(word, _WORD(0x5851F42D4C957F2D))
-
-
-load = _instruction(2, _load)
+load = instruction(2, _load)
 """(address, width): the unsigned integer there."""
-store = _instruction(3, _store, types.void)
+store = instruction(3, _store, types.void)
 """(address, width, value)"""
-copy = _instruction(3, _copy, types.void)
+copy = instruction(3, _copy, types.void)
 """(target, source, bytes)"""
-copy_16 = _instruction(2, partial(_copy_words, words=2), types.void)
+copy_16 = instruction(2, partial(_copy_words, words=2), types.void)
 """(target, source): unlike a `copy` of 16 bytes, this is never turned into a call."""
-opaque = _instruction(1, _opaque)
+opaque = instruction(1, _opaque)
 """(value): the same value. The compiler cannot see through it, to make arithmetic a branch."""
-prefetch = _instruction(1, _prefetch, types.void)
+prefetch = instruction(1, _prefetch, types.void)
 """(address): any address is safe."""
-mix = _instruction(1, _mix)
-"""(word): scramble it, one to one. The high bits are the best."""
-scale = _instruction(2, lambda builder, a, b: _product(builder, a, b)[0], types.uint64)
-"""(hash, n): the hash as a fraction of 2**64, times n. What is left of it is then ``hash * n``."""
-fold = _instruction(2, lambda builder, a, b: builder.xor(*_product(builder, a, b)))
-"""(a, b): both halves of the 128-bit product, combined."""
