@@ -89,9 +89,10 @@ def test_any_slice_of_any_text_has_the_cpus_buffers(gpu, seed):
     text = ["".join(random.choice(list("aé€😀 "), size)) for size in random.integers(0, 9, 50)]
     frame = pd.DataFrame({"text": pd.Series(text, dtype="str").mask(random.random(50) < 0.2)})
     rows = range(*sorted(random.integers(0, 51, 2).tolist()))
-    found = gpu.text_buffers(gpu.rows(gpu.from_host(frame), rows)["text"])
-    expected = CPU.text_buffers(CPU.rows(frame, rows)["text"])
-    assert [array.get().tolist() for array in found] == [array.tolist() for array in expected]
+    found = gpu.text(gpu.rows(gpu.from_host(frame), rows)["text"])
+    expected = CPU.text(CPU.rows(frame, rows)["text"])
+    assert found.data.get().tolist() == expected.data.tolist()
+    assert np.diff(found.offsets.get()).tolist() == np.diff(expected.offsets).tolist()
 
 
 def test_long_text_is_hashed_in_pieces_to_the_same_answer(gpu, monkeypatch):

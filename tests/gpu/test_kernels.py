@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from joinbench.radix.backend import Zone, kernels_of
+from joinbench.radix.backend import Relation, kernels_of
 from joinbench.radix.columns import Fixed, Text, first_id
 from joinbench.radix.gpu import launch
 
@@ -85,8 +85,8 @@ def use_every_kernel(xp):
         (blocks, blocks[1:]),
         *(([block(9, 2**40)], [block(30, 2**40)]) for _ in range(150)),
     ]:
-        zones = [Zone(side, own, range(len(own)), True) for side, own in enumerate(sides)]
-        matches, _ = kernels.match(*zones, [kernels.words_of(own, 2) for own in sides], 1, 1)
+        both = [Relation(side, own, range(len(own)), True) for side, own in enumerate(sides)]
+        matches, _ = kernels.match(*both, [kernels.words_of(own, 2) for own in sides], 1, 1)
     matches.pairs(0, matches.rows)
     text, ids = kernels.reader([blocks[1][1]]), xp.arange(301) + first_id(0)
     assert kernels.agree(text, ids, text, ids)

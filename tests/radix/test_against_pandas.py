@@ -150,7 +150,7 @@ def check_random_tables(device, examples):
         # Small tables take the paths that large ones do.
         with pytest.MonkeyPatch.context() as patch:
             if in_stages:
-                patch.setattr(layout, "_WIDEST_FAN", 2)
+                patch.setattr(layout, "_WIDEST_FANOUT", 2)
             if waits:
                 patch.setattr(result, "_MODEST_GROWTH", 0)
                 patch.setattr(result, "_MODEST_BYTES", 0)

@@ -41,7 +41,7 @@ def rows_by_slot(device, joined):
 def stages(request, monkeypatch):
     monkeypatch.setattr(layout, "CPU_COUNT", 8)
     if request.param == "three stages":
-        monkeypatch.setattr(layout, "_WIDEST_FAN", 2)
+        monkeypatch.setattr(layout, "_WIDEST_FANOUT", 2)
 
 
 @pytest.mark.usefixtures("stages")

@@ -10,7 +10,7 @@ MIB = 2**20
 
 @pytest.fixture
 def pool(monkeypatch):
-    monkeypatch.setattr(_pool, "_PATROL_S", 0.005)
+    monkeypatch.setattr(_pool, "_TRIM_EVERY_S", 0.005)
     monkeypatch.setattr(_pool, "allowance", lambda: (2**40, 1))
     return _pool.Pool()
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 
-Array: TypeAlias = Any
+from joinbench.radix.columns import Array, Text
+
 Frame: TypeAlias = Any
 Series: TypeAlias = Any
 
@@ -28,8 +29,7 @@ class Device(ABC):
     def arrays(self) -> ModuleType:
         """NumPy or CuPy."""
 
-    @abstractmethod
-    def synchronize(self) -> None:
+    def synchronize(self) -> None:  # noqa: B027 (nothing is ever queued on a CPU)
         """Return once the work queued on this device is done."""
 
     @abstractmethod
@@ -70,5 +70,5 @@ class Device(ABC):
         """A string column of `prefix` followed by each integer."""
 
     @abstractmethod
-    def text_buffers(self, column: Series) -> tuple[Array, Array]:
-        """A string column's n + 1 offsets, which start at 0, and its UTF-8 bytes."""
+    def text(self, column: Series) -> Text:
+        """The buffers of a column of strings."""

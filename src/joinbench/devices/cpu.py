@@ -1,7 +1,6 @@
 """pandas and NumPy."""
 
 from collections.abc import Mapping, Sequence
-from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from joinbench.devices.base import Array, Device, Frame, Series
 from joinbench.radix.arrow import text_from
+from joinbench.radix.columns import Text
 from joinbench.radix.cpu.conversion import converted
 
 
@@ -17,13 +17,7 @@ class Cpu(Device):
     name = "cpu"
     partition_bytes = 128 * 2**20
     batch_rows = 2**16
-
-    @property
-    def arrays(self) -> ModuleType:
-        return np
-
-    def synchronize(self) -> None:
-        """Nothing is ever queued on a CPU."""
+    arrays = np
 
     def from_host(self, frame: pd.DataFrame) -> Frame:
         return frame
@@ -65,10 +59,9 @@ class Cpu(Device):
         start, separator = (pa.scalar(text, pa.large_string()) for text in (prefix, ""))
         return pd.Series(pc.binary_join_element_wise(start, digits, separator), dtype="str")
 
-    def text_buffers(self, column: Series) -> tuple[Array, Array]:
+    def text(self, column: Series) -> Text:
         strings = pa.chunked_array(self.to_arrow(column)).cast(pa.large_string()).combine_chunks()
-        text = text_from(strings)
-        return text.offsets - text.offsets[0], text.data
+        return text_from(strings)
 
 
 def _decoded(column: pd.Series) -> pd.Series:

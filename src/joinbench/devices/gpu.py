@@ -1,6 +1,7 @@
 """CuPy, imported on first use: the machine that runs the flow need not have it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from joinbench.devices.base import Array, Device, Frame, Series
-from joinbench.radix.columns import Opaque, Text
+from joinbench.radix.columns import Fixed, Opaque, Text, concat
 from joinbench.radix.cpu.codecs import masked
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.frame import DeviceFrame, DeviceSeries
@@ -40,28 +41,29 @@ class Gpu(Device):
         return DeviceFrame.from_pandas(frame)
 
     def frame(self, columns: Mapping[str, Array | Series]) -> Frame:
-        return DeviceFrame(
-            {
-                name: own if isinstance(own, DeviceSeries) else DeviceSeries.of_array(own)
-                for name, own in columns.items()
-            }
-        )
+        return DeviceFrame({name: _series(own, own.dtype) for name, own in columns.items()})
 
     def concat(self, frames: Sequence[Frame]) -> Frame:
-        return DeviceFrame.concat(frames)
+        def whole(name: Hashable) -> DeviceSeries:
+            pieces = [frame[name].column for frame in frames]
+            return DeviceSeries(frames[0][name].dtype, concat(pieces, self.arrays.empty))
+
+        return DeviceFrame({name: whole(name) for name in frames[0].columns})
 
     def rows(self, frame: Frame, rows: range) -> Frame:
+        span = slice(rows.start, rows.stop)
         if isinstance(frame, DeviceFrame):
-            return frame.rows(rows.start, rows.stop)
+            named = frame.columns.items()
+            return DeviceFrame({name: replace(own, column=own.column[span]) for name, own in named})
         from joinbench.radix.gpu.cudf_frames import from_cudf
 
-        return from_cudf(frame.iloc[rows.start : rows.stop])
+        return from_cudf(frame.iloc[span])
 
     def size_bytes(self, frame: Frame) -> int:
         return int(frame.nbytes)
 
     def nullable(self, integers: Array) -> Series:
-        return DeviceSeries.of_array(integers, masked(integers.dtype))
+        return _series(integers, masked(integers.dtype))
 
     def nulls(self, column: Series) -> Array:
         if isinstance(column.column, Opaque):
@@ -89,6 +91,11 @@ class Gpu(Device):
         offsets[1:] = xp.cumsum(is_kept.sum(axis=1))
         return DeviceSeries(pd.StringDtype(na_value=np.nan), Text(offsets, cells[is_kept]))
 
-    def text_buffers(self, column: Series) -> tuple[Array, Array]:
-        text = column.column
-        return text.offsets - text.offsets[0], text.data
+    def text(self, column: Series) -> Text:
+        return column.column  # type: ignore[no-any-return]
+
+
+def _series(values: Array | Series, dtype: object) -> DeviceSeries:
+    if isinstance(values, DeviceSeries):
+        return values
+    return DeviceSeries(dtype, Fixed(values.view(f"u{values.itemsize}")))

@@ -1,7 +1,7 @@
 """What only a worker sees of a sample: its metrics and its profile."""
 
 import time
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from distributed import Worker, WorkerPlugin
 
@@ -53,14 +53,8 @@ class Meter(WorkerPlugin):
 
 
 def start(prefix: str, device: str, dask_worker: Worker) -> None:
-    _find(prefix, dask_worker).start(dask_worker, device)
+    cast(Meter, dask_worker.plugins[Meter.name_of(prefix)]).start(dask_worker, device)
 
 
 def stop(prefix: str, dask_worker: Worker) -> Readout:
-    return _find(prefix, dask_worker).stop(dask_worker)
-
-
-def _find(prefix: str, worker: Worker) -> Meter:
-    meter = worker.plugins[Meter.name_of(prefix)]
-    assert isinstance(meter, Meter)
-    return meter
+    return cast(Meter, dask_worker.plugins[Meter.name_of(prefix)]).stop(dask_worker)

@@ -2,7 +2,7 @@
 
 import asyncio
 from time import time
-from typing import Any
+from typing import Any, cast
 
 from dask.typing import Key
 from dask.utils import key_split
@@ -49,9 +49,7 @@ def name_of(prefix: str) -> str:
 
 
 def _find(prefix: str, scheduler: Scheduler) -> Watch:
-    watch = scheduler.plugins[name_of(prefix)]
-    assert isinstance(watch, Watch)
-    return watch
+    return cast(Watch, scheduler.plugins[name_of(prefix)])
 
 
 # The functions below are for `Client.run_on_scheduler`.

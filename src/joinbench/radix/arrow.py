@@ -5,6 +5,9 @@ import pyarrow as pa
 
 from joinbench.radix.columns import Array, Fixed, Text
 
+STRINGS = (pa.string(), pa.large_string())
+BINARIES = (pa.binary(), pa.large_binary())
+
 
 def is_fixed(kind: pa.DataType) -> bool:
     """Numbers and times. Arrow's booleans are bits, and its decimals are wider than a word."""

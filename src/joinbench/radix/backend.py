@@ -144,7 +144,7 @@ class Frames(ABC):
 
 
 @dataclass(frozen=True)
-class Zone:
+class Relation:
     """The blocks of one side that meet some blocks of the other."""
 
     side: int
@@ -234,7 +234,12 @@ class Kernels(Protocol):
         """Likewise, with buckets that each get an even share of any run of rows."""
 
     def match(
-        self, building: Zone, probing: Zone, words: Sequence[list[Array]], used: int, buckets: int
+        self,
+        building: Relation,
+        probing: Relation,
+        words: Sequence[list[Array]],
+        used: int,
+        buckets: int,
     ) -> tuple[Matches, Array]:
         """Rows with equal words, and the ids of building rows that are unmatched and kept."""
 

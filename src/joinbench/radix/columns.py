@@ -29,6 +29,10 @@ class Fixed:
     def __getitem__(self, rows: slice) -> "Fixed":
         return Fixed(self.values[rows], None if self.valid is None else self.valid[rows])
 
+    def zeroed(self) -> "Fixed":
+        """With 0 for each null, which makes all nulls the same key."""
+        return self if self.valid is None else Fixed(self.values * self.valid, self.valid)
+
     @property
     def nbytes(self) -> int:
         return int(self.values.nbytes) + (self.valid is not None) * len(self)

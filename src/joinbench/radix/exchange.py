@@ -55,55 +55,8 @@ def merged(schema: Schema, pieces: Sequence[Piece]) -> list[Shard]:
     return sides
 
 
-@dataclass(frozen=True)
-class _Stage:
-    schema: Schema
-    strategy: Strategy
-    fans: Sequence[int]
-    number: int
-    home: int
-    """The way that leads back to this task's own slot."""
-
-    def pieces(self, sides: Sequence[Shard]) -> list[Piece]:
-        pieces = list(zip(*(self._split(side, sides[side]) for side in SIDES), strict=True))
-        leaving = pieces[: self.home] + pieces[self.home + 1 :]
-        self.schema.kernels.expect(sum(bytes_in(own.hashed) for piece in leaving for own in piece))
-        return pieces
-
-    def _split(self, side: int, shard: Shard) -> list[Shard]:
-        ways, kernels = self.fans[self.number], self.schema.kernels
-        parts, spread, copied = (
-            [Shard(shard.device) for _ in range(ways)],
-            shard.spread,
-            shard.copied,
-        )
-        if shard.hashed:
-            each = self.strategy.buckets if self.number == len(self.fans) - 1 else 1
-            hot = NO_HOT_KEYS if self.number else self.strategy.hot
-            used = prod(self.fans[: self.number])
-            block, bounds = kernels.scatter(shard.hashed, self.schema.keys, used, ways * each, hot)
-            for way, part in enumerate(parts):
-                own = bounds[way * each : (way + 1) * each + 1]
-                part.hashed = cut([block], own[0], own[-1])
-                part.bounds = [own - own[0]] * len(part.hashed)
-            zones = [cut([block], bounds[-3], bounds[-2]), cut([block], bounds[-2], bounds[-1])]
-            spread, copied = spread + zones[side], copied + zones[1 - side]
-
-        if len(copied) > 1:
-            copied = [[concat(columns, kernels.empty) for columns in zip(*copied, strict=True)]]
-        for part in parts:
-            part.copied = copied
-        if spread and self.strategy.deals[side]:
-            block, bounds = kernels.deal(spread, ways)
-            for way, part in enumerate(parts):
-                part.spread = cut([block], bounds[way], bounds[way + 1])
-        else:
-            parts[self.home].spread = spread
-        return parts
-
-
 def split(
-    schema: Schema, strategy: Strategy, fans: Sequence[int], home: int, *frames: Sequence[Frame]
+    schema: Schema, strategy: Strategy, fanouts: Sequence[int], home: int, *frames: Sequence[Frame]
 ) -> list[Piece]:
     """The first stage, given each side's partitions."""
     sides = []
@@ -115,15 +68,47 @@ def split(
             sides.append(Shard(schema.device, copied=blocks))
         else:
             sides.append(Shard(schema.device, spread=blocks))
-    return _Stage(schema, strategy, fans, 0, home).pieces(sides)
+    return relay(schema, strategy, fanouts, 0, home, [tuple(sides)])
 
 
 def relay(
     schema: Schema,
     strategy: Strategy,
-    fans: Sequence[int],
+    fanouts: Sequence[int],
     stage: int,
     home: int,
     pieces: Sequence[Piece],
 ) -> list[Piece]:
-    return _Stage(schema, strategy, fans, stage, home).pieces(merged(schema, pieces))
+    """Any stage. `home` is the way that leads back to this task's own slot."""
+    ways, used, kernels = fanouts[stage], prod(fanouts[:stage]), schema.kernels
+    each = strategy.buckets if stage == len(fanouts) - 1 else 1
+    hot = NO_HOT_KEYS if stage else strategy.hot
+
+    def parts_of(side: int, shard: Shard) -> list[Shard]:
+        parts = [Shard(shard.device) for _ in range(ways)]
+        spread, copied = shard.spread, shard.copied
+        if shard.hashed:
+            block, bounds = kernels.scatter(shard.hashed, schema.keys, used, ways * each, hot)
+            for way, part in enumerate(parts):
+                own = bounds[way * each : (way + 1) * each + 1]
+                part.hashed = cut([block], own[0], own[-1])
+                part.bounds = [own - own[0]] * len(part.hashed)
+            hot_rows = [cut([block], bounds[-3], bounds[-2]), cut([block], bounds[-2], bounds[-1])]
+            spread, copied = spread + hot_rows[side], copied + hot_rows[1 - side]
+
+        if len(copied) > 1:
+            copied = [[concat(columns, kernels.empty) for columns in zip(*copied, strict=True)]]
+        for part in parts:
+            part.copied = copied
+        if spread and strategy.deals[side]:
+            block, bounds = kernels.deal(spread, ways)
+            for way, part in enumerate(parts):
+                part.spread = cut([block], bounds[way], bounds[way + 1])
+        else:
+            parts[home].spread = spread
+        return parts
+
+    made = list(zip(*map(parts_of, SIDES, merged(schema, pieces)), strict=True))
+    leaving = made[:home] + made[home + 1 :]
+    kernels.expect(sum(bytes_in(shard.hashed) for piece in leaving for shard in piece))
+    return made

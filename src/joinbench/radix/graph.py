@@ -115,7 +115,7 @@ class Graph:
             for number, frames in enumerate(self._frames)
         ]
         homes = DataNode(None, [source.slot for source in self._sources])
-        facts = self._layout.fans, self._layout.cluster.thread_bytes, homes, List(*surveys)
+        facts = self._layout.fanouts, self._layout.cluster.thread_bytes, homes, List(*surveys)
         return self._add_shared(self._key("decide", 0), len(surveys), decide, self._schema, *facts)
 
     def add_description(self) -> Key:
@@ -128,13 +128,13 @@ class Graph:
         layout, senders = self._layout, []
         for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
             key, home = self._key("split", number), layout.digit(source.slot, 0)
-            task = self._add_on_device(key, exchange.split, strategy, layout.fans, home, *frames)
+            task = self._add_on_device(key, exchange.split, strategy, layout.fanouts, home, *frames)
             senders.append((source.slot, task))
         received = self._add_pieces(0, senders)
-        for stage in range(1, len(layout.fans)):
+        for stage in range(1, len(layout.fanouts)):
             senders = []
             for slot in sorted(received):
-                rest = strategy, layout.fans, stage, layout.digit(slot, stage)
+                rest = strategy, layout.fanouts, stage, layout.digit(slot, stage)
                 key, pieces = self._key("relay", stage, slot), List(*received[slot])
                 senders.append((slot, self._add_on_device(key, exchange.relay, *rest, pieces)))
             received = self._add_pieces(stage, senders)
@@ -143,7 +143,7 @@ class Graph:
     def _add_pieces(
         self, stage: int, senders: list[tuple[int, TaskRef]]
     ) -> dict[int, list[TaskRef]]:
-        ways = self._layout.fans[stage]
+        ways = self._layout.fanouts[stage]
         received: dict[int, list[TaskRef]] = defaultdict(list)
         threads = sum(self._layout.cluster.threads.values())
         for number, (slot, sender) in enumerate(senders):

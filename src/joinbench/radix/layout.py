@@ -19,7 +19,7 @@ from distributed.system import MEMORY_LIMIT
 from joinbench.internals.dask import persisted_partitions
 from joinbench.radix.backend import TUNING
 
-_WIDEST_FAN = 40
+_WIDEST_FANOUT = 40
 _SLOTS_IN_MEMORY = 16
 """A slot's rows are held several times over as they are sent, matched and built."""
 _SMALLEST_SLOT_BYTES = 4 * 2**20
@@ -93,7 +93,7 @@ class Source:
 @dataclass(frozen=True)
 class Layout:
     cluster: Cluster
-    fans: tuple[int, ...]
+    fanouts: tuple[int, ...]
     """How many ways each stage splits its rows."""
     cuts: int
     """Partitions of the result to each slot."""
@@ -101,13 +101,13 @@ class Layout:
 
     @property
     def slots(self) -> int:
-        return prod(self.fans)
+        return prod(self.fanouts)
 
     def digit(self, slot: int, stage: int) -> int:
-        return slot // prod(self.fans[:stage]) % self.fans[stage]
+        return slot // prod(self.fanouts[:stage]) % self.fanouts[stage]
 
     def with_digit(self, slot: int, stage: int, digit: int) -> int:
-        return slot + (digit - self.digit(slot, stage)) * prod(self.fans[:stage])
+        return slot + (digit - self.digit(slot, stage)) * prod(self.fanouts[:stage])
 
     def sources(self, tables: Sequence[Any]) -> list[Source]:
         """Given each side as a `Persisted`, or else as anything with `npartitions`."""
@@ -147,21 +147,21 @@ def layout_of(cluster: Cluster, tables: Sequence[Any]) -> Layout:
     # Of a table that is yet to be computed, all that is known is that each partition fits.
     unknown = [table.npartitions for table in tables if not isinstance(table, Persisted)]
     busy = min(threads, max(partitions, persisted_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
-    fans = _fans(max([busy * ceil(persisted_bytes / cluster.slot_bytes / busy), busy, *unknown]))
+    rounds = ceil(persisted_bytes / cluster.slot_bytes / busy)
+    fanouts = _fanouts(max([busy * rounds, busy, *unknown]))
     fewest, most = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
-    cuts = ceil(max(fewest, min(partitions, most)) / prod(fans))
-    return Layout(
-        cluster, fans, cuts, bool(unknown) or 4 * persisted_bytes > threads * cluster.thread_bytes
-    )
+    cuts = ceil(max(fewest, min(partitions, most)) / prod(fanouts))
+    may_spill = bool(unknown) or 4 * persisted_bytes > threads * cluster.thread_bytes
+    return Layout(cluster, fanouts, cuts, may_spill)
 
 
-def _fans(slots: int) -> tuple[int, ...]:
-    """The fewest stages that reach nearly this many slots. A stage takes slots x fan tasks."""
+def _fanouts(slots: int) -> tuple[int, ...]:
+    """The fewest stages that reach nearly this many slots. A stage takes slots x fanout tasks."""
     stages = 1
-    while _WIDEST_FAN**stages < slots:
+    while _WIDEST_FANOUT**stages < slots:
         stages += 1
-    fans = []
+    fanouts = []
     for remaining in range(stages, 0, -1):
-        fans.append(round(slots ** (1 / remaining)))
-        slots //= fans[-1]
-    return tuple(fans)
+        fanouts.append(round(slots ** (1 / remaining)))
+        slots //= fanouts[-1]
+    return tuple(fanouts)

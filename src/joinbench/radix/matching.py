@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from joinbench.radix.backend import Matches, Zone
+from joinbench.radix.backend import Matches, Relation
 from joinbench.radix.columns import (
     Array,
     Block,
@@ -63,9 +63,9 @@ def find_matches(
     copied, spread, hashed = [], [], []
     for side, (shard, own, keeps) in enumerate(zip(sides, blocks, schema.keeps, strict=True)):
         first, second = len(shard.copied), len(shard.copied) + len(shard.spread)
-        copied.append(Zone(side, own, range(first), keeps))
-        spread.append(Zone(side, own, range(first, second), keeps))
-        hashed.append(Zone(side, own, range(second, len(own)), keeps, shard.bounds))
+        copied.append(Relation(side, own, range(first), keeps))
+        spread.append(Relation(side, own, range(first, second), keeps))
+        hashed.append(Relation(side, own, range(second, len(own)), keeps, shard.bounds))
 
     runs, unseen = [], []
     for side in SIDES:
@@ -83,14 +83,16 @@ def find_matches(
 
 
 def _match(
-    schema: Schema, used: int, building: Zone, probing: Zone, buckets: int = 1
+    schema: Schema, used: int, building: Relation, probing: Relation, buckets: int = 1
 ) -> tuple[list[Run], Array]:
     """The matches, and the building rows without one if the join keeps those."""
     kernels = schema.kernels
     if not building.own and not probing.own:
         return [], kernels.empty(0, np.int64)
     for seed in count():
-        words = [kernels.words_of(zone.own, schema.keys, seed) for zone in (building, probing)]
+        words = [
+            kernels.words_of(relation.own, schema.keys, seed) for relation in (building, probing)
+        ]
         matches, lone = kernels.match(building, probing, words, used, buckets)
         if _keys_agree(schema, matches, building, probing):
             break
@@ -99,7 +101,7 @@ def _match(
     return [Run(matches, first)], lone
 
 
-def _keys_agree(schema: Schema, matches: Matches, building: Zone, probing: Zone) -> bool:
+def _keys_agree(schema: Schema, matches: Matches, building: Relation, probing: Relation) -> bool:
     """Whether rows with equal words have equal keys. If not, another seed will part them."""
     firsts = [block[0] for block in building.own + probing.own]
     is_exact = schema.keys == 1 and isinstance(firsts[0], Fixed) and not has_nulls(firsts)
@@ -109,7 +111,8 @@ def _keys_agree(schema: Schema, matches: Matches, building: Zone, probing: Zone)
     (partners, probed), (leaders, members) = matches.equal_words()
     for key in range(schema.keys):
         one, other = (
-            kernels.reader([block[key] for block in zone.blocks]) for zone in (building, probing)
+            kernels.reader([block[key] for block in relation.blocks])
+            for relation in (building, probing)
         )
         if not (
             kernels.agree(one, partners, other, probed)

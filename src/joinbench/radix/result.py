@@ -27,7 +27,7 @@ _FEWEST_ROWS = 2**12
 _MODEST_GROWTH = 4
 _MODEST_BYTES = 16 * 2**20
 _ID_BYTES = 16
-_KEYS_BLAMED = 5
+_KEYS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Tally:
     waiting_bytes: float
     """The largest partition that is yet to be built."""
     room_bytes: float
-    blame: Counter[str]
+    heavy_keys: Counter[str]
     unseen: list[Array]
     """For each side, packed bits for the copied rows that have matched nothing."""
     with_nulls: set[Hashable]
@@ -52,7 +52,7 @@ class Tally:
             self.size_bytes + other.size_bytes,
             max(self.waiting_bytes, other.waiting_bytes),
             min(self.room_bytes, other.room_bytes),
-            self.blame + other.blame,
+            self.heavy_keys + other.heavy_keys,
             [own & others for own, others in zip(self.unseen, other.unseen, strict=True)],
             self.with_nulls | other.with_nulls,
             self.beyond_floats | other.beyond_floats,
@@ -69,7 +69,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Share(HoldsBuffers):
+class SlotResult(HoldsBuffers):
     """One slot's part of the result: frames, or else what it takes to build them."""
 
     device: str
@@ -86,7 +86,7 @@ class Share(HoldsBuffers):
         return held + int(self.tally.size_bytes if self.frames else 0)
 
 
-def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) -> Share:
+def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) -> SlotResult:
     sides = merged(schema, pieces)
     blocks, runs, unseen = find_matches(schema, slots, sides)
     copied = [sides[side].copied if schema.keeps[side] else [] for side in SIDES]
@@ -97,33 +97,35 @@ def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) 
     rows, row_bytes = builder.rows, builder.row_bytes() if runs else 0
     each = max(ceil(rows / partitions), min(_FEWEST_ROWS, int(_MODEST_BYTES / (row_bytes + 1))), 1)
 
-    def tally(waiting_bytes: float, blame: Counter[str]) -> Tally:
+    def tally(waiting_bytes: float, heavy_keys: Counter[str]) -> Tally:
         types = builder.with_nulls, builder.beyond_floats
-        return Tally(rows, rows * row_bytes, waiting_bytes, room_bytes, blame, unseen, *types)
+        return Tally(rows, rows * row_bytes, waiting_bytes, room_bytes, heavy_keys, unseen, *types)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
     if rows * row_bytes <= min(modest_bytes, room_bytes / 2):
         frames = [builder.frame(start, min(start + each, rows)) for start in range(0, rows, each)]
-        return Share(schema.device, tally(0, Counter()), each, frames, [], [], copied)
-    waiting = tally(each * (row_bytes + _ID_BYTES), _blame(schema, blocks, runs))
-    return Share(schema.device, waiting, each, [], blocks, runs, copied)
+        return SlotResult(schema.device, tally(0, Counter()), each, frames, [], [], copied)
+    waiting = tally(each * (row_bytes + _ID_BYTES), _heavy_keys(schema, blocks, runs))
+    return SlotResult(schema.device, waiting, each, [], blocks, runs, copied)
 
 
-def _blame(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counter[str]:
+def _heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counter[str]:
     """The repeated keys that give most rows."""
-    blame: Counter[str] = Counter()
+    heavy_keys: Counter[str] = Counter()
     for run in runs:
-        ids, rows = run.matches.heaviest(4 * _KEYS_BLAMED)
+        ids, rows = run.matches.heaviest(4 * _KEYS_NAMED)
         if not rows:
             continue
         own, cells = blocks[1 - run.matches.probing], dict[Hashable, list[str]]()
         for place, field in enumerate(schema.tables[LEFT].keys.fields):
-            column = schema.kernels.reader([block[place] for block in own]).take(ids)
-            values = schema.frames.listed(field.codec.decode([column]))
-            cells.setdefault(field.name, [f"{field.name}={value!r:.60}" for value in values])
+            # A key that is compared in two parts is shown by the first.
+            if field.name not in cells:
+                column = schema.kernels.reader([block[place] for block in own]).take(ids)
+                values = schema.frames.listed(field.codec.decode([column]))
+                cells[field.name] = [f"{field.name}={value!r:.60}" for value in values]
         for *parts, count in zip(*cells.values(), rows, strict=True):
-            blame[", ".join(parts)] += count
-    return blame
+            heavy_keys[", ".join(parts)] += count
+    return heavy_keys
 
 
 def total(tallies: Sequence[Tally]) -> Tally:
@@ -154,36 +156,36 @@ def _refusal(tally: Tally, partitions: int) -> str:
         f"The largest of its {partitions} partitions would take {largest} to build, "
         f"and a worker's thread has room for {room}.",
     ]
-    if tally.blame:
-        keys = (f"{key} ({rows:,} rows)" for key, rows in tally.blame.most_common(_KEYS_BLAMED))
+    if tally.heavy_keys:
+        keys = (f"{key} ({rows:,} rows)" for key, rows in tally.heavy_keys.most_common(_KEYS_NAMED))
         lines.append(f"The repeated keys that give most rows are {'; '.join(keys)}.")
         lines.append("Drop or aggregate the repeats on one side, or join on more columns.")
     lines.append("A larger result needs more workers, more memory, or inputs in more partitions.")
     return "\n".join(lines)
 
 
-def partition(schema: Schema, share: Share, number: int, verdict: Verdict, *_: object) -> Frame:
-    start = number * share.partition_rows
-    stop = min(start + share.partition_rows, share.tally.rows)
+def partition(schema: Schema, slot: SlotResult, number: int, verdict: Verdict, *_: object) -> Frame:
+    start = number * slot.partition_rows
+    stop = min(start + slot.partition_rows, slot.tally.rows)
     if start >= stop:
         frame = schema.frames.empty(schema.meta)
-    elif share.frames:
-        frame = share.frames[number]
+    elif slot.frames:
+        frame = slot.frames[number]
     else:
-        frame = Builder(schema, share.blocks, share.runs).frame(start, stop)
+        frame = Builder(schema, slot.blocks, slot.runs).frame(start, stop)
     return _typed(frame, verdict)
 
 
-def unmatched_copies(schema: Schema, share: Share, verdict: Verdict) -> Frame:
+def unmatched_copies(schema: Schema, slot: SlotResult, verdict: Verdict) -> Frame:
     """The partition for rows that went to every slot, and found a match in none."""
     runs = []
     for side in SIDES:
         if len(rows := np.flatnonzero(np.unpackbits(verdict.unseen[side]))):
-            ids = ids_at(rows, lengths_of(share.copied[side]))
+            ids = ids_at(rows, lengths_of(slot.copied[side]))
             runs.append(Run(Unmatched(side, schema.kernels.to_device(ids))))
     if not runs:
         return _typed(schema.frames.empty(schema.meta), verdict)
-    builder = Builder(schema, share.copied, runs)
+    builder = Builder(schema, slot.copied, runs)
     return _typed(builder.frame(0, builder.rows), verdict)
 
 

@@ -78,13 +78,13 @@ def _survey(schema: Schema, table: Table, frames: Sequence[Frame]) -> Survey:
 
 def decide(
     schema: Schema,
-    fans: Sequence[int],
+    fanouts: Sequence[int],
     thread_bytes: float,
     homes: Sequence[int],
     surveys: Sequence[list[Survey]],
 ) -> Strategy:
     """Given each source's slot and survey."""
-    slots, tuning = int(np.prod(fans)), schema.tuning
+    slots, tuning = int(np.prod(fanouts)), schema.tuning
     sides = [[own[side] for own in surveys] for side in SIDES]
     sizes = [sum(own.size_bytes for own in side) for side in sides]
     rows = [np.array([own.rows for own in side]) for side in sides]
@@ -96,7 +96,7 @@ def decide(
         return Strategy(broadcast=small, deals=(deal, deal))
 
     wanted = ceil(min(own.sum() for own in rows) / slots / tuning.bucket_rows)
-    buckets = max(min(wanted, tuning.most_buckets // fans[-1]), 1)
+    buckets = max(min(wanted, tuning.most_buckets // fanouts[-1]), 1)
     words, counts = _hot_keys(sides, slots)
     if not len(words):
         return Strategy(buckets=buckets)

@@ -140,14 +140,14 @@ def _share(rows: int, cells: Iterable[tuple[Column, Series]], device: Device) ->
 def _words(values: Series, column: Column, device: Device) -> Array:
     """A word for each value, and any word for a null."""
     if column.kind == "text":
-        return hash_text(*device.text_buffers(values), device)
+        return hash_text(device.text(values), device)
     if column.kind == "other":
         listed = device.to_arrow(values)
         # Python's times stop at microseconds.
         listed = listed.cast(pa.int64()) if pa.types.is_time64(listed.type) else listed
         printed = pa.array(map(repr, listed.to_pylist()), pa.large_string())
         on_device = device.from_host(pd.DataFrame({"text": pd.Series(printed, dtype="str")}))
-        return hash_text(*device.text_buffers(on_device["text"]), device)
+        return hash_text(device.text(on_device["text"]), device)
     numbers = device.numbers(values)
     if column.kind != "float":
         return _integer_words(numbers, "u" if column.kind == "unsigned" else "i")

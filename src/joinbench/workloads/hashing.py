@@ -8,6 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from joinbench.devices import Array, Device
+from joinbench.radix.columns import Text
 
 U64 = np.uint64
 _ODD_A = U64(0x9E3779B97F4A7C15)
@@ -68,19 +69,18 @@ def permute(size: int, rows: Array, device: Device, *labels: object) -> Array:
     return places.view(np.int64)
 
 
-def hash_text(offsets: Array, characters: Array, device: Device) -> Array:
+def hash_text(text: Text, device: Device) -> Array:
     """A word for each string: a polynomial of its bytes, taken from one running sum over all."""
-    xp = device.arrays
-    if len(characters) > _TEXT_BYTES_PER_ROW * device.batch_rows and len(offsets) > 2:
+    xp, characters, rows = device.arrays, text.data, len(text)
+    if len(characters) > _TEXT_BYTES_PER_ROW * device.batch_rows and rows > 1:
         # The sums take 40 bytes a character, which for long strings would outgrow a GPU.
-        middle = len(offsets) // 2
-        cut = int(offsets[middle])
-        head = hash_text(offsets[: middle + 1], characters[:cut], device)
-        return xp.concatenate([head, hash_text(offsets[middle:] - cut, characters[cut:], device)])
+        halves = text[0 : rows // 2], text[rows // 2 : rows]
+        return xp.concatenate([hash_text(half, device) for half in halves])
     powers = xp.cumprod(xp.full(len(characters) + 1, _ODD_A, dtype=U64))
     inverse_powers = xp.cumprod(xp.full(len(characters) + 1, _ODD_A_INVERSE, dtype=U64))
     sums = xp.zeros(len(characters) + 1, dtype=U64)
     # Adding one makes a zero byte count.
     sums[1:] = xp.cumsum((characters.astype(U64) + U64(1)) * powers[:-1])
+    offsets = text.offsets - text.offsets[0]
     starts, ends = offsets[:-1], offsets[1:]
     return (sums[ends] - sums[starts]) * inverse_powers[starts]

@@ -17,8 +17,6 @@ from joinbench.radix.cpu.pool import empty
 from joinbench.radix.numbers import may_round
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
-_TEXT = {pa.string(), pa.large_string()}
-_BYTES = {pa.binary(), pa.large_binary()}
 _SHORTEST_CHUNK = 4096
 _EXACT_UP_TO = 2**53
 
@@ -38,7 +36,7 @@ def masked(dtype: Dtype) -> Dtype:
 
 def is_text(dtype: Dtype) -> bool:
     if isinstance(dtype, pd.ArrowDtype):
-        return dtype.pyarrow_dtype in _TEXT
+        return dtype.pyarrow_dtype in arrow.STRINGS
     return isinstance(dtype, pd.StringDtype)
 
 
@@ -73,7 +71,7 @@ class ByPandas(Codec):
         return concat(pieces, empty).values
 
 
-class Plain(Codec):
+class FloatsOrTimes(Codec):
     """NumPy's floats and times."""
 
     @property
@@ -138,10 +136,10 @@ class Integers(Codec):
             if column.valid is not None:
                 floats[~column.valid] = np.nan
             converted.append(Fixed(bits_of(floats)))
-        return Plain(np.dtype(np.float64)), converted
+        return FloatsOrTimes(np.dtype(np.float64)), converted
 
 
-class Zoned(Codec):
+class ZonedTimes(Codec):
     @property
     def null(self) -> int:
         return int(pd.NaT.value)
@@ -154,7 +152,7 @@ class Zoned(Codec):
         return pd.DatetimeIndex(times, dtype=self.dtype, copy=False).array
 
 
-class Coded(Codec):
+class Categories(Codec):
     """Known categories, the same in every partition."""
 
     @property
@@ -178,10 +176,8 @@ class ArrowFixed(Codec):
     """Arrow's numbers and times, in which NaN is a value like any other."""
 
     def encode(self, series: pd.Series) -> Fixed:
-        column = arrow.fixed_from(pa.chunked_array(series.array.__arrow_array__()).combine_chunks())
-        if column.valid is None:
-            return column
-        return Fixed(column.values * column.valid, column.valid)
+        values = pa.chunked_array(series.array.__arrow_array__()).combine_chunks()
+        return arrow.fixed_from(values).zeroed()
 
     def decode(self, pieces: Sequence[Any]) -> Any:
         chunks = [arrow.to_arrow(piece, self.dtype.pyarrow_dtype) for piece in pieces]
@@ -191,8 +187,7 @@ class ArrowFixed(Codec):
 class Strings(Codec):
     @property
     def _arrow_type(self) -> pa.DataType:
-        is_bytes = isinstance(self.dtype, pd.ArrowDtype) and self.dtype.pyarrow_dtype in _BYTES
-        return pa.large_binary() if is_bytes else pa.large_string()
+        return pa.large_string() if is_text(self.dtype) else pa.large_binary()
 
     def encode(self, series: pd.Series) -> list[Text]:
         strings = series.array.__arrow_array__()
@@ -213,13 +208,13 @@ def codec_for(dtype: Dtype) -> Codec:
     if isinstance(dtype, np.dtype):
         if dtype.kind not in "biufmM" or dtype.itemsize > 8 or not dtype.isnative:
             return ByPandas(dtype)
-        return Integers(dtype) if holds_no_nulls(dtype) else Plain(dtype)
+        return Integers(dtype) if holds_no_nulls(dtype) else FloatsOrTimes(dtype)
     if isinstance(dtype, pd.CategoricalDtype):
-        return ByPandas(dtype) if has_unknown_categories(dtype) else Coded(dtype)
+        return ByPandas(dtype) if has_unknown_categories(dtype) else Categories(dtype)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return Zoned(dtype)
+        return ZonedTimes(dtype)
     kind = dtype.pyarrow_dtype if isinstance(dtype, pd.ArrowDtype) else pa.null()
-    if is_text(dtype) or kind in _BYTES:
+    if is_text(dtype) or kind in arrow.BINARIES:
         return Strings(dtype)
     if arrow.is_fixed(kind):
         return ArrowFixed(dtype)

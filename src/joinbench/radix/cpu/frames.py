@@ -17,17 +17,13 @@ from joinbench.radix.numbers import normalised
 
 class PandasFrames(Frames):
     device = "cpu"
+    key_codecs = staticmethod(keys.compared_as)
+    result_key_codec = staticmethod(keys.shown_as)
 
     def payload_codec(self, dtype: Dtype, gains_nulls: bool) -> Codec:
         if gains_nulls and type(codec_for(dtype)) is ByPandas:
             dtype = pd.Series(dtype=dtype).reindex([0]).dtype
         return codec_for(dtype)
-
-    def key_codecs(self, left: Dtype, right: Dtype) -> list[Codec]:
-        return keys.compared_as(left, right)
-
-    def result_key_codec(self, left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:
-        return keys.shown_as(left, right, takes_from_right)
 
     def encode(self, frame: pd.DataFrame, field: Field) -> Any:
         return _encoded(exactly(frame[field.name], field.declared), field)

@@ -44,7 +44,7 @@ class OfAnyType(Codec):
     """Takes a column of either side as it is."""
 
 
-class Spelled(OfAnyType):
+class Canonical(OfAnyType):
     """Keys of any type, as bytes that are equal just when Python says that the keys are."""
 
     def encode(self, series: pd.Series) -> Any:
@@ -56,13 +56,13 @@ class Spelled(OfAnyType):
         if series.isna().all():
             return [arrow.text_from(pa.nulls(len(series), pa.large_binary()))]
         codes, distinct = pd.factorize(series)
-        spelled = pa.array(map(_spell, distinct), pa.large_binary(), size=len(distinct))
-        return [arrow.text_from(spelled.take(pa.array(codes, mask=codes < 0)))]
+        canonical = pa.array(map(_canonical, distinct), pa.large_binary(), size=len(distinct))
+        return [arrow.text_from(canonical.take(pa.array(codes, mask=codes < 0)))]
 
     def decode(self, pieces: Sequence[Text]) -> Any:
         """Only for showing in a message."""
-        spelled = arrow.to_arrow(pieces[0], pa.large_binary()).to_pylist()
-        return [key and key.removeprefix(b"\xff").decode(errors="replace") for key in spelled]
+        canonical = arrow.to_arrow(pieces[0], pa.large_binary()).to_pylist()
+        return [key and key.removeprefix(b"\xff").decode(errors="replace") for key in canonical]
 
 
 class Rounded(OfAnyType):
@@ -76,12 +76,9 @@ class Rounded(OfAnyType):
         return Masked(masked(self.dtype)).decode(pieces)
 
 
-class Remainder(OfAnyType):
+class Remainder(Rounded):
     def encode(self, series: pd.Series) -> Fixed:
         return Fixed(bits_of(remainders(_numbers(series)[0])))
-
-    def decode(self, pieces: Sequence[Fixed]) -> Any:
-        return pieces[0].values.view(self.dtype)
 
 
 class FloatsOrObjects(OfAnyType):
@@ -119,7 +116,7 @@ def _numpy_type(dtype: Dtype) -> Dtype:
     return getattr(values, "numpy_dtype", values)
 
 
-def _spell(key: Hashable) -> bytes:
+def _canonical(key: Hashable) -> bytes:
     if isinstance(key, str):
         return key.encode(errors="surrogatepass")
     # No UTF-8 holds this byte.
@@ -152,7 +149,7 @@ def _plainly(key: Any) -> object:
 def compared_as(left: Dtype, right: Dtype) -> list[Codec]:
     """The form that both sides of a key take."""
     if has_unknown_categories(left) or has_unknown_categories(right):
-        return [Spelled(_OBJECT)]
+        return [Canonical(_OBJECT)]
     if isinstance(left, pd.CategoricalDtype) and left == right:
         return [codec_for(left)]
     left, right = _values_of(left), _values_of(right)
@@ -171,7 +168,7 @@ def compared_as(left: Dtype, right: Dtype) -> list[Codec]:
         if is_masked(left) or is_masked(right):
             common = masked(common)
     codec = codec_for(common)
-    return [Spelled(_OBJECT) if type(codec) is ByPandas else codec]
+    return [Canonical(_OBJECT) if type(codec) is ByPandas else codec]
 
 
 def shown_as(left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from joinbench.radix.backend import Zone
+from joinbench.radix.backend import Relation
 from joinbench.radix.columns import Array, first_id, rows_in
 from joinbench.radix.cpu import match_kernels as kernels
 from joinbench.radix.cpu.pool import empty
@@ -14,13 +14,9 @@ from joinbench.radix.cpu.rows import address
 class Entries:
     """`Matches`, in the form that `match_kernels` describes."""
 
-    def __init__(self, probing: Zone, ids: Array, references: Array, members: Array) -> None:
-        self.probing, self.ids, self.references, self.members = (
-            probing.side,
-            ids,
-            references,
-            members,
-        )
+    def __init__(self, probing: Relation, ids: Array, references: Array, members: Array) -> None:
+        self.probing, self.ids = probing.side, ids
+        self.references, self.members = references, members
         self.rows, self._marks = len(ids), np.empty(0, np.int64)
         if len(members) > 1:
             self._marks = np.empty(len(ids) // kernels.BATCH + 1, np.int64)
@@ -74,7 +70,7 @@ def _writable(array: Array) -> Array:
 
 
 def match(
-    building: Zone, probing: Zone, words: Sequence[list[Array]], used: int, buckets: int
+    building: Relation, probing: Relation, words: Sequence[list[Array]], used: int, buckets: int
 ) -> tuple[Entries, Array]:
     build, probe = _pieces(building, words[0], buckets), _pieces(probing, words[1], buckets)
     build_rows, probe_rows = rows_in(building.own), rows_in(probing.own)
@@ -103,9 +99,9 @@ def match(
     return Entries(probing, ids[:entries], references[:entries], members), lone[:alone]
 
 
-def _pieces(zone: Zone, words: Sequence[Array], buckets: int) -> Array:
+def _pieces(relation: Relation, words: Sequence[Array], buckets: int) -> Array:
     pieces = np.zeros((len(words), 3 + buckets), np.int64)
-    for row, (piece, own, place) in enumerate(zip(pieces, words, zone.chosen, strict=True)):
+    for row, (piece, own, place) in enumerate(zip(pieces, words, relation.chosen, strict=True)):
         piece[:2] = address(own), first_id(place)
-        piece[2:] = (0, len(own)) if zone.bounds is None else zone.bounds[row]
+        piece[2:] = (0, len(own)) if relation.bounds is None else relation.bounds[row]
     return pieces

@@ -22,7 +22,7 @@ _SMALLEST_BYTES = 2**16
 _SMALLEST_PARKED_BYTES = 2**20
 _MOST_PARKED_BYTES = 256 * 2**20
 _IDLE_S = 300.0
-_PATROL_S = 0.1
+_TRIM_EVERY_S = 0.1
 _IDLE_SHARE = 0.25
 # Dask spills from 60% of the limit, and expects memory back when it does.
 _PRESSURE_SHARE = 0.5
@@ -35,9 +35,8 @@ class Pool:
         self._returned: deque[tuple[float, Array]] = deque()
         self._parked: list[tuple[float, Array]] = []
         self._lock = threading.Lock()
-        self._limit_bytes, _ = allowance()
-        self._lent = 0
-        self._is_patrolled = False
+        self._limit_bytes = self._lent = 0
+        self._is_trimming = False
         self._is_pressed = False
 
     def lend(self, size_bytes: int) -> Array:
@@ -45,11 +44,11 @@ class Pool:
         step = 1 << max(size_bytes.bit_length() - 4, 0)
         wanted = -(-size_bytes // step) * step
         with self._lock:
-            self._shelve()
+            self._collect_returned()
             fits = [size for size, kept in self._idle.items() if kept and 1 <= size / wanted <= 1.3]
             block = self._idle[min(fits)].pop()[1] if fits else np.empty(wanted, np.uint8)
             self._lent += 1
-            self._start_patrol()
+            self._start_trimming()
         # Through a memoryview, so that NumPy makes `lease` the base of every later view.
         lease = np.frombuffer(block.data, np.uint8, size_bytes)
         weakref.finalize(lease, self._take_back, block).atexit = False
@@ -66,7 +65,7 @@ class Pool:
         if large and not self._is_pressed:
             with self._lock:
                 self._parked += [(time.monotonic(), buffer) for buffer in large]
-                self._start_patrol()
+                self._start_trimming()
 
     def make_way(self, size_bytes: int) -> None:
         """Free about as much parked memory as is about to be received."""
@@ -76,34 +75,34 @@ class Pool:
 
     def idle_bytes(self) -> int:
         with self._lock:
-            self._shelve()
+            self._collect_returned()
             return sum(buffer.nbytes for _, buffer in chain(self._parked, *self._idle.values()))
 
     def _take_back(self, block: Array) -> None:
         self._returned.append((time.monotonic(), block[:0].copy() if self._is_pressed else block))
 
-    def _shelve(self) -> None:
+    def _collect_returned(self) -> None:
         while self._returned:
             since, block = self._returned.popleft()
             self._idle.setdefault(len(block), []).append((since, block))
             self._lent -= 1
 
-    def _start_patrol(self) -> None:
+    def _start_trimming(self) -> None:
         self._limit_bytes, _ = allowance()
-        if not self._is_patrolled:
-            self._is_patrolled = True
-            threading.Thread(target=self._patrol, name="radix-pool", daemon=True).start()
+        if not self._is_trimming:
+            self._is_trimming = True
+            threading.Thread(target=self._keep_trimming, name="radix-pool", daemon=True).start()
 
-    def _patrol(self) -> None:
+    def _keep_trimming(self) -> None:
         process = psutil.Process()
         while True:
-            time.sleep(_PATROL_S)
+            time.sleep(_TRIM_EVERY_S)
             self._is_pressed = process.memory_info().rss > _PRESSURE_SHARE * self._limit_bytes
             with self._lock:
-                self._shelve()
+                self._collect_returned()
                 self._trim(0 if self._is_pressed else _IDLE_SHARE * self._limit_bytes)
                 if not (self._lent or self._idle or self._parked):
-                    self._is_patrolled = self._is_pressed = False
+                    self._is_trimming = self._is_pressed = False
                     return
 
     def _trim(self, room_bytes: float) -> None:

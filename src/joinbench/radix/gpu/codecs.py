@@ -40,11 +40,8 @@ class Exact(Codec):
         else:
             may_be_lost = may_round(values.dtype) and pa.types.is_floating(wanted)
             is_lost = remainders(values if may_be_lost else values[:0])
-            values = (
-                as_float64(values)
-                if wanted == pa.float64()
-                else values.astype(wanted.to_pandas_dtype())
-            )
+            is_double = wanted == pa.float64()
+            values = as_float64(values) if is_double else values.astype(wanted.to_pandas_dtype())
         if is_lost.any():
             raise ValueError(f"it holds values that {self.dtype} cannot")
         return _fixed(values, series)
@@ -66,8 +63,7 @@ class Remainder(Exact):
 
 
 def _without_nulls(series: DeviceSeries) -> Array:
-    bits, valid = series.column.values, series.column.valid
-    return series.numbers if valid is None else (bits * valid).view(series.numbers.dtype)
+    return series.column.zeroed().values.view(series.numbers.dtype)
 
 
 def _fixed(values: Array, like: DeviceSeries) -> Fixed:
@@ -92,18 +88,17 @@ class CupyFrames(Frames):
         common = _common(left, right)
         return Exact(common if takes_from_right and left != right else left)
 
-    def encode(self, frame: Frame, field: Field) -> Column:
+    def encode(self, frame: Frame, field: Field) -> Any:
         series = self._series(frame, field)
         if arrow_type(series.dtype) != arrow_type(field.declared):
             raise ValueError(f"a partition holds {series.dtype} values")
-        column: Any = field.codec.encode(series)
+        column = field.codec.encode(series)
         if not field.is_key or not isinstance(column, Fixed):
-            return column  # type: ignore[no-any-return]
-        bits = column.values if column.valid is None else column.values * column.valid
-        is_float = pa.types.is_floating(arrow_type(field.codec.dtype))
-        return Fixed(normalised(bits) if is_float else bits, column.valid)
+            return column
+        column, is_float = column.zeroed(), pa.types.is_floating(arrow_type(field.codec.dtype))
+        return Fixed(normalised(column.values), column.valid) if is_float else column
 
-    def blank(self, field: Field) -> Column:
+    def blank(self, field: Field) -> Any:
         return self.encode(self.empty(self.meta([field.declared], pd.Index([field.name]))), field)
 
     def bytes_of(self, frame: Frame, name: Hashable) -> int:

@@ -1,6 +1,6 @@
 """A table on a GPU that needs only CuPy: named columns, each with its pandas or cuDF type."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -12,12 +12,11 @@ import pyarrow as pa
 from joinbench.common.errors import BadInput
 from joinbench.radix import arrow
 from joinbench.radix.backend import Dtype
-from joinbench.radix.columns import Array, Column, Fixed, Opaque, Text, concat
+from joinbench.radix.columns import Array, Column, Fixed, Opaque, Text
 from joinbench.radix.gpu.memory import arrays
 from joinbench.radix.sending import HoldsBuffers
 
-_TEXT = (pa.string(), pa.large_string())
-_BYTES = (pa.binary(), pa.large_binary())
+_LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 
 
 def arrow_type(dtype: Dtype) -> pa.DataType:
@@ -26,7 +25,7 @@ def arrow_type(dtype: Dtype) -> pa.DataType:
         return arrow_type(dtype.categories.dtype)
     if isinstance(dtype, pd.ArrowDtype):
         kind = dtype.pyarrow_dtype
-        return pa.large_string() if kind in _TEXT else pa.large_binary() if kind in _BYTES else kind
+        return _LARGE.get(kind, kind)
     if isinstance(dtype, pd.StringDtype) or (isinstance(dtype, np.dtype) and dtype.kind == "O"):
         return pa.large_string()
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -42,7 +41,7 @@ def is_fixed(kind: pa.DataType) -> bool:
 
 def is_text(kind: pa.DataType) -> bool:
     """A decimal is held as a string of its bytes, since it may be wider than a word."""
-    return kind in _TEXT or kind in _BYTES or bool(pa.types.is_decimal(kind))
+    return kind in arrow.STRINGS + arrow.BINARIES or bool(pa.types.is_decimal(kind))
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,6 @@ class DeviceSeries:
 
     def __len__(self) -> int:
         return len(self.column)
-
-    @classmethod
-    def of_array(cls, values: Array, dtype: Dtype = None) -> "DeviceSeries":
-        return cls(
-            values.dtype if dtype is None else dtype, Fixed(values.view(f"u{values.itemsize}"))
-        )
 
     @classmethod
     def from_pandas(cls, series: pd.Series) -> "DeviceSeries":
@@ -154,17 +147,3 @@ class DeviceFrame(HoldsBuffers):
         if faults:
             raise BadInput(*faults)
         return cls(columns)
-
-    @classmethod
-    def concat(cls, frames: Sequence["DeviceFrame"]) -> "DeviceFrame":
-        def whole(name: Hashable) -> DeviceSeries:
-            pieces = [frame[name].column for frame in frames]
-            return DeviceSeries(frames[0][name].dtype, concat(pieces, arrays().empty))
-
-        return cls({name: whole(name) for name in frames[0].columns})
-
-    def rows(self, start: int, stop: int) -> "DeviceFrame":
-        """Not copied."""
-        return DeviceFrame(
-            {n: DeviceSeries(own.dtype, own.column[start:stop]) for n, own in self.columns.items()}
-        )

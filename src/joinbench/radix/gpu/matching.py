@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from joinbench.common.errors import JoinbenchError
-from joinbench.radix.backend import Zone
+from joinbench.radix.backend import Relation
 from joinbench.radix.columns import Array, first_id, rows_in
 from joinbench.radix.gpu.launch import address, launch
 from joinbench.radix.gpu.memory import arrays
@@ -18,7 +18,7 @@ _MOST_ROWS = 2**31 - 2
 
 @dataclass(frozen=True)
 class Numbering:
-    """A zone's rows in order of bucket."""
+    """A relation's rows in order of bucket."""
 
     rows: int
     segments: Array
@@ -98,7 +98,7 @@ class Probed:
 
 
 def match(
-    building: Zone, probing: Zone, words: Sequence[list[Array]], used: int, buckets: int
+    building: Relation, probing: Relation, words: Sequence[list[Array]], used: int, buckets: int
 ) -> tuple[Probed, Array]:
     builders, built_words = _lined_up(building, words[0])
     probers, probing_words = _lined_up(probing, words[1])
@@ -134,19 +134,21 @@ def _counts(leaders: Array, length: int) -> Array:
     return counts
 
 
-def _lined_up(zone: Zone, words: list[Array]) -> tuple[Numbering, Array]:
-    rows = rows_in(zone.own)
+def _lined_up(relation: Relation, words: list[Array]) -> tuple[Numbering, Array]:
+    rows = rows_in(relation.own)
     if rows > _MOST_ROWS:
         raise JoinbenchError(
             f"One task of the join would match {rows:,} rows, and on a GPU the limit is "
             f"{_MOST_ROWS:,}. Give the tables more partitions, or use more workers."
         )
     # A single block is in order of bucket already.
-    is_bucketed = zone.bounds is not None and len(words) > 1
-    bounds = np.array(zone.bounds if is_bucketed else [(0, len(own)) for own in words], np.int64)
+    is_bucketed = relation.bounds is not None and len(words) > 1
+    bounds = np.array(
+        relation.bounds if is_bucketed else [(0, len(own)) for own in words], np.int64
+    )
     bounds = bounds.reshape(len(words), -1 if words else 2)
     starts, sizes = bounds[:, :-1].T, np.diff(bounds).T
-    ids = starts + np.array(list(map(first_id, zone.chosen)), np.int64)
+    ids = starts + np.array(list(map(first_id, relation.chosen)), np.int64)
     addresses = 8 * starts + np.array(list(map(address, words)), np.int64)
     filled = sizes > 0
     numbers = np.cumsum(sizes[filled]) - sizes[filled]

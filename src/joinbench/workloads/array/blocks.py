@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, cycle, product
+from itertools import accumulate, cycle, pairwise, product, starmap
 from typing import Any
 from uuid import uuid4
 
@@ -23,7 +23,7 @@ def generate(client: Client, field: Field, device: Device) -> tuple[Partitions, 
     places = cycle(sorted(client.nthreads()))
     blocks = [
         client.submit(field.block, spans, device, key=key, workers=[at])
-        for key, spans, at in zip(keys, product(*spans_of(chunks)), places, strict=False)
+        for key, spans, at in zip(keys, _spans(chunks), places, strict=False)
     ]
     return [blocks], Inputs(input_bytes=sum(client.gather(client.map(_size_bytes, blocks))))
 
@@ -44,15 +44,13 @@ def answer_of(
     by_key = {future.key: future for future in futures_of(result)}
     blocks = [by_key[key] for key in flatten(result.__dask_keys__())]
     work = partial(_answer, shape=shape, device=device)
-    return answer_of_parts(client, work, blocks, list(product(*spans_of(result.chunks))))
+    return answer_of_parts(client, work, blocks, _spans(result.chunks))
 
 
-def spans_of(chunks: tuple[tuple[int, ...], ...]) -> list[list[range]]:
-    """For each axis, what each of its chunks covers."""
-    return [
-        [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
-        for sizes in chunks
-    ]
+def _spans(chunks: tuple[Shape, ...]) -> list[tuple[range, ...]]:
+    """For each block, what it covers of each axis."""
+    axes = (starmap(range, pairwise(accumulate(sizes, initial=0))) for sizes in chunks)
+    return list(product(*axes))
 
 
 def _answer(block: Array, spans: Sequence[range], shape: Shape, device: Device) -> Answer:

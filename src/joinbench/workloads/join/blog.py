@@ -17,9 +17,7 @@ from joinbench.workloads.join.dataset import Generated, Pairs, numbers_in
 class Blog(Generated):
     """Ids are drawn evenly from `rows` / 200 values, so an id has two right rows on average."""
 
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return ("id",)
+    keys = ("id",)
 
     @property
     def _distinct(self) -> int:

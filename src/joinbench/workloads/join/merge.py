@@ -30,9 +30,7 @@ class Merge(Generated):
     how: How = "inner"
     """Payloads that it can leave empty are nullable, as pandas would round plain ones to floats."""
 
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return ("key",)
+    keys = ("key",)
 
     def table_rows(self, side: Side) -> int:
         return self.rows
