@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 EXTRAS ?=
 SIDE_BY_SIDE ?= -n 2 --dist loadgroup
 
-.PHONY: run setup lint test test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
+.PHONY: run setup lint test test-newest test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
 
 run: setup
 	@$(BIN)/joinbench run $(ARGS)
@@ -28,20 +28,37 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry src flows tasks
+
+QUICK := $(SIDE_BY_SIDE) -m 'not slow and not clusters and not gpu and not kernels'
 
 test: setup
-	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow and not clusters and not gpu and not kernels' $(ARGS)
+	$(BIN)/pytest $(QUICK) $(ARGS)
+
+NEWEST := .venv/newest
+
+# What pip gives today, so it is resolved anew each time. Each Numba would discard the other's
+# kernels from beside their source, so this one keeps them in its environment.
+test-newest: export NUMBA_CACHE_DIR := $(CURDIR)/$(NEWEST)/numba-cache
+# Only the modules that are used get compiled, and each only once.
+test-newest: export PYTHONDONTWRITEBYTECODE :=
+test-newest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(NEWEST)
+	$(BIN)/uv pip install --quiet --python $(NEWEST)/bin/python --upgrade -e . --group dev
+	@$(NEWEST)/bin/python -c 'import joinbench.radix.cpu.kernels'
+	$(NEWEST)/bin/pytest $(QUICK) $(ARGS)
 
 test-slow: setup
 	$(BIN)/pytest -m 'slow and not gpu' $(ARGS)
 
-test-slow: .venv/dask-cuda/installed .venv/bokeh/installed
+test-slow: .venv/dask-cuda/installed .venv/bokeh/installed .venv/ucx/installed
 
 STANDIN := $(CURDIR)/tests/gpu/standin
 
 # In processes of its own, because Dask never forgets a library that it has been taught.
 test-kernels: setup .venv/nvrtc/installed .venv/rapids-source/installed
-	PYTHONPATH=$(STANDIN) $(BIN)/pytest $(SIDE_BY_SIDE) -m 'gpu or kernels' tests/gpu tests/radix $(ARGS)
+	PYTHONPATH=$(STANDIN) $(BIN)/pytest $(SIDE_BY_SIDE) -m 'gpu or kernels' \
+		tests/gpu tests/internals tests/radix $(ARGS)
 
 APART := dask-cuda bokeh ucx nvrtc rapids-source
 $(APART:%=.venv/%/installed): pyproject.toml | $(BIN)/uv

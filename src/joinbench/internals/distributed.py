@@ -92,7 +92,10 @@ def profile_since(worker: "Worker", mark: object) -> dict[str, int]:
 
 
 def _fold(tree: dict[str, Any], stack: str) -> Iterator[tuple[str, int]]:
-    """Dask's profile tree as call stacks, each with the samples that ended in it."""
+    """Dask's profile tree as call stacks, each with the samples that ended in it.
+
+    Dask does not count a sample's innermost frame, so each stack ends at that frame's caller.
+    """
     children = tree["children"].values()
     if own := tree["count"] - sum(child["count"] for child in children):
         yield stack, own

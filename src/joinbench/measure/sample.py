@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from distributed import Client, performance_report
-from tlz import groupby
+from toolz import groupby
 
 from joinbench.common.errors import WrongAnswer
 from joinbench.devices import get_device
