@@ -32,7 +32,7 @@ def frame(keys, name):
 
 
 def rows_by_slot(device, joined):
-    slots = device.joined.expr.operand("layout").slots
+    slots = device.joined.expr.plan.layout.slots
     lengths = [len(part) for part in partitions_of(joined)]
     return [sum(lengths[slot : len(lengths) // slots * slots : slots]) for slot in range(slots)]
 
