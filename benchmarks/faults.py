@@ -178,11 +178,14 @@ def gain(options):
 def slow_link(options):
     named = 0
     with bed(4) as on:
-        workers = {worker.address: worker for worker in on.workers}
-        false_alarm = slow_links(links.all_to_all(on.client), workers)
+
+        def slowest():
+            return slow_links(records.run(workers=on.workers, links=links.all_to_all(on.client)))
+
+        false_alarm = slowest()
         for turn in range(options.runs):
             with on.throttled("1gbit", [on.nodes[turn % 4]]):
-                blamed, evidence = slow_links(links.all_to_all(on.client), workers) or (None, "")
+                blamed, evidence = slowest() or (None, "")
             named += blamed == on.workers[turn % 4].address
             print(f"  {evidence}")
     print(f"The throttled node was named in {named} of {options.runs}; with none: {false_alarm}")

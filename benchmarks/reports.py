@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from joinbench.report.html.page import alone, scripts
+from joinbench.report.html.from_store import page_by_id
+from joinbench.report.html.page import as_one_file, scripts
 from joinbench.report.html.site import publish_site
-from joinbench.report.html.stored import page_by_id
 from joinbench.store.database import Database
 from tests.reports.support import measured
 
@@ -29,7 +29,7 @@ def main(folder, runs):
     large = Database(f"sqlite:///{folder}/large.db")
     record = measured(workers=256, tasks=100_000, times_s={"radix": 50.0})
     large.save(record)
-    html = timed("256 workers, 100,000 tasks", lambda: alone(page_by_id(large, None)[2]))
+    html = timed("256 workers, 100,000 tasks", lambda: as_one_file(page_by_id(large, None)[2]))
     print(f"  {len(html) / 1e6:.1f} MB")
 
     many, usual, site = Database(f"sqlite:///{folder}/many.db"), measured(), folder / "site"

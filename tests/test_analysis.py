@@ -196,8 +196,8 @@ def busy(seconds, share):
 )
 def test_the_bottleneck_s_figures_are_those_of_the_table_and_the_plot(samples, kind, words):
     record = run(samples=samples)
-    (result,) = (summary := summarise(record)).results
-    (plotted,) = splits(record, summary)
+    (result,) = summarise(record).results
+    (plotted,) = splits(record)
     assert (result.bottleneck.kind, words in result.bottleneck.message) == (kind, True)
     share = plotted.seconds[0] / sum(plotted.seconds)
     assert set(re.findall(r"\d+%", result.bottleneck.message)) <= {f"{share:.0%}"}

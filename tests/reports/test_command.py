@@ -114,6 +114,14 @@ def test_publishing_again_reads_and_writes_only_what_changed(database, tmp_path,
     assert sorted(read) == sorted([going.id, new.id])
 
 
+def test_published_files_have_ordinary_permissions(database, tmp_path):
+    database.save(measured())
+    publish_site(database, tmp_path / "site")
+    (ordinary := tmp_path / "ordinary").touch()
+    modes = {path.stat().st_mode for path in files_in(tmp_path / "site")}
+    assert modes == {ordinary.stat().st_mode}
+
+
 def test_a_lost_page_or_ledger_is_made_again(database, tmp_path):
     database.save(record := measured())
     publish_site(database, tmp_path)

@@ -13,12 +13,13 @@ from markdown_it import MarkdownIt
 from joinbench.analysis.summary import summarise
 from joinbench.measure.records import Link, Trace
 from joinbench.report.html.artifact import verdict_markdown
-from joinbench.report.html.history_page import findings_by_run, history_page
+from joinbench.report.html.history_page import history_page
 from joinbench.report.html.page import in_site
 from joinbench.report.html.profile_charts import MOST_FRAMES
 from joinbench.report.html.run_page import run_page
 from joinbench.report.html.stream_charts import Span, busy_threads
 from joinbench.report.html.sweep_page import sweep_page
+from joinbench.report.series import findings_by_run
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 from tests.reports import support
@@ -273,3 +274,29 @@ def test_a_night_on_a_smaller_cluster_is_not_green():
     assert "1 worker, and had 2" in words(html_of(history_page(found)))
     verdict = run_page(last, findings_by_run(found)[last.id]).values["verdict"]
     assert (verdict.tone, verdict.headline[:20]) == ("bad", "On a smaller cluster")
+
+
+def test_engines_are_compared_only_on_the_same_operation():
+    times_s = {"q1/dask": 2.0, "q1/radix": 1.0, "q2/dask": 4.0, "q2/radix": 8.0}
+    record = measured(times_s=times_s)
+    record.spec["workload"]["kind"] = "from-another-package"
+    values = run_page(record).values
+    assert re.fullmatch(
+        r"2 operations took [45]\.\d+ s on their fastest engines, q2/dask the longest",
+        values["verdict"].headline,
+    )
+    compared = [each.text for each in values["findings"] if each.label == "compared"]
+    pairs = [re.findall(r"q\d/\w+", text) for text in compared]
+    assert pairs == [["q1/radix", "q1/dask"], ["q2/dask", "q2/radix"]]
+
+
+def test_a_sweep_of_engines_sets_each_operation_against_itself():
+    runs = swept("workload.engines", {"dask": 1, "radix": 1})
+    for each in runs:
+        engine = each.sweep_point["workload.engines"]
+        times_s = {f"q1/{engine}": 1.0, f"q2/{engine}": 10.0}
+        each.engines = list(times_s)
+        each.samples = [sample(seconds, engine=name) for name, seconds in times_s.items()]
+    points = sweep_page(runs).values["sweep"].points
+    ratios = {point.name: point.speedup.value for point in points if point.speedup}
+    assert ratios == {"q1/radix": 1, "q2/radix": 1}

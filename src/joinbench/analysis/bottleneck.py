@@ -1,16 +1,14 @@
 """Name what held a result back, from how its workers spent their time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from statistics import mean, median
-from typing import Literal, NamedTuple
-
-from dask.utils import format_bytes
+from typing import Any, Literal, NamedTuple
 
 from joinbench.analysis.breakdown import breakdown_of, median_sample
-from joinbench.analysis.naming import gpu_state, named
 from joinbench.analysis.network import slow_links
+from joinbench.common.words import size
 from joinbench.measure.records import RunRecord, Sample
 from joinbench.workloads import workload_of
 
@@ -61,16 +59,16 @@ def find_bottleneck(samples: Sequence[Sample], record: RunRecord) -> Bottleneck 
     middle = median_sample(samples)
     if not middle or not middle.loads:
         return None
-    shown = _Reading(middle, record)
+    shown = _Diagnosis(middle, record)
     causes = [
-        _Reading(sample, record).cause() for sample in samples if sample.loads and sample.seconds
+        _Diagnosis(sample, record).cause() for sample in samples if sample.loads and sample.seconds
     ]
     verdicts = [cause.verdict for cause in causes]
     # A tie goes to the median sample.
     cause = max([own := shown.cause(), *causes], key=lambda each: verdicts.count(each.verdict))
     evidence = own.evidence
     if cause is not own:
-        where = f" on {named(cause.worker, shown.workers)}" if cause.worker else ""
+        where = f" on {record.worker_name(cause.worker)}" if cause.worker else ""
         evidence = (
             f"{verdicts.count(cause.verdict)} of {len(causes)} samples showed it{where}, though "
             "the median one did not."
@@ -86,20 +84,17 @@ def find_bottleneck(samples: Sequence[Sample], record: RunRecord) -> Bottleneck 
     )
 
 
-class _Reading:
-    """One sample."""
+class _Diagnosis:
+    """Of one sample."""
 
     def __init__(self, sample: Sample, record: RunRecord) -> None:
         self.seconds, self.loads, self.record = sample.seconds or 0.0, sample.loads, record
-        self.total, self.workers = breakdown_of(sample), {w.address: w for w in record.workers}
-        self.stalled_s = sample.stalled_s or 0.0
-        self.threads = {
-            at: self.workers[at].threads if at in self.workers else 1 for at in self.loads
-        }
+        self.total, self.stalled_s = breakdown_of(sample), sample.stalled_s or 0.0
+        self.threads = record.threads_of(self.loads)
         self.busy_s = {at: load.compute_s / self.threads[at] for at, load in self.loads.items()}
         self.available_s = self.seconds * sum(self.threads.values())
         self.workload = workload_of(record.spec)
-        self.parts = self.workload.advice.setting
+        self.task_size_key = self.workload.advice.setting
 
     def gain(self, bytes_per_s: float) -> float:
         """If data came at this rate. The waiting is taken off the clock, but no work is."""
@@ -120,23 +115,16 @@ class _Reading:
     def _spill(self) -> _Cause | None:
         total = self.total
         if total.device_spilled_bytes:
-            return _Cause(
-                "spill",
-                None,
-                f"{format_bytes(total.device_spilled_bytes)} went from the GPUs to the host.",
-                "Raise cluster.gpu.device_memory_limit, add GPUs, or use less data.",
-                "cluster.gpu.device_memory_limit",
-            )
-        if not total.spilled or (total.spill_s or 0) <= SPILL_SHARE * self.available_s:
+            evidence = f"{size(total.device_spilled_bytes)} went from the GPUs to the host."
+            setting, more = "cluster.gpu.device_memory_limit", "GPUs"
+        elif total.spilled and (share := (total.spill_s or 0) / self.available_s) > SPILL_SHARE:
+            moved = size(total.spilled_bytes)
+            evidence = f"{moved} went to or from the disk, in {share:.0%} of the time."
+            setting, more = "cluster.memory_limit", "workers"
+        else:
             return None
-        return _Cause(
-            "spill",
-            None,
-            f"{format_bytes(total.spilled_bytes or 0)} went to or from the disk, in "
-            f"{(total.spill_s or 0) / self.available_s:.0%} of the time.",
-            "Raise cluster.memory_limit, add workers, or use less data.",
-            "cluster.memory_limit",
-        )
+        advice = f"Raise {setting}, add {more}, or use less data."
+        return _Cause("spill", None, evidence, advice, setting)
 
     def _network(self) -> _Cause | None:
         total = self.total
@@ -144,9 +132,9 @@ class _Reading:
             return None
         evidence = (
             f"Threads waited for data {total.wait_s / self.available_s:.0%} of the time, while "
-            f"{format_bytes(total.transfer_bytes)} moved."
+            f"{size(total.transfer_bytes)} moved."
         )
-        if slow := slow_links(self.record.links, self.workers):
+        if slow := slow_links(self.record):
             return _Cause("network", slow[0], evidence, f"{slow[1]} Mend that first.")
         if any(worker.protocol.startswith("ucx") for worker in self.record.workers):
             advice = "See that UCX uses RDMA or NVLink: cluster.ucx has the switches."
@@ -166,7 +154,7 @@ class _Reading:
         own_s, usual_s = self.busy_s[busiest], median(self.busy_s[at] for at in others)
         data = given[busiest] / (median(given[at] for at in others) or 1)
         evidence = (
-            f"{named(busiest, self.workers)} computed for {own_s:.2f} s and the others for "
+            f"{self.record.worker_name(busiest)} computed for {own_s:.2f} s and the others for "
             f"{usual_s:.2f} s"
         )
         if data > MORE_BYTES:
@@ -174,12 +162,12 @@ class _Reading:
                 return None
             advice = self.workload.advice.against_skew
             more = f"{data:.1f} times their data" if data < 1000 else "nearly all of the data"
-            return _Cause("skew", busiest, f"{evidence}, on {more}.", advice, self.parts)
+            return _Cause("skew", busiest, f"{evidence}, on {more}.", advice, self.task_size_key)
         # Dask takes work from a slow worker, so that it may be no busier than the rest.
         fair_s = usual_s * data
         if own_s < max(SLOWER * fair_s, fair_s + UNEVEN_SHARE * self.seconds):
             return None
-        state = gpu_state(self.loads[busiest].gpu_health)
+        state = _gpu_state(self.loads[busiest].gpu_health)
         advice = "Look at what else runs there, and at its clocks."
         return _Cause("straggler", busiest, f"{evidence}, on no more data.{state}", advice)
 
@@ -195,10 +183,12 @@ class _Reading:
             return None
         worker = max(extra_s, key=extra_s.__getitem__)
         evidence = (
-            f"A partition on {named(worker, self.workers)} was far larger than the others, and "
+            f"A partition on {self.record.worker_name(worker)} was far larger than the others, and "
             f"its extra rows took {share:.0%} of the time."
         )
-        return _Cause("skew", worker, evidence, self.workload.advice.against_skew, self.parts)
+        return _Cause(
+            "skew", worker, evidence, self.workload.advice.against_skew, self.task_size_key
+        )
 
     def _threads(self) -> _Cause:
         busy = self.total.compute_s / self.available_s
@@ -207,12 +197,23 @@ class _Reading:
             evidence = f"Threads computed {busy:.0%} of the time."
             return _Cause("compute", None, evidence, advice, "cluster.workers")
         each_ms = 1000 * self.total.compute_s / max(self.total.tasks, 1)
-        advice = self.workload.advice.larger_tasks
-        return _Cause(
-            "overhead",
-            None,
+        evidence = (
             f"Threads computed only {busy:.0%} of the time, in {self.total.tasks:,} tasks of "
-            f"{each_ms:.1f} ms.",
-            f"Give each task more to do: {advice}.",
-            self.parts,
+            f"{each_ms:.1f} ms."
         )
+        advice = f"Give each task more to do: {self.workload.advice.larger_tasks}."
+        return _Cause("overhead", None, evidence, advice, self.task_size_key)
+
+
+def _gpu_state(health: Mapping[str, Any] | None) -> str:
+    """A sentence that starts with a space, or nothing if there is no GPU."""
+    if not health:
+        return ""
+    known = {name: "unknown" if value is None else value for name, value in health.items()}
+    throttling = health.get("throttling")
+    reasons = "unknown" if throttling is None else ", ".join(map(str, throttling)) or "none"
+    return (
+        f" Its GPU ran at {known.get('clock_mhz')} of {known.get('max_clock_mhz')} MHz; "
+        f"throttling: {reasons}; ECC: {known.get('ecc')}, with {known.get('corrected_errors')} "
+        f"corrected and {known.get('uncorrected_errors')} uncorrected errors."
+    )

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from dask.utils import format_bytes
-
-from joinbench.analysis.growth import differ_in_size
+from joinbench.analysis.input_size import differ_in_size
+from joinbench.common.words import size
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import workload_of
 
@@ -47,7 +46,7 @@ def _unlike_sizes(first: RunRecord, second: RunRecord, is_studied: bool) -> list
     if len(sizes_bytes) < len(runs):
         return [] if has_rows or None not in asked else ["the size of an input is not known"]
     if differ_in_size(sizes_bytes) and (not has_rows or first.device == second.device):
-        return [" against ".join(f"{format_bytes(size)} of input" for size in sizes_bytes)]
+        return [" against ".join(f"{size(each)} of input" for each in sizes_bytes)]
     results = [run.expected_rows for run in runs]
     if are_files and not is_studied and None not in results and results[0] != results[1]:
         return [f"a result of {results[0]:,} rows against one of {results[1]:,}"]
@@ -56,8 +55,7 @@ def _unlike_sizes(first: RunRecord, second: RunRecord, is_studied: bool) -> list
 
 def not_in_effect(run: RunRecord, settings: Mapping[str, Any]) -> str | None:
     """How what the workers reported belies one of these settings, if it does."""
-    workers = [worker for worker in run.workers if not worker.late]
-    if not workers:
+    if not (workers := run.first_workers):
         return None
     seen: dict[str, set[Any]] = {
         "cluster.workers": {len(workers)},

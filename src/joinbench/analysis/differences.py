@@ -4,20 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dask.utils import format_bytes
-
+from joinbench.common.words import number, size
 from joinbench.measure.records import RunRecord
 
-_NO_BEARING = (
-    "name",
-    "site",
-    "track",
-    "repeats",
-    "vary.",
-    "deadlines.",
-    "limits.",
-    "cluster.price.",
-)
+_IGNORED = ("name", "site", "track", "repeats", "vary.", "deadlines.", "limits.", "cluster.price.")
 _OF_WORKERS = {
     "nodes": "node",
     "threads": "threads",
@@ -53,11 +43,11 @@ def differences(before: RunRecord, after: RunRecord) -> list[Difference]:
 
 
 def _facts(run: RunRecord) -> dict[str, set[Any]]:
-    workers = [worker for worker in run.workers if not worker.late]
+    workers = run.first_workers
     facts: dict[str, set[Any]] = {
         "left rows": {_number(run.left_rows)},
         "right rows": {_number(run.right_rows)},
-        "input": {format_bytes(run.input_bytes) if run.input_bytes else None},
+        "input": {size(run.input_bytes) if run.input_bytes else None},
         "result rows": {_number(run.expected_rows)},
         "site": {run.site},
         "tool": {run.source or "joinbench"},
@@ -73,7 +63,7 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
     facts |= {
         f"spec {key}": {str(value)}
         for key, value in flattened(run.spec)
-        if value is not None and not key.startswith(_NO_BEARING)
+        if value is not None and not key.startswith(_IGNORED)
     }
     return {what: values - {None} for what, values in facts.items()}
 
@@ -87,7 +77,7 @@ def flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def _number(count: int | None) -> str | None:
-    return None if count is None else f"{count:,}"
+    return None if count is None else number(count)
 
 
 def _listed(values: Iterable[Any]) -> str | None:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from dask.utils import format_bytes
-
 from joinbench.analysis.differences import Difference
-from joinbench.analysis.growth import ScaledVerdict, differ_in_size, judge_with_sizes
+from joinbench.analysis.input_size import ScaledVerdict, differ_in_size, judge_with_sizes
 from joinbench.analysis.regression import NEWS_NIGHTS, Judgement, Verdict
+from joinbench.common.words import size
 
-Standing = Judgement | Literal["missed-limit", "failing", "overdue", "superseded", "retired"]
+SeriesStatus = Judgement | Literal["missed-limit", "failing", "overdue", "superseded", "retired"]
 RAISED = ("regression", "missed-limit", "failing", "overdue")
 
 _TWO_NIGHTS = timedelta(days=2)
@@ -32,7 +31,7 @@ class Night:
 
 
 @dataclass(frozen=True)
-class Loss:
+class LostCapacity:
     """What a cluster lacks that it had under the same spec."""
 
     lacking: list[str]
@@ -55,12 +54,12 @@ class Series:
     site: str | None
     name: str
     engine: str | None
-    """Or the array operation. None if no run of the series has ever completed."""
+    """As in `Sample.engine`. None if no run of the series has ever completed."""
     setting: str
     """Its workload and cluster, in a few words."""
     nights: list[Night]
     """Oldest first."""
-    status: Standing = "too-little-data"
+    status: SeriesStatus = "too-little-data"
     verdict: Verdict = field(default_factory=lambda: Verdict("too-little-data"))
     """Of the nights that have a time, which are all that its `began` counts."""
     began: Night | None = None
@@ -73,7 +72,7 @@ class Series:
     """By its last completed run."""
     left_out_of: str | None = None
     """Its spec's latest run, if that completed without this engine though none was chosen."""
-    loss: Loss | None = None
+    loss: LostCapacity | None = None
     successor_id: str | None = None
     """The series that its spec's nights now go to."""
 
@@ -112,7 +111,7 @@ class Series:
             return f"Last took {timed[-1].seconds:.3g} s, and usually {usual}."
         change, began = verdict.change, timed[verdict.began]
         shift = (
-            f"{abs(change):.0%} {'slower' if change > 0 else 'less time'} since {_day(began)} "
+            f"{change_text(change)} since {_day(began)} "
             f"(run {began.run_id[:8]}): {verdict.baseline_s * (1 + change):.3g} s, from {usual}."
         )
         if began is not self.began:
@@ -131,7 +130,7 @@ class Series:
         last_as_it_was = next(night for night in reversed(timed) if night.input_bytes == was)
         return (
             f"The input {'grew' if now > was else 'shrank'} by {abs(now / was - 1):.0%} after "
-            f"{_day(last_as_it_was)}, from {format_bytes(was)} to {format_bytes(now)}."
+            f"{_day(last_as_it_was)}, from {size(was)} to {size(now)}."
         )
 
     def _failure(self) -> str | None:
@@ -174,6 +173,10 @@ def judge_series(
     else:
         series.status = series.verdict.status
     return series
+
+
+def change_text(change: float) -> str:
+    return f"{abs(change):.0%} {'slower' if change > 0 else 'less time'}"
 
 
 def _has_failed_twice(nights: list[Night]) -> bool:

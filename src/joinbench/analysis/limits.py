@@ -1,25 +1,21 @@
 """Accept a cluster, or not. A limit on a figure that was not measured is missed."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dask.utils import format_bytes
-
-from joinbench.analysis.naming import named
-from joinbench.analysis.network import link_name, not_carried_by
-from joinbench.measure.records import RunRecord, Worker
-
-if TYPE_CHECKING:
-    from joinbench.analysis.summary import Result
+from joinbench.analysis.network import bandwidths, link_name, not_carried_by
+from joinbench.analysis.results import Result
+from joinbench.common.words import rate
+from joinbench.measure.records import RunRecord
 
 
-def missed_limits(record: RunRecord, results: "list[Result]") -> list[str]:
+def missed_limits(record: RunRecord, results: list[Result]) -> list[str]:
     """Each names the limit, the figure and the node."""
     if record.status == "running":
         return []
     checks: dict[str, tuple[Callable[[Any], str], Callable[[Any], str | None]]] = {
-        "min_throughput": (_rate, lambda least: _throughput(least, results, record)),
-        "min_link_bandwidth": (_rate, lambda least: _slowest_link(least, record)),
+        "min_throughput": (rate, lambda least: _throughput(least, results, record)),
+        "min_link_bandwidth": (rate, lambda least: _slowest_link(least, record)),
         "min_gpus": (str, lambda least: _gpus(least, record)),
         "transport": (str, lambda wanted: not_carried_by(wanted, record)),
         "max_startup": ("{:g} s".format, lambda most_s: _startup(most_s, record)),
@@ -32,29 +28,30 @@ def missed_limits(record: RunRecord, results: "list[Result]") -> list[str]:
     ]
 
 
-def _throughput(least: float, results: "list[Result]", record: RunRecord) -> str | None:
+def _throughput(least: float, results: list[Result], record: RunRecord) -> str | None:
     reached = results[0].throughput_bytes_per_s if results else None
     if reached is None:
         return "no throughput was measured"
     if reached >= least:
         return None
-    cause = results[0].bottleneck
-    where = f"on {_nodes(record.workers)}"
-    if cause and cause.worker:
-        where = f"held back by {named(cause.worker, _by_address(record))}"
-    return f"{results[0].name} reached {_rate(reached)}, {where}"
+    nodes = sorted({worker.node for worker in record.workers})
+    where = f"on {', '.join(nodes[:3])}" + (
+        f" and {len(nodes) - 3} more nodes" if nodes[3:] else ""
+    )
+    if (cause := results[0].bottleneck) and cause.worker:
+        where = f"held back by {record.worker_name(cause.worker)}"
+    return f"{results[0].name} reached {rate(reached)}, {where}"
 
 
 def _slowest_link(least: float, record: RunRecord) -> str | None:
-    rates = {link: link.bytes_per_s for link in record.links if link.bytes_per_s}
-    if not rates:
+    if not (rates := bandwidths(record.links)):
         return "no link was measured: that takes two workers, and the warm-up"
     slowest = min(rates, key=rates.__getitem__)
     if rates[slowest] >= least:
         return None
-    others = sum(rate < least for rate in rates.values()) - 1
+    others = sum(each < least for each in rates.values()) - 1
     more = f" ({others} more of {len(rates)} links miss it too)" if others else ""
-    return f"{link_name(slowest, _by_address(record))} reached {_rate(rates[slowest])}{more}"
+    return f"the {link_name(slowest, record)} reached {rate(rates[slowest])}{more}"
 
 
 def _gpus(least: int, record: RunRecord) -> str | None:
@@ -70,23 +67,10 @@ def _gpus(least: int, record: RunRecord) -> str | None:
 
 
 def _startup(most_s: float, record: RunRecord) -> str | None:
-    first = [w for w in record.workers if w.ready_s is not None and not w.late]
-    if not first:
+    ready_s = {w.address: w.ready_s for w in record.first_workers if w.ready_s is not None}
+    if not ready_s:
         return "no start-up was measured"
-    last = max(first, key=lambda worker: worker.ready_s or 0)
-    if (last.ready_s or 0) <= most_s:
+    last = max(ready_s, key=ready_s.__getitem__)
+    if ready_s[last] <= most_s:
         return None
-    return f"{named(last.address, _by_address(record))} came after {last.ready_s:.1f} s"
-
-
-def _nodes(workers: list[Worker]) -> str:
-    nodes = sorted({worker.node for worker in workers})
-    return ", ".join(nodes[:3]) + (f" and {len(nodes) - 3} more nodes" if nodes[3:] else "")
-
-
-def _by_address(record: RunRecord) -> dict[str, Worker]:
-    return {worker.address: worker for worker in record.workers}
-
-
-def _rate(bytes_per_s: float) -> str:
-    return f"{format_bytes(int(bytes_per_s))}/s"
+    return f"{record.worker_name(last)} came after {ready_s[last]:.1f} s"

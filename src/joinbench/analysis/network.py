@@ -1,11 +1,9 @@
 """What the links say: which is slow, what carried the data, and whether that is what was meant."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
-from dask.utils import format_bytes
-
-from joinbench.analysis.naming import named
+from joinbench.common.words import rate
 from joinbench.measure.records import Link, RunRecord, Worker
 
 SLOW_SHARE = 0.4
@@ -44,86 +42,78 @@ def rdma_faults(workers: Sequence[Worker], infiniband: bool | None) -> list[str]
 
 def not_carried_by(wanted: str, record: RunRecord) -> str | None:
     """How the data was not shown to travel by `tcp`, `ucx`, `rdma` or `cuda_ipc`."""
-    workers = {worker.address: worker for worker in record.workers}
     if wanted in ("tcp", "ucx"):
         others = [w for w in record.workers if w.protocol.startswith("ucx") != (wanted == "ucx")]
         if others:
-            return f"{named(others[0].address, workers)} spoke {others[0].protocol}"
-        return None if workers else "no worker was seen"
-    links = [link for link in record.links if _is_local(link, workers) == (wanted == "cuda_ipc")]
-    if not links:
+            return f"{record.worker_name(others[0].address)} spoke {others[0].protocol}"
+        return None if record.workers else "no worker was seen"
+    if not (links := _links(record, within_nodes=wanted == "cuda_ipc")):
         return f"no link {'between nodes' if wanted == 'rdma' else 'within a node'} was measured"
     for link in links:
-        lanes = (link.transport or "").partition(":")[2].split("+")
-        if not any(is_rdma(lane) if wanted == "rdma" else lane == wanted for lane in lanes):
-            return f"{link_name(link, workers)} used {link.transport or 'an unknown transport'}"
+        used = (link.transport or "").partition(":")[2].split("+")
+        if not any(is_rdma(each) if wanted == "rdma" else each == wanted for each in used):
+            return f"the {link_name(link, record)} used {link.transport or 'an unknown transport'}"
     return None
 
 
 def unused_switches(record: RunRecord) -> list[str]:
     """Faults: a transport that the spec turned on, and UCX passed over."""
-    switches, workers = record.spec["cluster"]["ucx"], {w.address: w for w in record.workers}
-    kinds = {_is_local(link, workers) for link in record.links}
     return [
         f"cluster.ucx.{switch} is true, but {why}. UCX_LOG_LEVEL=info on the workers shows why."
         for switch, wanted in (("infiniband", "rdma"), ("nvlink", "cuda_ipc"))
-        if switches[switch] and (wanted == "cuda_ipc") in kinds
+        if record.spec["cluster"]["ucx"][switch] and _links(record, wanted == "cuda_ipc")
         if (why := not_carried_by(wanted, record))
     ]
 
 
-def link_doubts(record: RunRecord) -> Iterator[str]:
-    workers = {worker.address: worker for worker in record.workers}
-    if not workers:
+def link_warnings(record: RunRecord) -> Iterator[str]:
+    if not record.workers:
         # Another tool's file says neither which links leave a node, nor what UCX could use.
         return
-    if slow := slow_links(record.links, workers):
+    if slow := slow_links(record):
         yield f"{slow[1]} Check that node's cable, switch port and adapter."
     can_rdma = all(any(map(is_rdma, w.ucx_transports or ())) for w in record.workers)
-    if can_rdma and any(not _is_local(link, workers) for link in record.links):  # noqa: SIM102
-        if why := not_carried_by("rdma", record):
-            yield f"UCX could use RDMA, but {why}. Set cluster.interface to the fabric's."
+    if can_rdma and _links(record, within_nodes=False) and (why := not_carried_by("rdma", record)):
+        yield f"UCX could use RDMA, but {why}. Set cluster.interface to the fabric's."
 
 
-def slow_links(links: Sequence[Link], workers: Mapping[str, Worker]) -> tuple[str, str] | None:
+def slow_links(record: RunRecord) -> tuple[str, str] | None:
     """The worker to blame for links far slower than their like, and the evidence.
 
     Links within a node and links between nodes are judged apart, as they are unlike by nature.
     """
-    for is_local in (False, True):
-        rates = {
-            link: link.bytes_per_s
-            for link in links
-            if link.bytes_per_s and _is_local(link, workers) == is_local
-        }
-        if not rates:
+    for within_nodes in (False, True):
+        if not (rates := bandwidths(_links(record, within_nodes))):
             continue
         # One bad worker among three slows four links of six.
         usual = sorted(rates.values())[(3 * len(rates)) // 4]
-        slow = [link for link, rate in rates.items() if rate < SLOW_SHARE * usual]
-        if not slow:
+        if not (slow := [link for link in rates if rates[link] < SLOW_SHARE * usual]):
             continue
         ends = [end for link in slow for end in (link.source, link.target)]
         worst = min(slow, key=rates.__getitem__)
         blamed = max([worst.source, worst.target, *ends], key=ends.count)
         own = [rates[link] for link in slow if blamed in (link.source, link.target)]
         subject = (
-            f"{len(own)} links of {named(blamed, workers)} reach"
+            f"{len(own)} links of {record.worker_name(blamed)} reach"
             if len(own) > 1
-            else f"The {link_name(worst, workers).removeprefix('the ')} reaches"
+            else f"The {link_name(worst, record)} reaches"
         )
-        return blamed, f"{subject} only {_rate(median(own))}, where others reach {_rate(usual)}."
+        return blamed, f"{subject} only {rate(median(own))}, where others reach {rate(usual)}."
     return None
 
 
-def link_name(link: Link, workers: Mapping[str, Worker]) -> str:
-    return f"the link from {named(link.source, workers)} to {named(link.target, workers)}"
+def bandwidths(links: Sequence[Link]) -> dict[Link, float]:
+    return {link: link.bytes_per_s for link in links if link.bytes_per_s}
 
 
-def _is_local(link: Link, workers: Mapping[str, Worker]) -> bool:
-    source, target = workers.get(link.source), workers.get(link.target)
-    return bool(source and target and source.node == target.node)
+def link_name(link: Link, record: RunRecord) -> str:
+    return f"link from {record.worker_name(link.source)} to {record.worker_name(link.target)}"
 
 
-def _rate(bytes_per_s: float) -> str:
-    return f"{format_bytes(int(bytes_per_s))}/s"
+def _links(record: RunRecord, within_nodes: bool) -> list[Link]:
+    nodes = {worker.address: worker.node for worker in record.workers}
+    return [
+        link
+        for link in record.links
+        if (link.source in nodes and nodes[link.source] == nodes.get(link.target)) == within_nodes
+    ]

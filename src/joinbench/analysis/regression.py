@@ -70,12 +70,12 @@ def judge_history(seconds: Iterable[float]) -> Verdict:
 
 def judge_nights(seconds: Iterable[float], accepted: Collection[int] = ()) -> list[Verdict]:
     """The verdict as of each night. On the `accepted` nights, a person took the level as usual."""
-    watch, verdicts = _Watch(), []
+    detector, verdicts = _Detector(), []
     for night, time_s in enumerate(seconds):
-        watch.see(night, log(time_s))
-        if night in accepted and watch.sign > 0:
-            watch.adopt()
-        verdicts.append(watch.verdict(night))
+        detector.see(night, log(time_s))
+        if night in accepted and detector.sign > 0:
+            detector.adopt()
+        verdicts.append(detector.verdict(night))
     return verdicts
 
 
@@ -139,7 +139,7 @@ def _squares(values: list[float]) -> float:
     return sum((value - mean) ** 2 for value in values)
 
 
-class _Watch:
+class _Detector:
     def __init__(self) -> None:
         self.sign = 0
         """Of the open episode: 1 for slower, -1 for faster."""

@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from joinbench.analysis.comparability import not_in_effect, unlike_work
 from joinbench.analysis.differences import Difference, differences
-from joinbench.analysis.growth import differ_in_size
+from joinbench.analysis.input_size import differ_in_size
 from joinbench.analysis.intervals import Ratio, noise_of, ratio_of, rounds_to_show
-from joinbench.analysis.summary import Result, Run, summarise
+from joinbench.analysis.results import Result
+from joinbench.analysis.summary import Run, summarise
 from joinbench.measure.records import RunRecord
 
 MOST_ROUNDS = 100
@@ -21,7 +22,7 @@ WORKERS = "cluster.workers"
 SIDE = "side"
 """The one key of a comparison's points, `A` and `B`."""
 
-_At = tuple[dict[str, Any], RunRecord]
+_Labelled = tuple[dict[str, Any], RunRecord]
 """A run, and the settings that it stands for."""
 
 
@@ -111,19 +112,22 @@ def compare_runs(first: RunRecord, second: RunRecord) -> Sweep:
 def _resized(record: RunRecord, settings: dict[str, Any], sizes: dict[str, int]) -> str | None:
     """An attached cluster may gain or lose workers between runs. `sizes` has the earlier ones."""
     cluster = repr([each for each in settings.items() if each[0].startswith(("cluster", SIDE))])
-    has = sum(not worker.late for worker in record.workers)
+    has = len(record.first_workers)
     had = sizes.setdefault(cluster, has)
     return None if has == had else f"The cluster's workers went from {had} to {has} between runs."
 
 
 def _summarise(
-    every: Sequence[_At], counted: Sequence[_At], failures: list[Failure], sweep_id: str | None
+    every: Sequence[_Labelled],
+    counted: Sequence[_Labelled],
+    failures: list[Failure],
+    sweep_id: str | None,
 ) -> Sweep:
     settings = [point for point, _ in every]
     distinct = [point for at, point in enumerate(settings) if point not in settings[:at]]
     runs = {record.id: summarise(record) for _, record in counted}
     measured = [each for point in distinct for each in _measure(point, every, counted, runs)]
-    bases = [_base(each, measured) for each in measured]
+    bases = [_reference(each, measured) for each in measured]
     points = [_compared(each, base, measured) for each, base in zip(measured, bases, strict=True)]
     is_pair = len(distinct) == 2 and SIDE in distinct[0]
     sides = [next(r for own, r in (*counted, *every) if own == point) for point in distinct]
@@ -144,15 +148,18 @@ def _summarise(
             for miss in run.missed_limits
         ],
         warnings=[
-            *_doubts(points, list(runs.values()), sweep_id is not None),
-            *filter(None, map(_unsettled, measured, bases)),
-            *_of_runs(list(runs.values())),
+            *_design_warnings(points, list(runs.values()), sweep_id is not None),
+            *filter(None, map(_inconclusive, measured, bases)),
+            *_run_warnings(list(runs.values())),
         ],
     )
 
 
 def _measure(
-    settings: dict[str, Any], every: Sequence[_At], counted: Sequence[_At], runs: dict[str, Run]
+    settings: dict[str, Any],
+    every: Sequence[_Labelled],
+    counted: Sequence[_Labelled],
+    runs: dict[str, Run],
 ) -> list[_Measured]:
     """As within a run, an engine that was ever wrong with these settings has no figures."""
     samples = (sample for own, record in every if own == settings for sample in record.samples)
@@ -165,7 +172,7 @@ def _measure(
     found = []
     for name, pairs in by_name.items():
         results = [result for _, result in pairs]
-        medians_s, firsts_s = _medians_s(results), _firsts_s(results)
+        medians_s, firsts_s = [median(each.samples_s) for each in results], _firsts_s(results)
         kinds = Counter(result.bottleneck.kind for result in results if result.bottleneck)
         run, input_bytes = pairs[0][0], results[0].input_bytes
         point = Point(
@@ -173,7 +180,7 @@ def _measure(
             name=name,
             run_ids=[run.id for run, _ in pairs],
             verified=all(result.verified for result in results),
-            workers=sum(not w.late for w in run.workers) or run.spec["cluster"]["workers"],
+            workers=len(run.first_workers) or run.spec["cluster"]["workers"],
             input_bytes=input_bytes,
             medians_s=medians_s,
             median_s=median(medians_s),
@@ -185,7 +192,7 @@ def _measure(
     return found
 
 
-def _base(own: _Measured, measured: Sequence[_Measured]) -> _Measured | None:
+def _reference(own: _Measured, measured: Sequence[_Measured]) -> _Measured | None:
     """What it is set against: its like, at the first settings that did the same work."""
     settings = own.point.settings
     first = next(
@@ -198,8 +205,11 @@ def _base(own: _Measured, measured: Sequence[_Measured]) -> _Measured | None:
     there = {each.point.name: each for each in measured if each.point.settings == first}
     here = {each.point.name for each in measured if each.point.settings == settings}
     # Where the engine is what varies, there is none of the same name. Operations differ in work.
-    if here.isdisjoint(there) and own.results[0].engine:
-        return next(iter(there.values()))
+    if here.isdisjoint(there):
+        operation = own.results[0].operation
+        return next(
+            (each for each in there.values() if each.results[0].operation == operation), None
+        )
     return there.get(own.point.name)
 
 
@@ -263,10 +273,6 @@ def _ratio(*sides_s: Sequence[float]) -> Ratio | None:
     return ratio_of(*sides_s) if all(sides_s) and sum(map(len, sides_s)) > 2 else None
 
 
-def _medians_s(results: Sequence[Result]) -> list[float]:
-    return [median(result.samples_s) for result in results]
-
-
 def _firsts_s(results: Sequence[Result]) -> list[float]:
     return [result.first_s for result in results if result.first_s]
 
@@ -275,7 +281,7 @@ def _text(settings: dict[str, Any]) -> str:
     return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
-def _unsettled(own: _Measured, base: _Measured | None) -> str | None:
+def _inconclusive(own: _Measured, base: _Measured | None) -> str | None:
     """What a comparison that showed no difference could have missed, and what would show it."""
     ratio = base and _ratio(*_times_s(base, own))
     if not base or not ratio or ratio.verdict != "no difference shown":
@@ -296,7 +302,9 @@ def _unsettled(own: _Measured, base: _Measured | None) -> str | None:
     )
 
 
-def _doubts(points: Sequence[Point], runs: Sequence[Run], is_interleaved: bool) -> Iterator[str]:
+def _design_warnings(
+    points: Sequence[Point], runs: Sequence[Run], is_interleaved: bool
+) -> Iterator[str]:
     if not is_interleaved and any(point.speedup for point in points):
         yield "These runs were not interleaved: whatever else changed between them is in the ratio."
     single = {_text(point.settings) for point in points if len(point.run_ids) < 2}
@@ -316,7 +324,7 @@ def _doubts(points: Sequence[Point], runs: Sequence[Run], is_interleaved: bool) 
         yield "Not all runs had the same nodes, so a slow node may be in a ratio."
 
 
-def _of_runs(runs: Sequence[Run]) -> Iterator[str]:
+def _run_warnings(runs: Sequence[Run]) -> Iterator[str]:
     """The runs' own warnings. Those that differ only in their figures are given once."""
     alike: dict[str, list[tuple[Run, str]]] = {}
     for run in runs:

@@ -32,7 +32,8 @@ def check(
     from rich.console import Console
 
     from joinbench.analysis.history import RAISED
-    from joinbench.report.series import print_series, series_json
+    from joinbench.report.series import series_json
+    from joinbench.report.terminal import print_series
     from joinbench.store.series import all_series, decide
 
     database = stored_runs(db)

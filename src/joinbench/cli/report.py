@@ -32,11 +32,11 @@ def report(
     """Write an HTML report that works offline: of a run, a sweep, the history, or all of them."""
     from dataclasses import asdict
 
+    from joinbench.report.html.from_store import page_by_id
     from joinbench.report.html.history_page import history_page
     from joinbench.report.html.output import explaining, local_path, write_report
-    from joinbench.report.html.page import alone
+    from joinbench.report.html.page import as_one_file
     from joinbench.report.html.site import publish_site
-    from joinbench.report.html.stored import page_by_id
     from joinbench.store.series import all_series
 
     what = what if what is None else what.strip().lower()
@@ -58,7 +58,7 @@ def report(
             if path.is_dir() or (output or "").endswith("/"):
                 short = "".join(filter(str.isalnum, found or ""))[:8]
                 path /= "-".join(filter(None, ("joinbench", kind, short))) + ".html"
-        write_report(path, alone(page))
+        write_report(path, as_one_file(page))
         result = {"kind": kind, "id": found, "path": path}
     if as_json:
         print_json(result)

@@ -116,7 +116,7 @@ def _measure(candidates: "list[Candidate]", rounds: int, restart: bool, db: str 
 def _show(swept: "Sweep", as_json: bool) -> None:
     from rich.console import Console
 
-    from joinbench.report.sweeps import print_sweep
+    from joinbench.report.terminal import print_sweep
 
     if as_json:
         print_json(swept)

@@ -3,6 +3,7 @@
 A figure that could not be measured is None, never 0. Summaries are derived, in `analysis`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, make_dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -196,6 +197,27 @@ class RunRecord:
     @property
     def inputs(self) -> Inputs:
         return Inputs(**{name: getattr(self, name) for name in Inputs.__dataclass_fields__})
+
+    @property
+    def first_workers(self) -> list[Worker]:
+        """The cluster as it was when the run began."""
+        return [worker for worker in self.workers if not worker.late]
+
+    @property
+    def gpus_used(self) -> int:
+        return len({w.gpu_uuid for w in self.first_workers}) if self.device == "gpu" else 0
+
+    def threads_of(self, addresses: Iterable[str]) -> dict[str, int]:
+        """One for a worker that was never inspected."""
+        known = {worker.address: worker.threads for worker in self.workers}
+        return {address: known.get(address, 1) for address in addresses}
+
+    def worker_name(self, address: str) -> str:
+        """With its node and GPU, so that someone can go and look at the hardware."""
+        worker = next((each for each in reversed(self.workers) if each.address == address), None)
+        if worker is None:
+            return address
+        return f"{worker.node} ({', '.join(filter(None, (address, worker.gpu_uuid)))})"
 
     def counted(self, engine: str) -> list[Sample]:
         """The samples that its figures are of. One wrong answer discredits all of its times."""

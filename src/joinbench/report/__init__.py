@@ -1,1 +1,3 @@
-"""Runs for people to read: in the terminal, and in Prefect."""
+"""Results for people to read. `description`, `verdict`, `tables`, `sweeps`, `series` and `tuning`
+put them into words once. `terminal` and `html` lay those out.
+"""

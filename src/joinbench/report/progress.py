@@ -1,7 +1,5 @@
 """Show a run's stages as they go by: live in a terminal, a line each in a log."""
 
-from types import TracebackType
-
 from rich.console import Console
 from rich.text import Text
 
@@ -39,7 +37,7 @@ class Progress:
         self._spinner.start()
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._spinner.stop()
         if self._run:
             self._show_finished(self._run)

@@ -1,15 +1,17 @@
-"""The verdicts of `check`, as text and as JSON."""
+"""The verdicts of `check`, in words and as JSON."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC
 from typing import Any
 
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
+from joinbench.analysis.history import RAISED, Series, change_text
+from joinbench.common.words import seconds
+from joinbench.report.verdict import SMALLER_CLUSTER, Finding, Tone
 
-from joinbench.analysis.history import RAISED, Series
 
-_COLOURS = {"ok": "green", "improvement": "green"} | dict.fromkeys(RAISED, "bold red")
+def tone_of(status: str) -> Tone:
+    return "bad" if status in RAISED else "good" if status in ("ok", "improvement") else "plain"
 
 
 def series_json(series: Series) -> dict[str, Any]:
@@ -36,14 +38,25 @@ def remedy(series: Series) -> str | None:
     return None
 
 
-def print_series(console: Console, found: Sequence[Series]) -> None:
-    """Trouble comes last, where it stays on the screen."""
-    for series in sorted(found, key=lambda each: each.status in RAISED):
-        status = (series.status, _COLOURS.get(series.status, "dim"))
-        heading = Text.assemble(status, "  ", (series.title, "bold"), f"  series {series.id}")
-        console.print(heading, soft_wrap=True)
-        for line in filter(None, (series.setting, series.message, remedy(series))):
-            if console.is_terminal:
-                console.print(Padding(Text(line), (0, 0, 0, 2), expand=False))
-            else:
-                console.print(Text(f"  {line}"), soft_wrap=True)
+def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
+    """What was said of each run on its own night."""
+    findings: defaultdict[str, list[Finding]] = defaultdict(list)
+    for series in found:
+        timed = series.timed
+        for night in timed:
+            if series.loss and night.started_at >= series.loss.began.started_at:
+                finding = Finding("bad", SMALLER_CLUSTER, f"{series.engine}: {series.loss.message}")
+                findings[night.run_id].append(finding)
+            verdict = night.verdict
+            if verdict is None or verdict.began is None or verdict.change is None:
+                continue
+            words = (
+                f"{change_text(verdict.change)} since "
+                f"{timed[verdict.began].started_at.astimezone(UTC):%Y-%m-%d}. "
+                f"It took {seconds(verdict.baseline_s)} before."
+            )
+            if night is series.nights[-1] and series.status == verdict.status:
+                words = series.message
+            finding = Finding(tone_of(verdict.status), verdict.status, f"{series.engine}: {words}")
+            findings[night.run_id].append(finding)
+    return findings

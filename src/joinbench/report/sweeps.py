@@ -1,18 +1,20 @@
-"""A sweep or a comparison in words, and on the terminal."""
+"""A sweep or a comparison in words: its table, its outcome and its findings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
-from rich.console import Console
-from rich.text import Text
+from toolz import groupby
 
 from joinbench.analysis.intervals import Ratio
 from joinbench.analysis.summary import summarise
-from joinbench.analysis.sweeps import Point, Sweep
+from joinbench.analysis.sweeps import WORKERS, Point, Sweep
+from joinbench.common.words import UNKNOWN, rate, seconds
 from joinbench.measure.records import RunRecord
-from joinbench.report.tables import UNKNOWN, medians, rate, seconds, settings_text, value_text
-from joinbench.report.terminal import labelled, table
+from joinbench.report.tables import medians, settings_text, value_text
+from joinbench.report.verdict import Finding, Outcome
 
-_SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
+WIDEST = 2
+"""An efficiency whose interval spans more than this factor is no headline."""
 
 
 def run_line(record: RunRecord) -> str:
@@ -44,27 +46,53 @@ def by_engine(points: Sequence[Point]) -> list[Point]:
     return sorted(points, key=lambda point: names.index(point.name))
 
 
-def print_sweep(console: Console, sweep: Sweep) -> None:
-    title = f"  sweep {sweep.id[:8]}" if sweep.id else ""
-    scaling = f"  {sweep.scaling} scaling" if sweep.scaling else ""
-    console.print(Text.assemble((sweep.name, "bold"), title, scaling))
-    for reason in sweep.incomparable:
-        console.print(Text(reason, "yellow"), soft_wrap=not console.is_terminal)
-    if sweep.points:
-        console.print(table(point_rows(sweep)))
-    if any(point.speedup for point in sweep.points):
-        console.print(f"{_SPEED_UPS}\n", style="dim", highlight=False)
-    lines = [
-        *(labelled("differs", str(each), "dim") for each in sweep.differences),
-        *(labelled("warning", warning, "yellow") for warning in sweep.warnings),
-        *(labelled("missed", limit, "red") for limit in sweep.missed_limits),
-        *(
-            labelled("failed", f"{settings_text(f.settings)}, run {f.run_id[:8]}: {f.error}", "red")
-            for f in sweep.failures
-        ),
+def sweep_outcome(sweep: Sweep, records: Sequence[RunRecord]) -> Outcome:
+    headline, completed = _headline(sweep), sum(run.status == "completed" for run in records)
+    if sweep.failures:
+        return Outcome("bad", f"{len(sweep.failures)} failed", headline)
+    if sweep.missed_limits:
+        return Outcome("bad", "missed a limit", headline)
+    if completed < len(records):
+        return Outcome("warn", f"{completed} of {len(records)} runs completed", headline)
+    if not all(point.verified for point in sweep.points):
+        return Outcome("warn", "unverified", headline)
+    if not _ends(sweep) and not any(point.speedup for point in sweep.points):
+        return Outcome("warn", "not compared", headline)
+    return Outcome("good", "verified", headline)
+
+
+def sweep_findings(sweep: Sweep) -> Iterator[Finding]:
+    yield from (Finding("warn", "no ratio", why) for why in sweep.incomparable)
+    for each in sweep.failures:
+        which = f"{settings_text(each.settings)}, run {each.run_id[:8]}"
+        yield Finding("bad", "failed", f"{which}: {each.error}")
+    yield from (Finding("bad", "missed", limit) for limit in sweep.missed_limits)
+    yield from (Finding("plain", "differs", str(each)) for each in sweep.differences)
+    yield from (Finding("warn", "warning", warning) for warning in sweep.warnings)
+
+
+def scaling_findings(sweep: Sweep) -> Iterator[Finding]:
+    for first, *_, last in scaling_curves(sweep):
+        ratio, name = last.efficiency, point_name(sweep, last, but=WORKERS)
+        share = f"{ratio.value:.0%} ({ratio.low:.0%} to {ratio.high:.0%})" if ratio else "unknown"
+        held = f" Its bottleneck there is {last.bottleneck}." if last.bottleneck else ""
+        span = f"from {first.workers} to {last.workers} workers"
+        yield Finding("plain", "scaling", f"{name}: {span}, efficiency is {share}.{held}")
+
+
+def scaling_curves(sweep: Sweep) -> list[list[Point]]:
+    """Points that differ only in their workers, from the fewest."""
+    scaled = [point for point in sweep.points if sweep.scaling and point.workers]
+    curves = groupby(lambda point: point_name(sweep, point, but=WORKERS), scaled).values()
+    return [sorted(curve, key=attrgetter("workers")) for curve in curves if len(curve) > 1]
+
+
+def point_name(sweep: Sweep, point: Point, but: str = "") -> str:
+    keys = [key for key in sweep.keys if key != but]
+    values = [
+        f"{key.rpartition('.')[2]}={value_text(key, point.settings.get(key))}" for key in keys
     ]
-    for line in lines:
-        console.print(line, soft_wrap=not console.is_terminal)
+    return ", ".join([point.name, *values])
 
 
 def ratio_text(ratio: Ratio | None) -> str:
@@ -86,3 +114,42 @@ def _heading(key: str, sweep: Sweep) -> str:
     last = key.rpartition(".")[2]
     is_clear = last != "enabled" and sum(each.endswith(f".{last}") for each in sweep.keys) == 1
     return last if is_clear else key
+
+
+def _headline(sweep: Sweep) -> str:
+    if not sweep.points:
+        return "No run of this sweep completed"
+    if ends := _ends(sweep):
+        return _scaling_headline(sweep, ends)
+    compared = [(point.speedup, point) for point in sweep.points if point.speedup]
+    if not compared:
+        if sweep.incomparable:
+            return "The settings did different work, so their times have no ratio"
+        has_pair = any(point.reference is not None for point in sweep.points)
+        return "Too few samples to compare" if has_pair else "Only one setting has times"
+    ratio, best = max(compared, key=lambda pair: pair[0].low)
+    if ratio.verdict != "faster":
+        ratio, best = min(compared, key=lambda pair: pair[0].high)
+    reference = settings_text(best.reference or {})
+    if ratio.verdict == "no difference shown":
+        low, high = min(r.low for r, _ in compared), max(r.high for r, _ in compared)
+        return f"No difference shown from {reference}, within {low:.2f}x to {high:.2f}x"
+    where = f"{best.name} with {settings_text(best.settings)}"
+    return f"{where} was {ratio.verdict} than with {reference}: {ratio_text(ratio)}"
+
+
+def _ends(sweep: Sweep) -> list[Point]:
+    return [curve[-1] for curve in scaling_curves(sweep) if curve[-1].efficiency]
+
+
+def _scaling_headline(sweep: Sweep, ends: list[Point]) -> str:
+    """Of one curve, the first to reach the most workers. The findings have the others."""
+    end = max(ends, key=lambda point: point.workers or 0)
+    assert end.efficiency
+    ratio, name = end.efficiency, point_name(sweep, end, but=WORKERS)
+    start = f"{str(sweep.scaling).capitalize()} scaling to {end.workers} workers"
+    which = f" for {name}" if len(ends) > 1 else ""
+    if ratio.high > WIDEST * ratio.low:
+        span = f"{ratio.low:.0%} to {ratio.high:.0%}"
+        return f"{start}: nothing shown{which}, as it may be {span} of the ideal"
+    return f"{start}: {ratio.value:.0%} of the ideal{which}"

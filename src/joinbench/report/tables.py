@@ -4,17 +4,23 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from joinbench.analysis.bottleneck import Bottleneck
 from joinbench.analysis.breakdown import TOTALS
-from joinbench.analysis.summary import Result, Run
+from joinbench.analysis.results import Result
+from joinbench.analysis.summary import Run
 from joinbench.common.words import UNKNOWN, number, rate, seconds, size
 from joinbench.workloads import workload_of
 
+TEXT_COLUMNS = {
+    *("engine", "operation", "work", "checked", "plan", "verdict", "as", "reason"),
+    *("id", "run", "name", "started", "status", "settings", "median times", "verdict then"),
+    *("CPU", "GPU", "driver", "UUIDs", "RDMA", "transport"),
+}
+"""They are set to the left, and figures to the right."""
 _BY_UNIT = {"seconds": seconds, "bytes": size, "count": number}
 
 
 def result_rows(run: Run) -> list[dict[str, str]]:
-    heading = _heading(run)
+    heading, has_rows = _heading(run), workload_of(run.spec).unit == "rows"
     wrong = {sample.engine for sample in run.set_aside if sample.status == "wrong"}
     return [
         {
@@ -22,11 +28,7 @@ def result_rows(run: Run) -> list[dict[str, str]]:
             "median": seconds(result.median_s),
             "spread": UNKNOWN if result.spread is None else f"±{result.spread:.0%}",
             "throughput": rate(result.throughput_bytes_per_s),
-            **(
-                {"rows out": number(result.rows_out)}
-                if workload_of(run.spec).unit == "rows"
-                else {}
-            ),
+            **({"rows out": number(result.rows_out)} if has_rows else {}),
             "checked": "WRONG" if result.name in wrong else _checked(result),
             "plan": result.plan or UNKNOWN,
         }
@@ -50,17 +52,6 @@ def time_rows(run: Run) -> list[dict[str, str]]:
     ]
 
 
-def network_gains(run: Run) -> str:
-    """Would RDMA help? Nothing for a single worker, which has no network."""
-    gains = [
-        f"{result.name} {cause.network_gain:.2f}x"
-        + (f" ({cause.link_gain:.2f}x from faster links alone)" if _is_wired(cause) else "")
-        for result in run.results
-        if (cause := result.bottleneck) and cause.network_gain and len(run.workers) > 1
-    ]
-    return f"An infinitely fast network could gain at most: {', '.join(gains)}." if gains else ""
-
-
 def medians(run: Run) -> list[str]:
     return [f"{each.name} {seconds(each.median_s)}" for each in run.results if each.samples_s]
 
@@ -76,10 +67,6 @@ def value_text(key: str, value: Any) -> str:
     if key.endswith(("_limit", "size")) and isinstance(value, int):
         return size(value).replace(" ", "")
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _is_wired(cause: Bottleneck) -> bool:
-    return cause.kind == "network" and cause.link_gain is not None
 
 
 def _checked(result: Result) -> str:

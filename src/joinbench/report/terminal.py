@@ -1,149 +1,109 @@
-"""One run on one screen, and the list of runs. Users' text is never read as Rich's markup."""
+"""Runs, sweeps and series on the terminal. Users' text is never read as Rich's markup."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from joinbench.analysis.history import RAISED, Series
 from joinbench.analysis.summary import Run
-from joinbench.report.tables import medians, network_gains, rate, result_rows, time_rows
-from joinbench.workloads import workload_of
-from joinbench.workloads.base import Inputs
+from joinbench.analysis.sweeps import Sweep
+from joinbench.report.description import overview
+from joinbench.report.series import remedy, tone_of
+from joinbench.report.sweeps import point_rows, sweep_findings
+from joinbench.report.tables import TEXT_COLUMNS, medians, result_rows, time_rows
+from joinbench.report.verdict import Finding, faults, outcome, remarks
 
-_COLOURS = {"completed": "green", "running": "blue", "cancelled": "yellow", "WRONG": "bold red"}
-_COLOURS |= {"failed": "red", "crashed": "red", "missed a limit": "red", "unverified": "yellow"}
-_WORDS = {"engine", "checked", "plan", "id", "started", "name", "status", "median times"}
-_WORDS |= {"operation", "work", "verdict"}
-"""Columns that are not figures."""
+_STYLES = {"good": "green", "warn": "yellow", "bad": "bold red", "plain": "dim"}
+_SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
 
 
 def print_run(console: Console, run: Run) -> None:
-    for part in _parts(run):
-        console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
+    status = _status(run)
+    if status.plain != run.status:
+        status.plain = f"{run.status}, {status.plain}"
+    _line(console, (run.spec["name"], "bold"), f"  run {run.id[:8]}  ", status)
+    for line in overview(run):
+        _line(console, line)
+    if any(result.samples_s for result in run.results) or run.fault == "wrong-answer":
+        console.print("", _table(result_rows(run)))
+    if rows := time_rows(run):
+        _line(console, ("\nWhere the time went, summed over workers, in the median sample", "bold"))
+        console.print(_table(rows), "")
+    rejected = [
+        Finding("warn", "rejected", f"a sample of {sample.engine}: {sample.reason}.")
+        for sample in run.set_aside
+        if sample.status == "rejected"
+    ]
+    notes = [Finding("plain", "note", note) for note in run.notes]
+    _print_findings(console, [*remarks(run), *rejected, *notes, *faults(run)])
 
 
 def print_runs(console: Console, runs: Sequence[Run]) -> None:
-    rows = [
+    rows: list[dict[str, str | Text]] = [
         {
             "id": run.id[:8],
             "started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
-            "name": run.spec["name"],
-            "status": _caveat(run) or run.status,
+            "name": Text(run.spec["name"]),
+            "status": _status(run),
             "median times": "\n".join(medians(run)),
         }
         for run in runs
     ]
-    console.print(table(rows) if rows else "No runs yet. Make one with: joinbench run")
+    console.print(_table(rows) if rows else "No runs yet. Make one with: joinbench run")
 
 
-def _caveat(run: Run) -> str | None:
-    """Why a run that completed is not shown in green."""
-    if run.status != "completed":
-        return None
-    if run.missed_limits:
-        return "missed a limit"
-    return None if run.results and all(each.verified for each in run.results) else "unverified"
+def print_sweep(console: Console, sweep: Sweep) -> None:
+    title = f"  sweep {sweep.id[:8]}" if sweep.id else ""
+    scaling = f"  {sweep.scaling} scaling" if sweep.scaling else ""
+    _line(console, (sweep.name, "bold"), title, scaling)
+    if sweep.points:
+        console.print(_table(point_rows(sweep)))
+    if any(point.speedup for point in sweep.points):
+        _line(console, (f"{_SPEED_UPS}\n", "dim"))
+    _print_findings(console, sweep_findings(sweep))
 
 
-def _parts(run: Run) -> Iterator[RenderableType]:
-    caveat = _caveat(run)
-    status = (f"{run.status}, {caveat}" if caveat else run.status, _COLOURS[caveat or run.status])
-    yield Text.assemble((run.spec["name"], "bold"), f"  run {run.id[:8]}  ", status)
-    yield from (
-        Text(line) for line in (_workload(run), _cluster(run), _links(run), _cost(run)) if line
-    )
-    if any(result.samples_s for result in run.results) or run.fault == "wrong-answer":
-        yield Text()
-        yield table(result_rows(run))
-    if rows := time_rows(run):
-        yield Text("\nWhere the time went, summed over workers, in the median sample", "bold")
-        yield table(rows)
-        yield Text()
-    for result in run.results:
-        if cause := result.bottleneck:
-            yield Text.assemble(f"{result.name}: ", (cause.kind, "bold"), f". {cause.message}")
-    if gains := network_gains(run):
-        yield Text(gains)
-    for sample in run.set_aside:
-        if sample.status == "rejected":
-            yield labelled("rejected", f"a sample of {sample.engine}: {sample.reason}.", "yellow")
-    yield from (labelled("note", note, "dim") for note in run.notes)
-    yield from (labelled("warning", warning, "yellow") for warning in run.warnings)
-    yield from (labelled("missed", limit, "red") for limit in run.missed_limits)
-    if run.error:
-        yield labelled(f"{run.status} in {run.stage}", run.error, _COLOURS[run.status])
+def print_series(console: Console, found: Sequence[Series]) -> None:
+    """Trouble comes last, where it stays on the screen."""
+    for series in sorted(found, key=lambda each: each.status in RAISED):
+        status = (series.status, _STYLES[tone_of(series.status)])
+        heading = Text.assemble(status, "  ", (series.title, "bold"), f"  series {series.id}")
+        console.print(heading, soft_wrap=True)
+        for line in filter(None, (series.setting, series.message, remedy(series))):
+            if console.is_terminal:
+                console.print(Padding(Text(line), (0, 0, 0, 2), expand=False))
+            else:
+                _line(console, f"  {line}")
 
 
-def _workload(run: Run) -> str:
-    origin = f"Imported from {run.source}, site {run.site}: " if run.source else ""
-    size_bytes = run.results[0].input_bytes if run.results else None
-    made = Inputs(input_bytes=size_bytes, left_rows=run.left_rows, right_rows=run.right_rows)
-    return origin + workload_of(run.spec).describe(made)
+def _print_findings(console: Console, found: Iterable[Finding]) -> None:
+    """Trouble comes last here too."""
+    for tone, label, text in sorted(found, key=lambda each: each.tone == "bad"):
+        _line(console, (f"{label}: ", _STYLES[tone]), text)
 
 
-def _cluster(run: Run) -> str:
-    workers = [worker for worker in run.workers if not worker.late]
-    if not workers:
-        return ""
-    kinds = Counter(
-        (worker.gpu_model if run.device == "gpu" else worker.cpu_model) or "unknown"
-        for worker in workers
-    )
-    counts = (
-        _count(len(workers), f"{(run.device or '').upper()} worker".strip()),
-        _count(sum(worker.threads for worker in workers), "thread"),
-        _count(len({worker.node for worker in workers}), "node"),
-    )
-    return f"{', '.join(counts)} ({', '.join(kinds)}), over {workers[0].protocol}"
+def _status(run: Run) -> Text:
+    """For a run that completed but is not shown in green, why not."""
+    tone, word, _ = outcome(run)
+    return Text(word if run.status == "completed" and tone != "good" else run.status, _STYLES[tone])
 
 
-def _links(run: Run) -> str:
-    rates = [link.bytes_per_s for link in run.links if link.bytes_per_s]
-    colds_s = [link.cold_s for link in run.links if link.cold_s]
-    latencies_s = [link.latency_s for link in run.links if link.latency_s]
-    carriers = sorted({k.transport for k in run.links if k.transport and ":" in k.transport})
-    parts = [f"slowest {rate(min(rates))}"] if rates else []
-    parts += [f"latency up to {1000 * max(latencies_s):.1f} ms"] if latencies_s else []
-    parts += [f"first contact up to {1000 * max(colds_s):.0f} ms"] if colds_s else []
-    parts += [f"over {', '.join(carriers)}"] if carriers else []
-    count = _count(len(run.links), "link") + (" warmed" if colds_s else "")
-    return f"{count}: {', '.join(parts)}" if parts else ""
+def _line(console: Console, *parts: str | Text | tuple[str, str]) -> None:
+    """In a log it stays one line, which a search can find."""
+    console.print(Text.assemble(*parts), soft_wrap=not console.is_terminal)
 
 
-def _cost(run: Run) -> str:
-    """Left out where nobody pays: on this machine's CPUs, with no price."""
-    cost = run.cost
-    if not cost or (
-        run.spec["cluster"]["provider"] == "local" and not (cost.gpu_hours or cost.money)
-    ):
-        return ""
-    parts = [f"{cost.worker_hours:.3g} worker-hours"]
-    parts += [f"{cost.gpu_hours:.3g} GPU-hours"] if cost.gpu_hours else []
-    parts += [f"{cost.money:,.2f} {cost.currency}"] if cost.money is not None else []
-    queued = "" if run.queue_s is None else f", after {run.queue_s:,.0f} s in the queue"
-    return f"Used {', '.join(parts)}{queued}"
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
-def labelled(label: str, text: str, style: str) -> Text:
-    return Text.assemble((f"{label}: ", style), text)
-
-
-def table(rows: Sequence[dict[str, str]]) -> Table:
-    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+def _table(rows: Sequence[Mapping[str, str | Text]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in rows[0]:
-        drawn.add_column(heading, justify="left" if heading in _WORDS else "right", overflow="fold")
-    for row in rows:
-        drawn.add_row(
-            *(
-                Text(cell, _COLOURS.get(cell, "") if key != "name" else "")
-                for key, cell in row.items()
-            )
+        table.add_column(
+            heading, justify="left" if heading in TEXT_COLUMNS else "right", overflow="fold"
         )
-    return drawn
+    for row in rows:
+        cells = [("WRONG", _STYLES["bad"]) if cell == "WRONG" else cell for cell in row.values()]
+        table.add_row(*(Text.assemble(cell) for cell in cells))
+    return table

@@ -2,7 +2,8 @@
 
 from math import ceil
 
-from joinbench.report.tables import seconds, settings_text
+from joinbench.common.words import seconds
+from joinbench.report.tables import settings_text
 from joinbench.studies.tuning.search import Trial
 from joinbench.studies.tuning.study import Tuned
 

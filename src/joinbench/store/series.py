@@ -9,9 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
 from joinbench.analysis.differences import differences
 from joinbench.analysis.history import Night, Series, judge_series
-from joinbench.analysis.succession import Turn, follow_cluster
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.store import browsing, schema
@@ -164,7 +164,7 @@ def _follow_clusters(
     found: list[Series],
     accepted: Mapping[str, Collection[str]],
 ) -> None:
-    requests: defaultdict[tuple[str, str], list[Turn]] = defaultdict(list)
+    requests: defaultdict[tuple[str, str], list[SeriesNight]] = defaultdict(list)
     for group, series in zip(groups, found, strict=True):
         for row, night in zip(group.rows, series.nights, strict=True):
             if night.seconds:
@@ -175,7 +175,7 @@ def _follow_clusters(
             continue
         records = database.settings_of(set(last_ids.values()))
         runs = {series_id: records[run_id] for series_id, run_id in last_ids.items()}
-        by_provider: defaultdict[str, list[Turn]] = defaultdict(list)
+        by_provider: defaultdict[str, list[SeriesNight]] = defaultdict(list)
         for turn in sorted(turns, key=lambda turn: turn[1].started_at):
             by_provider[runs[turn[0].id].spec["cluster"]["provider"]].append(turn)
         for own in by_provider.values():

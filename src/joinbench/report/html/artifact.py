@@ -10,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from joinbench.analysis.summary import Run
+from joinbench.common.words import rate, seconds
 from joinbench.measure.records import RunRecord
-from joinbench.report.html import charts, facts
-from joinbench.report.html.page import templates
-from joinbench.report.html.sample_charts import PARTS, splits
-from joinbench.report.html.verdict import judge_run
-from joinbench.report.tables import rate, seconds
+from joinbench.report.description import workload
+from joinbench.report.html import charts
+from joinbench.report.html.page import shortened, templates
+from joinbench.report.html.sample_charts import PARTS, SPLIT_TITLE, splits
+from joinbench.report.verdict import findings, outcome
 
 MOST_DOTS = 100
 MOST_LINKS = 6
@@ -31,12 +32,11 @@ class Bar:
 
 
 def verdict_markdown(record: RunRecord, run: Run) -> str:
-    verdict = judge_run(run)
-    findings = [f"- **{_plain(each.label)}**: {_plain(each.text)}" for each in verdict.findings]
+    found = [f"- **{_plain(each.label)}**: {_plain(each.text)}" for each in findings(run)]
     parts = [
-        f"## {_plain(verdict.headline)}",
-        _plain(f"{record.name}: {facts.workload(record)}."),
-        "\n".join(findings),
+        f"## {_plain(outcome(run).headline)}",
+        _plain(f"{record.name}: {workload(run)}."),
+        "\n".join(found),
         *_plots(record, run),
         f"The whole report: `joinbench report {record.id[:8]}`",
     ]
@@ -57,9 +57,9 @@ def _plots(record: RunRecord, run: Run) -> Iterator[str]:
         yield _image("Median time, and each sample", medians)
     if threads := [
         Bar(s.name, list(zip(s.seconds, PARTS.values(), strict=True)), seconds(sum(s.seconds)))
-        for s in splits(record, run)
+        for s in splits(record)
     ]:
-        yield _image("How an average thread spent the median sample", threads, PARTS)
+        yield _image(SPLIT_TITLE, threads, PARTS)
     rates = sorted((k.bytes_per_s, k.source, k.target) for k in record.links if k.bytes_per_s)
     if slowest := rates[:MOST_LINKS]:
         names = charts.worker_names(record, [end for link in slowest for end in link[1:]])
@@ -79,8 +79,5 @@ def _image(title: str, bars: list[Bar], legend: dict[str, str] | None = None) ->
 
 def _plain(text: str) -> str:
     """On one line, with every mark that Markdown or HTML could read as a character reference."""
-    return re.sub(r"[\\`*_\[\]<>&|~#!$@]|:(?=//)|(?<=www)\.", _reference, " ".join(text.split()))
-
-
-def _reference(found: re.Match[str]) -> str:
-    return f"&#{ord(found[0])};"
+    marks = r"[\\`*_\[\]<>&|~#!$@]|:(?=//)|(?<=www)\."
+    return re.sub(marks, lambda mark: f"&#{ord(mark[0])};", " ".join(shortened(text).split()))

@@ -1,10 +1,12 @@
 """What every chart shares. A chart is a Plotly figure as plain values, which the browser draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from math import ceil
 from typing import Any
+
+from toolz import groupby, partition_all
 
 from joinbench.measure.records import RunRecord
 
@@ -15,20 +17,56 @@ MOST_ROWS = 128
 """Of a heat map. Past it, neighbouring workers share a row."""
 _LONGEST_LABEL = 24
 
-Figure = dict[str, Any]
+Values = dict[str, Any]
+"""A figure, or a part of one."""
+Numbers = Iterable[float | None]
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
-    figure: Figure
+    figure: Values
     note: str = ""
     wide: bool = False
     """Whether it needs the page's whole width."""
 
 
-def figure(data: Sequence[dict[str, Any]], height: int = 300, **layout: Any) -> Figure:
-    return {"data": list(data), "layout": {"height": height, **layout}}
+def figure(data: Sequence[Values], x: Values, y: Values, height: int = 300, **more: Any) -> Values:
+    layout = {"height": height, "xaxis": x, "yaxis": y, "showlegend": True, **more}
+    return {"data": list(data), "layout": layout}
+
+
+def scatter(
+    name: str, x: Iterable[Any], y: Numbers, hover: Sequence[str] = (), **more: Any
+) -> Values:
+    """Dots, unless a `mode` is given."""
+    shown = {"hovertext": hover, "hoverinfo": "text"} if hover else {"hoverinfo": "skip"}
+    points = {"x": list(x), "y": list(map(brief, y))}
+    return {"type": "scatter", "mode": "markers", "name": name, **points, **shown, **more}
+
+
+def bars(name: str, lengths: Numbers, at: Iterable[float], **more: Any) -> Values:
+    """Horizontal ones, in the rows `at`."""
+    points = {"x": list(map(brief, lengths)), "y": list(at)}
+    return {"type": "bar", "orientation": "h", "name": name, "width": 0.6, **points, **more}
+
+
+def heat_map(cells: Sequence[Any], top: float, scale: Values, **more: Any) -> Values:
+    """Its colours go from 0 to `top`. `scale` labels them."""
+    bar = scale | {"thickness": 10, "outlinewidth": 0}
+    return {"type": "heatmap", "z": cells, "zmin": 0, "zmax": brief(top), "colorbar": bar, **more}
+
+
+def whiskers(along: str, spans: Sequence[Sequence[float] | None]) -> Values:
+    """A span is a value on the axis `along`, and the low and the high end of its line."""
+    return {
+        along: [brief(span[0]) if span else None for span in spans],
+        f"error_{along}": {
+            "array": [brief(span[2] - span[0]) if span else None for span in spans],
+            "arrayminus": [brief(span[0] - span[1]) if span else None for span in spans],
+            "thickness": 1.5,
+        },
+    }
 
 
 def colour(position: int) -> str:
@@ -55,11 +93,11 @@ def brief(value: float | None) -> float | None:
     return None if value is None else float(f"{value:.4g}")
 
 
-def axis(title: str, **more: Any) -> dict[str, Any]:
+def axis(title: str, **more: Any) -> Values:
     return {"title": {"text": title}, **more}
 
 
-def ticks(names: Sequence[object], most: int = 24) -> dict[str, Any]:
+def ticks(names: Sequence[object], most: int = 24) -> Values:
     """An axis with a name at 0, 1, 2 and so on. As categories, equal names would be merged."""
     shown = range(0, len(names), max(ceil(len(names) / most), 1))
     return {
@@ -70,24 +108,19 @@ def ticks(names: Sequence[object], most: int = 24) -> dict[str, Any]:
     }
 
 
-def rows(names: Sequence[object], most: int = 24) -> dict[str, Any]:
+def rows(names: Sequence[object], most: int = 24) -> Values:
     """Like `ticks`, from the top down."""
     return ticks(names, most) | {"range": [len(names) - 0.5, -0.5]}
 
 
-def worker_names(record: RunRecord, addresses: Sequence[str]) -> dict[str, str]:
+def worker_names(record: RunRecord, addresses: Iterable[str]) -> dict[str, str]:
     """The node's name for each address, numbered where it has several workers. Node by node."""
-    nodes = {worker.address: worker.node for worker in record.workers}
-    nodes |= {address: address.rpartition("://")[2] for address in set(addresses) - nodes.keys()}
-    by_node: dict[str, list[str]] = {}
-    for address in sorted(
-        nodes, key=lambda address: (len(nodes[address]), nodes[address], address)
-    ):
-        by_node.setdefault(nodes[address], []).append(address)
-    wanted = set(addresses)
+    wanted, nodes = set(addresses), {worker.address: worker.node for worker in record.workers}
+    nodes |= {address: address.rpartition("://")[2] for address in wanted - nodes.keys()}
+    ordered = sorted(nodes, key=lambda address: (len(nodes[address]), nodes[address], address))
     return {
         address: node if len(own) == 1 else f"{node} #{number}"
-        for node, own in by_node.items()
+        for node, own in groupby(nodes.get, ordered).items()
         for number, address in enumerate(own, 1)
         if address in wanted
     }
@@ -95,8 +128,8 @@ def worker_names(record: RunRecord, addresses: Sequence[str]) -> dict[str, str]:
 
 def shared_rows(names: dict[str, str]) -> tuple[dict[str, int], list[str]]:
     """Each worker's row of a heat map, and the name of each row."""
-    together, ordered = ceil(len(names) / MOST_ROWS), list(names.values())
-    groups = [ordered[first : first + together] for first in range(0, len(ordered), together)]
+    together = ceil(len(names) / MOST_ROWS)
+    groups = partition_all(together, names.values())
     return (
         {address: at // together for at, address in enumerate(names)},
         [group[0] if len(group) == 1 else f"{group[0]} to {group[-1]}" for group in groups],

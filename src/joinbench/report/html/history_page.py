@@ -8,24 +8,25 @@ from itertools import groupby
 from typing import Any
 
 from joinbench.analysis.history import RAISED, Night, Series
+from joinbench.common.words import count, seconds
 from joinbench.report.html import charts
-from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines
-from joinbench.report.html.facts import count
-from joinbench.report.html.page import Page, moment
-from joinbench.report.html.verdict import SMALLER_CLUSTER, Finding, Tone
-from joinbench.report.series import remedy
-from joinbench.report.tables import seconds
+from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines, scatter
+from joinbench.report.html.page import Page, PageLink, moment
+from joinbench.report.series import remedy, tone_of
+from joinbench.report.verdict import Tone
 
 MOST_PLOTTED = 40
 MOST_LISTED = 1000
 MOST_NIGHTS = 1000
 RECENT_NIGHTS = 10
-_TONES: dict[str, Tone] = {"ok": "good", "improvement": "good", **dict.fromkeys(RAISED, "bad")}
-_SHADES = {"regression": charts.BAD, "improvement": charts.GOOD}
+_MARKERS = {
+    "regression": {"color": charts.BAD, "symbol": "triangle-up"},
+    "improvement": {"color": charts.GOOD, "symbol": "triangle-down"},
+}
 
 
 @dataclass(frozen=True)
-class Shown:
+class SeriesView:
     series: Series
     tone: Tone
     word: str
@@ -36,7 +37,7 @@ class Shown:
 def history_page(found: Sequence[Series]) -> Page:
     ordered = by_urgency(found)[:MOST_LISTED]
     raised = Counter(series.status for series in found if series.status in RAISED)
-    judged = sum(series.status in _TONES for series in found)
+    judged = sum(tone_of(series.status) != "plain" for series in found)
     tone: Tone = "bad" if raised else "good" if judged else "plain"
     if raised:
         headline = f"{raised.total():,} of {len(found):,} series to look at: "
@@ -55,7 +56,15 @@ def history_page(found: Sequence[Series]) -> Page:
 
 
 def series_page(series: Series) -> Page:
-    recent = [(night, _word_of(night)) for night in reversed(series.nights[-RECENT_NIGHTS:])]
+    recent = [
+        {
+            "run": PageLink("runs", night.run_id),
+            "started": moment(night.started_at),
+            "median": seconds(night.seconds),
+            "verdict then": _word_of(night),
+        }
+        for night in reversed(series.nights[-RECENT_NIGHTS:])
+    ]
     return Page("series.html", series.title, {"shown": _shown(series, True), "recent": recent})
 
 
@@ -63,35 +72,14 @@ def by_urgency(found: Sequence[Series]) -> list[Series]:
     return sorted(found, key=lambda each: (each.status not in RAISED, each.status == "retired"))
 
 
-def standing(series: Series) -> tuple[Tone, str]:
-    return _TONES.get(series.status, "plain"), series.status.replace("-", " ")
+def tone_and_word(series: Series) -> tuple[Tone, str]:
+    return tone_of(series.status), series.status.replace("-", " ")
 
 
-def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
-    """What was said of each run on its own night."""
-    findings: dict[str, list[Finding]] = {}
-    for series in found:
-        timed = series.timed
-        for night in timed:
-            if series.loss and night.started_at >= series.loss.began.started_at:
-                finding = Finding("bad", SMALLER_CLUSTER, f"{series.engine}: {series.loss.message}")
-                findings.setdefault(night.run_id, []).append(finding)
-            verdict = night.verdict
-            if verdict is None or verdict.began is None or verdict.change is None:
-                continue
-            words = (
-                f"{abs(verdict.change):.0%} {'slower' if verdict.change > 0 else 'less time'} "
-                f"since {_day(timed[verdict.began])}. It took {seconds(verdict.baseline_s)} before."
-            )
-            if night is series.nights[-1] and series.status == verdict.status:
-                words = series.message
-            finding = Finding(_TONES[verdict.status], verdict.status, f"{series.engine}: {words}")
-            findings.setdefault(night.run_id, []).append(finding)
-    return findings
-
-
-def _shown(series: Series, is_plotted: bool) -> Shown:
-    return Shown(series, *standing(series), remedy(series), _trend(series) if is_plotted else None)
+def _shown(series: Series, is_plotted: bool) -> SeriesView:
+    return SeriesView(
+        series, *tone_and_word(series), remedy(series), _trend(series) if is_plotted else None
+    )
 
 
 def _word_of(night: Night) -> str:
@@ -101,60 +89,41 @@ def _word_of(night: Night) -> str:
 def _trend(series: Series) -> Chart:
     nights = series.nights[-MOST_NIGHTS:]
     timed = [night for night in nights if night.seconds]
-
-    def points(own: list[Night], name: str, **style: Any) -> dict[str, Any]:
-        return {
-            "type": "scatter",
-            "mode": "markers",
-            "name": name,
-            "x": [_when(night) for night in own],
-            "y": [brief(night.seconds) for night in own],
-            "hoverinfo": "skip",
-        } | style
-
-    def hover(own: list[Night]) -> dict[str, Any]:
-        texts = [
-            lines(moment(n.started_at), f"run {n.run_id[:8]}", n.seconds and seconds(n.seconds))
-            for n in own
-        ]
-        return {"hovertext": texts, "hoverinfo": "text"}
-
     dot = 6 if len(timed) < 120 else 3
-    usual = [brief(night.verdict.baseline_s if night.verdict else None) for night in timed]
-    line = {"color": colour(0), "width": 1.5}
+    usual = [night.verdict.baseline_s if night.verdict else None for night in timed]
+    solid, dashed = {"color": colour(0), "width": 1.5}, {"color": charts.GREY, "dash": "dash"}
     data = [
-        points(
-            timed, "median", mode="lines+markers", line=line, marker={"size": dot}, **hover(timed)
-        ),
-        points(timed, "usual", mode="lines", y=usual, line={"color": charts.GREY, "dash": "dash"}),
+        _dots("median", timed, mode="lines+markers", line=solid, marker={"size": dot}),
+        scatter("usual", map(_when, timed), usual, mode="lines", line=dashed),
     ]
-    for status, shade in _SHADES.items():
+    for status, marker in _MARKERS.items():
         if marked := [night for night in timed if _word_of(night) == status]:
-            symbol = "triangle-up" if status == "regression" else "triangle-down"
-            data.append(
-                points(marked, status, marker={"color": shade, "size": dot + 5, "symbol": symbol})
-            )
+            data.append(_dots(status, marked, marker=marker | {"size": dot + 5}))
     if failed := [night for night in nights if not night.seconds]:
         # In a strip of their own, since a failed run has no time, and 0 would be a claim.
         cross = {"color": charts.BAD, "symbol": "x", "size": 9}
-        top = [0.5] * len(failed)
-        data.append(points(failed, "failed", y=top, yaxis="y2", marker=cross, **hover(failed)))
+        data.append(_dots("failed", failed, yaxis="y2", marker=cross) | {"y": [0.5] * len(failed)})
     highest = max((night.seconds or 0 for night in timed), default=1)
     strip = {"domain": [0.9, 1], "range": [0, 1], "tickvals": [0.5], "ticktext": ["failed"]}
+    strip |= {"showgrid": False, "fixedrange": True, "anchor": "x"}
     shown = {"range": [0, brief(1.1 * highest)], "domain": [0, 0.88 if failed else 1]}
-    layout = {
-        "xaxis": {"type": "date", "anchor": "free", "position": 0},
-        "yaxis": axis("seconds", visible=bool(timed), **shown),
-        "yaxis2": strip | {"showgrid": False, "fixedrange": True, "anchor": "x"},
-        "shapes": _spells(series, nights[0]),
-    }
-    title = count(len(nights), "run")
+    x = {"type": "date", "anchor": "free", "position": 0}
+    y = axis("seconds", visible=bool(timed), **shown)
+    title, bands = count(len(nights), "run"), _bands(series, nights[0])
     if len(nights) < len(series.nights):
         title = f"The last {len(nights):,} of {len(series.nights):,} runs"
-    return Chart(title, figure(data, 280, showlegend=True, **layout), wide=True)
+    return Chart(title, figure(data, x, y, 280, yaxis2=strip, shapes=bands), wide=True)
 
 
-def _spells(series: Series, first_shown: Night) -> list[dict[str, Any]]:
+def _dots(name: str, nights: list[Night], **style: Any) -> charts.Values:
+    hover = [
+        lines(moment(n.started_at), f"run {n.run_id[:8]}", n.seconds and seconds(n.seconds))
+        for n in nights
+    ]
+    return scatter(name, map(_when, nights), [night.seconds for night in nights], hover, **style)
+
+
+def _bands(series: Series, first_shown: Night) -> list[dict[str, Any]]:
     """A band over each regression, from the night that it began, which may precede the alarm."""
     timed, bands = series.timed, []
     for is_raised, spell in groupby(timed, lambda night: _word_of(night) == "regression"):
@@ -169,7 +138,3 @@ def _spells(series: Series, first_shown: Night) -> list[dict[str, Any]]:
 
 def _when(night: Night) -> str:
     return f"{night.started_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
-
-
-def _day(night: Night) -> str:
-    return _when(night)[:10]

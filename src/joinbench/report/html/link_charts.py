@@ -1,14 +1,14 @@
 """The links between workers: a heat map of every pair, and bandwidth by the size of a message."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import median
-from typing import Any
 
-from joinbench.measure.records import Link, RunRecord, Transfer
+from toolz import groupby
+
+from joinbench.common.words import UNKNOWN, count, rate, size
+from joinbench.measure.records import RunRecord, Transfer
 from joinbench.report.html import charts
-from joinbench.report.html.charts import Chart, axis, brief, colour, figure
-from joinbench.report.html.facts import count
-from joinbench.report.tables import rate, seconds, size
+from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines, scatter
 
 SLOWEST_LISTED = 5
 _MIB = 2**20
@@ -18,15 +18,11 @@ _SLOW_TO_FAST = [[0, "#7a1f1a"], [0.35, "#e8763a"], [0.7, "#f3dfa2"], [1, "#7cc5
 
 
 def link_charts(record: RunRecord) -> Iterator[Chart]:
-    links = record.links
-    if rates := _measured(links, lambda link: link.bytes_per_s, 1 / _MIB):
-        yield _heat_map(record, "Bandwidth of each link", rates, "MiB/s", min)
+    yield from _heat_map(record, "Bandwidth of each link", "bytes_per_s")
     if between := [each for each in record.transfers if each.source != each.target]:
         yield _by_size(between)
-    if latencies := _measured(links, lambda link: link.latency_s, 1000):
-        yield _heat_map(record, "Latency of each link", latencies, "ms", max)
-    if contacts := _measured(links, lambda link: link.cold_s, 1000):
-        yield _heat_map(record, "First contact", contacts, "ms", max)
+    yield from _heat_map(record, "Latency of each link", "latency_s")
+    yield from _heat_map(record, "First contact", "cold_s")
 
 
 def slowest_links(record: RunRecord) -> list[dict[str, str]]:
@@ -38,34 +34,31 @@ def slowest_links(record: RunRecord) -> list[dict[str, str]]:
             "bandwidth": rate(link.bytes_per_s),
             "latency": _short_time(link.latency_s),
             "first contact": _short_time(link.cold_s),
-            "transport": link.transport or seconds(None),
+            "transport": link.transport or UNKNOWN,
         }
         for link in slowest[:SLOWEST_LISTED]
     ]
 
 
 def _short_time(value_s: float | None) -> str:
-    return seconds(None) if value_s is None else f"{1000 * value_s:,.2f} ms"
+    return UNKNOWN if value_s is None else f"{1000 * value_s:,.2f} ms"
 
 
 def _names(record: RunRecord) -> dict[str, str]:
-    ends = {end for link in record.links for end in (link.source, link.target)}
-    return charts.worker_names(record, list(ends))
+    return charts.worker_names(record, (end for k in record.links for end in (k.source, k.target)))
 
 
-def _measured(
-    links: list[Link], read: Callable[[Link], float | None], scale: float
-) -> dict[tuple[str, str], float]:
-    return {(k.source, k.target): value * scale for k in links if (value := read(k)) is not None}
-
-
-def _heat_map(
-    record: RunRecord,
-    title: str,
-    values: dict[tuple[str, str], float],
-    unit: str,
-    worse: Callable[[float, float], float],
-) -> Chart:
+def _heat_map(record: RunRecord, title: str, field: str) -> Iterator[Chart]:
+    """Of one field of the links, if any has it."""
+    is_rate = field == "bytes_per_s"
+    unit, scale, worse = ("MiB/s", 1 / _MIB, min) if is_rate else ("ms", 1000, max)
+    values = {
+        (link.source, link.target): value * scale
+        for link in record.links
+        if (value := getattr(link, field)) is not None
+    }
+    if not values:
+        return
     workers = _names(record)
     row_of, names = charts.shared_rows(workers)
     cells: list[list[float | None]] = [[None] * len(names) for _ in names]
@@ -74,18 +67,12 @@ def _heat_map(
         known = row[column]
         row[column] = brief(value if known is None else worse(known, value))
     # From zero, and to four times the usual delay, so that links that are alike look alike.
-    top = max(values.values())
-    heat = {
-        "type": "heatmap",
-        "z": cells,
-        "zmin": 0,
-        "zmax": brief(top if worse is min else max(top, 4 * median(values.values()))),
+    top = max(*values.values(), 0 if is_rate else 4 * median(values.values()))
+    # Plotly merges categories that are equal.
+    labels = [charts.text(name) + " " * names[:at].count(name) for at, name in enumerate(names)]
+    heat = charts.heat_map(cells, top, axis(unit), x=labels, y=labels, hoverongaps=False) | {
         "colorscale": _SLOW_TO_FAST,
-        "reversescale": worse is max,
-        "colorbar": {"title": {"text": unit}, "thickness": 10, "outlinewidth": 0},
-        "x": [charts.text(name) for name in _distinct(names)],
-        "y": [charts.text(name) for name in _distinct(names)],
-        "hoverongaps": False,
+        "reversescale": not is_rate,
         "hovertemplate": "%{y} → %{x}<br>%{z} " + unit + "<extra></extra>",
         **({"texttemplate": "%{z:,.3~r}"} if len(names) <= _MOST_WITH_FIGURES else {}),
         **({"xgap": 2, "ygap": 2} if len(names) <= 4 * _MOST_WITH_FIGURES else {}),
@@ -95,55 +82,29 @@ def _heat_map(
         note += f"{len(workers):,} workers share {len(names)} rows. A cell shows its worst link. "
     if unknown := len(workers) * (len(workers) - 1) - sum(a != b for a, b in values):
         note += f"It is unknown for {count(unknown, 'pair')}, left blank."
-    layout = {
-        "xaxis": axis("to", type="category", **charts.ticks(names, 12)),
-        "yaxis": axis("from", type="category", **charts.rows(names, 12)),
-    }
     note = note or "From the worker of each row to that of each column. Darker is worse."
-    return Chart(title, figure([heat], 300 if len(names) <= 4 else 400, **layout), note.strip())
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """Plotly merges categories that are equal."""
-    return [name + " " * names[:at].count(name) for at, name in enumerate(names)]
+    x = axis("to", type="category", **charts.ticks(names, 12))
+    y = axis("from", type="category", **charts.rows(names, 12))
+    yield Chart(title, figure([heat], x, y, 300 if len(names) <= 4 else 400), note.strip())
 
 
 def _by_size(transfers: list[Transfer]) -> Chart:
-    groups: dict[tuple[str, bool], dict[int, list[float]]] = {}
-    for each in transfers:
-        if each.seconds > 0 and each.size_bytes:
-            rates = groups.setdefault((each.memory, each.together), {})
-            rates.setdefault(each.size_bytes, []).append(each.size_bytes / each.seconds)
-    data: list[dict[str, Any]] = []
-    for at, ((memory, together), rates) in enumerate(sorted(groups.items())):
+    timed = [each for each in transfers if each.seconds > 0 and each.size_bytes]
+    data, kinds = [], groupby(lambda each: (each.memory, each.together), timed)
+    for at, ((memory, together), own) in enumerate(sorted(kinds.items())):
         name = f"{memory}, {'all at once' if together else 'one pair at a time'}"
-        points = [(each, median(rates[each]), rates[each]) for each in sorted(rates)]
-        data.append(
-            {
-                "type": "scatter",
-                "mode": "lines+markers",
-                "name": name,
-                "x": [size_bytes for size_bytes, _, _ in points],
-                "y": [brief(usual / _MIB) for _, usual, _ in points],
-                "error_y": {
-                    "array": [brief((max(every) - usual) / _MIB) for _, usual, every in points],
-                    "arrayminus": [brief((usual - min(all_)) / _MIB) for _, usual, all_ in points],
-                    "thickness": 1,
-                },
-                "line": {"color": colour(at), "dash": "dot" if together else "solid"},
-                "hovertext": [
-                    charts.lines(name, f"{size(n)} in {_short_time(n / usual)}", rate(usual))
-                    for n, usual, _ in points
-                ],
-                "hoverinfo": "text",
-            }
-        )
-    sizes = sorted({each for rates in groups.values() for each in rates})
-    named = {"tickvals": sizes, "ticktext": [size(each).replace(".00", "") for each in sizes]}
-    return Chart(
-        "Bandwidth by the size of a message",
-        figure(
-            data, showlegend=True, xaxis=axis("message", type="log", **named), yaxis=axis("MiB/s")
-        ),
-        "The median pair, with whiskers to the slowest and the fastest.",
-    )
+        by_size, spans, hover = groupby(lambda each: each.size_bytes, own), [], []
+        for size_bytes in sorted(by_size):
+            rates = [size_bytes / each.seconds for each in by_size[size_bytes]]
+            usual = median(rates)
+            spans.append([each / _MIB for each in (usual, min(rates), max(rates))])
+            took = f"{size(size_bytes)} in {_short_time(size_bytes / usual)}"
+            hover.append(lines(name, took, rate(usual)))
+        style = {"color": colour(at), "dash": "dot" if together else "solid"}
+        line = scatter(name, sorted(by_size), [], hover, mode="lines+markers", line=style)
+        data.append(line | charts.whiskers("y", spans))
+    sizes = sorted({each.size_bytes for each in timed})
+    labels = [size(each).replace(".00", "") for each in sizes]
+    x = axis("message", type="log", tickvals=sizes, ticktext=labels)
+    note = "The median pair, with whiskers to the slowest and the fastest."
+    return Chart("Bandwidth by the size of a message", figure(data, x, axis("MiB/s")), note)

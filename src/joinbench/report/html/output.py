@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from joinbench.common.errors import BadInput
+from joinbench.common.files import write_whole
 
 # Each is near the start of every file of its kind.
 REPORT_MARK, SITE_MARK = "made by joinbench report", "made by joinbench site"
@@ -63,12 +64,7 @@ class SiteFolder:
             return
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-        try:
-            partial.write_text(text, encoding="utf-8", errors="replace", newline="")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, text.encode(errors="replace"))
         self.written += 1
 
     def remove(self, names: Collection[str]) -> int:

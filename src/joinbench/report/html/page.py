@@ -12,7 +12,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from joinbench.report import tables
+from joinbench.common.words import UNKNOWN
+from joinbench.report.tables import TEXT_COLUMNS
+
+LONGEST_TEXT = 4000
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,22 @@ class Page:
     values: dict[str, Any]
 
 
-def alone(page: Page) -> str:
-    """One file that holds its own scripts and styles."""
+@dataclass(frozen=True)
+class PageLink:
+    """To the page of a run, a sweep or a series. Outside a site it shows as the id alone."""
+
+    kind: str
+    id: str
+
+    @property
+    def path(self) -> str:
+        """An imported id could be anything, and only a plain one names a file."""
+        is_plain = re.fullmatch(r"[0-9a-f]{1,64}", self.id)
+        return f"{self.kind}/{self.id if is_plain else sha256(self.id.encode()).hexdigest()}.html"
+
+
+def as_one_file(page: Page) -> str:
+    """It holds its own scripts and styles."""
     script = Markup(scripts(plots=True))
     digest = b64encode(sha256(script.encode()).digest()).decode()
     return _render(page, maker="report", may_run=f"'sha256-{digest}'", script=script, root=None)
@@ -59,16 +76,14 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"moment": moment, "seconds": tables.seconds, "rate": tables.rate}
-    environment.globals |= {"UNKNOWN": tables.UNKNOWN, "style": Markup(asset("style.css"))}
-    environment.globals["page_of"] = page_of
+    environment.filters["shortened"] = shortened
+    environment.globals |= {"UNKNOWN": UNKNOWN, "TEXT_COLUMNS": TEXT_COLUMNS}
+    environment.globals["style"] = Markup(asset("style.css"))
     return environment
 
 
-def page_of(kind: str, id: str) -> str:
-    """Its path in a site. An imported id could be anything, and only a plain one names a file."""
-    is_plain = re.fullmatch(r"[0-9a-f]{1,64}", id)
-    return f"{kind}/{id if is_plain else sha256(id.encode()).hexdigest()}.html"
+def shortened(text: str) -> str:
+    return text[:LONGEST_TEXT] + (" […]" if len(text) > LONGEST_TEXT else "")
 
 
 def moment(value: datetime) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
+from toolz import groupby
+
 from joinbench.measure.records import RunRecord
 from joinbench.report.html.charts import Chart, colour, figure, lines, text
 
@@ -43,10 +45,7 @@ def _flames(stacks: dict[Stack, int]) -> dict[str, object]:
     waiting: list[tuple[int, Stack, int, list[Stack]]] = []
 
     def offer_children(parent: int, depth: int, own: list[Stack]) -> None:
-        children: dict[Stack, list[Stack]] = {}
-        for stack in own:
-            if len(stack) > depth:
-                children.setdefault(stack[: depth + 1], []).append(stack)
+        children = groupby(lambda stack: stack[: depth + 1], (s for s in own if len(s) > depth))
         for path, below in children.items():
             # The first frame is the task's name, which always stays.
             while depth and path not in stacks and len({s[len(path)] for s in below}) == 1:
@@ -82,7 +81,7 @@ def _flames(stacks: dict[Stack, int]) -> dict[str, object]:
         "textposition": "middle center",
         "pathbar": {"visible": False},
     }
-    return figure([flames], 270, uniformtext={"minsize": 10, "mode": "hide"})
+    return figure([flames], {}, {}, 270, uniformtext={"minsize": 10, "mode": "hide"})
 
 
 def _functions(stacks: dict[Stack, int]) -> list[dict[str, str]]:

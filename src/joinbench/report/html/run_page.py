@@ -2,45 +2,49 @@
 
 from collections.abc import Sequence
 
+from toolz import groupby, merge_with
+
+from joinbench.analysis.breakdown import median_sample
+from joinbench.analysis.differences import flattened
 from joinbench.analysis.summary import Run, summarise
-from joinbench.measure.records import RunRecord
-from joinbench.report.html import facts, link_charts, sample_charts
-from joinbench.report.html.page import Page
+from joinbench.common.words import listed, number, seconds, size
+from joinbench.measure.records import RunRecord, Worker
+from joinbench.report import description
+from joinbench.report.html import link_charts, sample_charts
+from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
 from joinbench.report.html.stream_charts import stream_charts
-from joinbench.report.html.verdict import Finding, judge_run
-from joinbench.report.tables import result_rows, seconds, time_rows
+from joinbench.report.tables import result_rows, time_rows
+from joinbench.report.verdict import Finding, findings, outcome
 
 MOST_SET_ASIDE = 50
+MOST_NODES = 64
+LONGEST_VALUE = 500
 
 
 def run_page(record: RunRecord, history: Sequence[Finding] = ()) -> Page:
     run = summarise(record)
     traces = {trace.sample: trace for trace in record.traces}
-    samples = sample_charts.samples_chart(record, run)
+    nodes = list(groupby(lambda worker: worker.node, record.workers).values())
+    has_gpus = record.device != "emulated" and any(worker.gpu_model for worker in record.workers)
     values = {
-        "record": record,
         "run": run,
-        "verdict": judge_run(run, history),
-        "workload": facts.workload(record),
-        "workers": facts.workers(record),
-        "hardware": facts.listed(facts.hardware(record)),
-        "transport": facts.listed(facts.transports(record)),
+        "name": record.name,
+        "workload": description.workload(run),
+        "facts": _facts(record),
+        "verdict": outcome(run, history),
+        "findings": findings(run, history),
         "results": result_rows(run),
-        "samples": [samples] if samples else [],
+        "samples": list(sample_charts.samples_chart(record, run)),
         "set_aside": [
-            {
-                "set aside": f"{s.engine}, repeat {s.repeat}",
-                "as": s.status,
-                "reason": s.reason or "",
-            }
+            {"set aside": f"{s.engine}, repeat {s.repeat}", "as": s.status, "reason": s.reason}
             for s in run.set_aside[:MOST_SET_ASIDE]
         ],
         "breakdown": list(sample_charts.breakdown_charts(record, run)),
         "times": time_rows(run),
         "streams": [
             chart
-            for position in shown_samples(record, run)
+            for position in shown_samples(record)
             if position in traces
             for chart in stream_charts(record, traces[position])
         ],
@@ -48,21 +52,67 @@ def run_page(record: RunRecord, history: Sequence[Finding] = ()) -> Page:
         "memory": list(sample_charts.memory_charts(record)),
         "links": list(link_charts.link_charts(record)),
         "slowest_links": link_charts.slowest_links(record),
-        "about": facts.about(record, run),
+        "about": _about(record, run),
         "stages": {stage.name: seconds(stage.seconds) for stage in record.stages},
-        "nodes": facts.node_rows(record),
-        "node_count": len({worker.node for worker in record.workers}),
-        "versions": facts.versions(record),
-        "settings": facts.settings(record),
+        "nodes": [_node_row(workers, has_gpus) for workers in nodes[:MOST_NODES]],
+        "node_count": len(nodes),
+        "versions": merge_with(listed, [worker.versions for worker in record.workers]),
+        "settings": {
+            key: (", ".join(map(str, v)) if isinstance(v, list) else str(v))[:LONGEST_VALUE]
+            for key, v in flattened(record.spec)
+            if v not in (None, [])
+        },
     }
     return Page("run.html", f"{record.name}, run {record.id[:8]}", values)
 
 
-def shown_samples(record: RunRecord, run: Run) -> list[int]:
+def shown_samples(record: RunRecord) -> list[int]:
     """Whose task streams are drawn: each engine's median sample, or else its last measured one."""
-    last = {sample.engine: at for at, sample in enumerate(record.samples) if sample.loads}
-    positions = []
-    for result in run.results:
-        at = sample_charts.median_position(record, result)
-        positions.append(last.get(result.name) if at is None else at)
-    return [at for at in positions if at is not None]
+    last = {sample.engine: sample for sample in record.samples if sample.loads}
+    shown = [median_sample(record.counted(name)) or last.get(name) for name in record.engines]
+    return [at for own in shown for at, sample in enumerate(record.samples) if sample is own]
+
+
+def _facts(record: RunRecord) -> dict[str, object]:
+    return {
+        "run": record.id[:8],
+        "started": moment(record.started_at),
+        **({"site": record.site} if record.site else {}),
+        "workers": description.worker_count(record),
+        "hardware": listed(description.hardware(record)),
+        "transport": listed(description.transports(record)),
+        **({"imported from": record.source} if record.source else {}),
+        **({"sweep": PageLink("sweeps", record.sweep_id)} if record.sweep_id else {}),
+    }
+
+
+def _about(record: RunRecord, run: Run) -> dict[str, object]:
+    partitions = record.left_partitions, record.right_partitions
+    optional = {
+        "partitions": record.left_partitions and listed(partitions),
+        "known checksum": record.expected_checksum,
+        "in the queue": record.queue_s is not None and seconds(record.queue_s),
+        "used": run.cost and description.used(run.cost),
+        "runner": record.runner,
+        "protection": record.protection,
+    }
+    provider = record.spec["cluster"].get("provider")
+    always = {"run": record.id, "provider": provider, "input": size(record.input_bytes)}
+    return always | {name: value for name, value in optional.items() if value}
+
+
+def _node_row(workers: list[Worker], has_gpus: bool) -> dict[str, str]:
+    gpus = {
+        "GPU": listed(worker.gpu_model for worker in workers),
+        "driver": listed(worker.gpu_driver for worker in workers),
+        "UUIDs": listed((worker.gpu_uuid for worker in workers), 8),
+    }
+    return {
+        "node": workers[0].node,
+        "workers": number(len(workers)),
+        "threads": number(sum(worker.threads for worker in workers)),
+        "memory": size(workers[0].node_memory_bytes),
+        "CPU": listed(worker.cpu_model for worker in workers),
+        **(gpus if has_gpus else {}),
+        "RDMA": ", ".join(workers[0].rdma_devices) or "none",
+    }

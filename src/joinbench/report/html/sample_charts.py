@@ -1,15 +1,27 @@
 """Charts of a run's samples: their times, where the time went, and the memory that they took."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from toolz import groupby
+
 from joinbench.analysis.breakdown import median_sample
-from joinbench.analysis.summary import Result, Run
+from joinbench.analysis.summary import Run
+from joinbench.common.words import seconds
 from joinbench.measure.records import RunRecord, Sample
 from joinbench.report.html import charts
-from joinbench.report.html.charts import Chart, axis, brief, colour, figure, label, lines, rows
-from joinbench.report.tables import seconds
+from joinbench.report.html.charts import (
+    Chart,
+    axis,
+    bars,
+    brief,
+    colour,
+    figure,
+    lines,
+    rows,
+    scatter,
+)
 
 MOST_WORKERS = 16
 _GIB = 2**30
@@ -18,6 +30,7 @@ _SET_ASIDE = {
     "rejected": {"symbol": "x", "color": charts.GREY},
     "wrong": {"symbol": "x", "color": charts.BAD},
 }
+SPLIT_TITLE = "How an average thread spent the median sample"
 PARTS = {"computing": colour(0), "waiting for data": colour(1), "other": charts.FAINT}
 
 
@@ -29,83 +42,48 @@ class Split:
     seconds: tuple[float, float, float]
 
 
-def median_position(record: RunRecord, result: Result) -> int | None:
-    """Of the sample that the result's breakdown is taken from."""
-    middle = median_sample(record.counted(result.name))
-    return next((at for at, sample in enumerate(record.samples) if sample is middle), None)
+def splits(record: RunRecord) -> list[Split]:
+    return [_split(name, record, sample, sample.loads) for name, sample in _medians(record).items()]
 
 
-def splits(record: RunRecord, run: Run) -> list[Split]:
-    return [
-        Split(result.name, _split(record, sample, list(sample.loads)))
-        for result, sample in _median_samples(record, run)
-    ]
-
-
-def samples_chart(record: RunRecord, run: Run) -> Chart | None:
-    timed = [sample for sample in record.samples if sample.seconds]
-    if not timed:
-        return None
+def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
+    if not (timed := [sample for sample in record.samples if sample.seconds]):
+        return
     names = list(dict.fromkeys([*record.engines, *(sample.engine for sample in timed)]))
-    medians = [result for result in run.results if result.median_s]
-    data: list[dict[str, Any]] = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "x": [brief(result.median_s) for result in medians],
-            "y": [names.index(result.name) for result in medians],
-            "marker": {"color": [colour(names.index(r.name)) for r in medians], "opacity": 0.3},
-            "hovertext": [lines(r.name, f"median {seconds(r.median_s)}") for r in medians],
-            "hoverinfo": "text",
-            "width": 0.6,
-            "showlegend": False,
-        }
-    ]
+    medians = {result.name: result.median_s for result in run.results if result.median_s}
+    at = list(map(names.index, medians))
+    hover = [lines(name, f"median {seconds(median_s)}") for name, median_s in medians.items()]
+    bar = bars("median", medians.values(), at, hovertext=hover, hoverinfo="text", showlegend=False)
+    data = [bar | {"marker": {"color": list(map(colour, at)), "opacity": 0.3}}]
     last = max(sample.repeat for sample in timed) or 1
-    for status in dict.fromkeys(sample.status for sample in timed):
-        own = [sample for sample in timed if sample.status == status]
-        colours = {"color": [colour(names.index(sample.engine)) for sample in own]}
-        data.append(
-            {
-                "type": "scatter",
-                "mode": "markers",
-                "name": status,
-                "x": [brief(sample.seconds) for sample in own],
-                # Each repeat is a little lower than the last, so that a drift shows as a slope.
-                "y": [brief(names.index(s.engine) + 0.44 * (s.repeat / last - 0.5)) for s in own],
-                "marker": {"size": 8, **_SET_ASIDE.get(status, colours)},
-                "hovertext": [
-                    lines(f"{s.engine}, repeat {s.repeat}", seconds(s.seconds), status) for s in own
-                ],
-                "hoverinfo": "text",
-                # A rehearsal compiles kernels, and could dwarf the samples that count.
-                "visible": "legendonly" if status == "rehearsal" and medians else True,
-            }
+    for status, own in groupby(lambda sample: sample.status, timed).items():
+        # Each repeat is a little lower than the last, so that a drift shows as a slope.
+        y = [names.index(s.engine) + 0.44 * (s.repeat / last - 0.5) for s in own]
+        hover = [lines(f"{s.engine}, repeat {s.repeat}", seconds(s.seconds), status) for s in own]
+        style = _SET_ASIDE.get(status, {"color": [colour(names.index(s.engine)) for s in own]})
+        dots = scatter(
+            status, [brief(s.seconds) for s in own], y, hover, marker={"size": 8} | style
         )
-    layout = {"xaxis": axis("seconds", rangemode="tozero"), "yaxis": rows(names)}
-    return Chart(
-        "Time of each sample",
-        figure(data, _height(len(names), 52), showlegend=len(data) > 2, **layout),
-        "A bar is the median, and a dot one sample. Shorter is better.",
-    )
+        # A rehearsal compiles kernels, and could dwarf the samples that count.
+        data.append(dots | {"visible": "legendonly" if status == "rehearsal" and medians else True})
+    time = axis("seconds", rangemode="tozero")
+    drawn = figure(data, time, rows(names), _height(len(names), 52), showlegend=len(data) > 2)
+    note = "A bar is the median, and a dot one sample. Shorter is better."
+    yield Chart("Time of each sample", drawn, note)
 
 
 def breakdown_charts(record: RunRecord, run: Run) -> Iterator[Chart]:
-    if found := splits(record, run):
-        yield Chart(
-            "How an average thread spent the median sample",
-            _stacked(found, 52),
-            "“Other” is the rest of the clock: scheduling, spilling, or waiting for other tasks.",
-        )
-    for result, sample in _median_samples(record, run):
-        if result.bottleneck and result.bottleneck.worker:
-            names = charts.worker_names(record, list(sample.loads))
-            each = [Split(names[worker], _split(record, sample, [worker])) for worker in names]
+    if found := splits(record):
+        note = "“Other” is the rest of the clock: scheduling, spilling, or waiting for other tasks."
+        yield Chart(SPLIT_TITLE, _stacked(found, 52), note)
+    blamed = {each.name for each in run.results if each.bottleneck and each.bottleneck.worker}
+    for result, sample in _medians(record).items():
+        if result in blamed:
+            names = charts.worker_names(record, sample.loads)
+            each = [_split(name, record, sample, [worker]) for worker, name in names.items()]
             busiest = sorted(each, key=lambda split: -split.seconds[0])[:MOST_WORKERS]
-            note = (
-                f"The {len(busiest)} busiest of {len(each):,}." if len(each) > MOST_WORKERS else ""
-            )
-            yield Chart(f"{result.name}, worker by worker", _stacked(busiest, 24), note)
+            note = f"The {len(busiest)} busiest of {len(each):,}." if each[MOST_WORKERS:] else ""
+            yield Chart(f"{result}, worker by worker", _stacked(busiest, 24), note)
 
 
 def memory_charts(record: RunRecord) -> Iterator[Chart]:
@@ -132,7 +110,7 @@ def _memory_chart(
 
     def series(name: str, sizes: list[int | None]) -> dict[str, Any]:
         return {
-            "name": label(name),
+            "name": charts.label(name),
             "x": list(range(len(names))),
             "y": [None if size is None else brief(size / _GIB) for size in sizes],
             "hovertext": [lines(worker, name) for worker in names.values()],
@@ -156,42 +134,37 @@ def _memory_chart(
         note += f" These are the {len(names)} fullest of {len(peaks):,} workers."
     if unknown := len(limits.keys() - peaks.keys()):
         note += f" It is unknown for {unknown:,} more."
-    layout = {"xaxis": charts.ticks(list(names.values())), "yaxis": axis("GiB", rangemode="tozero")}
-    return Chart(title, figure(data, 240, showlegend=True, bargap=0.35, **layout), note)
+    x, y = charts.ticks(list(names.values())), axis("GiB", rangemode="tozero")
+    return Chart(title, figure(data, x, y, 240, bargap=0.35), note)
 
 
-def _median_samples(record: RunRecord, run: Run) -> Iterator[tuple[Result, Sample]]:
-    for result in run.results:
-        at = median_position(record, result)
-        if at is not None and record.samples[at].loads:
-            yield result, record.samples[at]
+def _medians(record: RunRecord) -> dict[str, Sample]:
+    """Of the results whose workers were measured."""
+    found = {name: median_sample(record.counted(name)) for name in record.engines}
+    return {name: sample for name, sample in found.items() if sample and sample.loads}
 
 
-def _split(record: RunRecord, sample: Sample, workers: list[str]) -> tuple[float, float, float]:
-    known = {worker.address: worker.threads for worker in record.workers}
-    threads = sum(known.get(worker, 1) for worker in workers)
+def _split(name: str, record: RunRecord, sample: Sample, workers: Collection[str]) -> Split:
+    threads = sum(record.threads_of(workers).values())
     compute_s = sum(sample.loads[worker].compute_s for worker in workers) / threads
     wait_s = sum(sample.loads[worker].wait_s for worker in workers) / threads
-    return compute_s, wait_s, max((sample.seconds or 0) - compute_s - wait_s, 0)
+    return Split(name, (compute_s, wait_s, max((sample.seconds or 0) - compute_s - wait_s, 0)))
 
 
-def _stacked(found: list[Split], row_height: int) -> charts.Figure:
+def _stacked(found: list[Split], row_height: int) -> charts.Values:
     data = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": part,
-            "x": [brief(split.seconds[at]) for split in found],
-            "y": list(range(len(found))),
-            "width": 0.6,
-            "marker": {"color": shade},
-            "hovertext": [lines(split.name, part) for split in found],
-            "hovertemplate": "%{hovertext}: %{x} s<extra></extra>",
-        }
+        bars(
+            part,
+            [split.seconds[at] for split in found],
+            range(len(found)),
+            marker={"color": shade},
+            hovertext=[lines(split.name, part) for split in found],
+            hovertemplate="%{hovertext}: %{x} s<extra></extra>",
+        )
         for at, (part, shade) in enumerate(PARTS.items())
     ]
-    layout = {"xaxis": axis("seconds"), "yaxis": rows([split.name for split in found])}
-    return figure(data, _height(len(found), row_height), barmode="stack", **layout)
+    names = rows([split.name for split in found])
+    return figure(data, axis("seconds"), names, _height(len(found), row_height), barmode="stack")
 
 
 def _height(count: int, row_height: int) -> int:

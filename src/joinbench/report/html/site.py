@@ -9,18 +9,18 @@ from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from toolz import partition_all
+from toolz import groupby, partition_all
 
 from joinbench.analysis.history import Series
 from joinbench.measure.records import RunRecord
-from joinbench.report.html import listing
-from joinbench.report.html.history_page import by_urgency, findings_by_run, series_page
+from joinbench.report.html.from_store import stored_run_page
+from joinbench.report.html.history_page import by_urgency, series_page
+from joinbench.report.html.index_rows import Row, run_row, series_row, sweep_row
 from joinbench.report.html.output import SITE_MARK, SiteFolder, explaining, local_path
-from joinbench.report.html.page import Page, in_site, page_of, scripts
-from joinbench.report.html.stored import stored_run_page
+from joinbench.report.html.page import Page, PageLink, in_site, scripts
 from joinbench.report.html.sweep_page import sweep_page
+from joinbench.report.series import findings_by_run
 from joinbench.store import browsing
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
@@ -29,8 +29,6 @@ INDEX, LEDGER = "index.html", ".joinbench-site.json"
 _PLOTS_SCRIPT, _INDEX_SCRIPT = "assets/joinbench-plots.js", "assets/joinbench-index.js"
 _KINDS = ("runs", "sweeps", "series")
 _READ_TOGETHER = 20
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -59,10 +57,10 @@ def publish_site(database: Database, folder: str | os.PathLike[str]) -> Publishe
         try:
             runs = _run_pages(database, pages, headers, series)
             sweeps = _sweep_pages(database, pages, headers, runs)
-            standings = [_series_page(pages, each, runs) for each in series]
+            series_rows = [_series_page(pages, each, runs) for each in series]
         finally:
             pages.save_ledger()
-        lists = {"series": standings, "sweeps": sweeps, "runs": list(runs.values())}
+        lists = {"series": series_rows, "sweeps": sweeps, "runs": list(runs.values())}
         index = Page("index.html", "All results", {"lists": lists, "problems": pages.problems})
         site.write(INDEX, in_site(index, "", _INDEX_SCRIPT))
         removed = site.remove(pages.found - pages.wanted)
@@ -121,15 +119,15 @@ def _run_pages(
 ) -> dict[str, Row]:
     history = findings_by_run(series)
     sources = {header.id: (header, history.get(header.id)) for header in headers}
-    rows = {id: pages.current(page_of("runs", id), source) for id, source in sources.items()}
+    rows = {id: pages.current(PageLink("runs", id).path, sources[id]) for id in sources}
 
     def build(record: RunRecord) -> tuple[Page, Row]:
         page = stored_run_page(database, record, history.get(record.id, ()))
-        return page, listing.run_row(record, page.values["run"], page.values["verdict"])
+        return page, run_row(record, page.values["run"], page.values["verdict"])
 
     for ids in partition_all(_READ_TOGETHER, [id for id, row in rows.items() if row is None]):
         for record in browsing.records_of(database, ids):
-            name = page_of("runs", record.id)
+            name = PageLink("runs", record.id).path
             rows[record.id] = pages.make(name, sources[record.id], partial(build, record))
     return {id: row for id, row in rows.items() if row}
 
@@ -137,33 +135,30 @@ def _run_pages(
 def _sweep_pages(
     database: Database, pages: _Pages, headers: list[browsing.Header], runs: dict[str, Row]
 ) -> list[Row]:
-    sweeps: dict[str, list[browsing.Header]] = {}
-    for header in headers:
-        if header.sweep_id and header.id in runs:
-            sweeps.setdefault(header.sweep_id, []).append(header)
+    swept = [header for header in headers if header.sweep_id and header.id in runs]
 
     def build(own: Iterable[browsing.Header]) -> tuple[Page, Row]:
         records = browsing.records_of(database, [header.id for header in own])
         page, rows = sweep_page(records), [runs[record.id] for record in records]
-        return page, listing.sweep_row(page.values["sweep"], page.values["verdict"], rows)
+        return page, sweep_row(page.values["sweep"], page.values["verdict"], rows)
 
     found = []
-    for id, own in sweeps.items():
-        name = page_of("sweeps", id)
+    for id, own in groupby(lambda header: header.sweep_id, swept).items():
+        name = PageLink("sweeps", id).path
         found.append(pages.current(name, own) or pages.make(name, own, partial(build, own)))
     return [row for row in found if row]
 
 
 def _series_page(pages: _Pages, series: Series, runs: dict[str, Row]) -> Row:
     """Always made, since a series becomes overdue with no change to the store."""
-    name = page_of("series", series.id)
+    name = PageLink("series", series.id).path
     pages.put(name, in_site(series_page(series), "../", _PLOTS_SCRIPT))
-    return listing.series_row(series, runs) | {"page": name}
+    return series_row(series, runs) | {"page": name}
 
 
 def _design() -> str:
     """Changes with the code that makes the pages, which must then all be made again."""
-    here = Path(__file__).parent
-    sources = sorted([*here.glob("*.py"), *here.glob("templates/*")])
+    report = Path(__file__).parents[1]
+    sources = sorted([*report.rglob("*.py"), *report.glob("html/templates/*")])
     digest = sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return f"{version('joinbench')} {digest}"

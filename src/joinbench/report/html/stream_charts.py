@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from toolz import groupby
 
 from joinbench.measure.records import RunRecord, Trace
 from joinbench.report.html import charts
-from joinbench.report.html.charts import Chart, axis, colour, figure, label, lines, rows
+from joinbench.report.html.charts import Chart, axis, bars, colour, figure, label, lines, rows
 
 MOST_BARS = 3000
 MOST_WORKERS_WITH_BARS = 32
@@ -89,15 +90,13 @@ def _spans(trace: Trace) -> list[Span]:
 
 
 def _by_kind(spans: list[Span]) -> Iterator[tuple[str, str, list[Span]]]:
-    kinds: dict[str, list[Span]] = {}
-    for span in spans:
-        kinds.setdefault(span.kind, []).append(span)
+    kinds = groupby(lambda span: span.kind, spans)
     named = [kind for kind in kinds if kind not in _NOT_COMPUTE]
     for kind in [*named, *(kind for kind in _NOT_COMPUTE if kind in kinds)]:
         yield kind, _NOT_COMPUTE.get(kind) or colour(named.index(kind)), kinds[kind]
 
 
-def _bars(spans: list[Span], names: dict[str, str]) -> charts.Figure:
+def _bars(spans: list[Span], names: dict[str, str]) -> charts.Values:
     # Threads were not recorded, so a task takes the first lane of its worker that is free.
     free_at: dict[str, list[float]] = {worker: [] for worker in names}
     lane: dict[int, int] = {}
@@ -115,55 +114,41 @@ def _bars(spans: list[Span], names: dict[str, str]) -> charts.Figure:
         return row[span.worker] - 0.42 + (lane[id(span)] + 0.5) * height, height
 
     data = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": label(kind),
-            "base": [round(span.start_s, 6) for span in own],
-            "x": [round(span.stop_s - span.start_s, 6) for span in own],
-            "y": [round(place(span)[0], 3) for span in own],
-            "width": [round(place(span)[1], 3) for span in own],
-            "customdata": [charts.brief(1000 * (span.stop_s - span.start_s)) for span in own],
-            "hovertemplate": lines(kind) + "<br>%{customdata} ms<extra></extra>",
-            "marker": {"color": shade, "line": {"width": 0.4, "color": "rgba(60,66,80,0.45)"}},
-        }
+        bars(
+            label(kind),
+            [span.stop_s - span.start_s for span in own],
+            [round(place(span)[0], 3) for span in own],
+            base=[round(span.start_s, 6) for span in own],
+            width=[round(place(span)[1], 3) for span in own],
+            customdata=[charts.brief(1000 * (span.stop_s - span.start_s)) for span in own],
+            hovertemplate=lines(kind) + "<br>%{customdata} ms<extra></extra>",
+            marker={"color": shade, "line": {"width": 0.4, "color": "rgba(60,66,80,0.45)"}},
+        )
         for kind, shade, own in _by_kind(spans)
     ]
     lanes = sum(max(len(ends), 1) for ends in free_at.values())
     height = min(130 + max(40 * len(names), 12 * lanes), 760)
     time = axis("seconds", range=[0, 1.01 * max(span.stop_s for span in spans)])
-    layout = {"xaxis": time, "yaxis": rows(list(names.values()), MOST_WORKERS_WITH_BARS)}
-    return figure(data, height, barmode="overlay", showlegend=True, **layout)
+    workers = rows(list(names.values()), MOST_WORKERS_WITH_BARS)
+    return figure(data, time, workers, height, barmode="overlay")
 
 
 def _busy_map(
     record: RunRecord, spans: list[Span], names: dict[str, str], edges: NDArray[Any]
-) -> charts.Figure:
+) -> charts.Values:
     row_of, row_names = charts.shared_rows(names)
-    known = {worker.address: worker.threads for worker in record.workers}
-    own: list[list[Span]] = [[] for _ in row_names]
-    threads = [0] * len(row_names)
-    for span in spans:
-        own[row_of[span.worker]].append(span)
-    for worker, row in row_of.items():
-        threads[row] += known.get(worker, 1)
-    heat = {
-        "type": "heatmap",
-        "z": [
-            np.rint(100 * busy_threads(each, edges) / count).astype(int).tolist()
-            for each, count in zip(own, threads, strict=True)
-        ],
-        "x": edges.round(6).tolist(),
-        "zmin": 0,
-        "zmax": 100,
+    own, cells = groupby(lambda span: row_of[span.worker], spans), []
+    for row, workers in groupby(row_of.get, row_of).items():
+        share = busy_threads(own.get(row, []), edges) / sum(record.threads_of(workers).values())
+        cells.append(np.rint(100 * share).astype(int).tolist())
+    heat = charts.heat_map(cells, 100, {"ticksuffix": "%"}, x=edges.round(6).tolist()) | {
         "colorscale": [[0, "rgba(59,125,216,0.04)"], [1, "rgba(59,125,216,1)"]],
-        "colorbar": {"ticksuffix": "%", "thickness": 10, "outlinewidth": 0},
         "hovertemplate": "%{z}% busy at %{x:.3f} s<extra></extra>",
     }
-    return figure([heat], 380, xaxis=axis("seconds"), yaxis=rows(row_names, 16))
+    return figure([heat], axis("seconds"), rows(row_names, 16), 380)
 
 
-def _running(spans: list[Span], edges: NDArray[Any]) -> charts.Figure:
+def _running(spans: list[Span], edges: NDArray[Any]) -> charts.Values:
     data = [
         {
             "type": "scatter",
@@ -178,4 +163,4 @@ def _running(spans: list[Span], edges: NDArray[Any]) -> charts.Figure:
         }
         for kind, shade, own in _by_kind(spans)
     ]
-    return figure(data, 380, xaxis=axis("seconds"), yaxis=axis("threads"), showlegend=True)
+    return figure(data, axis("seconds"), axis("threads"), 380)

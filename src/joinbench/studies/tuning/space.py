@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
+from toolz import get_in
+
 from joinbench.analysis.capacity import thread_bytes
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.settings import job_settings
@@ -42,7 +44,7 @@ def changed(start: Checked, changes: Changes) -> Checked:
 @dataclass(frozen=True)
 class Space:
     start: Checked
-    first: RunRecord
+    record: RunRecord
     """A run of the starting settings, which tells what the workers are."""
 
     def dimensions(self) -> list[Dimension]:
@@ -51,7 +53,7 @@ class Space:
 
     def options(self) -> dict[str, list[Changes]]:
         """The values of each dimension, the starting one included."""
-        is_gpu, engines = self.first.device == "gpu", self.start.spec.workload.engines or ()
+        is_gpu, engines = self.record.device == "gpu", self.start.spec.workload.engines or ()
         found: dict[str, list[Changes]] = {
             "partitions": [{"workload.partitions": count} for count in self._partitions()],
             "shuffle": [
@@ -86,10 +88,7 @@ class Space:
         return {key: value for key, value in changes.items() if value != self._value(key)}
 
     def _value(self, key: str) -> Any:
-        value: Any = self.start.spec.model_dump(mode="json")
-        for name in key.split("."):
-            value = value.get(name)
-        return value
+        return get_in(key.split("."), self.start.spec.model_dump(mode="json"))
 
     def _can_run(self, changes: Changes) -> bool:
         """Not UCX without its extra, say, or an allocator that the provider cannot set."""
@@ -101,19 +100,19 @@ class Space:
 
     @property
     def _threads(self) -> list[int]:
-        return [worker.threads for worker in self.first.workers if not worker.late]
+        return [worker.threads for worker in self.record.first_workers]
 
     def _partitions(self) -> list[int | None]:
         dataset, device = (
             cast(JoinWorkload, self.start.workload).sized(len(self._threads)).dataset,
-            get_device("gpu" if self.first.device in ("gpu", "emulated") else "cpu"),
+            get_device("gpu" if self.record.device in ("gpu", "emulated") else "cpu"),
         )
         usual = choose_partitions(
             dataset,
             "left",
             sum(self._threads),
             device,
-            thread_bytes(self.first.workers, device.name),
+            thread_bytes(self.record.workers, device.name),
         )
         fewer = [usual // 2] if usual >= 2 * sum(self._threads) else []
         return [None, *fewer, *(usual * factor for factor in PARTITION_FACTORS)]
@@ -123,7 +122,7 @@ class Space:
         cluster, workload = self.start.spec.cluster, self.start.spec.workload
         workers, threads = len(self._threads), self._threads[0]
         # A worker cannot span nodes: those of a job, or of a node, are all that can be merged.
-        nodes = len({worker.node for worker in self.first.workers})
+        nodes = len({worker.node for worker in self.record.workers})
         together = 1 if workers % nodes else workers // nodes
         if cluster.provider in SYSTEMS:
             together = job_settings(cluster).keywords["processes"]
@@ -135,7 +134,7 @@ class Space:
                 "cluster.workers": workers * threads // count,
                 "cluster.threads_per_worker": count,
             }
-            memory_bytes = self.first.workers[0].memory_limit_bytes
+            memory_bytes = self.record.workers[0].memory_limit_bytes
             if memory_bytes and (cluster.memory_limit or cluster.provider != "local"):
                 layout["cluster.memory_limit"] = memory_bytes * count // threads
             if cluster.provider in SYSTEMS:
@@ -151,8 +150,8 @@ class Space:
             yield layout
 
     def _gpu_shares(self, key: str) -> list[Changes]:
-        sizes_bytes = [worker.gpu_memory_bytes for worker in self.first.workers]
-        if self.first.device != "gpu" or not all(sizes_bytes):
+        sizes_bytes = [worker.gpu_memory_bytes for worker in self.record.workers]
+        if self.record.device != "gpu" or not all(sizes_bytes):
             return []
         least_bytes = min(filter(None, sizes_bytes))
         values = [None, *(int(share * least_bytes) for share in GPU_SHARES)]

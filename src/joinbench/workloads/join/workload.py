@@ -41,7 +41,8 @@ class JoinWorkload(Workload):
         return bool(self.settings["dataset"] == "files")
 
     def describe(self, made: Inputs) -> str:
-        line = f"{self.settings['dataset']}, {self.settings['how'] or 'unknown'} join"
+        dataset, how = self.settings["dataset"], self.settings["how"]
+        line = f"{dataset or 'unknown data'}, {how or 'unknown'} join"
         if made.left_rows is None or made.right_rows is None:
             return line
         return f"{line} of {made.left_rows:,} with {made.right_rows:,} rows"

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
-from joinbench.report.html.history_page import findings_by_run
 from joinbench.report.html.page import Page
 from joinbench.report.html.run_page import run_page, shown_samples
 from joinbench.report.html.sweep_page import sweep_page
-from joinbench.report.html.verdict import Finding
+from joinbench.report.series import findings_by_run
+from joinbench.report.verdict import Finding
 from joinbench.store import browsing
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
@@ -39,7 +38,7 @@ def page_by_id(database: Database, id_start: str | None) -> tuple[str, str, Page
 
 
 def stored_run_page(database: Database, record: RunRecord, history: Sequence[Finding]) -> Page:
-    traces = browsing.traces_of(database, record.id, shown_samples(record, summarise(record)))
+    traces = browsing.traces_of(database, record.id, shown_samples(record))
     # A run that is still going on may have stored more since its samples were read.
     known = [trace for trace in traces if trace.sample in range(len(record.samples))]
     return run_page(replace(record, traces=known), history)

@@ -1,0 +1,80 @@
+"""What a run was and where it ran, in a few words. Another tool's run may lack any of it."""
+
+from collections.abc import Iterator
+
+from toolz import get_in
+
+from joinbench.analysis.cost import Cost
+from joinbench.analysis.summary import Run
+from joinbench.common.words import count, rate
+from joinbench.measure.records import RunRecord
+from joinbench.workloads import workload_of
+from joinbench.workloads.base import Inputs
+
+
+def workload(run: Run) -> str:
+    size_bytes = run.results[0].input_bytes if run.results else None
+    made = Inputs(input_bytes=size_bytes, left_rows=run.left_rows, right_rows=run.right_rows)
+    return workload_of(run.spec).describe(made)
+
+
+def worker_count(record: RunRecord) -> int | None:
+    """Those that were seen. For another tool's run, those that its file names."""
+    named = get_in(("cluster", "workers"), record.spec) if record.source else None
+    return len(record.first_workers) or named
+
+
+def hardware(run: Run | RunRecord) -> list[str]:
+    models = {w.gpu_model if run.device == "gpu" else w.cpu_model for w in run.workers}
+    if known := sorted(filter(None, models)):
+        return known
+    return [f"{run.device.upper()}, model unknown"] if run.device else []
+
+
+def transports(record: RunRecord) -> list[str]:
+    """What was seen to carry the data, and not what the spec asked for."""
+    seen = {link.transport for link in record.links} - {None}
+    seen = seen or {worker.protocol for worker in record.workers}
+    if not seen and record.source:
+        seen = {get_in(("cluster", "protocol"), record.spec)}
+    return sorted(filter(None, seen))
+
+
+def used(cost: Cost) -> str:
+    parts = [f"{cost.worker_hours:.3g} worker-hours"]
+    parts += [f"{cost.gpu_hours:.3g} GPU-hours"] if cost.gpu_hours else []
+    parts += [f"{cost.money:,.2f} {cost.currency}"] if cost.money is not None else []
+    return ", ".join(parts)
+
+
+def overview(run: Run) -> Iterator[str]:
+    """A line each for the workload, the cluster, its links and the cost."""
+    yield (f"Imported from {run.source}, site {run.site}: " if run.source else "") + workload(run)
+    if workers := [worker for worker in run.workers if not worker.late]:
+        counts = (
+            count(len(workers), f"{(run.device or '').upper()} worker".strip()),
+            count(sum(worker.threads for worker in workers), "thread"),
+            count(len({worker.node for worker in workers}), "node"),
+        )
+        models = ", ".join(hardware(run)) or "unknown"
+        yield f"{', '.join(counts)} ({models}), over {workers[0].protocol}"
+    if links := _links(run):
+        yield links
+    # Nobody pays for this machine's CPUs, unless they were given a price.
+    is_remote = run.spec["cluster"]["provider"] != "local"
+    if (cost := run.cost) and (is_remote or cost.gpu_hours or cost.money):
+        queued = "" if run.queue_s is None else f", after {run.queue_s:,.0f} s in the queue"
+        yield f"Used {used(cost)}{queued}"
+
+
+def _links(run: Run) -> str:
+    rates = [link.bytes_per_s for link in run.links if link.bytes_per_s]
+    colds_s = [link.cold_s for link in run.links if link.cold_s]
+    latencies_s = [link.latency_s for link in run.links if link.latency_s]
+    carriers = sorted({k.transport for k in run.links if k.transport and ":" in k.transport})
+    parts = [f"slowest {rate(min(rates))}"] if rates else []
+    parts += [f"latency up to {1000 * max(latencies_s):.1f} ms"] if latencies_s else []
+    parts += [f"first contact up to {1000 * max(colds_s):.0f} ms"] if colds_s else []
+    parts += [f"over {', '.join(carriers)}"] if carriers else []
+    links = count(len(run.links), "link") + (" warmed" if colds_s else "")
+    return f"{links}: {', '.join(parts)}" if parts else ""

@@ -1,0 +1,128 @@
+"""What a reader should take from a run, in a headline and a few findings."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from toolz import groupby
+
+from joinbench.analysis.intervals import ratio_of
+from joinbench.analysis.results import Result
+from joinbench.analysis.summary import Run
+from joinbench.common.words import count, rate, seconds
+from joinbench.workloads import workload_of
+
+Tone = Literal["good", "warn", "bad", "plain"]
+SMALLER_CLUSTER = "smaller cluster"
+_UNFINISHED: dict[str, tuple[Tone, str]] = {
+    "failed": ("bad", "failed"),
+    "crashed": ("bad", "crashed"),
+    "cancelled": ("warn", "was cancelled"),
+    "running": ("plain", "is still"),
+}
+_PAST = {"join": "joined in"}
+"""Of a workload's verb. With any other, a result "took" its time."""
+
+
+class Finding(NamedTuple):
+    tone: Tone
+    label: str
+    text: str
+
+
+class Outcome(NamedTuple):
+    """Of a run or a sweep."""
+
+    tone: Tone
+    word: str
+    """For a list of them."""
+    headline: str
+
+
+def outcome(run: Run, history: Collection[Finding] = ()) -> Outcome:
+    """`history` is what its series say of it."""
+    labels = {finding.label for finding in history}
+    if run.fault == "wrong-answer":
+        return Outcome("bad", "wrong answer", "An answer was wrong")
+    if run.status in _UNFINISHED:
+        tone, did = _UNFINISHED[run.status]
+        return Outcome(tone, run.status, f"The run {did} in its {run.stage} stage")
+    if missed := len(run.missed_limits):
+        return Outcome("bad", "missed a limit", f"The cluster missed {count(missed, 'limit')}")
+    if not (figures := _figures(run)):
+        return Outcome("warn", "no sample", "Nothing was timed")
+    if not all(result.verified for result in run.results):
+        return Outcome("warn", "unverified", figures)
+    if SMALLER_CLUSTER in labels:
+        return Outcome("bad", "regression", f"On a smaller cluster than usual: {figures}")
+    if "regression" in labels:
+        return Outcome("bad", "regression", f"Slower than usual: {figures}")
+    return Outcome("good", "verified", figures)
+
+
+def findings(run: Run, history: Sequence[Finding] = ()) -> list[Finding]:
+    return [*faults(run), *_checks(run), *history, *_comparisons(run), *remarks(run)]
+
+
+def faults(run: Run) -> Iterator[Finding]:
+    if run.error:
+        tone: Tone = "warn" if run.status == "cancelled" else "bad"
+        yield Finding(tone, f"{run.status} in {run.stage}", run.error)
+    yield from (Finding("bad", "missed", limit) for limit in run.missed_limits)
+
+
+def remarks(run: Run) -> Iterator[Finding]:
+    gains = []
+    for result in run.results:
+        if cause := result.bottleneck:
+            tone: Tone = "plain" if cause.kind == "compute" else "warn"
+            yield Finding(tone, "bottleneck", f"{result.name}: {cause.kind}. {cause.message}")
+            gains.append(f"{result.name} {cause.network_gain:.2f}x")
+            if cause.kind == "network" and cause.link_gain is not None:
+                gains[-1] += f" ({cause.link_gain:.2f}x from faster links alone)"
+    # Would RDMA help? A single worker has no network.
+    if gains and len(run.workers) > 1:
+        text = f"An infinitely fast network could gain at most: {', '.join(gains)}."
+        yield Finding("plain", "network", text)
+    yield from (Finding("warn", "warning", warning) for warning in run.warnings)
+
+
+def rankings(run: Run) -> list[list[Result]]:
+    """Each operation's timed results, fastest first. Only these did the same work."""
+    timed = groupby(lambda result: result.operation, filter(_time_s, run.results))
+    return [sorted(results, key=_time_s) for results in timed.values()]
+
+
+def _time_s(result: Result) -> float:
+    return result.median_s or 0
+
+
+def _figures(run: Run) -> str | None:
+    if not (ranked := rankings(run)):
+        return None
+    fastest = [results[0] for results in ranked]
+    longest, total = max(fastest, key=_time_s), seconds(sum(map(_time_s, fastest)))
+    if len(fastest) > 1:
+        where = " on their fastest engines" if any(results[1:] for results in ranked) else ""
+        return f"{len(fastest)} operations took {total}{where}, {longest.name} the longest"
+    took, speed = _PAST.get(workload_of(run.spec).verb, "took"), longest.throughput_bytes_per_s
+    return f"{longest.name} {took} {total}" + (f", at {rate(speed)}" if speed else "")
+
+
+def _checks(run: Run) -> Iterator[Finding]:
+    if any(result.samples_s and not result.verified for result in run.results):
+        tool = run.source or "Another tool"
+        yield Finding("warn", "unverified", f"{tool} took these times, and checked no answer.")
+    elif checked := sum(len(result.samples_s) for result in run.results):
+        yield Finding("good", "checked", f"{count(checked, 'sample')} gave the known answer.")
+
+
+def _comparisons(run: Run) -> Iterator[Finding]:
+    for ranked in rankings(run):
+        usable = [result for result in ranked if result.verified and len(result.samples_s) > 1]
+        for other in usable[1:]:
+            best, ratio = usable[0].name, ratio_of(other.samples_s, usable[0].samples_s)
+            words = f"No difference shown between {best} and {other.name}"
+            if ratio.verdict == "faster":
+                words = f"{best} was {ratio.value:.2f} times as fast as {other.name}"
+            interval = f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
+            yield Finding("plain", "compared", f"{words} ({interval}).")
