@@ -61,8 +61,11 @@ def sweep_outcome(sweep: Sweep, records: Sequence[RunRecord]) -> Outcome:
     return Outcome("good", "verified", headline)
 
 
+def missing_ratios(sweep: Sweep) -> list[Finding]:
+    return [Finding("warn", "no ratio", why) for why in sweep.incomparable]
+
+
 def sweep_findings(sweep: Sweep) -> Iterator[Finding]:
-    yield from (Finding("warn", "no ratio", why) for why in sweep.incomparable)
     for each in sweep.failures:
         which = f"{settings_text(each.settings)}, run {each.run_id[:8]}"
         yield Finding("bad", "failed", f"{which}: {each.error}")

@@ -13,7 +13,7 @@ from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
 from joinbench.report.description import overview
 from joinbench.report.series import remedy, tone_of
-from joinbench.report.sweeps import point_rows, sweep_findings
+from joinbench.report.sweeps import missing_ratios, point_rows, sweep_findings
 from joinbench.report.tables import TEXT_COLUMNS, medians, result_rows, time_rows
 from joinbench.report.verdict import Finding, faults, outcome, remarks
 
@@ -60,6 +60,8 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
     title = f"  sweep {sweep.id[:8]}" if sweep.id else ""
     scaling = f"  {sweep.scaling} scaling" if sweep.scaling else ""
     _line(console, (sweep.name, "bold"), title, scaling)
+    # Before the table, whose times a reader would otherwise compare.
+    _print_findings(console, missing_ratios(sweep))
     if sweep.points:
         console.print(_table(point_rows(sweep)))
     if any(point.speedup for point in sweep.points):

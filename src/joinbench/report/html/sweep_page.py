@@ -28,7 +28,8 @@ _SHADES = {"faster": charts.GOOD, "slower": charts.BAD, "no difference shown": c
 
 def sweep_page(records: Sequence[RunRecord]) -> Page:
     sweep = summarise_sweep(records)
-    found = [*sweeps.scaling_findings(sweep), *sweeps.sweep_findings(sweep)]
+    found = [*sweeps.missing_ratios(sweep), *sweeps.scaling_findings(sweep)]
+    found += sweeps.sweep_findings(sweep)
     values = {
         "sweep": sweep,
         "verdict": sweeps.sweep_outcome(sweep, records),
