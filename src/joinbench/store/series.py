@@ -10,9 +10,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
 from joinbench.analysis.differences import differences
 from joinbench.analysis.history import Night, Series, judge_series
-from joinbench.analysis.succession import Turn, follow_cluster
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
@@ -161,7 +161,7 @@ def _add_left_out(database: Database, rows: Any, groups: list[_Group]) -> None:
 def _follow_clusters(
     database: Database, groups: list[_Group], accepted: Mapping[str, Collection[str]]
 ) -> None:
-    requests: defaultdict[tuple[str, str], list[Turn]] = defaultdict(list)
+    requests: defaultdict[tuple[str, str], list[SeriesNight]] = defaultdict(list)
     for group in groups:
         for row, night in zip(group.rows, group.series.nights, strict=True):
             if night.seconds:
@@ -172,7 +172,7 @@ def _follow_clusters(
             continue
         records = _clusters_of(database, set(last_ids.values()))
         runs = {series_id: records[run_id] for series_id, run_id in last_ids.items()}
-        by_provider: defaultdict[str, list[Turn]] = defaultdict(list)
+        by_provider: defaultdict[str, list[SeriesNight]] = defaultdict(list)
         for turn in sorted(turns, key=lambda turn: turn[1].started_at):
             by_provider[runs[turn[0].id].spec["cluster"]["provider"]].append(turn)
         for own in by_provider.values():
