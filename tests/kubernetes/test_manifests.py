@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from joinbench.clusters.base import Owner
-from joinbench.clusters.kubernetes import rights
+from joinbench.clusters.kubernetes import permissions
 from joinbench.clusters.kubernetes.layout import Layout
 from joinbench.clusters.kubernetes.provider import Kubernetes
 from joinbench.pipeline.preflight import check
@@ -174,5 +174,5 @@ def test_shipped_role_grants_what_is_needed_and_no_more():
         for verb in rule["verbs"]
         for resource in rule["resources"]
     }
-    needed = rights.needed("tls", True) + rights.needed("network-policy", True)
-    assert granted == {(rights.GROUPS[each.resource.split("/")[0]], *each) for each in needed}
+    needed = permissions.needed("tls", True) + permissions.needed("network-policy", True)
+    assert granted == {(permissions.GROUPS[each.resource.split("/")[0]], *each) for each in needed}

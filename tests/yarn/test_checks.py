@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from joinbench.clusters.yarn import container, room
+from joinbench.clusters.yarn import container
 from joinbench.clusters.yarn.driver import in_one_line
+from joinbench.clusters.yarn.nodes import refusal
 from tests.yarn.support import provider
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -30,12 +31,12 @@ def node(memory=65536, vcores=8, gpus=0, labels=()):
     ],
 )
 def test_a_request_that_no_node_can_hold_is_refused(yarn, nodes, expected):
-    assert expected in room.refusal(provider(yarn=yarn).layout, yarn.get("node_label"), nodes)
+    assert expected in refusal(provider(yarn=yarn).layout, yarn.get("node_label"), nodes)
 
 
 @pytest.mark.parametrize("nodes", [[], [node(1024), node(gpus=1, labels="a")]])
 def test_a_cluster_that_may_yet_grow_is_not_refused(nodes):
-    assert room.refusal(provider(workers=50, device="gpu").layout, None, nodes) is None
+    assert refusal(provider(workers=50, device="gpu").layout, None, nodes) is None
 
 
 def test_a_container_lists_all_that_its_python_lacks():

@@ -2,15 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from socket import gethostname
 
 import psutil
-from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
+
+from joinbench.common.words import count, size
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,8 @@ class Allocation:
     """How many MPI ranks it has room for, over all its nodes."""
 
     def __str__(self) -> str:
-        return (
-            f"the {self.system} allocation, which has {self.cores} "
-            f"{'core' if self.cores == 1 else 'cores'} and {format_bytes(self.memory_bytes)} "
-            "on this node"
-        )
+        has = f"{count(self.cores, 'core')} and {size(self.memory_bytes)}"
+        return f"the {self.system} allocation, which has {has} on this node"
 
 
 def current_allocation(env: Mapping[str, str] = os.environ) -> Allocation | None:
@@ -40,10 +38,9 @@ def current_allocation(env: Mapping[str, str] = os.environ) -> Allocation | None
         return _from_hosts("PBS", slots, _number(env, "NCPUS") or _number(env, "PBS_NUM_PPN"))
     if "LSB_JOBID" in env:
         words = env.get("LSB_MCPU_HOSTS", "").split()
-        return _from_hosts("LSF", _add_up(list(zip(words[::2], words[1::2], strict=False))))
+        return _from_hosts("LSF", _add_up(zip(words[::2], words[1::2], strict=False)))
     if "JOB_ID" in env and "NSLOTS" in env:
-        rows = [line.split() for line in _lines(env.get("PE_HOSTFILE"))]
-        slots = _add_up([(row[0], row[1]) for row in rows if len(row) > 1])
+        slots = _add_up(map(str.split, _lines(env.get("PE_HOSTFILE"))))
         return _from_hosts("Grid Engine", slots, 0 if slots else _number(env, "NSLOTS"))
     return None
 
@@ -63,7 +60,7 @@ def _slurm(env: Mapping[str, str]) -> Allocation | None:
 
 def _from_hosts(system: str, slots: Counter[str], cores: int = 0) -> Allocation | None:
     here = gethostname().partition(".")[0]
-    own = [count for host, count in slots.items() if host.partition(".")[0] == here]
+    own = [number for host, number in slots.items() if host.partition(".")[0] == here]
     # A job's script runs on the first host.
     if not (cores := max(cores, next(iter(own or slots.values()), 0))):
         return None
@@ -76,10 +73,11 @@ def _share_of_memory(cores: int) -> int:
     return min(psutil.virtual_memory().total * cores // node_cores, MEMORY_LIMIT)
 
 
-def _add_up(pairs: list[tuple[str, str]]) -> Counter[str]:
+def _add_up(rows: Iterable[Sequence[str]]) -> Counter[str]:
+    """Each row starts with a host and its slots."""
     slots = Counter[str]()
-    for host, count in pairs:
-        slots[host] += int(count) if count.isdecimal() else 0
+    for host, number, *_ in (row for row in rows if len(row) > 1):
+        slots[host] += int(number) if number.isdecimal() else 0
     return slots
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from distributed.comm import parse_address, parse_host_port
 
 from joinbench.clusters.base import Provider
+from joinbench.clusters.faults import UCX_EXTRA
 from joinbench.common.deadline import Deadline
 from joinbench.common.extras import missing_extra
 from joinbench.spec import ClusterSpec
@@ -38,7 +39,7 @@ class Attach(Provider):
         except ValueError:
             scheme = ""
         if scheme in ("ucx", "ucxx"):
-            return missing_extra("cluster.address: UCX", "ucx-cu12 or ucx-cu13", "distributed_ucxx")
+            return missing_extra("cluster.address: UCX", UCX_EXTRA, "distributed_ucxx")
         return ["cluster.address: give the scheduler's address, such as tcp://scheduler:8786."]
 
     def render(self) -> str:

@@ -1,8 +1,12 @@
-"""What every way of getting a cluster offers: render (pure), start, diagnose and stop."""
+"""What every way of getting a cluster offers: render (pure), start, diagnose and stop.
+
+A provider that starts workers builds on `managed.ManagedProvider`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -12,11 +16,6 @@ from joinbench.spec import ClusterSpec
 
 if TYPE_CHECKING:
     from distributed import Security
-
-TLS_NOTE = (
-    "Workers talk over TLS, and encrypting is timed too. On a network that you trust, "
-    "set cluster.security to false."
-)
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,38 @@ class Provider(ABC):
     starts_workers: ClassVar[bool] = True
     on_this_machine: ClassVar[bool] = False
 
-    # `start` sets these where they apply.
-    security: "Security | None" = None
-    """What a client needs, to connect."""
-    protection: str | None = None
-    """What keeps others on the network out, such as `loopback`, `tls` or `none`. It is stored."""
-    asked_at: float | None = None
-    """When the cluster began to boot, by `time.monotonic`, if that was before `start`."""
-    queue_s: float | None = None
-    """How much of the provisioning was spent waiting for a batch system to start the jobs."""
-    place: dict[str, str] | None = None
-    """Where the cluster is, if the spec does not say it all, such as a namespace. It is stored as
-    soon as the provider is made, and given back before `leftovers` is called."""
+    def __init__(self, spec: ClusterSpec, owner: Owner | None = None) -> None:
+        self.spec, self.owner = spec, owner or Owner()
+        self.workers: int | None = spec.workers
+        """How many to wait for; None to take those that are there."""
+        self.device: str = spec.device
+        """`cpu` or `gpu`; `auto` if only the workers can tell."""
+        self.section_security: bool | None = None
+        """What `security` says in the provider's own section of the spec."""
+        self.asked_at: float | None = None
+        """When the cluster began to boot, by `time.monotonic`, if that was before `start`."""
+        self.queue_s: float | None = None
+        """How much of the provisioning was spent waiting for a batch system to start the jobs."""
+        self.configure()
 
-    def __init__(self, spec: ClusterSpec, owner: Owner = Owner()) -> None:
-        self.spec, self.owner = spec, owner
+    def configure(self) -> None:  # noqa: B027 (optional)
+        """Work out `workers`, `device` and whatever else follows from the spec."""
+
+    @cached_property
+    def place(self) -> dict[str, str] | None:
+        """Where the cluster is, if the spec does not say it all, such as a namespace. It is stored
+        as soon as the provider is made, and given back before `leftovers` is called."""
+        return None
+
+    @cached_property
+    def security(self) -> "Security | None":
+        """What a client needs, to connect."""
+        return None
+
+    @property
+    def protection(self) -> str | None:
+        """What keeps others out, such as `loopback`, `tls` or `none`. It is stored."""
+        return None
 
     @abstractmethod
     def faults(self) -> list[str]:
@@ -66,28 +82,18 @@ class Provider(ABC):
         return []
 
     @property
-    def workers(self) -> int | None:
-        """How many to wait for; None to take those that are there."""
-        return self.spec.workers
-
-    @property
-    def device(self) -> str:
-        """`cpu` or `gpu`; `auto` if only the workers can tell."""
-        return self.spec.device
-
-    @property
     def asked_security(self) -> bool | None:
         """True if the user asked for TLS, and False if they accepted an open cluster."""
-        return self.spec.security
+        return self.section_security if self.spec.security is None else self.spec.security
 
-    def opening(self) -> str | None:
+    def exposure(self) -> str | None:
         """The key that leaves the cluster open to its network, and how, if one does."""
         if self.spec.protocol == "ucx":
             return "cluster.protocol: UCX listens on every interface and has no TLS"
         return None
 
     def capacity(self) -> Capacity | None:
-        """The room for data, if that is known before the workers start."""
+        """The memory and disk for data, if that is known before the workers start."""
         return None
 
     def notes(self) -> list[str]:
@@ -119,19 +125,3 @@ class Provider(ABC):
     def leftovers(self) -> list[Leftover]:
         """What is still there with the owner's label. Called on a new provider, after a kill."""
         return []
-
-
-def idle_settings(spec: ClusterSpec, device: str) -> list[str]:
-    """Faults of every provider that starts workers: settings that would have no effect."""
-    unset, faults = ClusterSpec(), []
-    if spec.address:
-        faults.append("cluster.address: only the provider attach takes an address.")
-    if device == "cpu" and spec.gpu != unset.gpu:
-        faults.append("cluster.gpu: these workers use no GPU. Set cluster.device to gpu.")
-    if spec.ucx != unset.ucx and spec.protocol != "ucx":
-        faults.append("cluster.ucx: these switches need protocol ucx.")
-    elif spec.ucx.nvlink and device == "cpu":
-        faults.append("cluster.ucx.nvlink: NVLink needs GPU workers. Set cluster.device to gpu.")
-    elif spec.ucx.rdmacm and spec.ucx.infiniband is False:
-        faults.append("cluster.ucx.rdmacm: it needs InfiniBand, which cluster.ucx turns off.")
-    return faults

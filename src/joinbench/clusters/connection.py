@@ -1,10 +1,9 @@
-"""The flow's hold on the measured cluster: start it, watch its workers, and let it go."""
+"""The flow's connection to the measured cluster: start it, watch its workers, and stop it."""
 
 import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from distributed import Client
 from joinbench.analysis.choices import version_mismatches
 from joinbench.clusters import upload
 from joinbench.clusters.base import Provider
-from joinbench.common.background import in_background
+from joinbench.clusters.comms import connect
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
 from joinbench.measure import watch
@@ -33,8 +32,7 @@ class Connection:
         self.mismatches: list[str] = []
         self._paused_at: dict[str, float] = {}
         self._logs = logs
-        self._has_tried, self._earlier_error = False, ""
-        self._asked_at = 0.0
+        self._asked_at, self._earlier_error = 0.0, ""
         self._client: Client | None = None
 
     @property
@@ -53,24 +51,14 @@ class Connection:
             raise
 
     def _open(self, deadline: Deadline, imports: list[str]) -> None:
-        if self._has_tried:
+        if self._asked_at:
             # A retry must not leave a second cluster.
             self.close(deadline)
-        self._has_tried = True
         self._asked_at = self._asked_at or self.provider.asked_at or time.monotonic()
         self.address = self.provider.start(deadline, self._logs, imports)
         timeout_s = max(min(deadline.remaining_s, CONNECT_S), 0.1)
         try:
-            # A default client would override the address that Prefect's task runner is given.
-            connect = partial(
-                Client,
-                self.address,
-                set_as_default=False,
-                timeout=timeout_s,
-                security=self.provider.security,
-            )
-            # Dask's timeout is for each of three steps, and not for a handshake that never comes.
-            self._client = in_background(connect).result(3 * timeout_s + 1)
+            self._client = connect(self.address, self.provider.security, timeout_s)
         except OSError as error:
             raise ConnectionError(
                 f"No Dask scheduler answered at {self.address}. "

@@ -1,4 +1,4 @@
-"""A spec's settings that reach Dask's processes as environment variables, on any provider."""
+"""A spec's settings that reach Dask's processes as variables and flags, on any provider."""
 
 import os
 
@@ -8,6 +8,18 @@ from joinbench.spec import ClusterSpec
 KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**40), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
 # Dask would poll the GPUs all the same, and fails to start if their driver is broken.
 NO_GPU = {"DASK_DISTRIBUTED__DIAGNOSTICS__NVML": "False"}
+SCHEDULER_ON_GPU = {"DASK_DISTRIBUTED_UCXX__CREATE_CUDA_CONTEXT": "True"}
+"""Over UCX."""
+
+
+def worker_flags(spec: ClusterSpec, memory_bytes: int) -> list[str]:
+    """Those that ``dask worker``, ``dask cuda worker`` and dask-mpi all take."""
+    return [
+        *("--nthreads", str(spec.threads_per_worker)),
+        # Dask's default is a share by the node's cores, whatever the workers were given.
+        *("--memory-limit", str(memory_bytes)),
+        *(("--interface", spec.interface) if spec.interface else ()),
+    ]
 
 
 def worker_environment(spec: ClusterSpec, device: str) -> dict[str, str]:

@@ -5,10 +5,11 @@ import os
 import sys
 from contextlib import suppress
 
-from distributed import Scheduler, Security
+from distributed import Scheduler
 
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
+from joinbench.clusters.comms import listen_for_client, tls_security
 from joinbench.common.child import GRACE_S, Parent
 from joinbench.common.errors import JoinbenchError
 from joinbench.spec import ClusterSpec
@@ -37,23 +38,10 @@ def main() -> None:
 
 async def _serve(parent: Parent) -> None:
     """Until the parent goes, or the scheduler has been idle for too long."""
-    security = None
-    if parent.settings["tls_files"]:
-        certificate, key = parent.settings["tls_files"]
-        security = Security(
-            require_encryption=True,
-            tls_ca_file=certificate,
-            tls_scheduler_cert=certificate,
-            tls_scheduler_key=key,
-        )
+    credentials = parent.settings["credentials"]
+    security = tls_security(*credentials) if credentials else None
     scheduler = await Scheduler(**parent.settings["scheduler"] | {"security": security})
-    for_workers = scheduler.address
-    if for_workers.startswith("ucx"):
-        # A client that spoke UCX would keep a core of the login node busy polling.
-        await scheduler.listen("tcp://127.0.0.1:0")
-        parent.announce(f"{for_workers} {scheduler.listeners[-1].contact_address}")
-    else:
-        parent.announce(f"{for_workers} {for_workers}")
+    parent.announce(f"{scheduler.address} {await listen_for_client(scheduler)}")
     ends = [
         asyncio.create_task(scheduler.finished()),
         asyncio.create_task(asyncio.to_thread(parent.gone.wait)),

@@ -44,35 +44,26 @@ async def _serve(parent: Parent) -> None:
     options = parent.settings["options"]
     with without_collecting():
         import dask
-        from distributed import Security
+
+        from joinbench.clusters.comms import listen_for_client, tls_security
 
         if credentials := parent.settings["credentials"]:
-            pems = {
-                f"tls_{role}_{part}": credentials[part]
-                for role in ("scheduler", "worker", "client")
-                for part in ("cert", "key")
-            }
-            options["security"] = Security(
-                require_encryption=True, tls_ca_file=credentials["ca_file"], **pems
-            )
+            options["security"] = tls_security(*credentials)
         # By default the cluster closes a nanny whose worker is not back 15 s after it died.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"})
         preload = [*dask.config.get("distributed.worker.preload", []), __spec__.name]
         loading = asyncio.create_task(
-            _load_beside(options["n_workers"], parent.settings["imports"])
+            _import_while_workers_boot(options["n_workers"], parent.settings["imports"])
         )
         cluster_class = resolve_name(parent.settings["class"])
         cluster = await cluster_class(asynchronous=True, preload=preload, **options)
         loading.cancel()
-    if options["protocol"] == "ucx":
-        # A client that spoke UCX would keep a core busy polling, beside the workers.
-        await cluster.scheduler.listen("tcp://127.0.0.1:0")
-    parent.announce(cluster.scheduler.listeners[-1].contact_address)
+    parent.announce(await listen_for_client(cluster.scheduler))
     await asyncio.to_thread(parent.gone.wait)
 
 
-async def _load_beside(workers: int, modules: list[str]) -> None:
-    """The scheduler unpickles task graphs. It loads what they need while the workers boot.
+async def _import_while_workers_boot(workers: int, modules: list[str]) -> None:
+    """The scheduler unpickles task graphs, and so needs what they import.
 
     Not in a thread: two that import the same package at once can each get half of it.
     """

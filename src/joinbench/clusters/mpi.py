@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ import psutil
 from distributed.system import MEMORY_LIMIT
 
 from joinbench.clusters import cuda, worker_logs
-from joinbench.clusters.allocation import Allocation, current_allocation
+from joinbench.clusters.allocation import current_allocation
 from joinbench.clusters.base import Leftover
-from joinbench.clusters.hpc import Hpc, interface_faults, tls_variables
-from joinbench.clusters.local import memory_faults
+from joinbench.clusters.comms import LOOPBACK_PORT, tls_variables
+from joinbench.clusters.environment import worker_environment, worker_flags
+from joinbench.clusters.faults import missing_interface, too_much_memory
+from joinbench.clusters.hpc import Hpc
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import JoinbenchError
 from joinbench.common.extras import missing_extra
@@ -31,31 +33,17 @@ _PATIENCE_S = 3.0
 class Mpi(Hpc):
     _launcher: subprocess.Popen[bytes] | None = None
 
-    @cached_property
-    def _allocation(self) -> Allocation | None:
-        return current_allocation()
+    def configure(self) -> None:
+        spec = self.spec
+        self.device, self.section_security = cuda.device_here(spec), spec.mpi.security
+        self._allocation = current_allocation()
+        self._nodes = self._allocation.nodes if self._allocation else 1
+        # dask-cuda starts a worker for each GPU that it sees. Nodes are taken to be alike.
+        self._workers_per_rank = (cuda.visible_gpus() if self.device == "gpu" else 0) or 1
+        self.workers = spec.workers or self._default_workers()
+        self._ranks = self.workers // self._workers_per_rank
 
-    @property
-    def section_security(self) -> bool | None:
-        return self.spec.mpi.security
-
-    @cached_property
-    def device(self) -> str:
-        return cuda.device_here(self.spec)
-
-    @cached_property
-    def _workers_per_rank(self) -> int:
-        """dask-cuda starts a worker for each GPU that it sees. Nodes are taken to be alike."""
-        return (cuda.visible_gpus() if self.device == "gpu" else 0) or 1
-
-    @property
-    def _nodes(self) -> int:
-        return self._allocation.nodes if self._allocation else 1
-
-    @cached_property
-    def workers(self) -> int:
-        if self.spec.workers:
-            return self.spec.workers
+    def _default_workers(self) -> int:
         if self.device == "gpu":
             return self._nodes * self._workers_per_rank
         if not self._allocation:
@@ -80,8 +68,7 @@ class Mpi(Hpc):
     def machine_faults(self) -> list[str]:
         faults = super().machine_faults()
         faults += missing_extra("cluster.provider: mpi", "hpc", "dask_mpi", "mpi4py")
-        faults += interface_faults("cluster.interface", self.spec.interface)
-        faults += memory_faults(self.spec)
+        faults += missing_interface(self.spec.interface) + too_much_memory(self.spec)
         if self.device == "gpu":
             faults += cuda.faults(self.spec.model_copy(update={"workers": None}))
         if not shutil.which(launcher := shlex.split(self.spec.mpi.launcher)[0]):
@@ -105,48 +92,39 @@ class Mpi(Hpc):
     def render(self) -> str:
         return shlex.join(self._command()) + "\n"
 
-    @property
-    def _ranks(self) -> int:
-        return self.workers // self._workers_per_rank
-
     def _command(self) -> list[str]:
         spec = self.spec
         node_bytes = self._allocation.memory_bytes if self._allocation else MEMORY_LIMIT
         memory_bytes = spec.memory_limit or node_bytes // math.ceil(self.workers / self._nodes)
         options: dict[str, Any] = {
             "dashboard": False,
-            "dashboard_address": "127.0.0.1:0",
+            "dashboard_address": LOOPBACK_PORT,
             "death_timeout": 60,
         }
         if self.device == "gpu":
             options |= cuda.cluster_options(spec.model_copy(update={"workers": None}))
             del options["CUDA_VISIBLE_DEVICES"]
+        env = worker_environment(spec, self.device)
+        if self.tls_files:
+            # dask-mpi has no flags for these.
+            env |= tls_variables(*self.tls_files, roles=["worker"])
         return [
             *shlex.split(spec.mpi.launcher),
             *("-n", str(self._ranks)),
             # Launchers differ in which variables they pass on, and in how they are told to.
-            *("env", *(f"{name}={value}" for name, value in self.worker_environment().items())),
+            *("env", *(f"{name}={value}" for name, value in env.items())),
             *(sys.executable, "-P", "-m", _MODULE, "--no-scheduler"),
             *("--scheduler-file", str(self.scheduler_file)),
             *("--protocol", self.protocol),
-            *(("--interface", spec.interface) if spec.interface else ()),
-            *("--nthreads", str(spec.threads_per_worker)),
-            *("--memory-limit", str(memory_bytes)),
+            *worker_flags(spec, memory_bytes),
             *(("--worker-class", "dask_cuda.CUDAWorker") if self.device == "gpu" else ()),
             *("--worker-options", json.dumps(options)),
         ]
 
-    def worker_environment(self) -> dict[str, str]:
-        env = super().worker_environment()
-        if self.uses_tls:
-            # dask-mpi has no flags for these.
-            env |= tls_variables("WORKER", *self.tls_files)
-        return env
-
     def start(self, deadline: Deadline, logs: Path, imports: list[str]) -> str:
         options = self.scheduler_options(deadline, self.spec.interface)
         options["scheduler_file"] = str(self.scheduler_file)
-        _, address = self.start_scheduler(deadline, logs, options)
+        _, address = self.start_scheduler(logs, options).address(deadline).split()
         self._log = logs / "mpi.log"
         with self._log.open("ab") as log:
             self._launcher = subprocess.Popen(
@@ -156,6 +134,7 @@ class Mpi(Hpc):
                 stderr=log,
                 start_new_session=True,
             )
+        self.on_stop(self._end_ranks)
         return address
 
     def check(self) -> None:
@@ -183,16 +162,16 @@ class Mpi(Hpc):
             f"The log is {self._log}"
         ]
 
-    def stop(self, deadline: Deadline) -> None:
+    def _end_ranks(self, deadline: Deadline) -> None:
+        assert self._launcher
+        # The scheduler tells its workers to end.
         self.stop_child(deadline)
-        launcher, self._launcher = self._launcher, None
-        if launcher:
-            try:
-                launcher.wait(min(deadline.remaining_s, _PATIENCE_S))
-            except subprocess.TimeoutExpired:
-                _end(psutil.Process(launcher.pid))
-                launcher.wait()
-        self.remove_folder()
+        try:
+            self._launcher.wait(min(deadline.remaining_s, _PATIENCE_S))
+        except subprocess.TimeoutExpired:
+            _end(psutil.Process(self._launcher.pid))
+            self._launcher.wait()
+        self._launcher = None
 
     def leftovers(self) -> list[Leftover]:
         """Those on this node. A launcher that is ended takes its other ranks with it."""

@@ -19,7 +19,7 @@ def protection_faults(provider: Provider) -> Iterator[str]:
     elif spec.protocol == "ucx" and provider.asked_security:
         key = next(iter(said), "cluster.security")
         yield f"{key}: UCX has no TLS. Use tcp, or set this to false to accept an open cluster."
-    elif provider.asked_security is not False and (why := provider.opening()):
+    elif provider.asked_security is not False and (why := provider.exposure()):
         yield (
             f"{why}, so anyone on that network could run code as you while the run lasts. "
             "To accept that, set cluster.security to false."

@@ -1,4 +1,4 @@
-"""Be a good guest on a cluster: bring joinbench's source if it is missing, and leave nothing.
+"""Upload joinbench's source to a cluster that lacks it, and remove all that a run put there.
 
 All that a run puts on a cluster has a name that starts with its prefix. It is removed when the
 run's client disconnects, so also after ``kill -9``. This module is pickled by value, for a cluster
@@ -10,6 +10,7 @@ import importlib
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,23 +27,26 @@ WORKER_CODE = (
     "radix",
     "workloads",
 )
-_GUESTS = "guests"
+_RUNS = "runs"
+"""A folder beside an uploaded copy, with a file for each run that uses it."""
 
 
 def upload_source(client: Client, prefix: str) -> None:
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
     source = _read_source(Path(__file__).parents[1])
-    client.register_plugin(_Stay(prefix, client.id, source), name=prefix)
+    client.register_plugin(_SchedulerSource(prefix, client.id, source), name=prefix)
     client.register_plugin(_WorkerSource(prefix, source), name=prefix)
 
 
 async def remove_source(prefix: str, dask_scheduler: Scheduler) -> None:
     """For `run_on_scheduler`. Disconnecting does the same, but does not wait for it."""
-    if isinstance(stay := dask_scheduler.plugins.get(prefix), _Stay):
-        await stay.end(dask_scheduler)
+    if isinstance(plugin := dask_scheduler.plugins.get(prefix), _SchedulerSource):
+        await plugin.remove_run(dask_scheduler)
 
 
-class _Stay(SchedulerPlugin):
+class _SchedulerSource(SchedulerPlugin):
+    """Also removes the run's datasets and plugins when its client goes."""
+
     def __init__(self, prefix: str, client: str, source: dict[str, bytes]) -> None:
         self.prefix, self.client, self.source = prefix, client, source
 
@@ -51,14 +55,14 @@ class _Stay(SchedulerPlugin):
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self.client:
-            self.ending = asyncio.create_task(self.end(scheduler))
+            self.removal = asyncio.create_task(self.remove_run(scheduler))
 
     async def close(self) -> None:
         _uninstall(self.folder, self.prefix)
 
-    async def end(self, scheduler: Scheduler) -> None:
-        def ours(names: object) -> list[str]:
-            return [name for name in names if str(name).startswith(self.prefix)][::-1]  # type: ignore[attr-defined]
+    async def remove_run(self, scheduler: Scheduler) -> None:
+        def ours(names: Iterable[str]) -> list[str]:
+            return [name for name in names if str(name).startswith(self.prefix)][::-1]
 
         datasets = scheduler.extensions["publish"].datasets
         for name in ours(datasets):
@@ -94,12 +98,12 @@ def _read_source(package: Path) -> dict[str, bytes]:
     return {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
 
 
-def _install(source: dict[str, bytes], guest: str, scratch: str | None) -> Path | None:
+def _install(source: dict[str, bytes], prefix: str, scratch: str | None) -> Path | None:
     """Make this very source importable. Gives its folder, unless it was properly installed."""
     found = find_spec("joinbench")
     if found and found.origin and _read_source(package := Path(found.origin).parent) == source:
         folder = package.parent
-        if not (folder / _GUESTS).is_dir() or not folder.name.startswith("joinbench-source-"):
+        if not (folder / _RUNS).is_dir() or not folder.name.startswith("joinbench-source-"):
             return None
     else:
         # Real files, not an archive: Numba caches kernels beside their source.
@@ -107,19 +111,19 @@ def _install(source: dict[str, bytes], guest: str, scratch: str | None) -> Path 
         for name, text in source.items():
             (folder / "joinbench" / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / "joinbench" / name).write_bytes(text)
-        (folder / _GUESTS).mkdir()
+        (folder / _RUNS).mkdir()
         sys.path.insert(0, str(folder))
         _forget_imports()
-    (folder / _GUESTS / guest).touch()
+    (folder / _RUNS / prefix).touch()
     return folder
 
 
-def _uninstall(folder: Path | None, guest: str) -> None:
+def _uninstall(folder: Path | None, prefix: str) -> None:
     """Runs that overlap share one copy, which the last of them removes."""
     if folder is None or not folder.exists():
         return
-    (folder / _GUESTS / guest).unlink(missing_ok=True)
-    if not any((folder / _GUESTS).iterdir()):
+    (folder / _RUNS / prefix).unlink(missing_ok=True)
+    if not any((folder / _RUNS).iterdir()):
         sys.path.remove(str(folder))
         _forget_imports()
         shutil.rmtree(folder)

@@ -1,4 +1,4 @@
-"""Read why workers failed from the logs that a batch job or an MPI launcher wrote."""
+"""Read why workers failed from the logs of a batch job, an MPI launcher or a YARN container."""
 
 import re
 from collections.abc import Iterable
@@ -9,17 +9,39 @@ from joinbench.spec.secrets import without_secrets
 
 TAIL_BYTES = 2**16
 MORE_MEMORY = "Raise cluster.memory_limit, or use fewer rows or more workers."
-_OUT_OF_MEMORY = re.compile(
-    r"exceeded \d+% memory budget|oom.kill|out.of.memory|exceeded.*memory limit|TERM_MEMLIMIT"
-    r"|job killed: \w*mem|\bMemoryError",
-    re.IGNORECASE,
+_OUT_OF_MEMORY = (
+    r"(?i)exceeded \d+% memory budget|oom.kill|out.of.memory|exceeded.*memory limit|TERM_MEMLIMIT"
+    r"|job killed: \w*mem|\bMemoryError"
 )
-_OUT_OF_TIME = re.compile(r"DUE TO TIME LIMIT|^TIMEOUT|TERM_RUNLIMIT|walltime.*exceeded")
-_UNREACHABLE = re.compile(
-    r"Timed out (trying to connect|starting worker)|start timed out|start-.*Timeout"
+# Each sign in a log, what it means, and the remedy. The first that is found is the cause.
+_SIGNS = (
+    (
+        r"DUE TO TIME LIMIT|^TIMEOUT|TERM_RUNLIMIT|walltime.*exceeded",
+        "ran out of time",
+        "Raise the job's walltime.",
+    ),
+    (
+        r"No module named|python[\d.]*: (No such file|command not found)",
+        "lacks software",
+        "The nodes need the same Python environment as this machine.",
+    ),
+    (
+        r"is not a valid network interface|doesn't have an IPv4 address",
+        "has no such network",
+        "Set cluster.interface to one that every node has.",
+    ),
+    (
+        # Other DIAG lines are harmless, such as those about peers that have ended.
+        r"\bUCX +(ERROR\b|DIAG\b.*\bconnect\b)|\bUCX\w*Error: |Destination is unreachable",
+        "had trouble with UCX, and UCX said",
+        "Check UCX_NET_DEVICES, UCX_TLS and cluster.interface, or use protocol tcp.",
+    ),
+    (
+        r"Timed out (trying to connect|starting worker)|start timed out|start-.*Timeout",
+        "could not reach the scheduler",
+        "Set cluster.interface to a network that the nodes share with this machine.",
+    ),
 )
-_UCX = re.compile(r"\bUCX +(ERROR|DIAG)\b|\bUCX\w*Error: ")
-_NOT_INSTALLED = re.compile(r"No module named|python[\d.]*: (No such file|command not found)")
 _ERROR = re.compile(r"^[\w.]*(Error|Exception)\b.*|.*\b(error|ERROR|CRITICAL)\b.*")
 _LOG_PREFIX = re.compile(r"^[\d-]+ [\d:,]+ - \S+ - [A-Z]+ - ")
 
@@ -36,26 +58,8 @@ def tail(paths: Iterable[Path]) -> list[str]:
 
 def known_cause(lines: list[str], more_memory: str = MORE_MEMORY) -> str | None:
     """A predicate and its remedy, to follow a subject such as "Job 7"."""
-    for pattern, what, remedy in (
-        (_OUT_OF_MEMORY, "ran out of memory", more_memory),
-        (_OUT_OF_TIME, "ran out of time", "Raise the job's walltime."),
-        (
-            _NOT_INSTALLED,
-            "lacks software",
-            "The nodes need the same Python environment as this machine.",
-        ),
-        (
-            _UCX,
-            "had trouble with UCX, and UCX said",
-            "Check UCX_NET_DEVICES, UCX_TLS and cluster.interface, or use protocol tcp.",
-        ),
-        (
-            _UNREACHABLE,
-            "could not reach the scheduler",
-            "Set cluster.interface to a network that the nodes share with this machine.",
-        ),
-    ):
-        if found := [line for line in lines if pattern.search(line)]:
+    for sign, what, remedy in ((_OUT_OF_MEMORY, "ran out of memory", more_memory), *_SIGNS):
+        if found := [line for line in lines if re.search(sign, line)]:
             return f"{what}: {_shown(found[-1])}. {remedy}"
     return idle_end(lines)
 
@@ -73,6 +77,10 @@ def last_words(lines: list[str]) -> str:
     return _shown(" ".join(errors[-1:] or others[-3:] or lines[-1:]))
 
 
+def printable(line: str) -> str:
+    """With no control characters and no secrets."""
+    return without_secrets("".join(each if each.isprintable() else " " for each in line[:2000]))
+
+
 def _shown(line: str) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in _LOG_PREFIX.sub("", line))
-    return without_secrets(text[:2000])[:400].rstrip(".")
+    return printable(_LOG_PREFIX.sub("", line))[:400].rstrip(".")

@@ -51,7 +51,7 @@ def test_containers_that_wait_are_explained_and_a_silent_runs_application_ends(
     assert free == "The node with the most free has memory 7.00 GiB, vcores 4, GPUs 2."
     assert remedy.startswith("Lower cluster.workers")
 
-    provider._submission.fall_silent()
+    provider._submission.stop_heartbeat()
     wait_for(lambda: testbed.live_applications() == [bystander], "the application to end")
     wait_for(lambda: testbed.staged_applications() == [bystander], "its files to go")
     with pytest.raises(JoinbenchError, match="ended by itself, after its run was silent for 8 s"):

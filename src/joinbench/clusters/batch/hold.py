@@ -19,21 +19,21 @@ from joinbench.clusters.batch.system import CommandFailed, JobState
 from joinbench.spec import ClusterSpec
 
 IDLE_S = 600
-_TURN, _STOP = "turn.sh", "stop"
+_SCRIPT, _STOP = "run.sh", "stop"
 _WAITING = """
 slot={slot}
 idle=0
 trap 'kill -s KILL -- -$! 2>/dev/null; exit' TERM
 while [ -d "$slot" ] && [ "$idle" -lt {most_idle} ]; do
   # Listing the folders also makes NFS forget what was missing.
-  case "$(ls "$slot"/../*/)" in *{turn}*) idle=0 ;; *) idle=$((idle + 1)) ;; esac
-  if [ -e "$slot/{turn}" ]; then
-    setsid {shell} "$slot/{turn}" &
+  case "$(ls "$slot"/../*/)" in *{script}*) idle=0 ;; *) idle=$((idle + 1)) ;; esac
+  if [ -e "$slot/{script}" ]; then
+    setsid {shell} "$slot/{script}" &
     while kill -0 $! 2>/dev/null && ls "$slot" >/dev/null && [ ! -e "$slot/{stop}" ]; do
       sleep 0.5
     done
     kill -s KILL -- -$! 2>/dev/null
-    rm -f "$slot/{turn}"
+    rm -f "$slot/{script}"
   fi
   sleep 0.5
 done
@@ -52,17 +52,19 @@ def holding(
     if len(requests) != 1:
         yield lambda provider: None
         return
-    hold = Hold(batches[0])
+    pool = JobPool(batches[0])
     try:
-        yield hold.lend
+        yield pool.assign_to
     finally:
         try:
-            hold.release()
+            pool.release()
         except CommandFailed as error:
-            tell(f"The jobs named {hold.label} will end by themselves: {error}")
+            tell(f"The jobs named {pool.label} will end by themselves: {error}")
 
 
-class Hold:
+class JobPool:
+    """Jobs that outlast the runs that use them."""
+
     def __init__(self, batch: Batch) -> None:
         self.label = f"joinbench-{uuid4().hex}"
         self.folder = batch.shared_folder() / self.label
@@ -70,9 +72,9 @@ class Hold:
         self._batch = batch
         self._ids: dict[int, str] = {}
 
-    def lend(self, provider: Provider) -> None:
+    def assign_to(self, provider: Provider) -> None:
         if isinstance(provider, Batch):
-            provider.held_jobs = lambda: _Turn(self, provider)
+            provider.held_jobs = lambda: _PooledJobs(self, provider)
             provider.place = {**(provider.place or {}), "held": str(self.folder)}
 
     def slot(self, number: int) -> Path:
@@ -91,7 +93,7 @@ class Hold:
                     slot=shlex.quote(str(self.slot(number))),
                     shell=directives.partition("\n")[0].removeprefix("#!"),
                     most_idle=2 * IDLE_S,
-                    turn=_TURN,
+                    script=_SCRIPT,
                     stop=_STOP,
                 )
             )
@@ -103,32 +105,32 @@ class Hold:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.jobs.refresh()
         self.jobs.cancel(self.jobs.in_phase("pending", "running"))
-        self.jobs.wait_a_moment(PATIENCE_S)
+        self.jobs.wait_for_end(PATIENCE_S)
 
 
-class _Turn(Jobs):
+class _PooledJobs(Jobs):
     """One run's use of the held jobs. To the run, a job ends when its script does."""
 
-    def __init__(self, hold: Hold, batch: Batch) -> None:
-        super().__init__(batch.system, hold.label)
-        self._hold = hold
+    def __init__(self, pool: JobPool, batch: Batch) -> None:
+        super().__init__(batch.system, pool.label)
+        self._pool = pool
         self._slots: dict[str, Path] = {}
-        hold.jobs.refresh()
+        pool.jobs.refresh()
 
     def submit(self, script: Path, on_stdin: bool) -> None:
         number = len(self._slots)
-        job = self._hold.job(number, on_stdin)
-        self._slots[job] = slot = self._hold.slot(number)
+        job = self._pool.job(number, on_stdin)
+        self._slots[job] = slot = self._pool.slot(number)
         (slot / _STOP).unlink(missing_ok=True)
         # Renamed into place, so that it is never read half written.
-        Path(shutil.copy(script, slot / "next")).replace(slot / _TURN)
+        Path(shutil.copy(script, slot / "next")).replace(slot / _SCRIPT)
         self.states[job] = JobState("pending")
 
-    def look(self) -> dict[str, JobState]:
-        held = self._hold.jobs
-        held.states = held.look()
+    def query(self) -> dict[str, JobState]:
+        held = self._pool.jobs
+        held.states = held.query()
         return {
-            job: held.states[job] if slot / _TURN in slot.glob("*") else JobState("ended")
+            job: held.states[job] if slot / _SCRIPT in slot.glob("*") else JobState("ended")
             for job, slot in self._slots.items()
         }
 
@@ -136,4 +138,4 @@ class _Turn(Jobs):
         for job in ids:
             (self._slots[job] / _STOP).touch()
             if self.states[job].phase == "pending":
-                (self._slots[job] / _TURN).unlink(missing_ok=True)
+                (self._slots[job] / _SCRIPT).unlink(missing_ok=True)

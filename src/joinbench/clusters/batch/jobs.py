@@ -21,7 +21,7 @@ class Jobs:
         """By id, in the order of submission."""
         self.trouble: str | None = None
         """Why the batch system did not answer when it was last asked."""
-        self.made_at, self._asked_at = time.monotonic(), -math.inf
+        self._began_at, self._asked_at = time.monotonic(), -math.inf
 
     def submit(self, script: Path, on_stdin: bool) -> None:
         # On the command line, the name outranks any directive. Cleanup goes by it.
@@ -36,18 +36,18 @@ class Jobs:
     def poll(self) -> None:
         """A batch system serves many, so it is asked less often as the wait grows."""
         now = time.monotonic()
-        pause_s = min(max((now - self.made_at) / 10, SHORTEST_POLL_S), LONGEST_POLL_S)
+        pause_s = min(max((now - self._began_at) / 10, SHORTEST_POLL_S), LONGEST_POLL_S)
         if now - self._asked_at >= pause_s:
             self.refresh()
 
     def refresh(self) -> None:
         try:
-            self.states, self.trouble = self.look(), None
+            self.states, self.trouble = self.query(), None
         except CommandFailed as error:
             self.trouble = str(error)
         self._asked_at = time.monotonic()
 
-    def look(self) -> dict[str, JobState]:
+    def query(self) -> dict[str, JobState]:
         found = self._system.states(self._name, list(self.states))
         known = {job: found.get(job, JobState("ended")) for job in self.states}
         # An earlier attempt's jobs bear the same name, and are still listed for a while.
@@ -60,9 +60,9 @@ class Jobs:
         self.poll()
         return not self.in_phase("pending", "running")
 
-    def wait_a_moment(self, seconds: float) -> None:
-        """For them to end."""
-        self.made_at = time.monotonic()
+    def wait_for_end(self, seconds: float) -> None:
+        """It is no error if they take longer."""
+        self._began_at = time.monotonic()
         with suppress(DeadlinePassed):
             Deadline("", seconds).wait_until(self.have_ended, str)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from joinbench.clusters.batch.system import JobState, Phase, System, call, with_directive
+from joinbench.clusters.batch.system import JobState, Phase, System, call
 
 _PHASES: dict[str, Phase] = {
     **dict.fromkeys(("PEND", "PSUSP", "WAIT", "PROV"), "pending"),
@@ -18,12 +18,7 @@ class Lsf(System):
     keys = frozenset({"ncpus", "mem", "lsf_units", "use_stdin"})
     submit, name_flag, cancel, query = "bsub", "-J", "bkill", "bjobs"
     gpu_request = re.compile(r"(?<!\S)-gpu\b(.*?num=(?P<count>\d+))?|\bngpus_")
-
-    def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
-        return with_directive(f'-gpu "num={count}"', keywords)
-
-    def log_directives(self, quoted_path: str) -> list[str]:
-        return [f"-o {quoted_path}"]
+    gpu_directive = '-gpu "num={count}"'
 
     def faults(self, keywords: dict[str, Any]) -> list[str]:
         hours_minutes, _, seconds = keywords.get("walltime", "").rpartition(":")

@@ -18,6 +18,7 @@ class Pbs(System):
     keys = frozenset({"account", "resource_spec"})
     submit, name_flag, cancel, query = "qsub", "-N", "qdel", "qstat"
     gpu_request = re.compile(r"\bn?gpus=(?P<count>\d+)")
+    other_directives = ("-j oe",)
 
     def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
         memory_mib = -(-keywords["memory"] // 2**20)
@@ -25,9 +26,6 @@ class Pbs(System):
         first, comma, rest = keywords.get("resource_spec", chunk).partition(",")
         resource = "gpus" if first.startswith("nodes=") else "ngpus"
         return {"resource_spec": f"{first}:{resource}={count}{comma}{rest}"}
-
-    def log_directives(self, quoted_path: str) -> list[str]:
-        return [f"-o {quoted_path}", "-j oe"]
 
     def states(self, name: str, ids: Sequence[str] = ()) -> dict[str, JobState]:
         # Without ids this lists the whole site's jobs. 35 and 153 say that one has ended.
@@ -38,9 +36,7 @@ class Pbs(System):
             unfolded = re.sub(r"\n\t(?!\S+ = )", "", text)
             values = dict(re.findall(r"(?m)^\s+(\S+) = (.*?)\s*$", unfolded))
             if values.get("Job_Name") == name:
-                phase, comment = (
-                    _PHASES.get(values["job_state"], "ended"),
-                    values.get("comment", ""),
-                )
+                phase = _PHASES.get(values["job_state"], "ended")
+                comment = values.get("comment", "")
                 found[job] = JobState(phase, comment, "Can Never Run" in comment)
         return found

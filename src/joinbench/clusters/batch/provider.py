@@ -11,19 +11,19 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-from distributed import Client
 
 from joinbench.clusters.base import Leftover
 from joinbench.clusters.batch import SYSTEMS, diagnosis
 from joinbench.clusters.batch.jobs import Jobs
 from joinbench.clusters.batch.script import Wiring, job_script
-from joinbench.clusters.batch.settings import JobSettings, job_settings
-from joinbench.clusters.batch.system import CommandFailed, System
-from joinbench.clusters.hpc import IDLE_S, Hpc, folder_left, interface_faults
+from joinbench.clusters.batch.settings import job_settings
+from joinbench.clusters.batch.system import CommandFailed
+from joinbench.clusters.comms import connect
+from joinbench.clusters.environment import worker_environment
+from joinbench.clusters.faults import missing_interface
+from joinbench.clusters.hpc import IDLE_S, Hpc, folder_left
 from joinbench.common import home
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
@@ -40,25 +40,12 @@ class Batch(Hpc):
     _jobs: Jobs | None = None
     _job_scheduler: str | None = None
 
-    @property
-    def system(self) -> System:
-        return SYSTEMS[self.spec.provider]
-
-    @cached_property
-    def settings(self) -> JobSettings:
-        return job_settings(self.spec)
-
-    @property
-    def workers(self) -> int:
-        return self.settings.workers
-
-    @property
-    def device(self) -> str:
-        return self.settings.device
-
-    @property
-    def section_security(self) -> bool | None:
-        return self.settings.keys.security
+    def configure(self) -> None:
+        self.system, self.settings = SYSTEMS[self.spec.provider], job_settings(self.spec)
+        self.workers, self.device = self.settings.workers, self.settings.device
+        self.section_security = self.settings.keys.security
+        given = self.settings.keys.scheduler_options
+        self._own_options = {key.replace("-", "_"): value for key, value in given.items()}
 
     def shared_folder(self) -> Path:
         return _folder(self.settings.keys.shared_temp_directory) or super().shared_folder()
@@ -75,10 +62,10 @@ class Batch(Hpc):
                 f"cluster.provider: this machine has no {', '.join(missing)} on its PATH. "
                 f"Run joinbench on a login node of the {system.title} cluster."
             )
-        if self.device == "cpu" and not {"host", "interface"} & self._own_options().keys():
-            faults += interface_faults(
-                "cluster.interface" if self.spec.interface else "cluster.jobqueue.interface",
+        if self.device == "cpu" and not {"host", "interface"} & self._own_options.keys():
+            faults += missing_interface(
                 self.spec.interface or keys.interface,
+                "cluster.interface" if self.spec.interface else "cluster.jobqueue.interface",
                 " Give it an interface or a host in cluster.jobqueue.scheduler_options.",
             )
         return faults
@@ -104,34 +91,26 @@ class Batch(Hpc):
         options = self.scheduler_options(
             deadline, self.spec.interface or self.settings.keys.interface
         )
-        own = self._own_options()
+        own = self._own_options
         options |= ({"interface": None} if "host" in own else {}) | own
         options["protocol"] = self.protocol
         is_in_a_job = self.device == "gpu"
-        if is_in_a_job:
-            self.start_child(logs, None)
-            for_workers = address = ""
-        else:
-            for_workers, address = self.start_scheduler(deadline, logs, options)
+        child = self.start_scheduler(logs, None if is_in_a_job else options)
+        for_workers, address = ("", "") if is_in_a_job else child.address(deadline).split()
         for_workers = options.get("contact_address") or for_workers
         self._wiring = self._wiring_for(for_workers, options["idle_timeout"], logs)
         self._jobs = jobs = self.held_jobs() if self.held_jobs else Jobs(self.system, self.label)
+        self.on_stop(partial(self._end_jobs, jobs))
+        queued_at = time.monotonic()
         self._submit(jobs, deadline)
-        try:
-            deadline.wait_until(
-                lambda: self._is_well() and not jobs.in_phase("pending"),
+        with self.in_queue(queued_at):
+            self.wait_for(
+                lambda: not jobs.in_phase("pending"),
+                deadline,
                 lambda: f"{len(jobs.in_phase('pending'))} of {len(jobs.states)} jobs were queued",
             )
-        finally:
-            self.queue_s = time.monotonic() - jobs.made_at
-        if not is_in_a_job:
-            return address
-        deadline.wait_until(
-            lambda: self._is_well() and self._read_scheduler_file(),
-            lambda: "The jobs were running, but the first had not started the scheduler",
-        )
-        assert self._job_scheduler
-        return self._job_scheduler
+        state = "The jobs were running, but the first had not started the scheduler"
+        return address or self.wait_for(self._read_scheduler_file, deadline, lambda: state)
 
     def check(self) -> None:
         if not (jobs := self._jobs):
@@ -145,15 +124,6 @@ class Batch(Hpc):
             return []
         self._jobs.refresh()
         return self._causes(self._jobs)
-
-    def stop(self, deadline: Deadline) -> None:
-        try:
-            if self._jobs:
-                self._end_jobs(self._jobs, deadline)
-                self._jobs = None
-        finally:
-            self.stop_child(deadline)
-            self.remove_folder()
 
     def leftovers(self) -> list[Leftover]:
         held = (self.place or {}).get("held")
@@ -176,16 +146,12 @@ class Batch(Hpc):
     def _missing_jobqueue(self) -> list[str]:
         return missing_extra(f"cluster.provider: {self.spec.provider}", "hpc", "dask_jobqueue")
 
-    def _own_options(self) -> dict[str, Any]:
-        given = self.settings.keys.scheduler_options
-        return {key.replace("-", "_"): value for key, value in given.items()}
-
     def _wiring_for(self, address: str, idle_timeout: float | str, logs: Path) -> Wiring:
         return Wiring(
             label=self.label,
             protocol=self.protocol,
-            tls_files=self.tls_files if self.uses_tls else None,
-            environment=self.worker_environment(),
+            tls_files=self.tls_files,
+            environment=worker_environment(self.spec, self.device),
             scheduler=self.scheduler_file if self.device == "gpu" else address,
             idle_timeout=str(idle_timeout),
             logs=_folder(self.settings.keys.log_directory) or logs,
@@ -210,10 +176,6 @@ class Batch(Hpc):
                 why = diagnosis.rejection(self.system, self.settings, error)
                 raise JoinbenchError(why) from error
 
-    def _is_well(self) -> bool:
-        self.check()
-        return True
-
     def _read_scheduler_file(self) -> str | None:
         # Listing the folder makes NFS forget that the file was missing.
         if self.scheduler_file in self.folder.iterdir():
@@ -227,17 +189,19 @@ class Batch(Hpc):
             jobs = Jobs(self.system, self.label)
         jobs.refresh()
         jobs.cancel(jobs.in_phase("pending"))
+        # The scheduler tells its workers to end.
         self.stop_child(deadline)
         address, self._job_scheduler = self._job_scheduler, None
         if address and jobs.in_phase("running"):
             with suppress(OSError):
-                Client(address, security=self.security, set_as_default=False, timeout=2).shutdown()
-        jobs.wait_a_moment(min(deadline.remaining_s, PATIENCE_S))
+                connect(address, self.security, timeout_s=2).shutdown()
+        jobs.wait_for_end(min(deadline.remaining_s, PATIENCE_S))
         jobs.cancel(jobs.in_phase("pending", "running"))
         deadline.wait_until(
             jobs.have_ended,
             lambda: jobs.trouble or f"Jobs {', '.join(jobs.in_phase('running'))} had not ended",
         )
+        self._jobs = None
 
 
 def _folder(given: str | None) -> Path | None:

@@ -10,7 +10,7 @@ import dask
 
 from joinbench.clusters.batch.settings import JobSettings
 from joinbench.clusters.batch.system import System
-from joinbench.clusters.hpc import tls_variables
+from joinbench.clusters.comms import tls_variables
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _gpu_lines(count: int) -> list[str]:
 def _scheduler_lines(settings: JobSettings, wiring: Wiring, file_flag: str) -> list[str]:
     keywords = settings.keywords
     # With its TLS flags, `dask scheduler` refuses an interface.
-    tls = tls_variables("SCHEDULER", *wiring.tls_files) if wiring.tls_files else {}
+    tls = tls_variables(*wiring.tls_files, roles=["scheduler"]) if wiring.tls_files else {}
     command = [
         *(f"{name}={shlex.quote(value)}" for name, value in tls.items()),
         *(keywords["python"], "-m", "distributed.cli.dask_scheduler", file_flag),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from joinbench.clusters.batch.system import CommandFailed, JobState, System, call, with_directive
+from joinbench.clusters.batch.system import CommandFailed, JobState, System, call
 
 
 class Sge(System):
@@ -14,13 +14,9 @@ class Sge(System):
     keys = frozenset({"resource_spec"})
     submit, name_flag, cancel, query = "qsub", "-N", "qdel", "qstat"
     gpu_request = re.compile(r"\b(n?gpus?|gpu_card|cuda)=(?P<count>\d+)")
-
-    def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
-        return with_directive(f"-l gpu={count}", keywords)
-
-    def log_directives(self, quoted_path: str) -> list[str]:
-        # Grid Engine ignores the first line of a script, and its default shell is csh.
-        return [f"-o {quoted_path}", "-S /bin/bash"]
+    gpu_directive = "-l gpu={count}"
+    # Grid Engine ignores the first line of a script, and its default shell is csh.
+    other_directives = ("-S /bin/bash",)
 
     def notes(self, keywords: dict[str, Any]) -> list[str]:
         if "resource_spec" in keywords:

@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from joinbench.clusters.batch.system import JobState, System, call, with_directive
+from joinbench.clusters.batch.system import JobState, System, call
 
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD")
 _STARTED = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "COMPLETING")
@@ -21,9 +20,7 @@ class Slurm(System):
         r"(--gres[= ]\S*?gpu|--gpus(-per-(node|task))?(?=[= ])|(?<!\S)-G(?=[ \d]))"
         r"(\S*?[:= ]?(?<![a-z\d])(?P<count>\d+)(?![\w.:]))?"
     )
-
-    def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
-        return with_directive(f"--gres=gpu:{count}", keywords)
+    gpu_directive = "--gres=gpu:{count}"
 
     def log_directives(self, quoted_path: str) -> list[str]:
         return [f"-o {quoted_path.replace('%', '%%')}"]

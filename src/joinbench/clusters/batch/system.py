@@ -34,14 +34,19 @@ class System(ABC):
     query: ClassVar[str]
     gpu_request: ClassVar[re.Pattern[str]]
     """Finds a request for GPUs in a directive, and their number as `count` if it is given."""
+    gpu_directive: ClassVar[str]
+    """Makes such a request, for `{count}` GPUs."""
+    other_directives: ClassVar[tuple[str, ...]] = ()
+    """What every job needs, beside the name of its log."""
 
-    @abstractmethod
     def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
         """The keywords to change, so that a job gets `count` GPUs."""
+        directive = self.gpu_directive.format(count=count)
+        return {"job_extra_directives": [*keywords["job_extra_directives"], directive]}
 
-    @abstractmethod
     def log_directives(self, quoted_path: str) -> list[str]:
         """Send both of a job's streams to one file."""
+        return [f"-o {quoted_path}", *self.other_directives]
 
     @abstractmethod
     def states(self, name: str, ids: Sequence[str] = ()) -> dict[str, JobState]:
@@ -56,10 +61,6 @@ class System(ABC):
 
     def notes(self, keywords: dict[str, Any]) -> list[str]:
         return []
-
-
-def with_directive(directive: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    return {"job_extra_directives": [*keywords["job_extra_directives"], directive]}
 
 
 class CommandFailed(JoinbenchError):

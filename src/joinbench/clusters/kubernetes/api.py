@@ -1,4 +1,8 @@
-"""One namespace of one Kubernetes cluster: its credentials, requests and refusals."""
+"""One namespace of one Kubernetes cluster: its credentials, requests and refusals.
+
+kr8s is not used. It leaves a kubeconfig's private key in a temporary file, takes the namespace of
+the current context whichever is chosen, and does not renew OIDC tokens.
+"""
 
 import json
 import os
@@ -9,8 +13,8 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
+from joinbench.clusters.kubernetes.permissions import GROUPS, Permission
 from joinbench.clusters.kubernetes.pods import Json
-from joinbench.clusters.kubernetes.rights import GROUPS, Right
 from joinbench.common.errors import JoinbenchError
 
 REPLY_S = 15.0
@@ -18,14 +22,11 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class Refused(JoinbenchError):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(status, message)
-        self.status, self.message = status, message
+    """The request was understood, and trying again will not help."""
 
-    def __str__(self) -> str:
-        if self.status == 401:
-            return "Kubernetes does not accept these credentials. Log in again."
-        return f"Kubernetes refused: {self.message}"
+
+class NotFound(Refused):
+    """Also raised for the operator's kinds, if it is not installed."""
 
 
 class Api:
@@ -65,16 +66,10 @@ class Api:
         return self._json("POST", self._path(resource), manifest, fieldValidation="Strict")
 
     def find(self, resource: str, labels: str = "", fields: str = "") -> list[Json]:
-        try:
-            found = self._json(
-                "GET", self._path(resource), labelSelector=labels, fieldSelector=fields
-            )
-        except Refused as refusal:
-            # Without the operator, its kinds do not exist.
-            if refusal.status == 404:
-                return []
-            raise
-        return list(found["items"])
+        with suppress(NotFound):
+            query = {"labelSelector": labels, "fieldSelector": fields}
+            return list(self._json("GET", self._path(resource), None, **query)["items"])
+        return []
 
     def delete(self, resource: str, name: str) -> None:
         # A Job's default would leave what it owns.
@@ -91,9 +86,9 @@ class Api:
             return self._send("GET", path, None, query)
         return ""
 
-    def may(self, right: Right) -> bool:
-        resource, _, subresource = right.resource.partition("/")
-        asked = {"namespace": self.namespace, "group": GROUPS[resource], "verb": right.verb}
+    def may(self, permission: Permission) -> bool:
+        resource, _, subresource = permission.resource.partition("/")
+        asked = {"namespace": self.namespace, "group": GROUPS[resource], "verb": permission.verb}
         asked |= {"resource": resource, "subresource": subresource}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         answer = self._json("POST", path, {"spec": {"resourceAttributes": asked}})
@@ -107,20 +102,14 @@ class Api:
         return f"of context {self.context}" if self.context else "of this pod"
 
     def serves(self, resource: str) -> bool:
-        try:
+        with suppress(NotFound):
             self._send("GET", self._path(resource), None, {"limit": 1})
-        except Refused as refusal:
-            if refusal.status == 404:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     def _change(self, method: str, resource: str, name: str, body: Json) -> None:
-        try:
+        with suppress(NotFound):
             self._json(method, f"{self._path(resource)}/{name}", body)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
 
     def _path(self, resource: str) -> str:
         root = f"/apis/{GROUPS[resource]}" if GROUPS[resource] else "/api"
@@ -154,4 +143,7 @@ class Api:
             text = json.loads(text)["message"]
         if response.status == 429 or response.status >= 500:
             raise ConnectionError(f"Kubernetes at {self.server} failed: {text[:500]}")
-        raise Refused(response.status, text[:2000])
+        if response.status == 401:
+            raise Refused("Kubernetes does not accept these credentials. Log in again.")
+        kind_of_error = NotFound if response.status == 404 else Refused
+        raise kind_of_error(f"Kubernetes refused: {text[:2000]}")

@@ -45,13 +45,13 @@ class Evidence:
     """By pod."""
 
 
-def is_scheduler(pod: Json) -> bool:
+def _is_scheduler(pod: Json) -> bool:
     return bool(pod["metadata"]["labels"].get("dask.org/component") == "scheduler")
 
 
-def is_ready(pod: Json) -> bool:
+def is_ready_scheduler(pod: Json) -> bool:
     is_going = "deletionTimestamp" in pod["metadata"]
-    return not is_going and _condition(pod, "Ready").get("status") == "True"
+    return _is_scheduler(pod) and not is_going and _condition(pod, "Ready").get("status") == "True"
 
 
 def logs_to_read(pods: list[Json], of_running: bool) -> list[tuple[str, bool]]:
@@ -69,7 +69,7 @@ def logs_to_read(pods: list[Json], of_running: bool) -> list[tuple[str, bool]]:
 
 def causes(layout: Layout, seen: Evidence) -> list[Cause]:
     found = list(_of_cluster(layout, seen))
-    for pod in sorted(seen.pods, key=lambda pod: not is_scheduler(pod)):
+    for pod in sorted(seen.pods, key=lambda pod: not _is_scheduler(pod)):
         if "deletionTimestamp" in pod["metadata"]:
             name = pod["metadata"]["name"]
             why = _condition(pod, "DisruptionTarget").get("message", "someone deleted it")
@@ -99,7 +99,7 @@ def _of_cluster(layout: Layout, seen: Evidence) -> Iterator[Cause]:
             + INSTALL_OPERATOR,
             _OPERATOR_PATIENCE_S,
         )
-    if len(seen.pods) > layout.worker_replicas:
+    if len(seen.pods) > layout.worker_containers:
         return
     for event in seen.events:
         if not event["involvedObject"].get("name", "").startswith(layout.name):
@@ -138,9 +138,7 @@ def _of_pod(layout: Layout, pod: Json, seen: Evidence) -> Iterator[Cause]:
             f"A worker in pod {name} ran out of memory: it {killed[0]}. "
             + _more_memory(layout, pod),
         )
-    elif _last_line(log).startswith("Waiting for") and any(
-        is_scheduler(each) and is_ready(each) for each in seen.pods
-    ):
+    elif _last_line(log).startswith("Waiting for") and any(map(is_ready_scheduler, seen.pods)):
         yield Cause(
             "network",
             f"Pod {name} has not reached the service {layout.name}-scheduler, though the "
@@ -192,7 +190,7 @@ def _last_end(container: Json) -> Json | None:
 
 
 def _more_memory(layout: Layout, pod: Json) -> str:
-    if is_scheduler(pod) and not layout.scheduler_has_workers:
+    if _is_scheduler(pod) and not layout.scheduler_has_workers:
         return "Raise cluster.kubernetes.scheduler_memory."
     return "Raise cluster.memory_limit, or use more partitions or fewer rows."
 

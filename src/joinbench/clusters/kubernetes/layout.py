@@ -2,12 +2,12 @@
 
 import re
 import sys
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import dask
 
-from joinbench.clusters.base import Owner, idle_settings
+from joinbench.clusters.base import Owner
+from joinbench.clusters.containers import ContainerLayout
 from joinbench.spec import ClusterSpec
 
 RUN_LABEL = "joinbench-run"
@@ -15,68 +15,27 @@ CONTAINER = "dask"
 CLIENT_PORT, HTTP_PORT, UCX_PORT = 8786, 8787, 8788
 _RAPIDS = "26.10"
 _POD_INTERFACE, _MORE_NETWORKS = "eth0", "k8s.v1.cni.cncf.io/networks"
-_WORKER_BYTES = {"cpu": 4 * 2**30, "gpu": 16 * 2**30}
 
 
-@dataclass(frozen=True)
-class Layout:
-    spec: ClusterSpec
-    owner: Owner
+class Layout(ContainerLayout):
+    unit, gpus_key = "pod", "cluster.kubernetes.gpus_per_pod"
+    default_bytes: ClassVar = {"cpu": 4 * 2**30, "gpu": 16 * 2**30}
 
-    @property
-    def name(self) -> str:
+    def __init__(self, spec: ClusterSpec, owner: Owner) -> None:
+        super().__init__(spec, spec.kubernetes.gpus_per_pod or None)
+        self.run_id = owner.run_id
+        words = re.sub(r"[^a-z0-9]+", "-", owner.name.lower())[:18].strip("-")
+        self.name = "-".join(filter(None, ("joinbench", words, owner.run_id[:8])))
         """Short enough that pods, whose names are cut at 58 characters, keep all of it."""
-        words = re.sub(r"[^a-z0-9]+", "-", self.owner.name.lower())[:18].strip("-")
-        return "-".join(filter(None, ("joinbench", words, self.owner.run_id[:8])))
+        self.labels = {"app.kubernetes.io/managed-by": "joinbench", RUN_LABEL: owner.run_id}
+        self.selector = f"{RUN_LABEL}={owner.run_id}"
+        best = "network-policy" if spec.protocol == "ucx" else "tls"
+        self.protection = spec.kubernetes.protection or ("none" if spec.security is False else best)
+        self.client_scheme = "tls" if self.protection == "tls" else "tcp"
+        """Never UCX, which cannot be forwarded and which the client may lack."""
 
     @property
-    def labels(self) -> dict[str, str]:
-        return {"app.kubernetes.io/managed-by": "joinbench", RUN_LABEL: self.owner.run_id}
-
-    @property
-    def selector(self) -> str:
-        return f"{RUN_LABEL}={self.owner.run_id}"
-
-    @property
-    def device(self) -> str:
-        if self.spec.device != "auto":
-            return self.spec.device
-        return "gpu" if self.spec.kubernetes.gpus_per_pod else "cpu"
-
-    @property
-    def gpus_per_pod(self) -> int:
-        return (self.spec.kubernetes.gpus_per_pod or 1) if self.device == "gpu" else 0
-
-    @property
-    def workers_per_pod(self) -> int:
-        return self.gpus_per_pod or 1
-
-    @property
-    def workers(self) -> int:
-        return self.spec.workers or max(self.workers_per_pod, 2)
-
-    @property
-    def scheduler_has_workers(self) -> bool:
-        """The scheduler needs a GPU, to unpickle cuDF frames, and only containers can share one."""
-        return self.device == "gpu"
-
-    @property
-    def worker_replicas(self) -> int:
-        return self.workers // self.workers_per_pod - self.scheduler_has_workers
-
-    @property
-    def worker_bytes(self) -> int:
-        return self.spec.memory_limit or _WORKER_BYTES[self.device]
-
-    @property
-    def protection(self) -> str:
-        default = "network-policy" if self.spec.protocol == "ucx" else "tls"
-        return self.spec.kubernetes.protection or (
-            "none" if self.spec.security is False else default
-        )
-
-    @property
-    def way_round_policy(self) -> str | None:
+    def exposure(self) -> str | None:
         """The key that puts Dask on a network which the NetworkPolicy does not cover, if any."""
         if self.protection != "network-policy":
             return None
@@ -90,11 +49,6 @@ class Layout:
         return None
 
     @property
-    def client_scheme(self) -> str:
-        """Never UCX, which cannot be forwarded and which the client may lack."""
-        return "tls" if self.protection == "tls" else "tcp"
-
-    @property
     def image(self) -> str:
         # Client and cluster exchange pickled code, so they need the same Python.
         python = f"py{sys.version_info.major}.{sys.version_info.minor}"
@@ -103,22 +57,7 @@ class Layout:
         return self.spec.kubernetes.image or f"ghcr.io/dask/dask:{dask.__version__}-{python}"
 
     def faults(self) -> list[str]:
-        spec, faults = self.spec, idle_settings(self.spec, self.device)
-        if spec.kubernetes.gpus_per_pod and self.device == "cpu":
-            faults.append(
-                "cluster.kubernetes.gpus_per_pod: these workers use no GPU. "
-                "Set cluster.device to gpu."
-            )
-        if self.workers % self.workers_per_pod:
-            faults.append(
-                f"cluster.workers: each GPU has one worker, so {self.workers} do not fill pods of "
-                f"{self.gpus_per_pod}. Use a multiple of cluster.kubernetes.gpus_per_pod."
-            )
-        if spec.ucx.nvlink and self.gpus_per_pod == 1:
-            faults.append(
-                "cluster.ucx.nvlink: NVLink joins only the GPUs of one pod. "
-                "Raise cluster.kubernetes.gpus_per_pod."
-            )
+        spec, faults = self.spec, super().faults()
         if spec.protocol == "ucx" and self.protection == "tls":
             faults.append("cluster.kubernetes.protection: UCX has no TLS. Use network-policy.")
         elif spec.kubernetes.protection and spec.security not in (None, self.protection == "tls"):
@@ -126,6 +65,4 @@ class Layout:
                 "cluster.kubernetes.protection: it contradicts cluster.security. "
                 "Leave one of them out."
             )
-        if spec.interface and not re.fullmatch(r"\w[\w.:-]{0,14}", spec.interface):
-            faults.append("cluster.interface: give the name of one of the pods', such as net1.")
         return faults

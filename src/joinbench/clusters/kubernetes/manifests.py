@@ -1,10 +1,8 @@
 """Everything that a run asks Kubernetes for, as plain data."""
 
 import math
-from typing import Any
 
-import yaml
-
+from joinbench.clusters.containers import as_yaml
 from joinbench.clusters.kubernetes import pods
 from joinbench.clusters.kubernetes.layout import (
     CLIENT_PORT,
@@ -21,7 +19,7 @@ def dask_cluster(layout: Layout) -> Json:
     ports = {"tcp-comm": CLIENT_PORT, "http-dashboard": HTTP_PORT}
     service: Json = {
         "type": "ClusterIP",
-        "selector": {RUN_LABEL: layout.owner.run_id, "dask.org/component": "scheduler"},
+        "selector": {RUN_LABEL: layout.run_id, "dask.org/component": "scheduler"},
     }
     if layout.spec.protocol == "ucx":
         # UCX tells its peer its own address, so nothing may translate that.
@@ -31,7 +29,7 @@ def dask_cluster(layout: Layout) -> Json:
         "spec": {
             "idleTimeout": math.ceil(layout.spec.kubernetes.idle_timeout),
             "scheduler": {**pods.scheduler_pod(layout), "service": service},
-            "worker": {"replicas": layout.worker_replicas, **pods.worker_pod(layout)},
+            "worker": {"replicas": layout.worker_containers, **pods.worker_pod(layout)},
         }
     }
 
@@ -54,14 +52,14 @@ def start_timer(layout: Layout, patience_s: float) -> Json:
     }
 
 
-def guard(layout: Layout, key_and_certificate: str) -> Json | None:
+def guard(layout: Layout, certificate_and_key: str) -> Json | None:
     """What keeps others out, if anything does."""
     if layout.protection == "tls":
-        content = {"immutable": True, "stringData": {pods.TLS_FILE: key_and_certificate}}
+        content = {"immutable": True, "stringData": {pods.TLS_FILE: certificate_and_key}}
         return _object(layout, "v1", "Secret") | content
     if layout.protection == "none":
         return None
-    ours = {"podSelector": {"matchLabels": {RUN_LABEL: layout.owner.run_id}}}
+    ours = {"podSelector": {"matchLabels": {RUN_LABEL: layout.run_id}}}
     # The open port tells the operator whether the cluster is idle, and serves nothing else.
     ingress = [{"from": [ours]}, {"ports": [{"port": HTTP_PORT}]}]
     return _object(layout, "networking.k8s.io/v1", "NetworkPolicy") | {
@@ -75,12 +73,12 @@ def owned_by(manifest: Json, owner: Json) -> Json:
     return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [reference]}}
 
 
-def as_yaml(layout: Layout) -> str:
+def render(layout: Layout) -> str:
     documents = [dask_cluster(layout), guard(layout, "(made for each run)")]
     return (
         "# Until the scheduler answers, a Job without pods also owns this cluster, so that it is\n"
         "# removed even if the run is killed and the scheduler never starts.\n"
-    ) + yaml.dump_all(filter(None, documents), Dumper=_Dumper, sort_keys=False)
+    ) + as_yaml(*filter(None, documents))
 
 
 def _object(layout: Layout, version: str, kind: str) -> Json:
@@ -88,11 +86,3 @@ def _object(layout: Layout, version: str, kind: str) -> Json:
     if namespace := layout.spec.kubernetes.namespace:
         metadata["namespace"] = namespace
     return {"apiVersion": version, "kind": kind, "metadata": metadata}
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)

@@ -4,7 +4,13 @@ import shlex
 from typing import Any
 
 from joinbench.clusters import cuda
-from joinbench.clusters.environment import KEEP_HEAP, worker_environment
+from joinbench.clusters.comms import NO_DASHBOARD, tls_variables
+from joinbench.clusters.environment import (
+    KEEP_HEAP,
+    SCHEDULER_ON_GPU,
+    worker_environment,
+    worker_flags,
+)
 from joinbench.clusters.kubernetes.layout import (
     CLIENT_PORT,
     CONTAINER,
@@ -19,9 +25,8 @@ Json = dict[str, Any]
 GPU = "nvidia.com/gpu"
 TLS_FILE = "tls.pem"
 _TLS_FOLDER = "/etc/joinbench"
+_TLS_PATH = f"{_TLS_FOLDER}/{TLS_FILE}"
 _HAS_WORKERS = "joinbench-workers"
-# Room for the nanny, so that Dask's limit is met before the kernel's.
-_NANNY_BYTES = 256 * 2**20
 
 # The operator polls this route, and removes the cluster when the answer is idleTimeout old.
 # Dask's own route comes with one that lets anyone retire workers, and it would call a cluster idle
@@ -44,8 +49,7 @@ def scheduler_pod(layout: Layout) -> Json:
     if layout.scheduler_has_workers:
         # Workers end when their scheduler does, and the container with them.
         script = f"{_scheduler_command(layout)} &\nexec {_worker_command(layout, '$(POD_IP)')}"
-    workers = layout.workers_per_pod * layout.scheduler_has_workers
-    pod = _pod(layout, script, workers, has_scheduler=True)
+    pod = _pod(layout, script, layout.scheduler_has_workers, has_scheduler=True)
     (container,) = pod["spec"]["containers"]
     # The operator's schema takes a probe's port only by name.
     container["ports"] = [{"name": "http-dashboard", "containerPort": HTTP_PORT}]
@@ -69,7 +73,7 @@ def worker_pod(layout: Layout) -> Json:
         "echo 'It answers'\n"
         f"exec {_worker_command(layout, host)}"
     )
-    return _patched(layout, _pod(layout, script, layout.workers_per_pod, has_scheduler=False))
+    return _patched(layout, _pod(layout, script, has_workers=True, has_scheduler=False))
 
 
 def _scheduler_command(layout: Layout) -> str:
@@ -87,29 +91,21 @@ def _worker_command(layout: Layout, host: str) -> str:
     scheme, port = (
         ("ucx", UCX_PORT) if spec.protocol == "ucx" else (layout.client_scheme, CLIENT_PORT)
     )
-    return shlex.join(
-        [
-            *(("dask", "cuda", "worker") if on_gpu else ("dask", "worker")),
-            f"{scheme}://{host}:{port}",
-            *("--nthreads", str(spec.threads_per_worker)),
-            # Dask's default is a share by the node's cores, not the pod's memory.
-            *("--memory-limit", str(layout.worker_bytes)),
-            *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-            *(("--interface", spec.interface) if spec.interface else ()),
-            *(cuda.worker_arguments(spec) if on_gpu else ()),
-        ]
-    )
+    command = "dask cuda worker" if on_gpu else "dask worker"
+    flags = worker_flags(spec, layout.worker_bytes)
+    flags += cuda.worker_arguments(spec) if on_gpu else []
+    return f"{command} {shlex.join([f'{scheme}://{host}:{port}', *flags])} {NO_DASHBOARD}"
 
 
-def _pod(layout: Layout, script: str, workers: int, has_scheduler: bool) -> Json:
+def _pod(layout: Layout, script: str, has_workers: bool, has_scheduler: bool) -> Json:
     wanted = layout.spec.kubernetes
     container: Json = {
         "name": CONTAINER,
         "image": layout.image,
         # Not `command`: the stock images' entry points set up conda and install extra packages.
         "args": ["sh", "-c", script + "\n"],
-        "env": _environment(layout, workers, has_scheduler),
-        "resources": _resources(layout, workers, has_scheduler),
+        "env": _environment(layout, has_workers, has_scheduler),
+        "resources": _resources(layout, has_workers, has_scheduler),
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
     }
     shm = {"medium": "Memory", "sizeLimit": _quantity(wanted.shm_size)}
@@ -117,19 +113,19 @@ def _pod(layout: Layout, script: str, workers: int, has_scheduler: bool) -> Json
     if layout.protection == "tls":
         volumes.append({"name": "tls", "secret": {"secretName": layout.name}})
         container["volumeMounts"].append({"name": "tls", "mountPath": _TLS_FOLDER})
-    if workers and wanted.rdma:
+    if has_workers and wanted.rdma:
         container["securityContext"] = {"capabilities": {"add": ["IPC_LOCK"]}}
     gpu_nodes = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
     optional = {
         "imagePullSecrets": [{"name": name} for name in wanted.image_pull_secrets],
         "runtimeClassName": wanted.runtime_class,
         "nodeSelector": wanted.node_selector,
-        "tolerations": [*(gpu_nodes if layout.gpus_per_pod else ()), *wanted.tolerations],
-        "affinity": workers and _spreading(layout),
+        "tolerations": [*(gpu_nodes if layout.gpus else ()), *wanted.tolerations],
+        "affinity": has_workers and _spreading(layout),
     }
     return {
         "metadata": {
-            "labels": {_HAS_WORKERS: "true"} if workers else {},
+            "labels": {_HAS_WORKERS: "true"} if has_workers else {},
             "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
         },
         "spec": {
@@ -144,21 +140,18 @@ def _pod(layout: Layout, script: str, workers: int, has_scheduler: bool) -> Json
     }
 
 
-def _environment(layout: Layout, workers: int, has_scheduler: bool) -> list[Json]:
+def _environment(layout: Layout, has_workers: bool, has_scheduler: bool) -> list[Json]:
     values = {
         name: value
         for name, value in worker_environment(layout.spec, layout.device).items()
-        if workers or name not in KEEP_HEAP
+        if has_workers or name not in KEEP_HEAP
     }
     if has_scheduler:
         values["DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES"] = '["distributed.http.health"]'
         if layout.spec.protocol == "ucx" and layout.device == "gpu":
-            values["DASK_DISTRIBUTED_UCXX__CREATE_CUDA_CONTEXT"] = "True"
+            values |= SCHEDULER_ON_GPU
     if layout.protection == "tls":
-        # Not flags, which leave out the client's role: stages run clients on the workers.
-        values["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] = "True"
-        for key in ("CA_FILE", "SCHEDULER__CERT", "WORKER__CERT", "CLIENT__CERT"):
-            values[f"DASK_DISTRIBUTED__COMM__TLS__{key}"] = f"{_TLS_FOLDER}/{TLS_FILE}"
+        values |= tls_variables(_TLS_PATH, _TLS_PATH)
     fields = {"JOINBENCH_NODE": "spec.nodeName", "POD_IP": "status.podIP"}
     return [
         *(
@@ -169,12 +162,14 @@ def _environment(layout: Layout, workers: int, has_scheduler: bool) -> list[Json
     ]
 
 
-def _resources(layout: Layout, workers: int, has_scheduler: bool) -> Json:
+def _resources(layout: Layout, has_workers: bool, has_scheduler: bool) -> Json:
     wanted = layout.spec.kubernetes
-    memory_bytes = workers * (layout.worker_bytes + _NANNY_BYTES)
-    memory = _quantity(memory_bytes + has_scheduler * wanted.scheduler_memory)
-    millicores = 1000 * workers * layout.spec.threads_per_worker + 500 * has_scheduler
-    devices = {GPU: layout.gpus_per_pod, **wanted.rdma} if workers else {}
+    memory = _quantity(
+        has_workers * layout.container_bytes + has_scheduler * wanted.scheduler_memory
+    )
+    threads = has_workers * layout.workers_each * layout.spec.threads_per_worker
+    millicores = 1000 * threads + 500 * has_scheduler
+    devices = {GPU: layout.gpus, **wanted.rdma} if has_workers else {}
     return {
         "requests": {"cpu": f"{millicores}m", "memory": memory},
         # No limit on CPU: throttling would stall the threads that move data, and be timed.
@@ -185,7 +180,7 @@ def _resources(layout: Layout, workers: int, has_scheduler: bool) -> Json:
 def _spreading(layout: Layout) -> Json | None:
     apart = {
         "topologyKey": "kubernetes.io/hostname",
-        "labelSelector": {"matchLabels": {RUN_LABEL: layout.owner.run_id, _HAS_WORKERS: "true"}},
+        "labelSelector": {"matchLabels": {RUN_LABEL: layout.run_id, _HAS_WORKERS: "true"}},
     }
     rules: dict[str, Json] = {
         "require": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]},

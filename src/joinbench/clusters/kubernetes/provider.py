@@ -10,13 +10,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from distributed import Security
 from distributed.comm import unparse_host_port
 
-from joinbench.clusters.base import Leftover, Provider
-from joinbench.clusters.kubernetes import diagnosis, manifests, removal, rights
+from joinbench.clusters.base import Leftover
+from joinbench.clusters.kubernetes import diagnosis, manifests, permissions, removal
 from joinbench.clusters.kubernetes.layout import CLIENT_PORT, CONTAINER, Layout
 from joinbench.clusters.kubernetes.pods import Json
+from joinbench.clusters.managed import ManagedProvider
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import DeadlinePassed, JoinbenchError
 from joinbench.common.extras import missing_extra
@@ -35,10 +35,9 @@ _NOTES = {
 }
 
 
-class Kubernetes(Provider):
+class Kubernetes(ManagedProvider):
+    poll_s = removal.POLL_S
     _forward: "PortForward | None" = None
-    _has_made = False
-    """Whether there may be something to remove."""
     _is_started = False
     """Whether all was accepted, so that there is something to diagnose."""
     _told: str | None = None
@@ -46,9 +45,9 @@ class Kubernetes(Provider):
     _checked_at = 0.0
     _first_seen: dict[str, float]
 
-    @cached_property
-    def _layout(self) -> Layout:
-        return Layout(self.spec, self.owner)
+    def configure(self) -> None:
+        self._layout = Layout(self.spec, self.owner)
+        self.workers, self.device = self._layout.workers, self._layout.device
 
     @cached_property
     def _api(self) -> "Api":
@@ -57,23 +56,23 @@ class Kubernetes(Provider):
         return Api(self.spec.kubernetes.context, self.spec.kubernetes.namespace)
 
     @cached_property
-    def place(self) -> dict[str, str] | None:  # type: ignore[override]
+    def place(self) -> dict[str, str] | None:
         api = self._api
         return {"server": api.server, "context": api.context or "", "namespace": api.namespace}
 
     @property
-    def workers(self) -> int:
-        return self._layout.workers
+    def uses_tls(self) -> bool:
+        return self._layout.protection == "tls"
 
     @property
-    def device(self) -> str:
-        return self._layout.device
+    def protection(self) -> str:
+        return "none" if self.exposure() else self._layout.protection
 
-    def opening(self) -> str | None:
-        return self._layout.way_round_policy
+    def exposure(self) -> str | None:
+        return self._layout.exposure
 
     def faults(self) -> list[str]:
-        return self._layout.faults()
+        return super().faults() + self._layout.faults()
 
     def machine_faults(self) -> list[str]:
         if missing := missing_extra("cluster.provider: kubernetes", "kubernetes", "kubernetes"):
@@ -86,8 +85,7 @@ class Kubernetes(Provider):
 
     def notes(self) -> list[str]:
         layout = self._layout
-        is_protected = layout.protection in _NOTES and not self.opening()
-        notes = [_NOTES[layout.protection]] if is_protected else []
+        notes = [_NOTES[self.protection]] if self.protection in _NOTES else []
         if not self.spec.kubernetes.image:
             notes.append(f"The pods ran the stock image {layout.image}.")
         if self.spec.device == "auto" and layout.device == "cpu":
@@ -95,17 +93,18 @@ class Kubernetes(Provider):
         return notes
 
     def render(self) -> str:
-        return manifests.as_yaml(self._layout)
+        return manifests.render(self._layout)
 
     def start(self, deadline: Deadline, logs: Path, imports: list[str]) -> str:
         api, layout = self._api, self._layout
-        self.protection = "none" if self.opening() else layout.protection
         self._first_seen = {}
         # A NetworkPolicy keeps this pod out too, but not what comes through the API.
         forwards_port = not api.in_pod or layout.protection == "network-policy"
         self._check_allowed(forwards_port)
         self._create(deadline)
-        pod = self._wait_for_scheduler(deadline)
+        pod = self.wait_for(
+            self._ready_scheduler, deadline, lambda: "The scheduler had not started"
+        )
         # From here on the operator can tell when the cluster is idle, so the timer lets go of it.
         api.drop_metadata("daskclusters", layout.name, "ownerReferences")
         api.delete("jobs", layout.name)
@@ -120,8 +119,8 @@ class Kubernetes(Provider):
     def _check_allowed(self, forwards_port: bool) -> None:
         """Before anything is made, so that nothing is made that could not be removed."""
         api = self._api
-        needed = rights.needed(self._layout.protection, forwards_port)
-        if lacking := [" ".join(right) for right in needed if not api.may(right)]:
+        needed = permissions.needed(self._layout.protection, forwards_port)
+        if lacking := [" ".join(each) for each in needed if not api.may(each)]:
             raise JoinbenchError(
                 f"The account {api.account()} may not {', '.join(lacking)} in the namespace "
                 f"{api.namespace}. Have it given the role in infra/kubernetes/account.yaml, or set "
@@ -134,27 +133,17 @@ class Kubernetes(Provider):
             )
 
     def _create(self, deadline: Deadline) -> None:
-        api, layout, pem = self._api, self._layout, ""
-        if layout.protection == "tls":
-            self.security = Security.temporary()
-            made = self.security.get_tls_config_for_role("worker")
-            pem = made["key"] + made["cert"]
-        self._has_made = True
+        api, layout = self._api, self._layout
+        self.on_stop(self._remove)
         timer = api.create(manifests.start_timer(layout, deadline.remaining_s))
         cluster = api.create(manifests.owned_by(manifests.dask_cluster(layout), timer))
-        if guard := manifests.guard(layout, pem):
+        if guard := manifests.guard(layout, "".join(self.credentials or ())):
             api.create(manifests.owned_by(guard, cluster))
         self._is_started = True
 
-    def _wait_for_scheduler(self, deadline: Deadline) -> Json:
-        while True:
-            for pod in self._api.find("pods", self._layout.selector):
-                if diagnosis.is_scheduler(pod) and diagnosis.is_ready(pod):
-                    return pod
-            self.check()
-            if not deadline.remaining_s:
-                raise deadline.passed("The scheduler had not started")
-            time.sleep(removal.POLL_S)
+    def _ready_scheduler(self) -> Json | None:
+        pods = self._api.find("pods", self._layout.selector)
+        return next(filter(diagnosis.is_ready_scheduler, pods), None)
 
     def check(self) -> None:
         if (now := time.monotonic()) < self._checked_at + _CHECK_EVERY_S:
@@ -189,13 +178,11 @@ class Kubernetes(Provider):
         )
         return diagnosis.causes(layout, seen)
 
-    def stop(self, deadline: Deadline) -> None:
+    def _remove(self, deadline: Deadline) -> None:
         forward, self._forward, self._is_started = self._forward, None, False
         if forward:
             forward.close()
-        if self._has_made:
-            removal.remove(self._api, self._layout.selector, deadline)
-            self._has_made = False
+        removal.remove(self._api, self._layout.selector, deadline)
 
     def leftovers(self) -> list[Leftover]:
         from joinbench.clusters.kubernetes.api import Api

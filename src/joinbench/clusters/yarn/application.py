@@ -7,13 +7,11 @@ from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from joinbench.clusters import cuda
-from joinbench.clusters.hpc import tls_variables
+from joinbench.clusters.comms import NO_DASHBOARD, tls_variables
+from joinbench.clusters.environment import SCHEDULER_ON_GPU, worker_environment, worker_flags
 from joinbench.clusters.yarn import container
 from joinbench.clusters.yarn.layout import MASTER, PACKED, Layout, Request
-from joinbench.spec import ClusterSpec
 
 SKEIN_MODULES = ("skein", "distutils")
 """From Python 3.12 on, setuptools supplies the distutils that skein imports."""
@@ -23,7 +21,7 @@ _CERTIFICATE, _KEY = ".skein.crt", ".skein.pem"
 _MODULES = [*SKEIN_MODULES, "dask", "distributed", "numpy", "pandas", "pyarrow"]
 _GPU_MODULES = ["dask_cuda", "dask_cudf", "cudf", "cupy", "rmm", "pynvml"]
 _UCX_MODULES = ["ucxx", "distributed_ucxx"]
-_NO_DASHBOARD = "--no-dashboard --dashboard-address 127.0.0.1:0"
+_ON_HOST = '--host "$NM_HOST"'
 
 
 def local_path(location: str) -> Path | None:
@@ -34,14 +32,12 @@ def local_path(location: str) -> Path | None:
 
 @dataclass(frozen=True)
 class Application:
-    spec: ClusterSpec
     layout: Layout
     name: str
     protocol: str
-    worker_environment: dict[str, str]
 
     def as_dict(self) -> dict[str, Any]:
-        wanted = self.spec.yarn
+        wanted = self.layout.spec.yarn
         scripts = {"scheduler": self._scheduler_lines(), "worker": self._worker_lines()}
         return {
             "name": self.name,
@@ -61,11 +57,8 @@ class Application:
             },
         }
 
-    def as_yaml(self) -> str:
-        return yaml.dump(self.as_dict(), Dumper=_ScriptsAsBlocks, sort_keys=False)
-
     def _container(self, request: Request, lines: list[str]) -> dict[str, Any]:
-        wanted, files = self.spec.yarn, {_HELPER: container.__file__}
+        wanted, files = self.layout.spec.yarn, {_HELPER: container.__file__}
         prologue = [
             # The home that YARN gives is not writable, and it removes only this folder.
             'export HOME="$PWD" TMPDIR="$PWD/tmp" JOINBENCH_NODE="$NM_HOST"',
@@ -82,24 +75,26 @@ class Application:
     def _watch_lines(self) -> list[str]:
         return [
             "# If Python does not work here, the services need time to say why.",
-            f'"$python" {_HELPER} --watch {self.spec.yarn.idle_timeout:g} || '
+            f'"$python" {_HELPER} --watch {self.layout.spec.yarn.idle_timeout:g} || '
             "{ sleep 60; exit 1; }",
         ]
 
     def _scheduler_lines(self) -> list[str]:
         # The machine that runs the flow may have no UCX.
         protocols, ports = ("tcp,ucx", "0,0") if self.protocol == "ucx" else (self.protocol, "0")
+        interface = self.layout.spec.interface
+        where = f"--interface {shlex.quote(interface)}" if interface else _ON_HOST
         command = (
             f'"$python" -P -m distributed.cli.dask_scheduler --protocol {protocols} --port {ports} '
-            f"{self._where()} {_NO_DASHBOARD} --preload {_HELPER}"
+            f"{where} {NO_DASHBOARD} --preload {_HELPER}"
         )
-        if not self.layout.gpus:
-            return [*self._dask_exports(), f"{self._check()} || exit", f"exec {command}"]
-        context = "DASK_DISTRIBUTED_UCXX__CREATE_CUDA_CONTEXT=True " * (self.protocol == "ucx")
+        lines = [*self._dask_exports(), f"{self._check()} || exit"]
+        if not self.layout.scheduler_has_workers:
+            return [*lines, f"exec {command}"]
+        own = SCHEDULER_ON_GPU if self.protocol == "ucx" else {}
         return [
-            *self._dask_exports(),
-            f"{self._check()} || exit",
-            f"{context}{command} &",
+            *lines,
+            " ".join([*(f"{name}={value}" for name, value in own.items()), command, "&"]),
             f'{{ scheduler=$("$python" {_HELPER} --find-scheduler) && exec {self._worker()}; }} &',
             "wait -n",
         ]
@@ -112,11 +107,9 @@ class Application:
         ]
 
     def _dask_exports(self) -> list[str]:
-        variables = dict(self.worker_environment)
+        variables = worker_environment(self.layout.spec, self.layout.device)
         if self.protocol == "tls":
-            # Stages run clients on the workers.
-            for role in ("SCHEDULER", "WORKER", "CLIENT"):
-                variables |= tls_variables(role, _CERTIFICATE, _KEY)
+            variables |= tls_variables(_CERTIFICATE, _KEY)
         return _exports(variables)
 
     def _check(self) -> str:
@@ -128,29 +121,18 @@ class Application:
         )
 
     def _worker(self) -> str:
-        spec, on_gpu = self.spec, bool(self.layout.gpus)
+        spec, on_gpu = self.layout.spec, bool(self.layout.gpus)
         flags = [
-            *("--protocol", self.protocol),
-            *("--nthreads", str(spec.threads_per_worker)),
-            *("--memory-limit", str(self.layout.worker_bytes)),
-            *("--death-timeout", "60"),
+            *("--protocol", self.protocol, "--death-timeout", "60"),
+            *worker_flags(spec, self.layout.worker_bytes),
             *(cuda.worker_arguments(spec) if on_gpu else ()),
         ]
         module = "dask_cuda.cli" if on_gpu else "distributed.cli.dask_worker"
         return (
-            f'"$python" -P -m {module} "$scheduler" --name "$SKEIN_CONTAINER_ID" {self._where()} '
-            f"{_NO_DASHBOARD} {shlex.join(flags)}"
+            f'"$python" -P -m {module} "$scheduler" --name "$SKEIN_CONTAINER_ID" '
+            f"{'' if spec.interface else _ON_HOST} {NO_DASHBOARD} {shlex.join(flags)}"
         )
-
-    def _where(self) -> str:
-        interface = self.spec.interface
-        return f"--interface {shlex.quote(interface)}" if interface else '--host "$NM_HOST"'
 
 
 def _exports(variables: dict[str, str]) -> list[str]:
     return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-
-
-class _ScriptsAsBlocks(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if value.endswith("\n") else style)

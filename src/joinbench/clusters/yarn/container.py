@@ -1,7 +1,7 @@
 """What runs in YARN's containers beside Dask. It is shipped as one file, so imports no other.
 
 The application master's key-value store carries the scheduler's addresses, each container's faults
-and the run's pulse. Libraries are imported late, since whether they are there is what is checked.
+and the run's heartbeat. Libraries are imported late, since the check is whether they are there.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import time
 from importlib.util import find_spec
 from typing import Any
 
-FOR_CLIENTS, FOR_WORKERS, PULSE, FAULT = "clients", "workers", "pulse", "fault/"
+FOR_CLIENTS, FOR_WORKERS, HEARTBEAT, FAULT = "clients", "workers", "heartbeat", "fault/"
 IDLE = "ended by itself, after its run was silent for"
 SAME_ENVIRONMENT = (
     "Install this machine's Python environment on every node and name it in "
@@ -71,11 +71,11 @@ def _check(python: str, modules: list[str], gpus: int) -> None:
 
 def _watch(idle_s: float) -> None:
     master = _master()
-    pulse, heard_at = None, time.monotonic()
+    beat, heard_at = None, time.monotonic()
     while time.monotonic() - heard_at < idle_s:
         time.sleep(min(idle_s / 10, 10))
-        if (latest := master.kv.get(PULSE)) != pulse:
-            pulse, heard_at = latest, time.monotonic()
+        if (latest := master.kv.get(HEARTBEAT)) != beat:
+            beat, heard_at = latest, time.monotonic()
     master.shutdown("KILLED", f"{IDLE} {idle_s:g} s")
 
 

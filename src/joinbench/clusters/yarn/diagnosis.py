@@ -9,25 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from joinbench.clusters import worker_logs
-from joinbench.clusters.yarn import container, room
+from joinbench.clusters.yarn import container, nodes
 from joinbench.clusters.yarn.driver import Driver, Refused, ask, in_one_line
 from joinbench.clusters.yarn.layout import Layout
 from joinbench.clusters.yarn.logs import Logs
 from joinbench.clusters.yarn.submission import Submission
-from joinbench.spec.secrets import without_secrets
-from joinbench.spec.yarn import YarnSpec
 
 MOST_EXPLAINED, LINES_SHOWN = 2, 6
 _NO_PYTHON = re.compile(
     r"No module named|\.skein\.sh: line \d+: .*: (No such file|.*not found|Perm)"
 )
 _BOILERPLATE = re.compile(r", please note that|Error file: prelaunch|For more detailed output")
-_NO_INTERFACE = re.compile(r"is not a valid network interface|doesn't have an IPv4 address")
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    wanted: YarnSpec
     layout: Layout
     driver: Driver
     submission: Submission
@@ -70,14 +66,15 @@ class Diagnosis:
         return []
 
     def _remedy(self, said: str) -> str | None:
+        wanted = self.layout.spec.yarn
         if "Invalid resource request" in said and "label" not in said:
             needs = " ".join(
                 f"The {service} container needs {request}: lower {self.layout.keys_of(service)}."
                 for service, request in self._oversized(said).items()
             )
-            return f"{needs} Or choose another cluster.yarn.queue than {self.wanted.queue}."
+            return f"{needs} Or choose another cluster.yarn.queue than {wanted.queue}."
         if "yarn.io/gpu" in said:
-            return room.SCHEDULE_GPUS
+            return nodes.SCHEDULE_GPUS
         if "label" in said.lower():
             return "Change cluster.yarn.node_label, or choose a cluster.yarn.queue that may use it."
         if "queue" in said.lower():
@@ -85,7 +82,7 @@ class Diagnosis:
                 queues = ask(lambda: self.driver.client.get_all_queues())
                 names = ", ".join(sorted(queue.name for queue in queues))
                 return f"Set cluster.yarn.queue to one that you may use. There are: {names}."
-        if self.wanted.environment and Path(self.wanted.environment).name in said:
+        if wanted.environment and Path(wanted.environment).name in said:
             return "Check cluster.yarn.environment."
         if "Permission denied" in said:
             return "skein needs a home folder of yours on Hadoop's default file system."
@@ -146,10 +143,6 @@ class Diagnosis:
             return f"ran out of memory: {said}. {more_memory}"
         if any(map(_NO_PYTHON.search, lines)):
             return f"lacks software. {container.SAME_ENVIRONMENT}"
-        if any(map(_NO_INTERFACE.search, lines)):
-            return "has no such network. Set cluster.interface to one that every node has."
-        if any("Destination is unreachable" in line for line in lines):
-            return "finds no way to a peer over UCX. Set cluster.interface to one that they share."
         return worker_logs.known_cause(lines, more_memory)
 
     def _troubles(self) -> Iterator[str]:
@@ -171,8 +164,7 @@ class Diagnosis:
             )
         if not lines:
             return f"{subject} {cause}\nIts log is empty."
-        printable = ("".join(filter(str.isprintable, line[:2000])) for line in lines[-LINES_SHOWN:])
-        end = "".join(f"\n  {without_secrets(line)[:300]}" for line in printable)
+        end = "".join(f"\n  {worker_logs.printable(line)[:300]}" for line in lines[-LINES_SHOWN:])
         return f"{subject} {cause}\nIts log ({path}) ends:{end}"
 
     def _waiting(self) -> Iterator[str]:
@@ -186,8 +178,8 @@ class Diagnosis:
                     f"{count} of {request.count} {service} containers wait in the queue {queue}. "
                     f"Each needs {request}."
                 )
-        if nodes := room.labelled(self._nodes, self.wanted.node_label):
-            yield f"The node with the most free has {room.most_free(nodes)}."
+        if usable := nodes.labelled(self._nodes, self.layout.spec.yarn.node_label):
+            yield f"The node with the most free has {nodes.most_free(usable)}."
         else:
             yield "No NodeManager is running for it."
         with suppress(Refused):

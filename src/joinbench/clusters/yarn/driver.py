@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from joinbench.clusters import worker_logs
 from joinbench.clusters.yarn.application import local_path
 from joinbench.common.background import in_background
-from joinbench.common.deadline import POLL_S, Deadline
+from joinbench.common.deadline import Deadline
 from joinbench.common.errors import JoinbenchError
 from joinbench.spec.secrets import without_secrets
 from joinbench.spec.yarn import YarnSpec
@@ -48,11 +48,6 @@ def begin(call: Callable[[], T]) -> Future[T]:
     return in_background(in_our_words)
 
 
-def answer(future: Future[T], deadline: Deadline, state: Callable[[], str]) -> T:
-    deadline.wait_until(lambda: wait([future], POLL_S).done, state)
-    return future.result()
-
-
 def ask(call: Callable[[], T], limit_s: float = ANSWER_S) -> T:
     """For a call that should be quick."""
     future, limit_s = begin(call), min(limit_s, ANSWER_S)
@@ -69,10 +64,13 @@ class Driver:
         self.credentials = skein.Security.new_credentials()
         """Made for this driver and its application, so nothing is kept under ~/.skein."""
         keytab = wanted.keytab and str(local_path(wanted.keytab))
-        # Without this default, a client whose JVM failed prints a traceback when it is collected.
-        client = type("Client", (skein.Client,), {"_proc": None})
+
+        class Client(skein.Client):  # type: ignore[misc]
+            def __del__(self) -> None:
+                """skein's own prints a traceback if the JVM failed. `close` is always called."""
+
         self._client = begin(
-            lambda: client(
+            lambda: Client(
                 security=self.credentials, keytab=keytab, principal=wanted.principal, log=str(log)
             )
         )
@@ -87,15 +85,6 @@ class Driver:
             return ask(lambda: call(self.client), deadline.remaining_s)
         except Refused as error:
             raise JoinbenchError(f"Cannot use YARN: {error}. {self._advice(str(error))}") from error
-
-    def applications(self, name: str, deadline: Deadline) -> list[str]:
-        """The ids of those that have not ended."""
-        found = self.ask(lambda client: client.get_applications(LIVE, name), deadline)
-        return [report.id for report in found]
-
-    def kill(self, application_id: str, deadline: Deadline) -> None:
-        """Waits for the end. Also removes the files of one that has ended from HDFS."""
-        self.ask(lambda client: client.kill_application(application_id), deadline)
 
     def close(self) -> None:
         """Now, or else as soon as it has started."""

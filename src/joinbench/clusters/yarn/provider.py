@@ -1,23 +1,23 @@
 """A cluster whose scheduler and workers are YARN containers."""
 
 import os
-import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
-
-from distributed import Security
+from typing import Any
 
 from joinbench.clusters.base import Leftover
-from joinbench.clusters.hpc import Hpc
-from joinbench.clusters.yarn import room
+from joinbench.clusters.comms import tls_security
+from joinbench.clusters.containers import as_yaml
+from joinbench.clusters.managed import ManagedProvider
+from joinbench.clusters.yarn import nodes
 from joinbench.clusters.yarn.application import SKEIN_MODULES, Application, local_path
 from joinbench.clusters.yarn.diagnosis import Diagnosis
-from joinbench.clusters.yarn.driver import ANSWER_S, Driver, Refused
+from joinbench.clusters.yarn.driver import ANSWER_S, LIVE, Driver, Refused
 from joinbench.clusters.yarn.layout import Layout
 from joinbench.clusters.yarn.submission import Submission
 from joinbench.common.deadline import Deadline
@@ -27,50 +27,22 @@ from joinbench.common.extras import missing_extra
 _CONFIGURATION = "HADOOP_CONF_DIR"
 
 
-class Yarn(Hpc):
-    """It needs neither the scheduler here nor the shared folder: skein carries the files."""
-
-    _driver: Driver | None = None
+class Yarn(ManagedProvider):
     _submission: Submission | None = None
     _raised: list[str] | None = None
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.spec)
-
-    @property
-    def workers(self) -> int:
-        return self.layout.workers
-
-    @property
-    def device(self) -> str:
-        return self.layout.device
-
-    @property
-    def section_security(self) -> bool | None:
-        return self.spec.yarn.security
+    def configure(self) -> None:
+        self.layout, self.section_security = Layout(self.spec), self.spec.yarn.security
+        self.workers, self.device = self.layout.workers, self.layout.device
 
     @cached_property
-    def place(self) -> dict[str, str] | None:  # type: ignore[override]
+    def place(self) -> dict[str, str] | None:
         """Which Hadoop cluster this is."""
         folder = os.environ.get(_CONFIGURATION)
         return {_CONFIGURATION: os.path.realpath(folder)} if folder else None
 
     def faults(self) -> list[str]:
-        wanted, faults = self.spec.yarn, super().faults()
-        if wanted.gpus and self.device == "cpu":
-            faults.append("cluster.yarn.gpus: these workers use no GPU. Set cluster.device to gpu.")
-        if wanted.gpus == 0 and self.device == "gpu":
-            faults.append("cluster.yarn.gpus: GPU workers need at least 1.")
-        if self.workers % self.layout.workers_each:
-            faults.append(
-                f"cluster.workers: each GPU has one worker, so {self.workers} do not fill "
-                f"containers of {self.layout.gpus}. Use a multiple of cluster.yarn.gpus."
-            )
-        if self.spec.ucx.nvlink and self.layout.gpus == 1:
-            faults.append(
-                "cluster.ucx.nvlink: a container sees only its own GPUs. Raise cluster.yarn.gpus."
-            )
+        wanted, faults = self.spec.yarn, super().faults() + self.layout.faults()
         if wanted.environment and wanted.python:
             faults.append("cluster.yarn.python: give either this or cluster.yarn.environment.")
         if bool(wanted.principal) != bool(wanted.keytab):
@@ -78,8 +50,6 @@ class Yarn(Hpc):
             faults.append(
                 f"cluster.yarn.{missing}: missing. Give both principal and keytab, or run kinit."
             )
-        if self.spec.interface and not re.fullmatch(r"\w[\w.:-]{0,14}", self.spec.interface):
-            faults.append("cluster.interface: give the name of one of the nodes', such as ib0.")
         return faults
 
     def machine_faults(self) -> list[str]:
@@ -92,37 +62,30 @@ class Yarn(Hpc):
         return faults
 
     def render(self) -> str:
-        return self._application().as_yaml()
+        return as_yaml(self._application())
 
     def start(self, deadline: Deadline, logs: Path, imports: list[str]) -> str:
         wanted = self.spec.yarn
-        self._logs, self.protection = logs, "tls" if self.uses_tls else "none"
-        self._driver = driver = Driver(wanted, logs / "skein.log")
+        driver = Driver(wanted, logs / "skein.log")
+        self.on_stop(lambda deadline: driver.close())
         if self.uses_tls:
-            self.security = _dask_security(driver)
-        nodes = driver.ask(lambda client: client.get_nodes(["RUNNING"]), deadline)
-        if why := room.refusal(self.layout, wanted.node_label, nodes):
+            made = driver.credentials
+            self.security = tls_security(made.cert_bytes.decode(), made.key_bytes.decode())
+        running = driver.ask(lambda client: client.get_nodes(["RUNNING"]), deadline)
+        if why := nodes.refusal(self.layout, wanted.node_label, running):
             raise JoinbenchError(why)
-        application = self._application().as_dict()
-        self._submission = submission = Submission(driver, application, wanted.idle_timeout)
+        self._submission = submission = Submission(driver, self._application(), wanted.idle_timeout)
+        self._diagnosis = partial(Diagnosis, self.layout, driver, submission, logs)
+        self.on_stop(self._end_application)
         try:
             submission.wait_until_submitted(deadline)
         except Refused as error:
             raise JoinbenchError(self._diagnosis().rejection(str(error))) from error
-        queued_at = time.monotonic()
-        try:
-            deadline.wait_until(
-                lambda: self._is_well() and submission.is_placed,
-                lambda: "YARN had not started every container",
-            )
-        finally:
-            self.queue_s = time.monotonic() - queued_at
-        deadline.wait_until(
-            lambda: self._is_well() and submission.address,
-            lambda: "The containers were running, but the scheduler had not started",
-        )
-        assert submission.address
-        return submission.address
+        with self.in_queue(time.monotonic()):
+            state = "YARN had not started every container"
+            self.wait_for(lambda: submission.is_placed, deadline, lambda: state)
+        state = "The containers were running, but the scheduler had not started"
+        return self.wait_for(lambda: submission.address, deadline, lambda: state)
 
     def check(self) -> None:
         if submission := self._submission:
@@ -140,15 +103,10 @@ class Yarn(Hpc):
         self._submission.refresh()
         return self._diagnosis().causes()
 
-    def stop(self, deadline: Deadline) -> None:
-        submission, driver = self._submission, self._driver
-        self._submission, self._driver, self._raised = None, None, None
-        try:
-            if submission:
-                submission.end(deadline)
-        finally:
-            if driver:
-                driver.close()
+    def _end_application(self, deadline: Deadline) -> None:
+        submission, self._submission, self._raised = self._submission, None, None
+        if submission:
+            submission.end(deadline)
 
     def leftovers(self) -> list[Leftover]:
         # Another cluster would say that nothing is left.
@@ -158,21 +116,20 @@ class Yarn(Hpc):
             )
         if missing := self._missing_tools():
             raise JoinbenchError(" ".join(missing))
-        with self._own_driver() as (driver, deadline):
-            found = driver.applications(self.label, deadline)
-        return [Leftover(f"YARN application {each}", partial(self._kill, each)) for each in found]
+        found = self._ask_once(lambda client: client.get_applications(LIVE, self.label))
+        return [
+            Leftover(f"YARN application {each.id}", partial(self._kill, each.id)) for each in found
+        ]
 
     def _kill(self, application_id: str) -> None:
-        with self._own_driver() as (driver, deadline):
-            driver.kill(application_id, deadline)
+        self._ask_once(lambda client: client.kill_application(application_id))
 
-    @contextmanager
-    def _own_driver(self) -> Iterator[tuple[Driver, Deadline]]:
+    def _ask_once(self, call: Callable[[Any], Any]) -> Any:
         with (
             tempfile.NamedTemporaryFile(prefix="joinbench-skein-") as log,
             closing(Driver(self.spec.yarn, Path(log.name))) as driver,
         ):
-            yield driver, Deadline("", ANSWER_S)
+            return driver.ask(call, Deadline("", ANSWER_S))
 
     def _missing_tools(self) -> list[str]:
         faults = missing_extra("cluster.provider: yarn", "yarn", *SKEIN_MODULES)
@@ -184,26 +141,9 @@ class Yarn(Hpc):
             )
         return faults
 
-    def _application(self) -> Application:
-        environment = self.worker_environment()
-        return Application(self.spec, self.layout, self.label, self.protocol, environment)
-
-    def _diagnosis(self) -> Diagnosis:
-        assert self._driver and self._submission
-        return Diagnosis(self.spec.yarn, self.layout, self._driver, self._submission, self._logs)
-
-    def _is_well(self) -> bool:
-        self.check()
-        return True
+    def _application(self) -> dict[str, Any]:
+        return Application(self.layout, self.label, self.protocol).as_dict()
 
 
 def _is_readable(path: Path | None) -> bool:
     return path is not None and os.access(path, os.R_OK) and path.is_file()
-
-
-def _dask_security(driver: Driver) -> Security:
-    certificate, key = driver.credentials.cert_bytes.decode(), driver.credentials.key_bytes.decode()
-    files = {"tls_ca_file": certificate}
-    for role in ("client", "worker"):
-        files |= {f"tls_{role}_cert": certificate, f"tls_{role}_key": key}
-    return Security(require_encryption=True, **files)

@@ -1,16 +1,17 @@
-"""One submitted application: how it stands, the pulse that keeps it alive, and its end."""
+"""One submitted application: how it stands, the heartbeat that keeps it alive, and its end."""
 
 import itertools
 import math
 import threading
 import time
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from joinbench.clusters.yarn import container
-from joinbench.clusters.yarn.driver import LIVE, Driver, Refused, answer, ask, begin
-from joinbench.common.deadline import Deadline
+from joinbench.clusters.yarn.driver import LIVE, Driver, Refused, ask, begin
+from joinbench.common.deadline import POLL_S, Deadline
 from joinbench.common.errors import DeadlinePassed
 
 _WAITING, _ENDED = ("WAITING", "REQUESTED"), ("SUCCEEDED", "FAILED", "KILLED")
@@ -19,12 +20,12 @@ _PATIENCE_S = 10.0
 
 class Submission:
     def __init__(self, driver: Driver, application: dict[str, Any], idle_s: float) -> None:
-        self._driver, self._beat_s = driver, min(idle_s / 10, 10)
+        self._driver, self._heartbeat_s = driver, min(idle_s / 10, 10)
         self._id = begin(lambda: driver.client.submit(application))
         self._master: Any = None
-        self._silence = threading.Event()
+        self._heartbeat_stopped = threading.Event()
         self._asked_at = -math.inf
-        self.made_at = time.monotonic()
+        self._made_at = time.monotonic()
         self.id = ""
         self.report: Any = None
         """The ResourceManager's latest."""
@@ -34,7 +35,9 @@ class Submission:
         """Why there was no answer when it was last asked."""
 
     def wait_until_submitted(self, deadline: Deadline) -> None:
-        self.id = answer(self._id, deadline, lambda: "The application's files were being uploaded")
+        state = "The application's files were being uploaded"
+        deadline.wait_until(lambda: wait([self._id], POLL_S).done, lambda: state)
+        self.id = self._id.result()
 
     @property
     def has_ended(self) -> bool:
@@ -61,7 +64,7 @@ class Submission:
     def poll(self) -> None:
         """A ResourceManager serves many, so it is asked less often as the wait grows."""
         now = time.monotonic()
-        if now - self._asked_at >= min(0.2 + (now - self.made_at) / 50, self._beat_s):
+        if now - self._asked_at >= min(0.2 + (now - self._made_at) / 50, self._heartbeat_s):
             self.refresh()
 
     def refresh(self) -> None:
@@ -74,11 +77,11 @@ class Submission:
             self.trouble = str(error)
         self._asked_at = time.monotonic()
 
-    def fall_silent(self) -> None:
-        self._silence.set()
+    def stop_heartbeat(self) -> None:
+        self._heartbeat_stopped.set()
 
     def end(self, deadline: Deadline) -> None:
-        self.fall_silent()
+        self.stop_heartbeat()
         try:
             # Even one that was given up on may yet reach YARN.
             self.wait_until_submitted(deadline)
@@ -91,7 +94,8 @@ class Submission:
                 ask(self._master.shutdown, patience.seconds)
                 patience.wait_until(lambda: self._has_just_ended(patience), str)
             self._master.close()
-        self._driver.kill(self.id, deadline)
+        # This waits for the end, and also removes the application's files from HDFS.
+        self._driver.ask(lambda client: client.kill_application(self.id), deadline)
 
     def _has_just_ended(self, deadline: Deadline) -> bool:
         client = self._driver.client
@@ -101,16 +105,16 @@ class Submission:
     def _read_master(self) -> None:
         if not self._master:
             self._master = self._driver.client.connect(self.id, wait=False)
-            threading.Thread(target=self._beat, daemon=True).start()
+            threading.Thread(target=self._send_heartbeats, daemon=True).start()
         found = self._master.get_containers(states=[*_WAITING, "RUNNING", *_ENDED])
         # After the containers, since each stores its fault before it ends.
         store = self._master.kv.get_range()
         self.containers = sorted(found, key=lambda each: (each.service_name, each.instance))
         self.store = {key: value.decode() for key, value in store.items()}
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         for number in itertools.count():
             # A lost beat is made up for by the next.
-            begin(partial(self._master.kv.put, container.PULSE, b"%d" % number))
-            if self._silence.wait(self._beat_s):
+            begin(partial(self._master.kv.put, container.HEARTBEAT, b"%d" % number))
+            if self._heartbeat_stopped.wait(self._heartbeat_s):
                 return

@@ -26,13 +26,15 @@ _ALWAYS = {
 _GUARDS = {"tls": {"secrets": "create"}, "network-policy": {"networkpolicies": "create"}}
 
 
-class Right(NamedTuple):
+class Permission(NamedTuple):
     verb: str
     resource: str
 
 
-def needed(protection: str, forwards_port: bool) -> list[Right]:
+def needed(protection: str, forwards_port: bool) -> list[Permission]:
     # A WebSocket begins with a GET, and from 1.35 on Kubernetes asks for create as well.
     forward = {"pods/portforward": "get create"} if forwards_port else {}
     table = _ALWAYS | _GUARDS.get(protection, {}) | forward
-    return [Right(verb, resource) for resource, verbs in table.items() for verb in verbs.split()]
+    return [
+        Permission(verb, resource) for resource, verbs in table.items() for verb in verbs.split()
+    ]
