@@ -3,11 +3,14 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from joinbench.clusters.base import Leftover
+from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.pipeline.preflight import check
 from joinbench.spec.reading import read_file
@@ -155,3 +158,21 @@ def test_cleanup_does_not_ask_another_hadoop_cluster(monkeypatch):
     later.place = place
     with pytest.raises(JoinbenchError, match="Set HADOOP_CONF_DIR to /hadoop/one"):
         later.leftovers()
+
+
+def test_a_second_try_at_teardown_still_ends_the_application(tmp_path, monkeypatch):
+    driver, submission = Mock(), Mock(has_ended=False)
+    driver.ask.return_value = submission.failed.return_value = []
+    submission.end.side_effect = JoinbenchError("no answer")
+    monkeypatch.setattr("joinbench.clusters.yarn.provider.Driver", lambda *_: driver)
+    monkeypatch.setattr("joinbench.clusters.yarn.provider.Submission", lambda *_: submission)
+    made, kill, deadline = provider(security=False), Mock(), Deadline("", 60)
+    made.leftovers = lambda: [Leftover("the application", kill)]
+    made.start(deadline, tmp_path, [])
+
+    with pytest.raises(JoinbenchError, match="no answer"):
+        made.stop(deadline)
+    assert (driver.close.call_count, kill.call_count) == (1, 0)
+    made.stop(deadline)
+    made.stop(deadline)
+    assert (driver.close.call_count, kill.call_count) == (1, 1)

@@ -107,6 +107,10 @@ class Yarn(ManagedProvider):
         submission, self._submission, self._raised = self._submission, None, None
         if submission:
             submission.end(deadline)
+            return
+        # An earlier try failed, and its driver has been closed.
+        for leftover in self.leftovers():
+            leftover.remove()
 
     def leftovers(self) -> list[Leftover]:
         # Another cluster would say that nothing is left.
