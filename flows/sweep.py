@@ -7,7 +7,7 @@ from prefect import flow
 from prefect.artifacts import create_table_artifact
 
 from joinbench.analysis.sweeps import Sweep, summarise_sweep
-from joinbench.clusters.batch.hold import holding
+from joinbench.clusters.batch.pool import pooling_jobs
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.study import Study, run_within
@@ -50,14 +50,14 @@ def sweep(
         records = study.database.of_sweep(sweep_id)
         if records:
             study.tell(f"Resuming sweep {sweep_id[:8]}. To begin again, add --restart.")
-        with holding([each.cluster for each in specs], study.tell) as hold:
+        with pooling_jobs([each.cluster for each in specs], study.tell) as lend_jobs:
             for number, (turn, at) in enumerate(order, 1):
                 candidate = points[at]
                 if is_settled(candidate, turn, records):
                     continue
                 journal = study.journal(candidate.checked, bar)
                 journal.run.sweep_id, journal.run.sweep_point = sweep_id, candidate.settings
-                hold(journal.provider)
+                lend_jobs(journal.provider)
                 records.append(run_within(journal))
                 study.tell(f"{number}/{len(order)}  {run_line(records[-1])}")
         checkpoint.forget()

@@ -1,4 +1,4 @@
-"""An engine, a workload and a metric from another package: the one in examples/plugin."""
+"""An engine, a workload, a metric and a provider from another package, examples/plugin."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.clusters import dask_cluster
-from tests.support.command import joinbench
+from tests.support.command import assert_no_process_left, joinbench
 
 TOYS = Path(__file__).parents[1] / "examples" / "plugin"
 QUICK = ("--repeats", "1", "--set", "warmup.enabled=false", "--json")
@@ -42,7 +42,10 @@ def install(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("prefect")
 def test_they_are_run_stored_shown_exported_and_reported(install, home, tmp_path, monkeypatch):
     install()
-    joined = joinbench("run", "--rows", "2e4", "--engine", "pandas,dask-tasks", *QUICK).json
+    engines = ("--rows", "2e4", "--engine", "pandas,dask-tasks")
+    joined = joinbench("run", *engines, "--set", "cluster.provider=toy", *QUICK).json
+    assert [worker["protocol"] for worker in joined["workers"]] == ["tls", "tls"]
+    assert_no_process_left(home)
     series = joinbench("run", "--set", "workload.series.length=5000", *QUICK).json
     assert cases(joined) == [
         (None, "pandas", True),

@@ -106,7 +106,7 @@ def test_an_array_has_one_size():
     with pytest.raises(BadInput, match=r"either this or workload\.array\.size"):
         check(given)
     changed = with_changes(given, [("workload.array.chunks_per_worker", 2)])
-    assert check(changed).field(1).size_bytes == pytest.approx(2 * 2**24, rel=0.01)
+    assert check(changed).workload.sized(1).field.size_bytes == pytest.approx(2 * 2**24, rel=0.01)
 
 
 def test_the_users_own_ucx_log_level_is_not_overridden():

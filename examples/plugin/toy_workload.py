@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import dask.array as da
 import numpy as np
-from distributed import Client
+from distributed import Client, Future
 
-from joinbench import Answer, DaskWorkload, Device, Inputs, Partitions, Problem
+from joinbench import Answer, DaskWorkload, Device, Inputs, Problem
 
 
 class Series(DaskWorkload):
@@ -19,7 +19,7 @@ class Series(DaskWorkload):
 
     def generate(
         self, client: Client, device: Device, thread_bytes: int | None
-    ) -> tuple[Partitions, Inputs]:
+    ) -> tuple[list[list[Future]], Inputs]:
         length = self.options["length"]
         halves = client.map(np.arange, [0, length // 2], [length // 2, length], pure=False)
         return [halves], Inputs(input_bytes=8 * length)

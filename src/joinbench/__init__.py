@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from joinbench.analysis.regression import Verdict, judge_history
     from joinbench.analysis.summary import Run
-    from joinbench.clusters.base import Provider
+    from joinbench.clusters.managed import ManagedProvider
+    from joinbench.common.deadline import Deadline
     from joinbench.devices import Device
     from joinbench.engines import EngineEntry
     from joinbench.engines.base import Engine
@@ -20,19 +21,19 @@ if TYPE_CHECKING:
     from joinbench.orchestration.launch import run
     from joinbench.radix.api import join
     from joinbench.workloads.answer import Answer
-    from joinbench.workloads.base import DaskWorkload, Inputs, Partitions, Problem, Workload
+    from joinbench.workloads.base import DaskWorkload, Inputs, Problem, Workload
 
 _HOMES = {
     "Answer": "workloads.answer",
     "DaskWorkload": "workloads.base",
+    "Deadline": "common.deadline",
     "Device": "devices",
     "Engine": "engines.base",
     "EngineEntry": "engines",
     "Inputs": "workloads.base",
+    "ManagedProvider": "clusters.managed",
     "Metric": "measure.metrics",
-    "Partitions": "workloads.base",
     "Problem": "workloads.base",
-    "Provider": "clusters.base",
     "Run": "analysis.summary",
     "Verdict": "analysis.regression",
     "Workload": "workloads.base",

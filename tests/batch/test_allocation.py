@@ -67,7 +67,7 @@ def test_other_systems_give_cores_and_a_share_of_memory(
     names = {"file": tmp_path / "hosts", "here": gethostname().partition(".")[0]}
     names["file"].write_text(hosts.format(**names))
     monkeypatch.setattr(psutil, "cpu_count", lambda: 64)
-    monkeypatch.setattr(allocation, "MEMORY_LIMIT", 2**60)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 2**60)
 
     found = current_allocation({key: value.format(**names) for key, value in env.items()})
 

@@ -56,7 +56,8 @@ def test_unknown_categories_are_told_from_known_ones():
 
 def test_each_hook_that_the_join_overrides_is_still_called_so():
     for name, own in vars(internals.RadixJoin).items():
-        if name.startswith("_") and not name.startswith("__"):
+        # Dask itself gives the class its `_instances`, once one is made.
+        if name.startswith("_") and not name.startswith("__") and name != "_instances":
             theirs = inspect.getattr_static(internals.Expr, name)
             if inspect.isfunction(own):
                 ours, wanted = (inspect.signature(each).parameters for each in (own, theirs))

@@ -161,3 +161,10 @@ def test_the_scheduler_logs_when_workers_join_and_pause(client, workers):
 
     client.sync(on_loop, setattr, workers[0], "status", type(workers[0].status).paused)
     wait_for(lambda: "paused" in statuses(), "the pause")
+
+
+def test_dask_still_says_how_it_would_divide_a_machine():
+    from joinbench.internals.distributed import machine_bytes, usual_layout
+
+    assert [usual_layout(cores) for cores in (4, 16, 24)] == [(4, 1), (4, 4), (6, 4)]
+    assert machine_bytes() > 2**28

@@ -9,9 +9,9 @@ from pathlib import Path
 from socket import gethostname
 
 import psutil
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.common.words import count, size
+from joinbench.internals.distributed import machine_bytes
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _slurm(env: Mapping[str, str]) -> Allocation | None:
         or _number(env, "SLURM_MEM_PER_GPU") * _number(env, "SLURM_GPUS_ON_NODE")
     )
     nodes = _number(env, "SLURM_JOB_NUM_NODES") or 1
-    memory_bytes = min(memory_mib * 2**20, MEMORY_LIMIT) or _share_of_memory(cores)
+    memory_bytes = min(memory_mib * 2**20, machine_bytes()) or _share_of_memory(cores)
     return Allocation("Slurm", cores, memory_bytes, nodes, _number(env, "SLURM_NTASKS") or nodes)
 
 
@@ -70,7 +70,7 @@ def _from_hosts(system: str, slots: Counter[str], cores: int = 0) -> Allocation 
 def _share_of_memory(cores: int) -> int:
     """For systems that do not tell a job its memory: the node's, in proportion to the cores."""
     node_cores = max(psutil.cpu_count() or 1, cores)
-    return min(psutil.virtual_memory().total * cores // node_cores, MEMORY_LIMIT)
+    return min(psutil.virtual_memory().total * cores // node_cores, machine_bytes())
 
 
 def _add_up(rows: Iterable[Sequence[str]]) -> Counter[str]:

@@ -104,7 +104,7 @@ class Provider(ABC):
     def render(self) -> str:
         """What `start` would ask for, such as a manifest or a job script, with no secret in it."""
 
-    def head_start(self, logs: Path, imports: list[str]) -> None:  # noqa: B027 (optional)
+    def start_early(self, logs: Path, imports: list[str]) -> None:  # noqa: B027 (optional)
         """Begin booting while Prefect loads. Only for what is free, and dies with this process."""
 
     @abstractmethod

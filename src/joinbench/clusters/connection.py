@@ -14,7 +14,7 @@ from joinbench.clusters import upload
 from joinbench.clusters.base import Provider
 from joinbench.clusters.comms import connect
 from joinbench.common.deadline import Deadline
-from joinbench.common.errors import BadInput, DeadlinePassed, JoinbenchError, WrongAnswer
+from joinbench.common.errors import BadInput, JoinbenchError, WrongAnswer
 from joinbench.measure import watch
 from joinbench.measure.meter import Meter
 
@@ -32,7 +32,7 @@ class Connection:
         self.mismatches: list[str] = []
         self._paused_at: dict[str, float] = {}
         self._logs = logs
-        self._asked_at, self._earlier_error = 0.0, ""
+        self._asked_at = 0.0
         self._client: Client | None = None
 
     @property
@@ -41,16 +41,6 @@ class Connection:
         return self._client
 
     def open(self, deadline: Deadline, imports: list[str]) -> None:
-        try:
-            self._open(deadline, imports)
-        except Exception as error:
-            # A retry that runs out of time has no cause of its own to give.
-            if isinstance(error, DeadlinePassed) and self._earlier_error:
-                error.add_note(f"The try before it failed: {self._earlier_error}")
-            self._earlier_error = str(error)
-            raise
-
-    def _open(self, deadline: Deadline, imports: list[str]) -> None:
         if self._asked_at:
             # A retry must not leave a second cluster.
             self.close(deadline)

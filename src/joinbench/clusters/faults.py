@@ -2,9 +2,9 @@
 
 import psutil
 from dask.utils import format_bytes
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.common.extras import missing_extra
+from joinbench.internals.distributed import machine_bytes
 from joinbench.spec import ClusterSpec
 
 UCX_EXTRA = "ucx-cu12 or ucx-cu13"
@@ -45,9 +45,9 @@ def missing_interface(
 
 def too_much_memory(spec: ClusterSpec) -> list[str]:
     """For workers on this machine, or on one like it."""
-    if (spec.memory_limit or 0) <= MEMORY_LIMIT:
+    if (spec.memory_limit or 0) <= machine_bytes():
         return []
     return [
         "cluster.memory_limit: Dask ignores a worker's limit above this machine's "
-        f"{format_bytes(MEMORY_LIMIT)}. Lower it, or leave it out."
+        f"{format_bytes(machine_bytes())}. Lower it, or leave it out."
     ]

@@ -17,7 +17,6 @@ from typing import Any
 
 import dask
 import psutil
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.analysis.capacity import Capacity
 from joinbench.clusters import cuda
@@ -27,6 +26,7 @@ from joinbench.clusters.environment import KEEP_HEAP, worker_environment
 from joinbench.clusters.faults import missing_interface, missing_ucx, too_much_memory
 from joinbench.clusters.managed import ManagedProvider
 from joinbench.common.deadline import Deadline
+from joinbench.internals.distributed import machine_bytes
 
 
 class Local(ManagedProvider):
@@ -36,7 +36,7 @@ class Local(ManagedProvider):
         spec = self.spec
         self.device = cuda.device_here(spec)
         self._allocation = allocation = current_allocation()
-        self._memory_bytes = allocation.memory_bytes if allocation else MEMORY_LIMIT
+        self._memory_bytes = allocation.memory_bytes if allocation else machine_bytes()
         gpus = cuda.visible_gpus() if self.device == "gpu" else 0
         by_cores = max(allocation.cores // spec.threads_per_worker, 1) if allocation else 2
         self.workers = spec.workers or gpus or by_cores
@@ -115,11 +115,11 @@ class Local(ManagedProvider):
 
     def start(self, deadline: Deadline, logs: Path, imports: list[str]) -> str:
         if not self.child:
-            self.head_start(logs, imports)
+            self.start_early(logs, imports)
         assert self.child
         return self.child.address(deadline)
 
-    def head_start(self, logs: Path, imports: list[str]) -> None:
+    def start_early(self, logs: Path, imports: list[str]) -> None:
         settings: dict[str, object] = {
             "class": self.cluster_class(),
             "options": self.options(),

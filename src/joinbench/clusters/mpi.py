@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.clusters import cuda, worker_logs
 from joinbench.clusters.allocation import current_allocation
@@ -25,6 +24,7 @@ from joinbench.clusters.hpc import Hpc
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import JoinbenchError
 from joinbench.common.extras import missing_extra
+from joinbench.internals.distributed import machine_bytes
 
 _MODULE = "dask_mpi.cli"
 _PATIENCE_S = 3.0
@@ -94,7 +94,7 @@ class Mpi(Hpc):
 
     def _command(self) -> list[str]:
         spec = self.spec
-        node_bytes = self._allocation.memory_bytes if self._allocation else MEMORY_LIMIT
+        node_bytes = self._allocation.memory_bytes if self._allocation else machine_bytes()
         memory_bytes = spec.memory_limit or node_bytes // math.ceil(self.workers / self._nodes)
         options: dict[str, Any] = {
             "dashboard": False,

@@ -15,16 +15,30 @@ if TYPE_CHECKING:
     from distributed import Client, Future, Scheduler, Worker
 
 
+def machine_bytes() -> int:
+    """The memory that Dask takes this machine to have, within any cgroup's limit."""
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
+def usual_layout(cores: int) -> tuple[int, int]:
+    """The processes, and the threads of each, that Dask makes of so many cores."""
+    from distributed.deploy.utils import nprocesses_nthreads
+
+    processes, threads = nprocesses_nthreads(cores)
+    return processes, threads
+
+
 def allowance() -> tuple[int, int]:
     """The memory limit in bytes of the worker that runs this task, and its threads."""
     from distributed import get_worker
-    from distributed.system import MEMORY_LIMIT
 
     try:
         worker = get_worker()
     except ValueError:
-        return MEMORY_LIMIT, 1
-    return worker.memory_manager.memory_limit or MEMORY_LIMIT, threads_of(worker)
+        return machine_bytes(), 1
+    return worker.memory_manager.memory_limit or machine_bytes(), threads_of(worker)
 
 
 def threads_of(worker: "Worker") -> int:

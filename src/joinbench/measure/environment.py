@@ -15,9 +15,9 @@ from pathlib import Path
 import distributed
 import psutil
 from distributed import Client
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.devices import CUDA_BUILDS
+from joinbench.internals.distributed import machine_bytes
 from joinbench.measure import gpu
 from joinbench.measure.records import Worker
 
@@ -63,7 +63,7 @@ def _describe(
         "allocator": "keep-heap" if os.environ.get("MALLOC_MMAP_MAX_") == "0" else "stock",
         "cpu_model": _cpu_model(),
         "memory_limit_bytes": dask_worker.memory_manager.memory_limit or None,
-        "node_memory_bytes": psutil.virtual_memory().total if pod_node else MEMORY_LIMIT,
+        "node_memory_bytes": psutil.virtual_memory().total if pod_node else machine_bytes(),
         "spill_free_bytes": shutil.disk_usage(dask_worker.local_directory).free,
         "rdma_devices": _rdma_devices(),
         "ucx_transports": _ucx_transports() if dask_worker.address.startswith("ucx") else None,

@@ -49,7 +49,7 @@ def launch(journal: Journal, tell: Tell) -> None:
             provider = journal.provider
             if provider.on_this_machine:
                 stack.callback(lambda: provider.stop(journal.step("teardown")))
-                provider.head_start(journal.logs, needed_by_tasks(journal.spec.runner))
+                provider.start_early(journal.logs, needed_by_tasks(journal.spec.runner))
             has_ui = stack.enter_context(_prefect(journal.run.id, journal.logs, deadline))
 
         from joinbench.flows.benchmark import run_flow

@@ -10,9 +10,9 @@ from prefect import State, get_client, runtime
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId, FlowRunFilterTags
 from prefect.client.schemas.objects import FlowRun, TaskRun
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
 from prefect.states import Cancelled, Crashed
+
+from joinbench.internals.prefect import drain_queues
 
 PATIENCE_S = 10.0
 _PAGE = 200
@@ -21,8 +21,7 @@ _TAG = "joinbench:"
 
 def send_queued() -> None:
     """Prefect reports task states and logs in the background."""
-    EventsWorker.drain_all(timeout=PATIENCE_S)
-    APILogWorker.drain_all(timeout=PATIENCE_S)
+    drain_queues(PATIENCE_S)
 
 
 def finish_tasks(last_task: str, abandoned: Collection[UUID]) -> None:

@@ -15,7 +15,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from joinbench.common.child import Parent
-from joinbench.orchestration.server_storage import suit_file_system
 
 _LAST_EVENTS_S = 1.0
 
@@ -28,6 +27,8 @@ def main() -> None:
     gc.disable()  # As in `without_collecting`, until the server is up.
     import uvicorn
     from prefect.server.api.server import create_app
+
+    from joinbench.internals.prefect import suit_file_system
 
     suit_file_system(folder)
     app = create_app(ephemeral=port is None, final=True)

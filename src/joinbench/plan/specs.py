@@ -8,7 +8,6 @@ from typing import Any
 import dask.config
 import dask.system
 import yaml
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.clusters import get_provider
 from joinbench.clusters.allocation import current_allocation
@@ -19,6 +18,7 @@ from joinbench.clusters.batch.settings import job_settings
 from joinbench.common.errors import BadInput
 from joinbench.common.sizes import exact_size
 from joinbench.common.words import count
+from joinbench.internals.distributed import machine_bytes
 from joinbench.pipeline.preflight import check
 from joinbench.plan.model import Finding, Plan, Setting, error, note, size, warning
 from joinbench.plan.resources.nodes import Node, survey
@@ -146,7 +146,7 @@ def _other(provider: Provider, written: dict[str, Any], where: str, node: Node) 
     plan.memory_per_worker_bytes = cluster.memory_limit
     if cluster.provider == "local" and plan.workers:
         # Dask lowers a limit that is above the machine's memory.
-        all_bytes = node.memory_bytes or MEMORY_LIMIT
+        all_bytes = node.memory_bytes or machine_bytes()
         plan.memory_per_worker_bytes = min(
             cluster.memory_limit or all_bytes // plan.workers, all_bytes
         )
@@ -155,7 +155,7 @@ def _other(provider: Provider, written: dict[str, Any], where: str, node: Node) 
 
 
 def _machine(workers: int, cluster: ClusterSpec, node: Node) -> list[Finding]:
-    cores, memory_bytes = node.cores or dask.system.CPU_COUNT, node.memory_bytes or MEMORY_LIMIT
+    cores, memory_bytes = node.cores or dask.system.CPU_COUNT, node.memory_bytes or machine_bytes()
     threads, findings = workers * cluster.threads_per_worker, []
     if threads > cores:
         message = f"{count(threads, 'thread')} compete for this machine's {count(cores, 'core')}."

@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 
 import psutil
 from distributed.cli.dask_worker import main as dask_worker
-from distributed.deploy.utils import nprocesses_nthreads
 
+from joinbench.internals.distributed import usual_layout
 from joinbench.plan.model import Finding, duration, error, note, size, warning
 from joinbench.plan.quantities import dask_bytes, dask_seconds
 
@@ -69,7 +69,7 @@ def workers_of(flags: dict[str, str], cores: int | None, memory_bytes: int | Non
     asked, threads = flags.get("--nworkers", "1"), _integer(flags.get("--nthreads", "0"))
     count = _integer(asked)
     if asked == "auto":
-        count, threads = nprocesses_nthreads(cores) if cores else (None, None)
+        count, threads = usual_layout(cores) if cores else (None, None)
     elif count and count < 0:
         count = max(cores + 1 + count, 0) if cores else None
     if threads == 0:

@@ -14,9 +14,9 @@ from typing import Any
 import dask.dataframe as dd
 from dask.system import CPU_COUNT
 from distributed import Client, Future
-from distributed.system import MEMORY_LIMIT
 
 from joinbench.internals.dask import persisted_partitions
+from joinbench.internals.distributed import machine_bytes
 from joinbench.radix.backend import TUNING
 
 _WIDEST_FANOUT = 40
@@ -48,7 +48,7 @@ class Cluster:
 
 def _memory_bytes(worker: Mapping[str, Any], device: str) -> int:
     if device == "cpu":
-        return int(worker.get("memory_limit") or MEMORY_LIMIT)
+        return int(worker.get("memory_limit") or machine_bytes())
     # Dask reads this from NVML as a worker starts, unless its diagnostics are turned off.
     return int((worker.get("gpu") or {}).get("memory-total") or _SMALL_GPU_BYTES)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from joinbench.clusters.batch.hold import holding
+from joinbench.clusters.batch.pool import pooling_jobs
 from joinbench.store.database import Database
 from tests.clusters.batch.support import NETWORK, queue, seconds, slurm
 from tests.support.command import joinbench
@@ -40,14 +40,14 @@ def test_both_sides_of_a_comparison_run_in_one_job(server):
 
 def test_a_held_job_that_ended_is_replaced_and_a_killed_runs_hold_is_found(connect, bystander):
     first, second = connect(), connect()
-    with holding([first.provider.spec], print) as hold:
-        hold(first.provider)
+    with pooling_jobs([first.provider.spec], print) as lend_jobs:
+        lend_jobs(first.provider)
         first.open(seconds(120), [])
         first.close(seconds(60))
         (held,) = queue().keys() - {bystander}
         assert f"Slurm job {held}" in [left.what for left in first.provider.leftovers()]
         slurm("scancel", held)
-        hold(second.provider)
+        lend_jobs(second.provider)
         second.open(seconds(120), [])
         second.close(seconds(60))
         assert len(queue().keys() - {bystander, held}) == 1

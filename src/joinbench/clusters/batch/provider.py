@@ -35,7 +35,7 @@ PATIENCE_S = 5.0
 
 
 class Batch(Hpc):
-    held_jobs: Callable[[], Jobs] | None = None
+    pooled_jobs: Callable[[], Jobs] | None = None
     """Gives jobs that outlast the run, in place of new ones."""
     _jobs: Jobs | None = None
     _job_scheduler: str | None = None
@@ -99,7 +99,9 @@ class Batch(Hpc):
         for_workers, address = ("", "") if is_in_a_job else child.address(deadline).split()
         for_workers = options.get("contact_address") or for_workers
         self._wiring = self._wiring_for(for_workers, options["idle_timeout"], logs)
-        self._jobs = jobs = self.held_jobs() if self.held_jobs else Jobs(self.system, self.label)
+        self._jobs = jobs = (
+            self.pooled_jobs() if self.pooled_jobs else Jobs(self.system, self.label)
+        )
         self.on_stop(partial(self._end_jobs, jobs))
         queued_at = time.monotonic()
         self._submit(jobs, deadline)
@@ -185,7 +187,7 @@ class Batch(Hpc):
 
     def _end_jobs(self, jobs: Jobs, deadline: Deadline) -> None:
         # A submission that was cut short may have made a job whose id was never read.
-        if len(jobs.states) < self.settings.jobs and not self.held_jobs:
+        if len(jobs.states) < self.settings.jobs and not self.pooled_jobs:
             jobs = Jobs(self.system, self.label)
         jobs.refresh()
         jobs.cancel(jobs.in_phase("pending"))

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from distributed.deploy.utils import nprocesses_nthreads
-
 from joinbench.clusters import cuda
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.conflicts import conflicts
 from joinbench.clusters.batch.keys import CPU_WORKER, GPU_WORKER, Keys, read_keys
 from joinbench.clusters.batch.system import System
 from joinbench.common.words import size
+from joinbench.internals.distributed import usual_layout
 from joinbench.spec import ClusterSpec
 
 DEFAULT_WORKERS = 2
@@ -96,7 +95,7 @@ def _shape(cluster: ClusterSpec, keys: Keys, device: str, gpus: int | None) -> t
     if not keys.cores:
         return processes or 1, (processes or 1) * threads
     if threads == 1:
-        return processes or nprocesses_nthreads(keys.cores)[0], keys.cores
+        return processes or usual_layout(keys.cores)[0], keys.cores
     processes = processes or max(keys.cores // threads, 1)
     return processes, processes * threads
 

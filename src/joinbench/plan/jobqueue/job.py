@@ -9,9 +9,9 @@ from typing import Any
 
 import dask
 from dask.utils import format_bytes
-from distributed.deploy.utils import nprocesses_nthreads
 
 from joinbench.clusters.batch.keys import CPU_WORKER
+from joinbench.internals.distributed import usual_layout
 from joinbench.plan.jobqueue.config import Settings
 from joinbench.plan.model import Scaling
 from joinbench.plan.quantities import dask_bytes
@@ -78,7 +78,7 @@ def describe(settings: Settings, site: Site) -> Job:
         request = read_request(settings.system, script, site, lsf_unit)
     # dask-jobqueue joins the arguments without quoting them, and the shell splits them again.
     flags, _ = parse_options(shlex.split(" ".join(settings.listed("worker-extra-args"))))
-    processes = settings["processes"] or nprocesses_nthreads(cores)[0]
+    processes = settings["processes"] or usual_layout(cores)[0]
     memory_bytes = dask_bytes(settings["memory"]) or 0
     return Job(settings, script, request, flags, cores, memory_bytes, processes)
 

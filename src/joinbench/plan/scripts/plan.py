@@ -7,11 +7,10 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-from distributed.deploy.utils import nprocesses_nthreads
-
 from joinbench.clusters.batch.keys import GPU_WORKER
 from joinbench.common.files import text_of
 from joinbench.common.sizes import exact_size
+from joinbench.internals.distributed import usual_layout
 from joinbench.plan.jobqueue.config import over_defaults
 from joinbench.plan.jobqueue.job import as_rounded, job_script, scalings
 from joinbench.plan.model import Finding, Plan, error, note, warning
@@ -97,7 +96,7 @@ def _fill_in(
         workers = None
     else:
         nodes, cores = request.nodes, request.cores or 1
-        processes = ceil((request.tasks or 0) / nodes) or nprocesses_nthreads(cores)[0]
+        processes = ceil((request.tasks or 0) / nodes) or usual_layout(cores)[0]
         workers, plan.workers_per_job = request.tasks or processes * nodes, processes
         plan.threads_per_worker = max(cores // processes, 1)
         if request.memory_bytes:

@@ -97,21 +97,21 @@ def _by_kind(spans: list[Span]) -> Iterator[tuple[str, str, list[Span]]]:
 
 
 def _bars(spans: list[Span], names: dict[str, str]) -> charts.Values:
-    # Threads were not recorded, so a task takes the first lane of its worker that is free.
+    # Threads were not recorded, so a task takes the first track of its worker that is free.
     free_at: dict[str, list[float]] = {worker: [] for worker in names}
-    lane: dict[int, int] = {}
+    track: dict[int, int] = {}
     for span in spans:
         if span.computing:
             ends = free_at[span.worker]
             at = next((at for at, end in enumerate(ends) if end <= span.start_s), len(ends))
-            ends[at : at + 1], lane[id(span)] = [span.stop_s], at
+            ends[at : at + 1], track[id(span)] = [span.stop_s], at
     row = {worker: at for at, worker in enumerate(names)}
 
     def place(span: Span) -> tuple[float, float]:
         if not span.computing:
             return row[span.worker] + 0.33, 0.16
         height = 0.64 / len(free_at[span.worker])
-        return row[span.worker] - 0.42 + (lane[id(span)] + 0.5) * height, height
+        return row[span.worker] - 0.42 + (track[id(span)] + 0.5) * height, height
 
     data = [
         bars(
@@ -126,8 +126,8 @@ def _bars(spans: list[Span], names: dict[str, str]) -> charts.Values:
         )
         for kind, shade, own in _by_kind(spans)
     ]
-    lanes = sum(max(len(ends), 1) for ends in free_at.values())
-    height = min(130 + max(40 * len(names), 12 * lanes), 760)
+    tracks = sum(max(len(ends), 1) for ends in free_at.values())
+    height = min(130 + max(40 * len(names), 12 * tracks), 760)
     time = axis("seconds", range=[0, 1.01 * max(span.stop_s for span in spans)])
     workers = rows(list(names.values()), MOST_WORKERS_WITH_BARS)
     return figure(data, time, workers, height, barmode="overlay")

@@ -1,13 +1,11 @@
-"""Let the private Prefect server keep its SQLite database on a network file system.
-
-Prefect always asks for a write-ahead log, whose index is shared memory. That does not work on NFS
-or Lustre, and corrupts the database when two login nodes use it.
-"""
+"""Prefect's queues of events and logs, and how its server opens SQLite."""
 
 from pathlib import Path
 from typing import Any
 
 import psutil
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 
 _LOCAL = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "hfs", "overlay", "tmpfs", "xfs", "zfs"}
 _PRAGMAS = (
@@ -19,8 +17,17 @@ _PRAGMAS = (
 )
 
 
+def drain_queues(timeout_s: float) -> None:
+    EventsWorker.drain_all(timeout=timeout_s)
+    APILogWorker.drain_all(timeout=timeout_s)
+
+
 def suit_file_system(folder: Path) -> None:
-    """Call before the server first connects. Prefect has no setting for this."""
+    """Let the server keep its database on a network file system. Call before it first connects.
+
+    Prefect always asks for a write-ahead log, whose index is shared memory. That does not work on
+    NFS or Lustre, and corrupts the database when two login nodes use it.
+    """
     if _file_system(folder.resolve()) not in _LOCAL:
         from prefect.server.database.configurations import AioSqliteConfiguration
 

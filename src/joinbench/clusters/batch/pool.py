@@ -41,7 +41,7 @@ done
 
 
 @contextmanager
-def holding(
+def pooling_jobs(
     clusters: Sequence[ClusterSpec], tell: Callable[[str], object]
 ) -> Iterator[Callable[[Provider], None]]:
     """Gives what to call on each run's provider. It does nothing off a batch system."""
@@ -74,7 +74,7 @@ class JobPool:
 
     def assign_to(self, provider: Provider) -> None:
         if isinstance(provider, Batch):
-            provider.held_jobs = lambda: _PooledJobs(self, provider)
+            provider.pooled_jobs = lambda: _PooledJobs(self, provider)
             provider.place = {**(provider.place or {}), "held": str(self.folder)}
 
     def slot(self, number: int) -> Path:
