@@ -14,7 +14,7 @@ from joinbench.orchestration.study import Study, run_within
 from joinbench.report.sweeps import point_rows, run_line
 from joinbench.spec import Spec
 from joinbench.studies.checkpoint import Checkpoint
-from joinbench.studies.sweep import Candidate, candidates, is_settled, turns
+from joinbench.studies.sweep import Candidate, candidates, is_done, turns
 
 
 @flow(name="joinbench sweep", flow_run_name="sweep {spec.name}", persist_result=False)
@@ -53,7 +53,7 @@ def sweep(
         with pooling_jobs([each.cluster for each in specs], study.tell) as lend_jobs:
             for number, (turn, at) in enumerate(order, 1):
                 candidate = points[at]
-                if is_settled(candidate, turn, records):
+                if is_done(candidate, turn, records):
                     continue
                 journal = study.journal(candidate.checked, bar)
                 journal.run.sweep_id, journal.run.sweep_point = sweep_id, candidate.settings

@@ -28,7 +28,7 @@ def provision(context: RunContext) -> None:
     with context.journal.stage("provision") as deadline:
         imports = needed_by_tasks(context.runner.name)
         try:
-            context.beside_flow("provision", lambda: cluster.open(deadline, imports))
+            context.locally("provision", lambda: cluster.open(deadline, imports))
         finally:
             context.add_provisioning()
         if run.protection == "none":
@@ -64,7 +64,7 @@ def work_out_answer(context: RunContext) -> None:
                 answer = context.on_cluster("answer", name, inputs.known_answer, job, operation)
             else:
                 work = partial(workload.local_answer, operation)
-                answer = context.beside_flow(name, work, deadline)
+                answer = context.locally(name, work, deadline)
             context.add_answer(operation, answer)
             get_run_logger().info("The result must have %s %s", f"{answer.rows:,}", workload.unit)
 
@@ -88,7 +88,7 @@ def store(context: RunContext) -> None:
     """Trouble here must not hide what was measured, or why the run failed."""
     journal = context.journal
     with journal.stage("store"), journal.warning_on_error("Prefect did not get the results"):
-        context.beside_flow("store", lambda: _publish(context))
+        context.locally("store", lambda: _publish(context))
 
 
 def tear_down(context: RunContext) -> None:
@@ -98,7 +98,7 @@ def tear_down(context: RunContext) -> None:
             context.runner.close()
         finally:
             with journal.warning_on_error("Teardown did not finish; try joinbench cleanup"):
-                context.beside_flow("tear down", lambda: cluster.close(deadline))
+                context.locally("tear down", lambda: cluster.close(deadline))
                 context.run.torn_down = True
                 what = "was removed" if cluster.provider.starts_workers else "is left as it was"
                 get_run_logger().info("The cluster %s", what)

@@ -116,6 +116,7 @@ def test_their_settings_are_checked_as_our_own_are(install):
     ("points", "words"),
     [
         ({"engines": {"radix": "toy_engine:ENTRY"}}, "joinbench.engines, is taken"),
+        ({"metrics": {"cpu-time": "toy_metric:METRIC"}}, "must match [a-z][a-z0-9_]*"),
         ({"metrics": {"lost": "toy_lost:METRIC"}}, "cannot be loaded: ModuleNotFoundError"),
     ],
 )

@@ -7,7 +7,7 @@ from socket import gethostname
 import psutil
 import pytest
 
-from joinbench.clusters import allocation, get_provider
+from joinbench.clusters import get_provider
 from joinbench.clusters.allocation import current_allocation
 from joinbench.spec import ClusterSpec
 

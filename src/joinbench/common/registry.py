@@ -1,5 +1,6 @@
 """Names for what others may add: ours, and those of installed packages' entry points."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
@@ -15,8 +16,10 @@ _installed = cache(entry_points)
 class Registry(Mapping[str, T]):
     """A value may be given as ``module:name``. Nothing is imported until it is looked up."""
 
-    def __init__(self, group: str, built_in: Mapping[str, T | str]) -> None:
-        self._group, self._built_in = group, built_in
+    def __init__(
+        self, group: str, built_in: Mapping[str, T | str], names: str = "[a-z][a-z0-9_-]*"
+    ) -> None:
+        self._group, self._built_in, self._names = group, built_in, names
 
     @cached_property
     def added(self) -> dict[str, EntryPoint]:
@@ -24,6 +27,8 @@ class Registry(Mapping[str, T]):
         for point in sorted(_installed().select(group=self._group), key=lambda each: each.name):
             if point.name in self._built_in or point.name in found:
                 raise BadInput(f"{self._origin(point)} is taken. Rename it, or uninstall that.")
+            if not re.fullmatch(self._names, point.name):
+                raise BadInput(f"{self._origin(point)} must match {self._names}. Rename it.")
             found[point.name] = point
         return found
 

@@ -60,4 +60,4 @@ ALWAYS_KNOWN = {
     *("transfer_bytes", "tasks", "task_input_bytes"),
 }
 """Any other may be None, for not measured."""
-METRICS = Registry[Metric]("joinbench.metrics", BUILT_IN)
+METRICS = Registry[Metric]("joinbench.metrics", BUILT_IN, names="[a-z][a-z0-9_]*")

@@ -30,7 +30,7 @@ class RunContext(Session):
         self.runner = Runner(self.cluster, self.spec.runner)
         self.run.flow_run_id, self.run.runner = runtime.flow_run.id, self.runner.name
 
-    def beside_flow(self, name: str, work: Callable[[], T], deadline: Deadline | None = None) -> T:
+    def locally(self, name: str, work: Callable[[], T], deadline: Deadline | None = None) -> T:
         """Run a task in this process, again if it fails. Work may keep its deadline itself."""
 
         def attempt() -> T:

@@ -15,6 +15,10 @@ from joinbench.store import schema
 
 WAIT_S = 10
 _EXAMPLES = "such as sqlite:///results.db or postgresql://user@host/database"
+_OLDER = (
+    " An earlier joinbench wrote it, and its tables must be upgraded: open it once as a user who "
+    "may alter them, or open a copy."
+)
 
 
 class DatabaseError(BadInput):
@@ -25,14 +29,14 @@ class DatabaseError(BadInput):
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def explained(name: str, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except (sa.exc.StatementError, OSError) as error:
         # The driver's own words. SQLAlchemy's would repeat the statement and its values.
         words = error.strerror if isinstance(error, OSError) else error.orig
         reason = str(words).strip().partition("\n")[0].rstrip(".")
-        fault = DatabaseError(f"Cannot use the database {name}: {reason}.")
+        fault = DatabaseError(f"Cannot use the database {name}: {reason}.{remedy}")
         fault.reason, fault.is_operational = reason, isinstance(error, sa.exc.OperationalError)
         raise fault from None
 
@@ -80,7 +84,8 @@ def connect(url: sa.URL, create: bool) -> sa.Engine | None:
     if not create and not found:
         return None
     if found != schema.REVISION:
-        _migrate(engine)
+        with explained(describe(url), _OLDER if found else ""):
+            _migrate(engine)
     return engine
 
 

@@ -91,7 +91,7 @@ def turns(count: int, rounds: int) -> list[tuple[int, int]]:
     return [(turn, at) for turn in range(rounds) for at in range(count)[:: -1 if turn % 2 else 1]]
 
 
-def is_settled(candidate: Candidate, turn: int, records: list[RunRecord]) -> bool:
+def is_done(candidate: Candidate, turn: int, records: list[RunRecord]) -> bool:
     """Whether it has its run for this round, or could only fail again."""
     own = [record for record in records if record.sweep_point == candidate.settings]
     is_hopeless = any(

@@ -14,7 +14,7 @@ from joinbench.workloads.answer import SIDES, Side, result_columns
 from joinbench.workloads.join.files.casts import KEEPS_NAN, TEXT
 from joinbench.workloads.join.files.columns import MOST_LISTED, quoted
 from joinbench.workloads.join.files.dataset import Files, Table
-from joinbench.workloads.join.files.inference.ambiguity import Ambiguity, beside_other_table
+from joinbench.workloads.join.files.inference.ambiguity import Ambiguity, resolve_by_other_table
 from joinbench.workloads.join.files.inference.keys import common_type
 from joinbench.workloads.join.files.inference.profile import Profile
 from joinbench.workloads.join.files.notes import notes_on
@@ -98,7 +98,9 @@ def _infer_types(tables: _Tables, keys: Sequence[str], faults: _Faults) -> dict[
     if len(ambiguities) == 2:
         for side, table in tables.items():
             own, other = table.profiles, tables[_OTHER[side]].profiles
-            ambiguities[side] = [*beside_other_table(table.ambiguities, own, other, table.options)]
+            ambiguities[side] = [
+                *resolve_by_other_table(table.ambiguities, own, other, table.options)
+            ]
         unread = {a.column for each in ambiguities.values() for a in each if a.is_of_notation}
         fields = _key_fields(tables, [key for key in shared if key not in unread], faults)
         refused = {*shared} - unread - fields.keys()

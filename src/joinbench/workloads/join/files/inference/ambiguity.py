@@ -31,10 +31,10 @@ def resolve(
     marks = {MARKS[form] for p in numbers.values() for form in _telling(p, separators)}
     orders = {each[0] for each in map(_orders, times.values()) if len(each) == 1}
     for name, profile in numbers.items():
-        if question := _settle_mark(profile, marks, separators, options):
+        if question := _resolve_mark(profile, marks, separators, options):
             yield Ambiguity(name, *question, is_of_notation=True)
     for name, profile in times.items():
-        if question := _settle_order(profile, orders if len(separators) < 2 else set(), options):
+        if question := _resolve_order(profile, orders if len(separators) < 2 else set(), options):
             yield Ambiguity(name, *question, is_of_notation=True)
     typed = (p for p in untyped.values() if p.type != TEXT)
     used = {word for profile in typed for word in profile.null_words}
@@ -45,7 +45,7 @@ def resolve(
             yield Ambiguity(name, words[0], f"stands for null in other columns. {remedy}")
 
 
-def beside_other_table(
+def resolve_by_other_table(
     found: Iterable[Ambiguity],
     profiles: Mapping[str, Profile],
     others: Mapping[str, Profile],
@@ -74,7 +74,7 @@ def _telling(profile: Profile, separators: Collection[str]) -> list[str]:
     return [form for form in profile.examples if form in MARKS and form not in unsure]
 
 
-def _settle_mark(
+def _resolve_mark(
     profile: Profile, marks: set[DecimalMark], separators: Collection[str], options: FormatOptions
 ) -> tuple[str, str] | None:
     """Set the column's decimal mark, or give a value and the question about it."""
@@ -111,7 +111,7 @@ def _orders(profile: Profile) -> list[DateOrder]:
     return [order for order in possible if order not in profile.times.invalid]
 
 
-def _settle_order(
+def _resolve_order(
     profile: Profile, shown: set[DateOrder], options: FormatOptions
 ) -> tuple[str, str] | None:
     """Set the column's order of dates, or give a value and the question about it."""
