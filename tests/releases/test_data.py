@@ -154,10 +154,9 @@ def test_a_real_night_continues_the_series(release, prefect, tmp_path):
     assert_continues_the_series(night, url)
 
 
+@pytest.mark.parametrize("new_database", ["postgres"], indirect=True)
 def test_a_reader_who_may_not_upgrade_the_database_is_told_what_to_do(release, new_database):
     restore(release, url := new_database())
-    if url.startswith("sqlite"):
-        pytest.skip("the tests may run as root, who can write to any file")
     before = tables(url)
     with pytest.raises(ValueError, match=r"read-only.* open it once as a user who may alter them"):
         Database(f"{url}?options=-c default_transaction_read_only%3Don", create=False)
