@@ -46,18 +46,18 @@ def test_they_are_run_stored_shown_exported_and_reported(install, home, tmp_path
     joined = joinbench("run", *engines, "--set", "cluster.provider=toy", *QUICK).json
     assert [worker["protocol"] for worker in joined["workers"]] == ["tls", "tls"]
     assert_no_process_left(home)
-    series = joinbench("run", "--set", "workload.series.length=5000", *QUICK).json
+    sums = joinbench("run", "--set", "workload.sums.length=5000", *QUICK).json
     assert cases(joined) == [
         (None, "pandas", True),
         (None, "dask-tasks", True),
     ]
-    assert cases(series) == [
+    assert cases(sums) == [
         ("doubles", "dask", True),
         ("squares", "dask", True),
     ]
-    assert series["results"][0]["input_bytes"] == 40_000
+    assert sums["results"][0]["input_bytes"] == 40_000
     assert {"tzdata", "joinbench-toys"} <= joined["workers"][0]["versions"].keys()
-    switches = series["results"][1]["breakdown"]["context_switches"]
+    switches = sums["results"][1]["breakdown"]["context_switches"]
     assert switches > 0
 
     with closing(sqlite3.connect(home / "joinbench.db")) as database:
@@ -68,8 +68,8 @@ def test_they_are_run_stored_shown_exported_and_reported(install, home, tmp_path
     assert stored == switches
 
     page, export = tmp_path / "run.html", tmp_path / "export.json"
-    assert joinbench("report", series["id"], "-o", page).code == 0
-    for text in (joinbench("show", series["id"]).out, page.read_text()):
+    assert joinbench("report", sums["id"], "-o", page).code == 0
+    for text in (joinbench("show", sums["id"]).out, page.read_text()):
         assert all(word in text for word in ("squares/dask", "switches", f"{switches:,}"))
     assert joinbench("report", joined["id"], "-o", page).code == 0
     assert "pandas" in page.read_text()
@@ -81,11 +81,11 @@ def test_they_are_run_stored_shown_exported_and_reported(install, home, tmp_path
     assert joinbench("export", "-o", export).code == 0
     other = ("--db", f"sqlite:///{tmp_path}/other.db")
     assert joinbench("import", export, "--site", "here", *other).code == 0
-    assert joinbench("show", series["id"], "--json", *other).json["results"] == series["results"]
+    assert joinbench("show", sums["id"], "--json", *other).json["results"] == sums["results"]
 
     monkeypatch.delenv("PYTHONPATH")
-    uninstalled = joinbench("show", series["id"], "--json").json["results"]
-    assert [each["median_s"] for each in uninstalled] == [r["median_s"] for r in series["results"]]
+    uninstalled = joinbench("show", sums["id"], "--json").json["results"]
+    assert [each["median_s"] for each in uninstalled] == [r["median_s"] for r in sums["results"]]
 
 
 @pytest.mark.slow
@@ -104,11 +104,11 @@ def test_workers_that_lack_the_package_or_one_that_it_needs_are_refused(install,
 
 def test_their_settings_are_checked_as_our_own_are(install):
     install()
-    settings = ("kind=series", "series.lenght=5", "engines=radix", "how=left")
+    settings = ("kind=sums", "sums.lenght=5", "engines=radix", "how=left")
     refused = joinbench("run", *(f"--set=workload.{setting}" for setting in settings))
     assert refused.code == 2
-    assert "Did you mean workload.series.length?" in refused.err
-    assert "radix does not run the kind series. Choose from dask." in refused.err
+    assert "Did you mean workload.sums.length?" in refused.err
+    assert "radix does not run the kind sums. Choose from dask." in refused.err
     assert "workload.how: this is for joins" in refused.err
 
 

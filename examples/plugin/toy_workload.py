@@ -9,7 +9,7 @@ from distributed import Client, Future
 from joinbench import Answer, DaskWorkload, Device, Inputs, Problem
 
 
-class Series(DaskWorkload):
+class Sums(DaskWorkload):
     @dataclass
     class Options:
         length: int = 100_000
