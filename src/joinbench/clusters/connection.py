@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from joinbench.measure.meter import Meter
 
 CONNECT_S = 10.0
 REPLY_S = 60.0
+_LAST_REPLY_S = 2.0
+"""From a cluster that is about to be removed whole."""
 
 
 class Connection:
@@ -139,16 +141,22 @@ class Connection:
     def close(self, deadline: Deadline) -> None:
         client, self._client = self._client, None
         try:
-            if client and client.status == "running" and not self.provider.starts_workers:
-                timeout_s = min(deadline.remaining_s, CONNECT_S)
-                call = client.run_on_scheduler
-                client.sync(call, upload.remove_source, self.prefix, callback_timeout=timeout_s)
+            if client and client.status == "running":
+                self._remove_source(client, deadline)
         finally:
             try:
                 if client:
                     client.close(timeout=2)
             finally:
                 self.provider.stop(deadline)
+
+    def _remove_source(self, client: Client, deadline: Deadline) -> None:
+        """Left to the client's leaving, this would race the closing of the workers."""
+        is_ours = self.provider.starts_workers
+        timeout_s = min(deadline.remaining_s, _LAST_REPLY_S if is_ours else CONNECT_S)
+        with suppress(Exception) if is_ours else nullcontext():
+            call = client.run_on_scheduler
+            client.sync(call, upload.remove_source, self.prefix, callback_timeout=timeout_s)
 
     def _ask(self, call: Callable[..., Any], *args: Any, **options: Any) -> Any:
         self.check_alive()
