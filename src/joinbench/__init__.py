@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from joinbench.measure.links import all_to_all
     from joinbench.measure.metrics import Metric
     from joinbench.orchestration.launch import run
+    from joinbench.radix.accelerate import accelerate
     from joinbench.radix.api import join
     from joinbench.workloads.answer import Answer
     from joinbench.workloads.base import DaskWorkload, Inputs, Problem, Workload
@@ -37,6 +38,7 @@ _HOMES = {
     "Run": "analysis.summary",
     "Verdict": "analysis.regression",
     "Workload": "workloads.base",
+    "accelerate": "radix.accelerate",
     "all_to_all": "measure.links",
     "join": "radix.api",
     "judge_history": "analysis.regression",

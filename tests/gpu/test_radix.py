@@ -22,7 +22,8 @@ from joinbench.radix.columns import buffers_in
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.codecs import CupyFrames
 from joinbench.radix.graph import on_device
-from joinbench.radix.schema import schema_of
+from joinbench.radix.query import query_of
+from joinbench.radix.schema import dtypes_of, schema_of
 from joinbench.radix.strategy import Strategy
 from tests.radix.support import HOWS, from_parts, merged, rows_of
 
@@ -43,7 +44,7 @@ def table(rows, seed, distinct=500):
 
 def pieces_of(gpu, ways, rows=20_000, how="outer"):
     tables = [table(rows, seed, distinct=rows // 2) for seed in (0, 1)]
-    schema = schema_of(CupyFrames(), [own.iloc[:0] for own in tables], ["k"], how)
+    schema = schema_of(CupyFrames(), dtypes_of(tables), query_of(tables, how, [["k"], ["k"]]))
     frames = [[gpu.from_host(own)] for own in tables]
     return schema, on_device(exchange.split, schema, Strategy(buckets=5), [ways], 0, *frames)
 

@@ -1,9 +1,11 @@
 """Dask's query planner is still as `internals.dask` takes it to be."""
 
 import inspect
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from dask.dataframe.dask_expr import _merge, _shuffle
@@ -11,6 +13,9 @@ from distributed import Client, futures_of
 
 from joinbench import join
 from joinbench.internals import dask as internals
+from joinbench.internals.dask import join as ours
+from joinbench.internals.dask.merge import OfferedMerge
+from joinbench.radix.accelerate import TESTED_DASK
 from joinbench.radix.graph import _ROOTISH_BELOW
 
 
@@ -37,15 +42,24 @@ def test_each_step_that_names_a_merge_exists():
     assert set(internals._MERGE_METHODS) <= {*vars(_merge), *vars(_shuffle)}
 
 
-def test_only_a_table_as_persist_gave_it_has_its_partitions_found():
+def test_the_partitions_that_persist_gave_are_found_behind_a_table():
     quiet = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=1, processes=False, set_as_default=False, **quiet) as client:
         held = client.persist(table())
-        found = internals.persisted_partitions(held)
+        found = internals.persisted_partitions(held[["k"]].expr)
         assert set(found) == set(futures_of(held))
         assert pd.concat(client.gather(found))["k"].tolist() == list(range(9))
-        assert internals.persisted_partitions(held[["k"]]) is None
-    assert internals.persisted_partitions(table().persist(scheduler="sync")) is None
+        filtered = held[held["k"] > 3].expr
+        assert internals.persisted_partitions(filtered) is None
+        assert internals.persisted_partitions(filtered, or_derived=True) == found
+        assert internals.persisted_partitions(held.partitions[1:].expr, or_derived=True) is None
+    assert internals.persisted_partitions(table().persist(scheduler="sync").expr) is None
+
+
+def test_the_size_of_a_pandas_frame_is_found_behind_a_table():
+    long = dd.from_pandas(pd.DataFrame({"k": np.arange(10_000)}), npartitions=2)
+    assert 80_000 <= internals.local_bytes(long[long["k"] > 3].expr) < 90_000
+    assert internals.local_bytes(long.map_partitions(pd.DataFrame.copy).expr) is None
 
 
 def test_unknown_categories_are_told_from_known_ones():
@@ -54,27 +68,38 @@ def test_unknown_categories_are_told_from_known_ones():
     assert not internals.has_unknown_categories(unknown.cat.set_categories([1]).dtype)
 
 
-def test_each_hook_that_the_join_overrides_is_still_called_so():
-    for name, own in vars(internals.RadixJoin).items():
-        # Dask itself gives the class its `_instances`, once one is made.
-        if name.startswith("_") and not name.startswith("__") and name != "_instances":
-            theirs = inspect.getattr_static(internals.Expr, name)
+@pytest.mark.parametrize(
+    "step",
+    [ours.RadixMerge, ours.RadixJoin, ours.RadixBroadcast, ours.RadixBlockwise, OfferedMerge],
+)
+def test_each_hook_that_a_step_overrides_is_still_called_so(step):
+    theirs = step.__bases__[-1]
+    helpers = {"_prefix", "_plan", "_tested_by", "_sides_for", "_filtered"}
+    # Dask itself gives the class its `_instances`, once one is made.
+    for name in vars(step).keys() - helpers - {"_instances"}:
+        if name.startswith("_") and not name.startswith("__"):
+            own, wanted = (inspect.getattr_static(each, name) for each in (step, theirs))
             if inspect.isfunction(own):
-                ours, wanted = (inspect.signature(each).parameters for each in (own, theirs))
-                assert list(ours) == list(wanted), name
+                own, wanted = (inspect.signature(each).parameters for each in (own, wanted))
+                assert list(own) == list(wanted), name
 
 
 def test_the_planner_drops_the_columns_of_a_join_that_nothing_reads():
     narrow = join(table("a"), table("b"), "k")[["a"]].simplify()
-    (step,) = narrow.expr.find_operations(internals.RadixJoin)
-    assert (step.columns, step.left.columns, step.right.columns) == (["k", "a"], ["k", "a"], ["k"])
+    (step,) = narrow.expr.find_operations(ours.RadixMerge)
+    assert (step.columns, step.left.columns, step.right.columns) == (["a"], ["k", "a"], ["k"])
 
 
 def test_a_join_is_named_by_its_inputs_and_shown_by_its_arguments():
     one, same, other = (join(table(), table(name), "k", "left") for name in "bbc")
     assert one.__dask_keys__() == same.__dask_keys__() != other.__dask_keys__()
-    assert repr(one.expr) == "RadixJoin(on=['k'], how='left')"
-    assert one.expr.tree_repr().splitlines()[0] == "RadixJoin: on=['k'] how='left'"
+    assert repr(one.expr) == "RadixMerge(keys=[('k', 'k')], how='left')"
+    assert one.expr.tree_repr().splitlines()[0] == "RadixMerge: keys=[('k', 'k')] how='left'"
+
+
+def test_the_pinned_release_is_one_that_accelerate_is_said_to_be_tested_on():
+    pins = (Path(__file__).parents[2] / "constraints.txt").read_text().splitlines()
+    assert {f"dask=={version}" for version in TESTED_DASK} & set(pins)
 
 
 def test_the_graph_knows_which_tasks_the_scheduler_takes_for_loaders():

@@ -20,7 +20,7 @@ LOOPBACK = {
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
     monkeypatch.setattr("joinbench.radix.layout.CPU_COUNT", 3)
-    monkeypatch.setattr("joinbench.radix.api._current_client", lambda: None)
+    monkeypatch.setattr("joinbench.radix.layout._current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield
 

@@ -4,14 +4,16 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
+from unittest.mock import patch
 from uuid import uuid4
 
 import dask
 import dask.dataframe as dd
 import pandas as pd
+from dask.utils import key_split
 
 from joinbench import join
-from joinbench.radix.api import join_tables, plan_of
+from joinbench.radix.api import plan_of
 from joinbench.radix.backend import TUNING
 from joinbench.radix.cpu.codecs import holds_no_nulls
 from joinbench.radix.gpu.codecs import CupyFrames
@@ -23,8 +25,8 @@ HOWS = ("inner", "left", "right", "outer")
 class OnCpu:
     name = "cpu"
 
-    def join(self, left, right, on, how="inner"):
-        self.joined = join(left, right, on, how)
+    def join(self, left, right, on, how="inner", **options):
+        self.joined = join(left, right, on, how, **options)
         return self.joined
 
     @property
@@ -44,9 +46,10 @@ class OnGpu(OnCpu):
 
     name = "gpu"
 
-    def join(self, left, right, on, how="inner"):
+    def join(self, left, right, on, how="inner", **options):
         tables = [_mapped(own, DeviceFrame.from_pandas, own._meta) for own in (left, right)]
-        self.joined = join_tables(CupyFrames(), tables, on if isinstance(on, list) else [on], how)
+        with patch("joinbench.radix.api._frames_of", return_value=CupyFrames()):
+            self.joined = join(*tables, on, how, **options)
         declared = self.joined._meta
         meta = _from_device(DeviceFrame.from_pandas(declared), declared=None)
         return _mapped(self.joined, _from_device, meta, declared=declared.dtypes.to_dict())
@@ -101,6 +104,10 @@ def partitions_of(joined):
             pd.testing.assert_index_equal(part.columns, joined.columns)
             assert part[name].dtype == declared, name
     return parts
+
+
+def steps_of(frame, fuse=True):
+    return {key_split(key) for key in frame.optimize(fuse=fuse).dask}
 
 
 def rows_of(*frames):

@@ -146,17 +146,3 @@ def test_partitions_of_another_type_than_declared():
     broken = from_parts([pd.DataFrame({"k": [1.5, 2.0], "v": 3})], meta)
     with pytest.raises(JoinbenchError, match=r"'k' of the left table, declared as int64.*float64"):
         join(broken, keys, "k").compute()
-
-
-def test_every_fault_in_the_arguments_is_reported_at_once():
-    left = table(k=[1], v=[1], v_x=[1])
-    with pytest.raises(BadInput) as refusal:
-        join(left.set_index("k"), [1], "k", how="cross")
-    how, index, kind = refusal.value.args
-    assert "'cross'" in how
-    assert "reset_index" in index
-    assert "right table is a list" in kind
-    with pytest.raises(BadInput, match="on must name"):
-        join(left, left, [])
-    with pytest.raises(BadInput, match="two columns named 'v_x'"):
-        join(left, table(k=[1], v=[1]), "k")

@@ -32,9 +32,9 @@ def frame(keys, name):
 
 
 def rows_by_slot(device, joined):
-    slots = device.joined.expr.plan.layout.slots
+    slots = sum(key_split(key) == "radix-match" for key in device.joined.dask)
     lengths = [len(part) for part in partitions_of(joined)]
-    return [sum(lengths[slot : len(lengths) // slots * slots : slots]) for slot in range(slots)]
+    return [sum(lengths[slot::slots]) for slot in range(slots)]
 
 
 @pytest.fixture(params=["one stage", "three stages"])
@@ -165,7 +165,7 @@ def test_columns_that_nothing_reads_do_not_travel():
 def test_the_graph_for_a_thousand_workers(monkeypatch):
     monkeypatch.setattr(layout, "CPU_COUNT", 1000)
     side = partitioned(pd.DataFrame({"k": range(1000)}), 1000)
-    graph = join(side, side, "k").expr._layer()
+    graph = join(side, side, "k").expr.lower_completely()._layer()
     steps = Counter(key_split(key) for key in graph)
     assert steps["radix-match"] == 992
     assert len(graph) < 115_000
@@ -175,7 +175,8 @@ def test_the_scheduler_can_build_the_graph_without_numba():
     script = (
         "import sys, pickle, pandas, joinbench;"
         "side = pandas.DataFrame({'k': ['a']});"
-        "pickle.loads(pickle.dumps(joinbench.join(side, side, 'k').expr)).__dask_graph__();"
+        "sent = pickle.dumps(joinbench.join(side, side, 'k').expr);"
+        "pickle.loads(sent).optimize().__dask_graph__();"
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -12,16 +12,20 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, TypeAlias
 
+import numpy as np
 import pandas as pd
+from dask.dataframe.dispatch import concat
 
 from joinbench.common.errors import JoinbenchError
 from joinbench.radix.columns import Array, Block, Column, Opaque, positions, starts_of
+from joinbench.radix.query import Constant, Level
 
 Dtype: TypeAlias = Any
 """NumPy's, pandas' or cuDF's."""
 Frame: TypeAlias = Any
 HotKeys = tuple[Array, Array]
 """On the host: words in rising order, and for each the side that is spread."""
+CONSTANT_TYPE = np.dtype(np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,14 +122,14 @@ class Frames(ABC):
         """Raises `TypeError` or `ValueError` for types that cannot be compared."""
 
     @abstractmethod
-    def encode(self, frame: Frame, field: Field) -> Column | list[Any]: ...
+    def encode(self, series: Any, field: Field) -> Column | list[Any]: ...
 
     @abstractmethod
     def blank(self, field: Field) -> Column:
         """A column of the right kind with no rows, to read nulls from."""
 
     @abstractmethod
-    def bytes_of(self, frame: Frame, name: Hashable) -> int: ...
+    def bytes_of(self, series: Any) -> int: ...
 
     @abstractmethod
     def frame(self, values: Sequence[Any], labels: pd.Index, rows: int) -> Frame: ...
@@ -134,9 +138,28 @@ class Frames(ABC):
     def meta(self, dtypes: Sequence[Dtype], labels: pd.Index) -> Frame:
         """The empty frame by which Dask knows a table."""
 
+    @abstractmethod
+    def from_host(self, frame: pd.DataFrame) -> Frame: ...
+
     def empty(self, meta: Frame) -> Frame:
         """A partition with no rows."""
         return meta.copy()
+
+    def concat(self, frames: list[Frame]) -> Frame:
+        return concat(frames, ignore_index=True)
+
+    def indexed(self, frame: Frame, labels: pd.Index, names: Sequence[Hashable]) -> Frame:
+        """With the columns after `labels` as the levels of its index."""
+        frame = frame.set_index(list(frame.columns[len(labels) :]))
+        frame.index.names = names
+        return frame
+
+    def series(self, frame: Frame, name: Hashable) -> Any:
+        if isinstance(name, Constant):
+            return self.from_host(pd.DataFrame({0: np.zeros(len(frame), CONSTANT_TYPE)}))[0]
+        if isinstance(name, Level):
+            return frame.index.get_level_values(name.position).to_series()
+        return frame[name]
 
     def listed(self, values: Any) -> list[Any]:
         """What a codec has decoded, as Python objects for a message."""

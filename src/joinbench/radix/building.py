@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from joinbench.radix.backend import Codec, Frame
-from joinbench.radix.columns import Array, Block, Fixed, concat, cut, has_nulls
+from joinbench.radix.columns import Array, Block, Fixed, concat, cut, first_id, has_nulls
 from joinbench.radix.matching import Run
-from joinbench.radix.schema import LEFT, RIGHT, SIDES, Output, Schema
+from joinbench.radix.query import LEFT, RIGHT, SIDES
+from joinbench.radix.schema import Output, Schema
 
 _SAMPLES, _SAMPLE_ROWS = 16, 32
 
@@ -41,6 +42,9 @@ class Builder:
         self.beyond_floats = {own.output.name for own in self._sources if not own.fits_floats}
 
     def _source_of(self, output: Output) -> _Source:
+        if not output.sides:
+            reader = self._schema.kernels.reader([origins := self._schema.origins(output)])
+            return _Source(output, output.codec, reader, isinstance(origins, Fixed), False, True)
         codec, (side, *others) = output.codec, output.sides
         columns = [block[at] for own, at in output.fields.items() for block in self._blocks[own]]
         gains_nulls = not others and self._is_missing[side]
@@ -62,7 +66,7 @@ class Builder:
         ids, values = self._ids([(start, stop)]), []
         for source in self._sources:
             output = source.output
-            if (side := output.sides[0]) in unmoved:
+            if (side := next(iter(output.sides), None)) in unmoved:
                 pieces = [block[output.fields[side]] for block in unmoved[side]]
                 values.append(output.codec.decode(pieces))
             else:
@@ -97,7 +101,7 @@ class Builder:
             start, stop = start - rows, stop - rows
 
     def _ids(self, ranges: Iterable[tuple[int, int]]) -> dict[tuple[int, ...], Array]:
-        """The ids to read by, for columns of either side and for keys that come from both."""
+        """The ids to read by, for each of the `Output.sides`."""
         pairs = [
             run.matches.pairs(*rows)[:: 1 if run.matches.probing == LEFT else -1]
             for own in ranges
@@ -107,9 +111,16 @@ class Builder:
             concat(list(map(Fixed, own)), self._schema.kernels.empty).values
             for own in zip(*pairs, strict=True)
         )
-        ids: dict[tuple[int, ...], Array] = {(LEFT,): left, (RIGHT,): right, SIDES: left}
-        if self._is_missing[LEFT]:
-            ids[SIDES] = np.where(left != 0, left, right + (len(self._blocks[LEFT]) << 32))
+        ids: dict[tuple[int, ...], Array] = {(LEFT,): left, (RIGHT,): right}
+        for sides in {source.output.sides for source in self._sources} - set(ids):
+            if not sides:
+                has_right = (right != 0) | self._schema.query.is_semi
+                ids[sides] = first_id(0) + has_right * (1 + (left != 0))
+                continue
+            ids[sides], second = ids[sides[:1]], ids[sides[1:]]
+            if self._is_missing[sides[0]]:
+                after = len(self._blocks[sides[0]]) << 32
+                ids[sides] = np.where(ids[sides] != 0, ids[sides], second + after)
         return ids
 
     def _in_order(self, start: int, stop: int) -> dict[int, list[Block]]:

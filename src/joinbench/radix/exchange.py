@@ -9,7 +9,8 @@ from math import prod
 
 from joinbench.radix.backend import Frame
 from joinbench.radix.columns import Array, Block, bytes_in, concat, cut
-from joinbench.radix.schema import SIDES, Schema
+from joinbench.radix.query import SIDES
+from joinbench.radix.schema import Schema
 from joinbench.radix.sending import HoldsBuffers
 from joinbench.radix.strategy import NO_HOT_KEYS, Strategy
 
@@ -25,10 +26,20 @@ class Shard(HoldsBuffers):
     spread: list[Block] = field(default_factory=list)
     copied: list[Block] = field(default_factory=list)
     """Every slot ends up with the same rows here, in the same order."""
+    schema: Schema | None = None
+    """The strategy's."""
     has_travelled: bool = False
 
     def __reduce__(self) -> tuple[type["Shard"], tuple[object, ...]]:
-        return Shard, (self.device, self.hashed, self.bounds, self.spread, self.copied, True)
+        return Shard, (
+            self.device,
+            self.hashed,
+            self.bounds,
+            self.spread,
+            self.copied,
+            self.schema,
+            True,
+        )
 
     def __sizeof__(self) -> int:
         return bytes_in(self.hashed + self.spread + self.copied)
@@ -50,6 +61,7 @@ def merged(schema: Schema, pieces: Sequence[Piece]) -> list[Shard]:
             side.bounds += shard.bounds
             side.spread += shard.spread
             side.copied += shard.copied
+            side.schema = shard.schema
             if shard.has_travelled:
                 schema.kernels.received(shard.hashed)
     return sides
@@ -59,7 +71,7 @@ def split(
     schema: Schema, strategy: Strategy, fanouts: Sequence[int], home: int, *frames: Sequence[Frame]
 ) -> list[Piece]:
     """The first stage, given each side's partitions."""
-    sides = []
+    schema, sides = strategy.schema or schema, []
     for table, own in zip(schema.tables, frames, strict=True):
         blocks = [block for frame in own for block in table.blocks(frame)]
         if strategy.broadcast is None:
@@ -80,12 +92,13 @@ def relay(
     pieces: Sequence[Piece],
 ) -> list[Piece]:
     """Any stage. `home` is the way that leads back to this task's own slot."""
+    schema = strategy.schema or schema
     ways, used, kernels = fanouts[stage], prod(fanouts[:stage]), schema.kernels
     each = strategy.buckets if stage == len(fanouts) - 1 else 1
     hot = NO_HOT_KEYS if stage else strategy.hot
 
     def parts_of(side: int, shard: Shard) -> list[Shard]:
-        parts = [Shard(shard.device) for _ in range(ways)]
+        parts = [Shard(shard.device, schema=strategy.schema) for _ in range(ways)]
         spread, copied = shard.spread, shard.copied
         if shard.hashed:
             block, bounds = kernels.scatter(shard.hashed, schema.keys, used, ways * each, hot)

@@ -6,8 +6,7 @@ The scheduler imports this module, so nothing that it imports may need Numba or 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any
 
@@ -16,9 +15,8 @@ from dask.typing import Key
 from toolz import partition_all
 
 from joinbench.radix import exchange, result
-from joinbench.radix.backend import Frame
-from joinbench.radix.layout import Layout, Persisted
-from joinbench.radix.schema import Schema, schema_of
+from joinbench.radix.layout import Layout
+from joinbench.radix.schema import Schema
 from joinbench.radix.strategy import decide, survey
 
 _TALLIES_AT_ONCE = 64
@@ -36,50 +34,14 @@ def on_device(step: Step, schema: Schema, *arguments: Any) -> Any:
         return step(schema, *arguments)
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """All that shapes a join's graph, but for its two tables."""
-
-    metas: Sequence[Frame]
-    on: list[Hashable]
-    how: str
-    schema: Schema
-    layout: Layout
-    identity: str
-
-    @property
-    def partitions(self) -> int:
-        return self.layout.slots * self.layout.cuts + any(self.schema.keeps)
-
-    def narrowed(self, columns: list[Hashable]) -> "Plan | None":
-        """The plan for only these columns of the result, unless that spares none."""
-        # A frame with no columns could not carry its length through `concat`.
-        if (wanted := {*columns, self.on[0]}) >= set(self.schema.labels):
-            return None
-        schema = schema_of(self.schema.frames, self.metas, self.on, self.how, wanted)
-        return replace(self, schema=schema)
-
-    def graph(self, token: str, tables: Sequence[Any]) -> "Graph":
-        return Graph(self.schema, self.layout, token, tables)
-
-
 class Graph:
-    def __init__(self, schema: Schema, layout: Layout, token: str, tables: Sequence[Any]) -> None:
-        """Each table is `Persisted`, or else has Dask's keys."""
+    def __init__(
+        self, schema: Schema, layout: Layout, token: str, keys: Sequence[Sequence[Key]]
+    ) -> None:
+        """Given the keys of each table's partitions."""
         self._schema, self._layout, self._token = schema, layout, token
-        self.tasks: dict[Key, Any] = {
-            future.key: future
-            for own in tables
-            if isinstance(own, Persisted)
-            for future in own.futures
-        }
-        keys = [
-            [future.key for future in own.futures]
-            if isinstance(own, Persisted)
-            else own.__dask_keys__()
-            for own in tables
-        ]
-        self._sources = self._layout.sources(tables)
+        self.tasks: dict[Key, Any] = {}
+        self._sources = self._layout.sources(list(map(len, keys)))
         self._frames = [
             [
                 List(*(TaskRef(own[number]) for number in numbers))
@@ -115,7 +77,7 @@ class Graph:
             for number, frames in enumerate(self._frames)
         ]
         homes = DataNode(None, [source.slot for source in self._sources])
-        facts = self._layout.fanouts, self._layout.cluster.thread_bytes, homes, List(*surveys)
+        facts = self._layout.fanouts, self._layout.cluster.broadcast_bytes, homes, List(*surveys)
         return self._add_shared(self._key("decide", 0), len(surveys), decide, self._schema, *facts)
 
     def add_description(self) -> Key:
@@ -165,12 +127,13 @@ class Graph:
         return received
 
     def _add_partitions(self, name: str, received: dict[int, list[TaskRef]]) -> None:
-        schema, slots, cuts = self._schema, self._layout.slots, self._layout.cuts
+        schema, layout = self._schema, self._layout
+        slots, partitions = layout.slots, layout.partitions
         shares = [
             self._add_on_device(
-                self._key("match", slot), result.match, slots, cuts, List(*received[slot])
+                self._key("match", slot), result.match, slots, layout.cuts(slot), List(*own)
             )
-            for slot in range(slots)
+            for slot, own in sorted(received.items())
         ]
         tallies = [
             self._add(self._key("tally", 0, slot), getattr, share, "tally")
@@ -184,14 +147,11 @@ class Graph:
             ]
             level += 1
         verdict = self._add_shared(
-            self._key("tally", level, 0), slots, result.judge, schema, slots * cuts, List(*tallies)
+            self._key("tally", level, 0), slots, result.judge, schema, partitions, List(*tallies)
         )
         # One more dependency keeps partitions by their shares: see _ROOTISH_BELOW.
         after = [TaskRef(self._key("survey", 0))] * (2 * slots < _ROOTISH_BELOW)
-        for number in range(slots * cuts):
+        for number in range(partitions):
             cut, slot = divmod(number, slots)
-            self._add_on_device(
-                (name, number), result.partition, shares[slot], cut, verdict, *after
-            )
-        if any(schema.keeps):
-            self._add_on_device((name, slots * cuts), result.unmatched_copies, shares[0], verdict)
+            rest = cut, number == partitions - 1, verdict, *after
+            self._add_on_device((name, number), result.partition, shares[slot], *rest)

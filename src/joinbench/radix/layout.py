@@ -6,16 +6,18 @@ sources, each of which is one splitting task.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle, islice
 from math import ceil, prod
 from typing import Any
 
-import dask.dataframe as dd
 from dask.system import CPU_COUNT
+from dask.typing import Key
 from distributed import Client, Future
 
-from joinbench.internals.dask import persisted_partitions
+from joinbench.internals.dask import Table, local_bytes, persisted_partitions
 from joinbench.internals.distributed import machine_bytes
 from joinbench.radix.backend import TUNING
 
@@ -35,6 +37,8 @@ class Cluster:
     thread_bytes: float
     """The memory of the thread that has least."""
     slot_bytes: float
+    broadcast_bytes: float
+    """The most of a side that is copied to every slot."""
 
     @classmethod
     def of(cls, client: Client | None, device: str) -> "Cluster":
@@ -43,7 +47,8 @@ class Cluster:
         threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
         thread_bytes = min(_memory_bytes(own, device) / own["nthreads"] for own in workers.values())
         slot_bytes = min(TUNING[device].slot_bytes, thread_bytes / _SLOTS_IN_MEMORY)
-        return cls(threads, thread_bytes, slot_bytes)
+        broadcast_bytes = min(TUNING[device].broadcast_bytes, thread_bytes / 32)
+        return cls(threads, thread_bytes, slot_bytes, broadcast_bytes)
 
 
 def _memory_bytes(worker: Mapping[str, Any], device: str) -> int:
@@ -54,33 +59,62 @@ def _memory_bytes(worker: Mapping[str, Any], device: str) -> int:
 
 
 @dataclass(frozen=True)
-class Persisted:
-    """A table that the workers already hold.
+class Placement:
+    """Where a table's partitions are, or what they will be made from, and about how large.
 
-    Knowing where its partitions are and how large, one task can take many of them. If they have
-    moved by then, Dask fetches them as it would for any task.
+    Knowing that, one task can take many of them. If they have moved by then, Dask fetches them as
+    it would for any task.
     """
 
-    futures: Sequence[Future[Any]]
     workers: Sequence[str]
+    """Each is empty if the partition is still with the client."""
     sizes_bytes: Sequence[int]
 
-    @property
-    def npartitions(self) -> int:
-        return len(self.futures)
 
-    @classmethod
-    def of(cls, table: dd.DataFrame, client: Client | None) -> "Persisted | None":
-        if client is None or client.asynchronous or not (futures := persisted_partitions(table)):
+class Site:
+    """The current client's cluster, asked about only if need be, and only once.
+
+    Dask lowers an expression several times, and it must give the same tasks each time.
+    """
+
+    def __init__(self, device: str) -> None:
+        client = _current_client()
+        self.name = client.id if client else ""
+        self._device = device
+        self._placements: dict[tuple[Key, ...], Placement | None] = {}
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster.of(_current_client(), self._device)
+
+    def placement(self, table: Table) -> Placement | None:
+        if (size := local_bytes(table)) is not None:
+            count = table.npartitions
+            return Placement([""] * count, [size // count] * count)
+        if not (futures := persisted_partitions(table, or_derived=True)):
             return None
-        keys = [future.key for future in futures]
-        holders = client.who_has(futures)
-        if not all(holders.get(key) for key in keys):
-            return None
-        sizes = client.nbytes(keys, summary=False)
-        # Of a partition's copies, a different one is taken in turn.
-        workers = [sorted(holders[key])[n % len(holders[key])] for n, key in enumerate(keys)]
-        return cls(futures, workers, [sizes[key] for key in keys])
+        if (keys := tuple(future.key for future in futures)) not in self._placements:
+            self._placements[keys] = _placement(futures)
+        return self._placements[keys]
+
+
+def _placement(futures: list[Future[Any]]) -> Placement | None:
+    keys, client = [future.key for future in futures], _current_client()
+    holders = client.who_has(futures) if client else {}
+    if not client or not all(holders.get(key) for key in keys):
+        return None
+    sizes = client.nbytes(keys, summary=False)
+    # Of a partition's copies, a different one is taken in turn.
+    workers = [sorted(holders[key])[n % len(holders[key])] for n, key in enumerate(keys)]
+    return Placement(workers, [sizes[key] for key in keys])
+
+
+def _current_client() -> Client | None:
+    """One that can be asked without awaiting."""
+    with suppress(ValueError):
+        client: Client = Client.current()
+        return None if client.asynchronous else client
+    return None
 
 
 @dataclass(frozen=True)
@@ -95,13 +129,17 @@ class Layout:
     cluster: Cluster
     fanouts: tuple[int, ...]
     """How many ways each stage splits its rows."""
-    cuts: int
-    """Partitions of the result to each slot."""
+    partitions: int
+    """Of the result. The slots take them in turn."""
+    placements: Sequence[Placement | None]
     may_spill: bool
 
     @property
     def slots(self) -> int:
         return prod(self.fanouts)
+
+    def cuts(self, slot: int) -> int:
+        return len(range(slot, self.partitions, self.slots))
 
     def digit(self, slot: int, stage: int) -> int:
         return slot // prod(self.fanouts[:stage]) % self.fanouts[stage]
@@ -109,8 +147,8 @@ class Layout:
     def with_digit(self, slot: int, stage: int, digit: int) -> int:
         return slot + (digit - self.digit(slot, stage)) * prod(self.fanouts[:stage])
 
-    def sources(self, tables: Sequence[Any]) -> list[Source]:
-        """Given each side as a `Persisted`, or else as anything with `npartitions`."""
+    def sources(self, counts: Sequence[int]) -> list[Source]:
+        """Given how many partitions each side has."""
         seats = [worker for worker, count in self.cluster.threads.items() for _ in range(count)]
         own_slots = defaultdict(list)
         for slot, worker in enumerate(islice(cycle(seats), self.slots)):
@@ -120,11 +158,11 @@ class Layout:
 
         sources: list[Source] = []
         filling: dict[tuple[str, int], tuple[Source, int]] = {}
-        for side, table in enumerate(tables):
+        for side, (count, placement) in enumerate(zip(counts, self.placements, strict=True)):
             turns = defaultdict(lambda: spare, {w: cycle(own) for w, own in own_slots.items()})
-            for number in range(table.npartitions):
-                if isinstance(table, Persisted):
-                    worker, size = table.workers[number], table.sizes_bytes[number]
+            for number in range(count):
+                if placement:
+                    worker, size = placement.workers[number], placement.sizes_bytes[number]
                     slot = next(turns[worker])
                     source, filled = filling.get((worker, slot), (None, 0))
                     if source is None or filled + size > most_bytes:
@@ -132,27 +170,30 @@ class Layout:
                         sources.append(source)
                     filling[worker, slot] = source, filled + size
                 else:
-                    source = Source(number * self.slots // table.npartitions, ([], []))
+                    source = Source(number * self.slots // count, ([], []))
                     sources.append(source)
                 source.partitions[side].append(number)
         return sources
 
 
-def layout_of(cluster: Cluster, tables: Sequence[Any]) -> Layout:
-    threads = sum(cluster.threads.values())
-    partitions = max(table.npartitions for table in tables)
-    persisted_bytes = sum(
-        sum(table.sizes_bytes) for table in tables if isinstance(table, Persisted)
-    )
+def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None) -> Layout:
+    """Unless the result's `partitions` are given, they are chosen too."""
+    cluster, placements = site.cluster, list(map(site.placement, tables))
+    threads, counts = sum(cluster.threads.values()), [table.npartitions for table in tables]
+    known_bytes = sum(sum(own.sizes_bytes) for own in placements if own)
     # Of a table that is yet to be computed, all that is known is that each partition fits.
-    unknown = [table.npartitions for table in tables if not isinstance(table, Persisted)]
-    busy = min(threads, max(partitions, persisted_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
-    rounds = ceil(persisted_bytes / cluster.slot_bytes / busy)
-    fanouts = _fanouts(max([busy * rounds, busy, *unknown]))
-    fewest, most = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
-    cuts = ceil(max(fewest, min(partitions, most)) / prod(fanouts))
-    may_spill = bool(unknown) or 4 * persisted_bytes > threads * cluster.thread_bytes
-    return Layout(cluster, fanouts, cuts, may_spill)
+    unknown = [count for count, own in zip(counts, placements, strict=True) if not own]
+    busy = min(threads, max(*counts, known_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
+    slots = max([busy * ceil(known_bytes / cluster.slot_bytes / busy), busy, *unknown])
+    is_local = all(own and not any(own.workers) for own in placements)
+    if is_local and known_bytes < _SMALLEST_SLOT_BYTES:
+        slots = 1
+    fanouts = _fanouts(min(slots, partitions or slots))
+    if partitions is None:
+        fewest, most = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
+        partitions = prod(fanouts) * ceil(max(fewest, min(max(counts), most)) / prod(fanouts))
+    may_spill = bool(unknown) or 4 * known_bytes > threads * cluster.thread_bytes
+    return Layout(cluster, fanouts, partitions, placements, may_spill)
 
 
 def _fanouts(slots: int) -> tuple[int, ...]:

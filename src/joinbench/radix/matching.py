@@ -1,7 +1,7 @@
 """The phase that finds which of a slot's rows match, and counts the result without building it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -18,12 +18,13 @@ from joinbench.radix.columns import (
     starts_of,
 )
 from joinbench.radix.exchange import Shard
-from joinbench.radix.schema import LEFT, RIGHT, SIDES, Schema
+from joinbench.radix.query import LEFT, RIGHT, SIDES
+from joinbench.radix.schema import Schema
 
 
 @dataclass
 class Unmatched:
-    """Rows of one side that have no partner, as `Matches`."""
+    """Rows of one side that are given with no partner, as `Matches`."""
 
     probing: int
     ids: Array
@@ -59,36 +60,62 @@ def find_matches(
 
     Those last are packed bits on the host, and empty unless the join keeps such rows.
     """
-    blocks = [shard.copied + shard.spread + shard.hashed for shard in sides]
-    copied, spread, hashed = [], [], []
-    for side, (shard, own, keeps) in enumerate(zip(sides, blocks, schema.keeps, strict=True)):
-        first, second = len(shard.copied), len(shard.copied) + len(shard.spread)
-        copied.append(Relation(side, own, range(first), keeps))
-        spread.append(Relation(side, own, range(first, second), keeps))
-        hashed.append(Relation(side, own, range(second, len(own)), keeps, shard.bounds))
-
+    copied, spread, hashed = zip(*map(_relations, SIDES, sides, schema.keeps), strict=True)
     runs, unseen = [], []
     for side in SIDES:
-        found, lone = _match(schema, 1, copied[side], spread[1 - side])
+        found, lone = _runs(schema, 1, copied[side], spread[1 - side])
         flags = np.zeros(rows_in(sides[side].copied) * schema.keeps[side], bool)
         starts = starts_of(lengths_of(sides[side].copied))
         flags[positions(schema.kernels.to_host(lone), starts)] = True
         runs += found
         unseen.append(np.packbits(flags))
-    small = LEFT if rows_in(sides[LEFT].hashed) < rows_in(sides[RIGHT].hashed) else RIGHT
-    buckets = max((len(bounds) - 1 for shard in sides for bounds in shard.bounds), default=1)
-    found, lone = _match(schema, used, hashed[small], hashed[1 - small], buckets)
+    is_left_smaller = rows_in(sides[LEFT].hashed) < rows_in(sides[RIGHT].hashed)
+    small = LEFT if is_left_smaller and not schema.query.is_semi else RIGHT
+    found, lone = _runs(schema, used, hashed[small], hashed[1 - small])
     runs += [*found, Run(Unmatched(small, lone))]
-    return blocks, [run for run in runs if run.matches.rows], unseen
+    return [own.blocks for own in hashed], [run for run in runs if run.matches.rows], unseen
+
+
+def find_repeats(schema: Schema, used: int, side: int, shard: Shard) -> list[Matches]:
+    """Of one side with itself, in which each key that repeats is among the `heaviest`."""
+    copied, _, hashed = _relations(side, shard, False)
+    found = [_match(schema, n, own, own)[0] for n, own in ((1, copied), (used, hashed)) if own.own]
+    return [matches for matches in found if not matches.is_one_to_one]
+
+
+def _relations(side: int, shard: Shard, keeps: bool) -> tuple[Relation, Relation, Relation]:
+    """The copied, the spread and the hashed rows."""
+    first, second = len(shard.copied), len(shard.copied) + len(shard.spread)
+    copied = Relation(side, shard.copied + shard.spread + shard.hashed, range(first), keeps)
+    hashed = replace(copied, chosen=range(second, len(copied.blocks)), bounds=shard.bounds)
+    return copied, replace(copied, chosen=range(first, second)), hashed
+
+
+def _runs(
+    schema: Schema, used: int, building: Relation, probing: Relation
+) -> tuple[list[Run], Array]:
+    """The result's rows, and the building rows that match nothing if the join keeps those."""
+    if not building.own and not probing.own:
+        return [], schema.kernels.empty(0, np.int64)
+    matches, lone = _match(schema, used, building, probing)
+    if schema.query.gives_pairs:
+        is_in_order = _buckets(building, probing) == 1 and matches.is_one_to_one
+        first = rows_in(probing.blocks[: probing.chosen.start]) if is_in_order else None
+        return [Run(matches, first)], lone
+    if not probing.keeps or not probing.own:
+        return [], lone
+    (partners, ids), _ = matches.equal_words()
+    return [Run(Unmatched(probing.side, ids[(partners != 0) == schema.query.is_semi]))], lone
+
+
+def _buckets(*relations: Relation) -> int:
+    return max((len(bounds) - 1 for own in relations for bounds in own.bounds or ()), default=1)
 
 
 def _match(
-    schema: Schema, used: int, building: Relation, probing: Relation, buckets: int = 1
-) -> tuple[list[Run], Array]:
-    """The matches, and the building rows without one if the join keeps those."""
-    kernels = schema.kernels
-    if not building.own and not probing.own:
-        return [], kernels.empty(0, np.int64)
+    schema: Schema, used: int, building: Relation, probing: Relation
+) -> tuple[Matches, Array]:
+    kernels, buckets = schema.kernels, _buckets(building, probing)
     for seed in count():
         words = [
             kernels.words_of(relation.own, schema.keys, seed) for relation in (building, probing)
@@ -96,9 +123,7 @@ def _match(
         matches, lone = kernels.match(building, probing, words, used, buckets)
         if _keys_agree(schema, matches, building, probing):
             break
-    is_in_order = buckets == 1 and matches.is_one_to_one
-    first = rows_in(probing.blocks[: probing.chosen.start]) if is_in_order else None
-    return [Run(matches, first)], lone
+    return matches, lone
 
 
 def _keys_agree(schema: Schema, matches: Matches, building: Relation, probing: Relation) -> bool:

@@ -5,7 +5,7 @@ A larger one waits, as matches, until every slot has been counted and the result
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import ceil
@@ -14,12 +14,14 @@ import numpy as np
 from dask.utils import format_bytes
 
 from joinbench.common.errors import JoinbenchError
+from joinbench.radix.arguments import BadMerge
 from joinbench.radix.backend import Dtype, Frame
 from joinbench.radix.building import Builder
-from joinbench.radix.columns import Array, Block, bytes_in, ids_at, lengths_of
-from joinbench.radix.exchange import Piece, merged
-from joinbench.radix.matching import Run, Unmatched, find_matches
-from joinbench.radix.schema import LEFT, SIDES, Schema
+from joinbench.radix.columns import Array, Block, bytes_in, ids_at, lengths_of, rows_in
+from joinbench.radix.exchange import Piece, Shard, merged
+from joinbench.radix.matching import Run, Unmatched, find_matches, find_repeats
+from joinbench.radix.query import SIDE_NAMES, SIDES
+from joinbench.radix.schema import Schema
 from joinbench.radix.sending import HoldsBuffers
 
 _FEWEST_ROWS = 2**12
@@ -45,6 +47,10 @@ class Tally:
     with_nulls: set[Hashable]
     beyond_floats: set[Hashable]
     """Columns that a float might round."""
+    repeats: list[list[str]]
+    """For each side that must not repeat a key, some that it does."""
+    schema: Schema | None
+    """The strategy's."""
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -56,6 +62,8 @@ class Tally:
             [own & others for own, others in zip(self.unseen, other.unseen, strict=True)],
             self.with_nulls | other.with_nulls,
             self.beyond_floats | other.beyond_floats,
+            [own or others for own, others in zip(self.repeats, other.repeats, strict=True)],
+            self.schema,
         )
 
 
@@ -88,24 +96,29 @@ class SlotResult(HoldsBuffers):
 
 def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) -> SlotResult:
     sides = merged(schema, pieces)
+    schema = (true := sides[0].schema) or schema
+    repeats = [_repeats(schema, slots, side, sides[side]) for side in SIDES]
     blocks, runs, unseen = find_matches(schema, slots, sides)
     copied = [sides[side].copied if schema.keeps[side] else [] for side in SIDES]
     limit_bytes, threads = schema.kernels.allowance()
     # Every thread may be building a partition, and Dask needs the other half to spill in.
-    room_bytes = limit_bytes / threads / 2
+    share_bytes = limit_bytes / threads / 2
+    room_bytes = limit_bytes if schema.query.replaces_dask else share_bytes
     builder = Builder(schema, blocks, runs)
     rows, row_bytes = builder.rows, builder.row_bytes() if runs else 0
     each = max(ceil(rows / partitions), min(_FEWEST_ROWS, int(_MODEST_BYTES / (row_bytes + 1))), 1)
 
     def tally(waiting_bytes: float, heavy_keys: Counter[str]) -> Tally:
-        types = builder.with_nulls, builder.beyond_floats
-        return Tally(rows, rows * row_bytes, waiting_bytes, room_bytes, heavy_keys, unseen, *types)
+        rest = unseen, builder.with_nulls, builder.beyond_floats, repeats, true
+        return Tally(rows, rows * row_bytes, waiting_bytes, room_bytes, heavy_keys, *rest)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
-    if rows * row_bytes <= min(modest_bytes, room_bytes / 2):
+    if rows * row_bytes <= min(modest_bytes, share_bytes / 2):
         frames = [builder.frame(start, min(start + each, rows)) for start in range(0, rows, each)]
         return SlotResult(schema.device, tally(0, Counter()), each, frames, [], [], copied)
-    waiting = tally(each * (row_bytes + _ID_BYTES), _heavy_keys(schema, blocks, runs))
+    waiting_bytes = each * (row_bytes + _ID_BYTES)
+    is_large = waiting_bytes > room_bytes / 16
+    waiting = tally(waiting_bytes, _heavy_keys(schema, blocks, runs if is_large else []))
     return SlotResult(schema.device, waiting, each, [], blocks, runs, copied)
 
 
@@ -114,18 +127,28 @@ def _heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> C
     heavy_keys: Counter[str] = Counter()
     for run in runs:
         ids, rows = run.matches.heaviest(4 * _KEYS_NAMED)
-        if not rows:
-            continue
-        own, cells = blocks[1 - run.matches.probing], dict[Hashable, list[str]]()
-        for place, field in enumerate(schema.tables[LEFT].keys.fields):
-            # A key that is compared in two parts is shown by the first.
-            if field.name not in cells:
-                column = schema.kernels.reader([block[place] for block in own]).take(ids)
-                values = schema.frames.listed(field.codec.decode([column]))
-                cells[field.name] = [f"{field.name}={value!r:.60}" for value in values]
-        for *parts, count in zip(*cells.values(), rows, strict=True):
-            heavy_keys[", ".join(parts)] += count
+        side = 1 - run.matches.probing
+        for key, count in zip(_keys_at(schema, side, blocks[side], ids), rows, strict=True):
+            heavy_keys[key] += count
     return heavy_keys
+
+
+def _repeats(schema: Schema, slots: int, side: int, shard: Shard) -> list[str]:
+    found = find_repeats(schema, slots, side, shard) if schema.query.unique[side] else []
+    blocks = shard.copied + shard.spread + shard.hashed
+    return _keys_at(schema, side, blocks, found[0].heaviest(_KEYS_NAMED)[0]) if found else []
+
+
+def _keys_at(schema: Schema, side: int, blocks: list[Block], ids: Array) -> list[str]:
+    """Of some rows, for a message."""
+    cells: dict[Hashable, list[str]] = {}
+    for place, field in enumerate(schema.tables[side].keys.fields if len(ids) else ()):
+        # A key that is compared in two parts is shown by the first.
+        if field.name not in cells:
+            column = schema.kernels.reader([block[place] for block in blocks]).take(ids)
+            values = schema.frames.listed(field.codec.decode([column]))
+            cells[field.name] = [f"{field.name}={value!r:.60}" for value in values]
+    return list(map(", ".join, zip(*cells.values(), strict=True)))
 
 
 def total(tallies: Sequence[Tally]) -> Tally:
@@ -135,6 +158,14 @@ def total(tallies: Sequence[Tally]) -> Tally:
 def judge(schema: Schema, partitions: int, tallies: Sequence[Tally]) -> Verdict:
     """Refuse a result that cannot fit, and give all its partitions the same types."""
     tally = total(tallies)
+    schema = tally.schema or schema
+    faults = [
+        f"validate asks for unique keys in the {side} table, and it repeats {'; '.join(keys)}."
+        for side, keys in zip(SIDE_NAMES, tally.repeats, strict=True)
+        if keys
+    ]
+    if faults:
+        raise BadMerge(*faults)
     if tally.waiting_bytes > tally.room_bytes:
         raise JoinbenchError(_refusal(tally, partitions))
     missing = [(1 - side,) for side in SIDES if tally.unseen[side].any()]
@@ -164,29 +195,30 @@ def _refusal(tally: Tally, partitions: int) -> str:
     return "\n".join(lines)
 
 
-def partition(schema: Schema, slot: SlotResult, number: int, verdict: Verdict, *_: object) -> Frame:
+def partition(
+    schema: Schema, slot: SlotResult, number: int, is_last: bool, verdict: Verdict, *_: object
+) -> Frame:
+    """The last also has the rows that went to every slot, and that all of them have to judge."""
+    schema, frames = slot.tally.schema or schema, []
     start = number * slot.partition_rows
     stop = min(start + slot.partition_rows, slot.tally.rows)
-    if start >= stop:
-        frame = schema.frames.empty(schema.meta)
-    elif slot.frames:
-        frame = slot.frames[number]
-    else:
-        frame = Builder(schema, slot.blocks, slot.runs).frame(start, stop)
-    return _typed(frame, verdict)
+    if start < stop and slot.frames:
+        frames.append(slot.frames[number])
+    elif start < stop:
+        frames.append(Builder(schema, slot.blocks, slot.runs).frame(start, stop))
+    if is_last and (runs := list(_copies(schema, slot, verdict))):
+        builder = Builder(schema, slot.copied, runs)
+        frames.append(builder.frame(0, builder.rows))
+    typed = [_typed(own, verdict) for own in frames or [schema.frames.empty(schema.unindexed_meta)]]
+    return schema.indexed(schema.frames.concat(typed) if typed[1:] else typed[0])
 
 
-def unmatched_copies(schema: Schema, slot: SlotResult, verdict: Verdict) -> Frame:
-    """The partition for rows that went to every slot, and found a match in none."""
-    runs = []
+def _copies(schema: Schema, slot: SlotResult, verdict: Verdict) -> Iterator[Run]:
     for side in SIDES:
-        if len(rows := np.flatnonzero(np.unpackbits(verdict.unseen[side]))):
+        unseen = np.unpackbits(verdict.unseen[side], count=rows_in(slot.copied[side]))
+        if len(rows := np.flatnonzero(unseen != schema.query.is_semi)):
             ids = ids_at(rows, lengths_of(slot.copied[side]))
-            runs.append(Run(Unmatched(side, schema.kernels.to_device(ids))))
-    if not runs:
-        return _typed(schema.frames.empty(schema.meta), verdict)
-    builder = Builder(schema, slot.copied, runs)
-    return _typed(builder.frame(0, builder.rows), verdict)
+            yield Run(Unmatched(side, schema.kernels.to_device(ids)))
 
 
 def _typed(frame: Frame, verdict: Verdict) -> Frame:

@@ -1,16 +1,16 @@
 """What a join's columns are: which each side carries, and how they make the result."""
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.radix.backend import (
+    CONSTANT_TYPE,
     TUNING,
     Codec,
     Dtype,
@@ -21,11 +21,12 @@ from joinbench.radix.backend import (
     Tuning,
     kernels_of,
 )
-from joinbench.radix.columns import Block, concat
+from joinbench.radix.columns import Block, Column, concat
+from joinbench.radix.query import LEFT, RIGHT, SIDE_NAMES, SIDES, Constant, Level, Query, Selected
 
-How = Literal["inner", "left", "right", "outer"]
-LEFT, RIGHT = SIDES = (0, 1)
-SIDE_NAMES = ("left", "right")
+Dtypes = Sequence[Mapping[Hashable, Dtype]]
+"""Of each side's columns."""
+_ORIGINS = ["left_only", "right_only", "both"]
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,15 @@ class Table:
         return list(map(list, zip(*pieces, strict=True)))
 
     def bytes_of(self, frame: Frame) -> int:
-        return sum(self.frames.bytes_of(frame, name) for name in self.names if name in frame)
+        present = (name for name in self.names if isinstance(name, Level) or name in frame)
+        return sum(self.frames.bytes_of(self.frames.series(frame, name)) for name in present)
 
     def blank(self) -> Block:
         return list(map(self.frames.blank, self.fields))
 
     def _encode(self, field: Field, frame: Frame) -> Any:
         try:
-            return self.frames.encode(frame, field)
+            return self.frames.encode(self.frames.series(frame, field.name), field)
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             cause = "a partition lacks it" if isinstance(error, KeyError) else error
             raise JoinbenchError(
@@ -89,7 +91,7 @@ class Output:
     name: Hashable
     codec: Codec
     fields: dict[int, int]
-    """Its field, by side. A key may have both: the right one serves rows with no left."""
+    """Its field, by side, as in `Selected.sources`."""
 
     @cached_property
     def sides(self) -> tuple[int, ...]:
@@ -99,11 +101,20 @@ class Output:
 @dataclass(frozen=True)
 class Schema:
     frames: Frames
+    query: Query
+    dtypes: Dtypes
     tables: tuple[Table, Table]
     outputs: tuple[Output, ...]
-    keeps: tuple[bool, bool]
-    """Whether each side's unmatched rows are in the result."""
-    labels: pd.Index
+
+    @cached_property
+    def keeps(self) -> tuple[bool, bool]:
+        return self.query.keeps
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        """Of a frame that is being built, whose last columns may be its index."""
+        names = [output.name for output in self.outputs]
+        return pd.Index(names, name=self.query.title, tupleize_cols=False)
 
     @property
     def device(self) -> str:
@@ -123,89 +134,105 @@ class Schema:
         return len(self.tables[LEFT].keys.fields)
 
     @cached_property
-    def meta(self) -> Frame:
+    def unindexed_meta(self) -> Frame:
         return self.frames.meta([output.codec.dtype for output in self.outputs], self.labels)
 
+    @cached_property
+    def meta(self) -> Frame:
+        return self.indexed(self.unindexed_meta)
 
-def schema_of(
-    frames: Frames,
-    metas: Sequence[Frame],
-    keys: Sequence[Hashable],
-    how: str,
-    wanted: Collection[Hashable] | None = None,
-) -> Schema:
-    """Given both tables with no rows. If only some columns are `wanted`, the rest do not travel."""
-    keeps = how in ("left", "outer"), how in ("right", "outer")
-    dtypes = [dict(meta.dtypes) for meta in metas]
-    shown = _result_keys(frames, dtypes, keys, keeps[RIGHT])
-    compared = {key: frames.key_codecs(dtypes[LEFT][key], dtypes[RIGHT][key]) for key in keys}
-    fields = [
-        [Field(key, own[key], codec, True) for key in keys for codec in compared[key]]
-        for own in dtypes
+    def indexed(self, frame: Frame) -> Frame:
+        if not (names := self.query.index_names):
+            return frame
+        labels = pd.Index(self.query.columns, name=self.query.title, tupleize_cols=False)
+        return self.frames.indexed(frame, labels, names)
+
+    def origins(self, output: Output) -> Column:
+        """The indicator's three values."""
+        host = pd.DataFrame({0: pd.Categorical(_ORIGINS, _ORIGINS)})
+        field = Field(output.name, output.codec.dtype, output.codec)
+        column: Any = self.frames.encode(self.frames.from_host(host)[0], field)
+        return column  # type: ignore[no-any-return]
+
+
+def dtypes_of(metas: Sequence[Frame]) -> Dtypes:
+    return [
+        {
+            **dict(meta.dtypes.items()),
+            **{Level(n): meta.index.get_level_values(n).dtype for n in range(meta.index.nlevels)},
+            Constant(): CONSTANT_TYPE,
+        }
+        for meta in metas
     ]
 
-    def carried(side: int, name: Hashable, codec: Codec) -> int:
+
+def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
+    """Columns that the query does not read do not travel."""
+    keeps, types = query.keeps, [(dtypes[LEFT][a], dtypes[RIGHT][b]) for a, b in query.keys]
+    coerced = dict(
+        zip((left for left, _ in query.keys), _coerced(frames, query, types), strict=True)
+    )
+    compared = [frames.key_codecs(*own) for own in types]
+    fields = [
+        [
+            Field(key[side], dtypes[side][key[side]], codec, True)
+            for key, codecs in zip(query.keys, compared, strict=True)
+            for codec in codecs
+        ]
+        for side in SIDES
+    ]
+    # A float that is compared has lost the sign of its zero.
+    whole = [len(own) == 1 and codec.dtype.kind != "f" for own in compared for codec in own]
+
+    def place_of(side: int, name: Hashable, codec: Codec) -> int:
+        for place, (field, is_whole) in enumerate(zip(fields[side], whole, strict=False)):
+            # Types of categories are equal whatever their order, which their codes are not.
+            is_same = codec.dtype.name != "category" or codec.dtype is field.codec.dtype
+            if is_whole and field.name == name and field.codec == codec and is_same:
+                return place
         fields[side].append(Field(name, dtypes[side][name], codec))
         return len(fields[side]) - 1
 
-    def key_output(key: Hashable) -> Output:
-        codec, sides = shown[key], SIDES if keeps[RIGHT] else (LEFT,)
-        # A float that is compared has lost the sign of its zero.
-        if [codec] == compared[key] and codec.dtype.kind != "f":
-            place = [field.name for field in fields[LEFT]].index(key)
-            return Output(key, codec, dict.fromkeys(sides, place))
-        return Output(key, codec, {side: carried(side, key, codec) for side in sides})
+    def output_of(selected: Selected) -> Output:
+        name, sources = selected.name, selected.sources
+        label = repr(name) if isinstance(name, Level) else name
+        if not sources:
+            return Output(label, frames.payload_codec(pd.CategoricalDtype(_ORIGINS), False), {})
+        side, source = sources[0]
+        own, may_lack = [dtypes[at][column] for at, column in sources], keeps[1 - side]
+        if sources[1:]:
+            # pandas brings two indexes to one type before it joins them.
+            are_levels = all(isinstance(column, Level) for _, column in sources)
+            codec = _shown(frames, name, own, may_lack or are_levels)
+        else:
+            is_key = side == LEFT and source in coerced and not isinstance(source, Level)
+            codec = frames.payload_codec(coerced[source] if is_key else own[0], may_lack)
+        places = {at: place_of(at, column, codec) for at, column in sources[: 1 + may_lack]}
+        return Output(label, codec, places)
 
-    def payload_output(side: int, source: Hashable, name: Hashable) -> Output:
-        codec = frames.payload_codec(dtypes[side][source], gains_nulls=keeps[1 - side])
-        return Output(name, codec, {side: carried(side, source, codec)})
-
-    outputs = [
-        key_output(source) if source in keys else payload_output(side, source, name)
-        for side, source, name in _names(dtypes, keys)
-        if wanted is None or name in wanted
-    ]
+    outputs = tuple(map(output_of, query.selected))
     left, right = (Table(frames, side, tuple(fields[side])) for side in SIDES)
-    titles = [meta.columns.name for meta in metas]
-    title = titles[LEFT] if titles[LEFT] == titles[RIGHT] else None
-    labels = pd.Index([output.name for output in outputs], name=title, tupleize_cols=False)
-    return Schema(frames, (left, right), tuple(outputs), keeps, labels)
+    return Schema(frames, query, dtypes, (left, right), outputs)
 
 
-def _names(
-    dtypes: list[dict[Hashable, Dtype]], keys: Sequence[Hashable]
-) -> list[tuple[int, Hashable, Hashable]]:
-    """Each column of the result: its side, its name there, and its name in the result."""
-    shared = (dtypes[LEFT].keys() & dtypes[RIGHT].keys()) - set(keys)
-    names = [
-        (side, name, f"{name}_{'xy'[side]}" if name in shared else name)
-        for side in SIDES
-        for name in dtypes[side]
-        if side == LEFT or name not in keys
-    ]
-    clashes = [name for name, uses in Counter(name for *_, name in names).items() if uses > 1]
-    if clashes:
-        fault = "The result would have two columns named {!r}, as columns that both tables have "
-        raise BadInput(*((fault + "end in _x and _y. Rename one.").format(n) for n in clashes))
-    return names
-
-
-def _result_keys(
-    frames: Frames,
-    dtypes: list[dict[Hashable, Dtype]],
-    keys: Sequence[Hashable],
-    takes_from_right: bool,
-) -> dict[Hashable, Codec]:
-    shown, faults = {}, []
-    for key in keys:
-        left, right = dtypes[LEFT][key], dtypes[RIGHT][key]
+def _coerced(frames: Frames, query: Query, types: Sequence[Sequence[Dtype]]) -> list[Dtype]:
+    """What becomes of each left key's type."""
+    found, faults = [], list[str]()
+    for (name, _), own in zip(query.keys, types, strict=True):
         try:
-            shown[key] = frames.result_key_codec(left, right, takes_from_right)
-        except (TypeError, ValueError):
-            faults.append(
-                f"Key {key!r} is {left} in the left table and {right} in the right table, "
-                "which cannot be compared. Convert one of them with astype."
-            )
+            found.append(_shown(frames, name, own, False).dtype)
+        except BadInput as error:
+            faults += error.args
     if faults:
         raise BadInput(*faults)
-    return shown
+    return found
+
+
+def _shown(frames: Frames, name: Hashable, types: Sequence[Dtype], takes_both: bool) -> Codec:
+    try:
+        return frames.result_key_codec(types[0], types[1], takes_both)
+    except (TypeError, ValueError):
+        raise BadInput(
+            f"Key {name!r} is {types[0]} in the left table and {types[1]} in the right table, "
+            "which cannot be compared. Convert one of them with astype."
+        ) from None

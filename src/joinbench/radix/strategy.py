@@ -6,7 +6,7 @@ treats every key so.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import ceil
 
 import numpy as np
@@ -14,7 +14,9 @@ import pandas as pd
 
 from joinbench.radix.backend import Frame, HotKeys
 from joinbench.radix.columns import Array, ids_at, lengths_of, rows_in
-from joinbench.radix.schema import LEFT, RIGHT, SIDES, Schema, Table
+from joinbench.radix.query import LEFT, RIGHT, SIDES
+from joinbench.radix.retyping import Found, found_in, retyped
+from joinbench.radix.schema import Schema, Table
 
 _SAMPLE_ROWS = 1024
 _SAMPLED_PARTITIONS = 8
@@ -34,6 +36,7 @@ class Survey:
     rows: int
     size_bytes: float
     words: Array
+    found: Found = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Strategy:
     """Whether each side's spread rows are dealt out. If already even, they stay where they are."""
     buckets: int = 1
     """To each slot."""
+    schema: Schema | None = None
+    """In place of the graph's, if the partitions are not of their declared types."""
 
     def __str__(self) -> str:
         if self.broadcast is not None:
@@ -53,7 +58,13 @@ class Strategy:
 
 
 def survey(schema: Schema, *frames: Sequence[Frame]) -> list[Survey]:
-    return [_survey(schema, table, own) for table, own in zip(schema.tables, frames, strict=True)]
+    found = found_in(schema, frames)
+    # Sources that find different types may sample different words, which only hides a hot key.
+    schema = retyped(schema, [found])
+    return [
+        replace(_survey(schema, table, frames[table.side]), found=found[table.side])
+        for table in schema.tables
+    ]
 
 
 def _survey(schema: Schema, table: Table, frames: Sequence[Frame]) -> Survey:
@@ -79,28 +90,45 @@ def _survey(schema: Schema, table: Table, frames: Sequence[Frame]) -> Survey:
 def decide(
     schema: Schema,
     fanouts: Sequence[int],
-    thread_bytes: float,
+    broadcast_bytes: float,
     homes: Sequence[int],
     surveys: Sequence[list[Survey]],
 ) -> Strategy:
     """Given each source's slot and survey."""
+    true = retyped(schema, [[own.found for own in source] for source in surveys])
+    if true is schema:
+        return _decide(schema, fanouts, broadcast_bytes, homes, surveys)
+    return replace(_decide(true, fanouts, broadcast_bytes, homes, surveys), schema=true)
+
+
+def _decide(
+    schema: Schema,
+    fanouts: Sequence[int],
+    broadcast_bytes: float,
+    homes: Sequence[int],
+    surveys: Sequence[list[Survey]],
+) -> Strategy:
     slots, tuning = int(np.prod(fanouts)), schema.tuning
+    # The repeats of a key are seen only if they meet.
+    may_spread = ~np.array(schema.query.unique)
     sides = [[own[side] for own in surveys] for side in SIDES]
     sizes = [sum(own.size_bytes for own in side) for side in sides]
     rows = [np.array([own.rows for own in side]) for side in sides]
 
     small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT
-    fits = sizes[small] <= min(tuning.broadcast_bytes, thread_bytes / 32)
-    if fits and 2 * slots * sizes[small] <= sizes[1 - small]:
+    fits = sizes[small] <= broadcast_bytes
+    if fits and may_spread[1 - small] and 2 * slots * sizes[small] <= sizes[1 - small]:
         deal = _is_uneven(np.bincount(homes, rows[1 - small], slots))
         return Strategy(broadcast=small, deals=(deal, deal))
 
-    wanted = ceil(min(own.sum() for own in rows) / slots / tuning.bucket_rows)
+    built = rows[RIGHT].sum() if schema.query.is_semi else min(own.sum() for own in rows)
+    wanted = ceil(built / slots / tuning.bucket_rows)
     buckets = max(min(wanted, tuning.most_buckets // fanouts[-1]), 1)
     words, counts = _hot_keys(sides, slots)
+    spread, deals = np.where(counts[LEFT] >= counts[RIGHT], LEFT, RIGHT), []
+    words, counts, spread = (own[..., may_spread[spread]] for own in (words, counts, spread))
     if not len(words):
         return Strategy(buckets=buckets)
-    spread, deals = np.where(counts[LEFT] >= counts[RIGHT], LEFT, RIGHT), []
     for side in SIDES:
         weights = pd.Series(1 + counts[1 - side], index=words)[spread == side]
         work = [own.rows and own.rows * _mean_weight(own.words, weights) for own in sides[side]]

@@ -16,12 +16,12 @@ import pyarrow as pa
 
 from joinbench.devices import Array, Device, Frame, Series
 from joinbench.radix.numbers import as_float64
-from joinbench.radix.schema import How
 from joinbench.workloads.hashing import U64, hash_text, mix, salt
 
 if TYPE_CHECKING:
     from distributed import Client
 
+How = Literal["inner", "left", "right", "outer"]
 Side = Literal["left", "right"]
 Kind = Literal["integer", "unsigned", "float", "boolean", "time", "text", "other"]
 

@@ -25,16 +25,19 @@ class PandasFrames(Frames):
             dtype = pd.Series(dtype=dtype).reindex([0]).dtype
         return codec_for(dtype)
 
-    def encode(self, frame: pd.DataFrame, field: Field) -> Any:
-        return _encoded(exactly(frame[field.name], field.declared), field)
+    def encode(self, series: pd.Series, field: Field) -> Any:
+        return _encoded(exactly(series, field.declared), field)
 
     def blank(self, field: Field) -> Column:
         column = _encoded(pd.Series(dtype=field.declared), field)
         is_text = isinstance(column, list)
         return Text(np.zeros(1, np.int64), np.empty(0, np.uint8)) if is_text else column
 
-    def bytes_of(self, frame: pd.DataFrame, name: Hashable) -> int:
-        return int(frame[name].array.nbytes)
+    def bytes_of(self, series: pd.Series) -> int:
+        return int(series.array.nbytes)
+
+    def from_host(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame
 
     def frame(self, values: Sequence[Any], labels: pd.Index, rows: int) -> pd.DataFrame:
         # The DataFrame constructor is slower, and would guess a new type for objects.
@@ -43,6 +46,17 @@ class PandasFrames(Frames):
             for place, array in enumerate(values)
         ]
         return create_dataframe_from_blocks(blocks, index=pd.RangeIndex(rows), columns=labels)
+
+    def indexed(
+        self, frame: pd.DataFrame, labels: pd.Index, names: Sequence[Hashable]
+    ) -> pd.DataFrame:
+        # `set_index` would give integers that happen to form a range another type.
+        levels = [
+            pd.Index(own := frame[label], own.dtype, False, tupleize_cols=False).rename(name)
+            for label, name in zip(frame.columns[len(labels) :], names, strict=True)
+        ]
+        index = pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0]
+        return frame.iloc[:, : len(labels)].set_axis(labels, axis=1).set_axis(index)
 
     def meta(self, dtypes: Sequence[Dtype], labels: pd.Index) -> pd.DataFrame:
         empties = [

@@ -1,6 +1,6 @@
 """Frames on a GPU, taken apart and put together. Any type may hold nulls, in a mask."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -88,8 +88,7 @@ class CupyFrames(Frames):
         common = _common(left, right)
         return Exact(common if takes_from_right and left != right else left)
 
-    def encode(self, frame: Frame, field: Field) -> Any:
-        series = self._series(frame, field)
+    def encode(self, series: Any, field: Field) -> Any:
         if arrow_type(series.dtype) != arrow_type(field.declared):
             raise ValueError(f"a partition holds {series.dtype} values")
         column = field.codec.encode(series)
@@ -99,10 +98,10 @@ class CupyFrames(Frames):
         return Fixed(normalised(column.values), column.valid) if is_float else column
 
     def blank(self, field: Field) -> Any:
-        return self.encode(self.empty(self.meta([field.declared], pd.Index([field.name]))), field)
+        return self.encode(self.empty(self.meta([field.declared], pd.Index([0])))[0], field)
 
-    def bytes_of(self, frame: Frame, name: Hashable) -> int:
-        return int(frame[name].column.nbytes)
+    def bytes_of(self, series: Any) -> int:
+        return int(series.column.nbytes)
 
     def frame(self, values: Sequence[Any], labels: pd.Index, rows: int) -> Frame:
         return DeviceFrame(dict(zip(labels, values, strict=True)))
@@ -110,15 +109,21 @@ class CupyFrames(Frames):
     def meta(self, dtypes: Sequence[Dtype], labels: pd.Index) -> Frame:
         return PandasFrames().meta(dtypes, labels)
 
+    def from_host(self, frame: pd.DataFrame) -> Frame:
+        return DeviceFrame.from_pandas(frame)
+
     def empty(self, meta: Frame) -> Frame:
-        return DeviceFrame.from_pandas(meta)
+        return self.from_host(meta)
+
+    def concat(self, frames: list[Frame]) -> Frame:
+        whole = {
+            name: Exact(series.dtype).decode([frame[name].column for frame in frames])
+            for name, series in frames[0].columns.items()
+        }
+        return DeviceFrame(whole)
 
     def listed(self, values: DeviceSeries) -> list[Any]:
         return list(values.to_arrow().to_pylist())
-
-    def _series(self, frame: Frame, field: Field) -> DeviceSeries:
-        series: DeviceSeries = frame[field.name]
-        return series
 
 
 def _number_types(left: Dtype, right: Dtype) -> list[np.dtype]:

@@ -1,6 +1,6 @@
 """cuDF's frames as `DeviceFrame`s and back. Values are shared, and none goes through the host."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import cudf
@@ -43,8 +43,8 @@ class CudfColumn(Opaque):
 
 
 class CudfFrames(CupyFrames):
-    def bytes_of(self, frame: Frame, name: Hashable) -> int:
-        return int(frame[name].memory_usage(index=False))
+    def bytes_of(self, series: Any) -> int:
+        return int(series.memory_usage(index=False))
 
     def frame(self, values: Sequence[Any], labels: pd.Index, rows: int) -> Frame:
         return to_cudf(super().frame(values, labels, rows))
@@ -56,11 +56,16 @@ class CudfFrames(CupyFrames):
     def empty(self, meta: Frame) -> Frame:
         return meta.copy()
 
-    def _series(self, frame: Frame, field: Field) -> DeviceSeries:
-        series = frame[field.name]
+    def from_host(self, frame: pd.DataFrame) -> Frame:
+        return cudf.from_pandas(frame)
+
+    def concat(self, frames: list[Frame]) -> Frame:
+        return cudf.concat(frames, ignore_index=True)
+
+    def encode(self, series: Any, field: Field) -> Any:
         if series.dtype.name == "category" and field.codec.dtype.name != "category":
             series = series.astype(series.dtype.categories.dtype)
-        return _from_series(series)
+        return super().encode(_from_series(series), field)
 
 
 def from_cudf(frame: Frame) -> DeviceFrame:

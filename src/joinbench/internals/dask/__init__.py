@@ -1,0 +1,63 @@
+"""Dask's query planner: what its own expressions hold.
+
+`join` adds ours, and `merge` puts them in the place of Dask's.
+"""
+
+from typing import Any, TypeAlias
+
+import dask.dataframe as dd
+import pandas as pd
+from dask.dataframe.dask_expr import _expr
+from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas
+from dask.dataframe.utils import UNKNOWN_CATEGORIES
+from dask.sizeof import sizeof
+from distributed import Future
+
+Table: TypeAlias = Any
+"""The expression behind a Dask frame."""
+
+# The first of these that an optimised merge holds names it.
+_MERGE_METHODS = {
+    "BroadcastJoin": "broadcast",
+    "HashJoinP2P": "p2p shuffle",
+    "P2PShuffle": "p2p shuffle",
+    "TaskShuffle": "task shuffle",
+    "DiskShuffle": "disk shuffle",
+    "BlockwiseMerge": "blockwise",
+}
+
+
+def merge_method(optimised: dd.DataFrame) -> str:
+    steps = {type(step).__name__ for step in optimised.expr.walk()}
+    return next((method for step, method in _MERGE_METHODS.items() if step in steps), "unknown")
+
+
+def _origin(table: Table, steps: Any) -> Table:
+    while isinstance(table, steps) and "frame" in table._parameters:
+        table = table.frame
+    return table
+
+
+def persisted_partitions(table: Table, or_derived: bool = False) -> list[Future[Any]] | None:
+    """In order, if the table is some columns of what `persist` gave.
+
+    With `or_derived`, it may also be made from that row by row.
+    """
+    origin = _origin(table, (_expr.Elemwise, _expr.Filter) if or_derived else (_expr.Projection,))
+    if not isinstance(origin, FromGraph) or origin.npartitions != table.npartitions:
+        return None
+    futures = [origin.operand("layer").get(key) for key in origin.operand("keys")]
+    return futures if all(isinstance(future, Future) for future in futures) else None
+
+
+def local_bytes(table: Table) -> int | None:
+    """The size of the pandas frame that the table is made from row by row, if it is."""
+    origin = _origin(table, (_expr.Elemwise, _expr.Filter))
+    if not isinstance(origin, FromPandas) or origin.npartitions != table.npartitions:
+        return None
+    return int(sizeof(origin.operand("frame")._data))
+
+
+def has_unknown_categories(dtype: object) -> bool:
+    """Dask's mark for a column whose partitions each have categories of their own."""
+    return isinstance(dtype, pd.CategoricalDtype) and UNKNOWN_CATEGORIES in dtype.categories

@@ -1,0 +1,116 @@
+"""A join before Dask's optimiser has been over it, and the two routes that it can then take."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from joinbench.internals.dask import Table
+from joinbench.internals.dask.join import blockwise_join, exchange_join
+from joinbench.radix.backend import Frame
+from joinbench.radix.blockwise import join_partition
+from joinbench.radix.graph import Graph, on_device
+from joinbench.radix.layout import Site, layout_of
+from joinbench.radix.query import SIDES, Constant, Level
+from joinbench.radix.schema import Schema, schema_of
+
+
+def exchanged(
+    schema: Schema, meta: Frame, site: Site, tables: Sequence[Table], partitions: int
+) -> Table:
+    """The route that serves every join: see `graph`."""
+    layout = layout_of(site, tables, partitions)
+    graph = partial(Graph, schema, layout)
+    return exchange_join(tables, partitions, graph, meta, f"{_identity(schema)} {layout}")
+
+
+def streamed(
+    schema: Schema,
+    meta: Frame,
+    tables: Sequence[Table],
+    small: int,
+    leading: int,
+    is_sorted: bool = False,
+) -> Table:
+    """The route of `blockwise`. If `is_sorted`, the result has the large table's divisions."""
+    step = partial(on_device, join_partition, schema, leading)
+    identity = f"{_identity(schema)} {leading}"
+    return blockwise_join(tables, small, is_sorted, step, meta, identity)
+
+
+def _identity(schema: Schema) -> str:
+    """Tasks of one name must be the same tasks. The types follow from the tables' own names."""
+    return f"{schema.frames} {schema.query}"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What `joinbench.join` decides at once, so that the result's partitions can be counted."""
+
+    schema: Schema
+    site: Site
+    partitions: int
+    small: int | None
+    """The side that the other streams past, if it does. The result then has the other's count."""
+
+    @classmethod
+    def of(cls, schema: Schema, tables: Sequence[Table]) -> "Plan":
+        site = Site(schema.device)
+        partitions = layout_of(site, tables).partitions
+        streams = (side for side in SIDES if _may_stream(schema, site, tables, side, partitions))
+        return cls(schema, site, partitions, next(streams, None))
+
+    @property
+    def identity(self) -> str:
+        decided = self.site.name, self.site.cluster, self.partitions, self.small
+        return f"{_identity(self.schema)} {decided}"
+
+    def lowered(self, tables: Sequence[Table]) -> Table:
+        if self.small is None:
+            return exchanged(self.schema, self.schema.meta, self.site, tables, self.partitions)
+        return streamed(self.schema, self.schema.meta, tables, self.small, 1 - self.small)
+
+    def narrowed(self, columns: Collection[Hashable]) -> "Plan | None":
+        """The plan for only these columns of the result, unless that spares none."""
+        if (query := self.schema.query.narrowed(columns)) == self.schema.query:
+            return None
+        return replace(self, schema=schema_of(self.schema.frames, self.schema.dtypes, query))
+
+    def testable(self, side: int) -> dict[Hashable, Hashable]:
+        """The result's columns that a filter can test on this side instead, by their names there.
+
+        On a side that the join may leave empty, that spares rows and does not do the filter's job.
+        """
+        schema, query, found = self.schema, self.schema.query, {}
+        if any(query.unique):
+            return {}
+        for selected, output in zip(query.selected, schema.outputs, strict=True):
+            if len(output.sides) != 1 or query.keeps[1 - (own := output.sides[0])]:
+                continue
+            name, dtype = selected.sources[0][1], output.codec.dtype
+            if own != side:
+                # Equal floats and objects can be told apart, as 0.0 is from -0.0.
+                is_plain = dtype.kind in "biumM" or dtype.name in ("str", "string")
+                partners = (key[side] for key in query.keys if key[own] == name and is_plain)
+                name = next(partners, Constant())
+            is_column = not isinstance(name, Level | Constant)
+            if is_column and repr(schema.dtypes[side][name]) == repr(dtype):
+                found[selected.name] = name
+        return found
+
+
+def _may_stream(
+    schema: Schema, site: Site, tables: Sequence[Table], small: int, partitions: int
+) -> bool:
+    """Whether the result would be the same, and in as many partitions."""
+    held, large = site.placement(tables[small]), tables[1 - small]
+    if not held or site.placement(large) or large.npartitions < partitions:
+        return False
+    if schema.keeps[small] or any(schema.query.unique):
+        return False
+    # A partition could not know whether another's nulls will change a column's type.
+    may_change = schema.keeps[1 - small] and any(
+        output.codec.dtype_with_nulls(True) is not output.codec.dtype
+        for output in schema.outputs
+        if output.sides == (small,)
+    )
+    return not may_change and sum(held.sizes_bytes) <= site.cluster.broadcast_bytes

@@ -1,0 +1,46 @@
+"""Partitions that are not of their declared types, which Dask's own merge takes as they are."""
+
+from collections.abc import Hashable, Sequence
+
+import pandas as pd
+from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+from joinbench.radix.backend import Dtype, Frame
+from joinbench.radix.cpu.conversion import is_same
+from joinbench.radix.schema import Schema, schema_of
+
+Found = dict[Hashable, list[Dtype]]
+"""The types that some partitions of a table hold, by column."""
+
+
+def found_in(schema: Schema, frames: Sequence[Sequence[Frame]]) -> list[Found]:
+    """For each side. None is looked for unless the join stands in for Dask's."""
+    found: list[Found] = [{}, {}]
+    for table in schema.tables if schema.query.replaces_dask else ():
+        for frame in filter(len, frames[table.side]):
+            dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
+            for name in table.names:
+                dtype = dtypes[name] if name in dtypes else schema.frames.series(frame, name).dtype
+                found[table.side].setdefault(name, []).append(dtype)
+    return found
+
+
+def retyped(schema: Schema, sources: Sequence[Sequence[Found]]) -> Schema:
+    """For the types that all the sources have found. It is the same schema if none differs."""
+    changes: list[dict[Hashable, Dtype]] = [{}, {}]
+    for table in schema.tables:
+        for name in table.names:
+            dtypes = [dtype for source in sources for dtype in source[table.side].get(name, ())]
+            if not all(is_same(dtype, schema.dtypes[table.side][name]) for dtype in dtypes):
+                changes[table.side][name] = _common(dtypes)
+    if not any(changes):
+        return schema
+    dtypes = [{**own, **changed} for own, changed in zip(schema.dtypes, changes, strict=True)]
+    return schema_of(schema.frames, dtypes, schema.query)
+
+
+def _common(dtypes: list[Dtype]) -> Dtype:
+    common = pd.concat(pd.Series(dtype=dtype) for dtype in dict.fromkeys(dtypes)).dtype
+    if all(dtype.name == "category" for dtype in dtypes) and common.name != "category":
+        return pd.CategoricalDtype([UNKNOWN_CATEGORIES])
+    return common

@@ -1,0 +1,31 @@
+"""A pytest plugin that runs Dask's own tests under `accelerate`, and counts who did each merge."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import joinbench
+from joinbench.radix import accelerate
+
+_shuffles = []
+
+
+@pytest.fixture(autouse=True)
+def accelerated(monkeypatch):
+    def counting(arguments, metas, meta, plan, real=accelerate._offer_for):
+        offer = real(arguments, metas, meta, plan)
+        if plan.kind == "shuffle":
+            _shuffles.append(acceleration.merges[-1])
+        return offer
+
+    monkeypatch.setattr(accelerate, "_offer_for", counting)
+    with joinbench.accelerate() as acceleration:
+        yield
+
+
+def pytest_sessionfinish():
+    counts = Counter(own.engine if own.engine == "radix" else own.reason for own in _shuffles)
+    Path(os.environ["MERGE_COUNTS"]).write_text(json.dumps(counts))
