@@ -136,7 +136,7 @@ def test_data_that_merely_spills_gets_a_warning():
 def test_radix_is_left_out_by_default_and_refused_when_asked_for(device, versions, why):
     workers = [worker(versions=versions | {"numba": "1", "cupy": "1"}), worker(versions=versions)]
     engines, (note,) = choices.choose_engines(workload(), device, workers)
-    assert engines == ["dask-tasks"]
+    assert engines == ["dask-tasks", "dask"]
     assert why in note
     with pytest.raises(BadInput, match=why):
         choices.choose_engines(workload(engines=["radix"]), device, workers)

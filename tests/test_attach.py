@@ -48,16 +48,19 @@ def run_on(client, repeats=1, cluster=None, top=None, **workload):
 
 
 def test_every_engine_gives_the_answer_and_says_what_plan_it_ran(cluster):
-    engines = ["dask-tasks", "dask-p2p", "dask-broadcast", "radix"]
+    engines = ["dask-tasks", "dask-p2p", "dask-broadcast", "dask", "radix"]
     run = run_on(cluster, dataset="blog", how="left", engines=engines)
     assert (run.status, run.runner, run.device, run.links) == ("completed", "driver", "cpu", [])
-    assert [result.verified for result in run.results] == [True] * 4
-    assert [result.plan for result in run.results][:3] == [
+    assert [result.verified for result in run.results] == [True] * 5
+    assert [result.plan for result in run.results][:4] == [
         "task shuffle",
         "p2p shuffle",
         "broadcast",
+        "p2p shuffle",
     ]
-    assert run.results[1].breakdown.transfer_bytes > run.results[1].input_bytes
+    forced_bytes, chosen_bytes = (run.results[at].breakdown.transfer_bytes for at in (1, 3))
+    assert forced_bytes > run.input_bytes
+    assert chosen_bytes == pytest.approx(forced_bytes, rel=0.02)
     assert "device auto chose cpu" in run.notes[0]
 
 
@@ -71,7 +74,7 @@ def test_the_user_s_files_are_joined(cluster, tmp_path):
     (tmp_path / "a.csv").write_text("\ufeffStock;\r\nk;a\r\nox;1\r\nelk;2\r\n;\r\nox;3\r\n")
     (tmp_path / "b.csv").write_text("k,b\nox,1\nemu,2\n")
     files = {"left": str(tmp_path / "a.csv"), "right": str(tmp_path / "b.csv"), "keys": "k"}
-    run = run_on(cluster, files=files, how="right", engines=None)
+    run = run_on(cluster, files=files, how="right", engines=["dask-tasks", "radix"])
     assert [(result.verified, result.rows_out) for result in run.results] == [(True, 3)] * 2
 
 
@@ -172,7 +175,8 @@ def test_workers_with_only_dask_are_enough_and_are_left_as_they_were(tmp_path):
 
         run = run_on(client, engines=None, top={"warmup": {"enabled": True}})
         assert [(result.engine, result.verified) for result in run.results] == [
-            ("dask-tasks", True)
+            ("dask-tasks", True),
+            ("dask", True),
         ]
         assert "radix was left out: it needs numba on every worker." in run.notes
         with pytest.raises(ValueError, match=r"cannot import prefect.*set runner to driver"):

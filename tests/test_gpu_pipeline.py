@@ -56,6 +56,7 @@ def test_with_cupy_alone_radix_is_verified_and_the_run_is_not_called_a_gpus(tmp_
 
     lacks = "needs cudf and dask-cudf on every worker, from joinbench's extra gpu-cu12 or gpu-cu13"
     assert f"dask-tasks was left out: it {lacks}." in run.notes
+    assert f"dask was left out: it {lacks}." in run.notes
     assert f"dask-p2p {lacks}" in str(refusal.value)
 
     assert (record.device, run.cost.gpu_hours or 0) == ("emulated", 0)
@@ -112,6 +113,6 @@ def test_a_local_cuda_cluster_has_a_worker_for_each_gpu(home):
     run = finished.json
     assert (finished.code, run["device"], run["runner"]) == (0, "emulated", "cluster"), run["error"]
     assert len({worker["gpu_uuid"] for worker in run["workers"]}) == len(run["workers"]) == 2
-    assert [own["verified"] for own in run["results"]] == [True, True]
+    assert [own["verified"] for own in run["results"]] == [True, True, True]
     assert run["results"][0]["breakdown"]["device_spilled_bytes"] == 0
     assert command.processes_of(home) == []

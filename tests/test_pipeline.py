@@ -31,10 +31,10 @@ def record(finished, monkeypatch):
     return Database().find(finished.json["id"], traces=True)
 
 
-def test_both_default_engines_give_verified_results(finished):
+def test_the_default_engines_give_verified_results(finished):
     run = finished.json
     assert (run["status"], run["runner"], run["spec"]["name"]) == ("completed", "cluster", NAME)
-    assert [result["engine"] for result in run["results"]] == ["dask-tasks", "radix"]
+    assert [result["engine"] for result in run["results"]] == ["dask-tasks", "radix", "dask"]
     for result in run["results"]:
         assert (result["verified"], result["rows_out"], len(result["samples_s"])) == (
             True,
@@ -55,11 +55,18 @@ def test_a_missed_limit_exits_3(finished):
 
 def test_engines_are_rehearsed_and_then_take_turns_to_go_first(record):
     assert [(sample.engine, sample.status) for sample in record.samples] == [
-        *[("dask-tasks", "rehearsal"), ("radix", "rehearsal")],
-        *[("radix", "accepted"), ("dask-tasks", "accepted")],
-        *[("dask-tasks", "accepted"), ("radix", "accepted")],
+        *[("dask-tasks", "rehearsal"), ("radix", "rehearsal"), ("dask", "rehearsal")],
+        *[("radix", "accepted"), ("dask", "accepted"), ("dask-tasks", "accepted")],
+        *[("dask", "accepted"), ("dask-tasks", "accepted"), ("radix", "accepted")],
     ]
     assert {sample.checksum for sample in record.samples} == {record.expected_checksum}
+
+
+def test_dask_left_to_itself_takes_p2p_whose_bytes_are_counted(record):
+    samples = [sample for sample in record.samples if sample.engine == "dask"]
+    assert [sample.plan for sample in samples] == ["p2p shuffle"] * 3
+    for sample in samples:
+        assert sum(load.transfer_bytes for load in sample.loads.values()) > record.input_bytes
 
 
 def test_every_link_is_warmed_on_loopback(record):
@@ -74,9 +81,11 @@ def test_every_link_is_warmed_on_loopback(record):
 
 
 def test_each_sample_s_time_and_memory_are_captured(record):
-    assert [trace.sample for trace in record.traces] == list(range(6))
+    assert [trace.sample for trace in record.traces] == list(range(9))
     stock = [
-        (s, t) for s, t in zip(record.samples, record.traces, strict=True) if s.engine != "radix"
+        (s, t)
+        for s, t in zip(record.samples, record.traces, strict=True)
+        if s.engine == "dask-tasks"
     ]
     for sample, trace in stock:
         assert sample.plan == "task shuffle"
@@ -111,12 +120,12 @@ def test_prefect_has_named_tasks_logs_and_the_results(record, prefect):
 
     flow_state, tasks = command.prefect_states(prefect, record.flow_run_id)
     assert {flow_state} | {state for _, state in tasks} == {"COMPLETED"}
-    assert len(tasks) == 13
+    assert len(tasks) == 16
     assert {"provision", "join and verify: radix, 2", "store", "tear down"} <= dict(tasks).keys()
     assert prefect.read_flow_run(record.flow_run_id).name == f"{NAME} {record.id[:8]}"
     of_run = {"flow_run_id": {"any_": [record.flow_run_id]}}
     logs = [log.message for log in prefect.read_logs(LogFilter(**of_run), limit=200)]
-    assert sum("the answer is right" in message for message in logs) == 6
+    assert sum("the answer is right" in message for message in logs) == 9
     artifacts = {a.key: a for a in prefect.read_artifacts(artifact_filter=ArtifactFilter(**of_run))}
     assert artifacts.keys() == {"joinbench-progress", "joinbench-results", "joinbench-verdict"}
     table = artifacts["joinbench-results"]

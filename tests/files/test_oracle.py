@@ -9,13 +9,13 @@ from distributed import Client, LocalCluster
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from joinbench.engines import STOCK_ENGINES
 from joinbench.workloads.answer import answer_of
 from joinbench.workloads.join.files.oracle import known_answer
 from joinbench.workloads.join.files.survey import survey
 from tests.files.support import CPU, HOWS, PAYLOADS, pair, pandas_answer, read, values, write
 from tests.support.engines import engine_for
 
-STOCK = ["dask-tasks", "dask-p2p", "dask-broadcast"]
 ROWS = st.lists(
     st.tuples(
         st.sampled_from([None, 0, 1, 2**62, 2**62 + 1]),
@@ -119,17 +119,17 @@ def answer(client, name, files, how):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", HOWS)
-@pytest.mark.parametrize("engine", [*STOCK, "radix"])
+@pytest.mark.parametrize("engine", [*STOCK_ENGINES, "radix"])
 def test_engines_give_the_known_answer(client, every_type, tmp_path, engine, how):
     files = every_type[0]
-    if engine == "dask-p2p":
-        assert files.nested_columns == ("list", "struct", "map")
-        files = two_keys(tmp_path, without=files.nested_columns)
+    if engine in ("dask", "dask-p2p"):
+        assert files.nested_columns() == ("list", "struct", "map")
+        files = two_keys(tmp_path, without=files.nested_columns())
     assert answer(client, engine, files, how) == known_answer(files, how)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", [*STOCK, "radix"])
+@pytest.mark.parametrize("engine", [*STOCK_ENGINES, "radix"])
 def test_nan_and_null_are_different_keys(client, tmp_path, engine):
     nan = float("nan")
     left, right = {"k": [1.5, nan, None, 2.5, nan, 4]}, {"k": [None, 1.5, nan, 7]}

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.gpu
 CPU = get_device("cpu")
 PLANS = {
     "radix": "radix shuffle",
+    "dask": "p2p shuffle",
     "dask-tasks": "task shuffle",
     "dask-p2p": "p2p shuffle",
     "dask-broadcast": "broadcast",

@@ -12,8 +12,10 @@ import pytest
 import yaml
 
 import joinbench
+from joinbench.analysis.choices import choose_engines
 from joinbench.spec import Spec
 from joinbench.store.database import Database
+from joinbench.workloads import workload_of
 from tests.releases.support import (
     changes,
     command,
@@ -141,6 +143,26 @@ def test_the_spec_as_it_is_read_today_continues_the_series(release, url):
     anew = {"id": uuid4().hex, "started_at": now, "finished_at": now}
     night = replace(last_night(url), spec=spec.model_dump(mode="json"), **anew)
     assert_continues_the_series(night, url)
+
+
+def test_a_spec_that_names_no_engines_continues_its_series_and_gains_one(release, url):
+    before = {series["engine"]: series for series in printed("check", "--db", url)}
+    given = yaml.safe_load((release / "night.yaml").read_text())
+    del given["workload"]["engines"]
+    spec = Spec.model_validate(given).model_dump(mode="json")
+    last, now = last_night(url), datetime.now(UTC)
+    engines, _ = choose_engines(workload_of(spec), "cpu", last.workers)
+    assert engines == [*last.engines, "dask"]
+    added = [replace(each, engine="dask") for each in last.samples if each.engine == "dask-tasks"]
+    anew = {"id": uuid4().hex, "started_at": now, "finished_at": now}
+    night = replace(last, spec=spec, engines=engines, samples=last.samples + added, **anew)
+    Database(url).save(night)
+    after = {series["engine"]: series for series in printed("check", "--db", url)}
+    assert {series["status"] for series in after.values()} <= {"ok", "too-little-data"}
+    assert after.pop("dask")["nights"] == 1
+    assert {series["id"]: series["nights"] for series in after.values()} == {
+        series["id"]: series["nights"] + 1 for series in before.values()
+    }
 
 
 @pytest.mark.slow

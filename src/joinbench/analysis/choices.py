@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from joinbench.analysis.capacity import thread_bytes
 from joinbench.common.errors import BadInput, JoinbenchError
-from joinbench.devices import CUDA_BUILDS, EMULATED_GPU
-from joinbench.engines import ENGINES
+from joinbench.devices import CUDA_BUILDS, DEVICES, EMULATED_GPU
+from joinbench.engines import ENGINES, entry_of
 from joinbench.measure.records import Worker
 from joinbench.workloads import WORKLOADS
-from joinbench.workloads.base import Workload
+from joinbench.workloads.base import Threads, Workload
 
 # Tasks and results travel as pickles, which need these to be the same at both ends.
 _SHARED_PACKAGES = ("python", "dask", "distributed", "pandas", "numpy")
@@ -34,13 +35,13 @@ def device_on_record(device: str, workers: Sequence[Worker]) -> str:
 def packages_to_find(workload: Workload) -> list[str]:
     """All that `choose_engines` may look for on the workers."""
     names = workload.settings["engines"] or workload.default_engines
-    needs = [_needs(name, device, workload) for name in names for device in ENGINES[name].needs]
+    needs = [_needs(name, device, workload) for name in names for device in DEVICES]
     return [package for each in needs for package in each]
 
 
 def _needs(engine: str, device: str, workload: Workload) -> list[str]:
     origins = [*WORKLOADS.packages_of(workload.kind), *ENGINES.packages_of(engine)]
-    return list(dict.fromkeys([*origins, *ENGINES[engine].needs.get(device, ())]))
+    return list(dict.fromkeys([*origins, *entry_of(engine, workload.kind).needs.get(device, ())]))
 
 
 def choose_engines(
@@ -48,10 +49,12 @@ def choose_engines(
 ) -> tuple[list[str], list[str]]:
     """The engines, and notes. A default that cannot run is left out; a chosen one is refused."""
     asked, refusals = workload.settings["engines"], {}
+    threads = Threads(device, sum(w.threads for w in workers), thread_bytes(workers, device))
     for name in asked or workload.default_engines:
         needs = _needs(name, device, workload)
         lacking = [need for need in needs if not all(_has(worker, need) for worker in workers)]
-        refusals[name] = ENGINES[name].refusal(device, lacking)
+        entry = entry_of(name, workload.kind)
+        refusals[name] = entry.refusal(device, lacking) or workload.refusal(name, threads)
     refused = {name: why for name, why in refusals.items() if why}
     if refused and (asked or len(refused) == len(refusals)):
         raise BadInput(*(f"workload.engines: {name} {why}." for name, why in refused.items()))

@@ -26,7 +26,8 @@ def flag(help: str, metavar: str, panel: str = "Short forms of --set") -> Any:
 Rows = Annotated[str | None, flag("Rows of the larger table, such as 2e6.", "COUNT")]
 Workers = Annotated[str | None, flag("Workers to start, or to wait for.", "COUNT")]
 Engines = Annotated[
-    list[str] | None, flag("dask-tasks, dask-p2p, dask-broadcast or radix. Repeatable.", "NAME")
+    list[str] | None,
+    flag("dask, dask-tasks, dask-p2p, dask-broadcast or radix. Repeatable.", "NAME"),
 ]
 Repeats = Annotated[str | None, flag("Samples of each engine.", "COUNT")]
 

@@ -39,10 +39,13 @@ class EngineEntry:
         return f"needs {' and '.join(lacking)} on every worker{remedy}"
 
 
+STOCK_ENGINES = ("dask", "dask-tasks", "dask-p2p", "dask-broadcast")
+"""Dask's own merge: with the plan that it chooses, and with each one forced."""
 _STOCK = {"cpu": (), "gpu": ("cudf", "dask-cudf")}
 ENGINES = Registry[EngineEntry](
     "joinbench.engines",
     {
+        "dask": EngineEntry("joinbench.engines.stock:Stock", _STOCK),
         "dask-tasks": EngineEntry("joinbench.engines.stock:TaskShuffle", _STOCK),
         "dask-p2p": EngineEntry("joinbench.engines.stock:P2PShuffle", _STOCK),
         "dask-broadcast": EngineEntry("joinbench.engines.stock:Broadcast", _STOCK),
@@ -54,15 +57,20 @@ ENGINES = Registry[EngineEntry](
             {"gpu": ("cudf-polars", "cudf")},
             opens_ports=True,
         ),
-        "dask": EngineEntry("joinbench.engines.on_dask:AsWritten", {"cpu": (), "gpu": ()}, ()),
     },
 )
+_AS_WRITTEN = EngineEntry("joinbench.engines.on_dask:AsWritten", {"cpu": (), "gpu": ()}, ())
+
+
+def entry_of(name: str, kind: str) -> EngineEntry:
+    """`dask` is what a user would write: for a join a merge, and else the workload's own code."""
+    return _AS_WRITTEN if name == "dask" and kind != "join" else ENGINES[name]
 
 
 def engines_for(kind: str) -> list[str]:
     return [name for name, entry in ENGINES.items() if kind in entry.workloads]
 
 
-def get_engine(name: str) -> "Callable[[Client, Any], Engine]":
-    engine: Callable[[Client, Any], Engine] = resolve_name(ENGINES[name].path)
+def get_engine(name: str, kind: str = "join") -> "Callable[[Client, Any], Engine]":
+    engine: Callable[[Client, Any], Engine] = resolve_name(entry_of(name, kind).path)
     return engine

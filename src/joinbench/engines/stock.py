@@ -1,11 +1,10 @@
-"""Dask's own merge, with each of its ways to move the data. On GPUs that is dask-cudf's."""
+"""Dask's own merge, as it comes and with each plan forced. On GPUs that is dask-cudf's."""
 
 from collections.abc import Sequence
 from importlib import import_module
 from typing import ClassVar
 from uuid import uuid4
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 from distributed import Future
@@ -15,11 +14,14 @@ from joinbench.engines.on_dask import DaskJoin, table_of
 from joinbench.internals.dask import merge_method
 from joinbench.radix.numbers import may_round
 from joinbench.workloads.answer import gains_nulls
+from joinbench.workloads.join.dask_merge import optimised_merge
 
 
 class Stock(DaskJoin):
-    shuffle: ClassVar[str]
-    broadcast: ClassVar[bool] = False
+    """Dask chooses the plan."""
+
+    shuffle: ClassVar[str | None] = None
+    broadcast: ClassVar[bool | None] = None
 
     def load(self) -> None:
         if self.problem.device.name == "cpu":
@@ -40,15 +42,8 @@ class Stock(DaskJoin):
         return table_of(views, empty)
 
     def build(self) -> dd.DataFrame:
-        (left, right), keys, how = self.tables, list(self.problem.dataset.keys), self.problem.how
-        # A left or right broadcast ignores `shuffle_method` and reads this setting as it is
-        # optimised, so that has to happen here.
-        with dask.config.set({"dataframe.shuffle.method": self.shuffle}):
-            joined = left.merge(
-                right, on=keys, how=how, shuffle_method=self.shuffle, broadcast=self.broadcast
-            )
-            optimised: dd.DataFrame = joined.optimize(fuse=False)
-        return optimised
+        keys, how = self.problem.dataset.keys, self.problem.how
+        return optimised_merge(self.tables, keys, how, self.shuffle, self.broadcast)
 
     def suspicion(self) -> str | None:
         join = self.problem
@@ -72,11 +67,11 @@ class Stock(DaskJoin):
 
 
 class TaskShuffle(Stock):
-    shuffle = "tasks"
+    shuffle, broadcast = "tasks", False
 
 
 class P2PShuffle(Stock):
-    shuffle = "p2p"
+    shuffle, broadcast = "p2p", False
 
 
 class Broadcast(Stock):

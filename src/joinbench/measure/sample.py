@@ -77,7 +77,7 @@ def dask_report(client: Client, job: Job, name: str) -> str:
 def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
     workload, case = job.workload, job.workload.case_of(name)
     problem = workload.problem(get_device(job.device), case.operation, inputs.in_place(client, job))
-    engine = get_engine(case.engine or workload.default_engines[0])(client, problem)
+    engine = get_engine(case.engine or workload.default_engines[0], workload.kind)(client, problem)
     try:
         engine.load()
         yield engine

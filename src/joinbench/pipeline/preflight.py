@@ -8,7 +8,7 @@ from joinbench.analysis.capacity import check_fit
 from joinbench.clusters import get_provider
 from joinbench.clusters.protection import protection_faults
 from joinbench.common.errors import BadInput, JoinbenchError
-from joinbench.engines import ENGINES, engines_for
+from joinbench.engines import ENGINES, engines_for, entry_of
 from joinbench.spec import Spec, WorkloadSpec
 from joinbench.spec.batch import misplaced_sections
 from joinbench.spec.model import PriceSpec
@@ -48,6 +48,9 @@ def check(
         faults += provider.faults() + ([] if dry_run else provider.machine_faults())
     try:
         workload = workload.prepared(same_data.workload if same_data else None)
+        for name in spec.workload.engines or ():
+            if why := workload.refusal(name, None):
+                faults.append(f"workload.engines: {name} {why}.")
         if not any(key.startswith(("workload", "cluster")) for key in refused):
             check_fit(workload.sized(provider.workers).footprint(), provider.capacity())
     except JoinbenchError as error:
@@ -84,7 +87,9 @@ def _engine_faults(workload: Workload, provider: "Provider") -> Iterator[str]:
                 f"workload.engines: {name} does not run the kind {workload.kind}. "
                 f"Choose from {', '.join(serving)}."
             )
-        elif provider.device != "auto" and (why := ENGINES[name].refusal(provider.device)):
+        elif provider.device != "auto" and (
+            why := entry_of(name, workload.kind).refusal(provider.device)
+        ):
             yield f"workload.engines: {name} {why}."
     opening = [name for name in names if ENGINES[name].opens_ports]
     if opening and provider.asked_security is not False:

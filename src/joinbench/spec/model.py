@@ -112,7 +112,7 @@ class WorkloadSpec(_Kinds):  # type: ignore[misc]
     partitions: Annotated[Count, Field(ge=1, le=100_000)] | None = None
     """Of each table. Unset: chosen from its size and the workers."""
     engines: Annotated[Names, Field(min_length=1), one_of(ENGINES)] | None = None
-    """Unset: dask-tasks, and radix where the workers can run it."""
+    """Unset: those of dask-tasks, radix and dask that the workers can run."""
     seed: Annotated[Count, Field(ge=0)] = 0
     match_fraction: Fraction = 0.3
     """The share of right rows that match a left row."""

@@ -44,6 +44,15 @@ class Footprint(NamedTuple):
     remedy: str
 
 
+class Threads(NamedTuple):
+    """Those of all the workers."""
+
+    device: str
+    number: int
+    memory_bytes: int | None
+    """The least that any has, if that is limited."""
+
+
 class Advice(NamedTuple):
     """A workload's own words, for what a run's verdict tells the user to do."""
 
@@ -115,6 +124,10 @@ class Workload:
     def sized(self, workers: int | None) -> Self:
         """For so many workers, if that is known. Raises `BadInput` if it cannot be."""
         return self
+
+    def refusal(self, engine: str, threads: Threads | None) -> str | None:
+        """Why that engine is sure to fail on this data. Asked again once the workers are known."""
+        return None
 
     def footprint(self) -> Footprint | None:
         return None

@@ -34,8 +34,7 @@ class Dataset(ABC):
     heaviest_keys: tuple[str, ...] = ()
     """The repeated keys that give the most result rows, described for a message."""
 
-    @property
-    def nested_columns(self) -> tuple[str, ...]:
+    def nested_columns(self, sides: Sequence[Side] = SIDES) -> tuple[str, ...]:
         return ()
 
     @property

@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from joinbench.common.errors import BadInput
 from joinbench.common.words import size
-from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Workload
+from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Threads, Workload
 from joinbench.workloads.join import DEFAULT_ROWS, generated, options_of
 
 if TYPE_CHECKING:
@@ -26,7 +25,8 @@ class JoinWorkload(Workload):
     """A `Dataset`: the user's files once they are `prepared`, or a generated one once `sized`."""
 
     shared_keys = ("engines", "dataset", "files", "how", "partitions", "seed", *_SIZES, *_OF_DATA)
-    default_engines = ("dask-tasks", "radix")
+    # `limits.min_throughput` is judged on the first.
+    default_engines = ("dask-tasks", "radix", "dask")
     verb = "join"
     has_even_tasks = True
     advice = Advice(
@@ -81,19 +81,40 @@ class JoinWorkload(Workload):
 
     def sized(self, workers: int | None) -> Self:
         name, per_worker = self.settings["dataset"], self.settings["rows_per_worker"]
-        if self._is_files:
-            nested = ", ".join(self.dataset.nested_columns) if self.dataset else ""
-            if nested and "dask-p2p" in (self.settings["engines"] or ()):
-                raise BadInput(
-                    "workload.engines: dask-p2p cannot move lists, structs or maps, "
-                    f"such as {nested}."
-                )
-            return self
-        if per_worker and not workers:
+        if self._is_files or (per_worker and not workers):
             return self
         rows = per_worker * workers if per_worker else self.settings["rows"] or DEFAULT_ROWS
         options = {key: self.settings[key] for key in options_of(name) & self.settings.keys()}
         return replace(self, dataset=generated(name, **options | {"rows": rows}))
+
+    def refusal(self, engine: str, threads: Threads | None) -> str | None:
+        if not self.dataset or not (nested := self.dataset.nested_columns()):
+            return None
+        cannot = "cannot move lists, structs or maps, such as"
+        if engine == "dask-p2p":
+            return f"{cannot} {', '.join(nested)}"
+        if engine == "dask" and (counts := self._partition_counts(threads)):
+            from joinbench.workloads.join.dask_merge import sides_through_p2p
+
+            sides = sides_through_p2p(counts, self.settings["how"])
+            if nested := self.dataset.nested_columns(sides):
+                return f"would take Dask's P2P shuffle, which {cannot} {', '.join(nested)}"
+        return None
+
+    def _partition_counts(self, threads: Threads | None) -> list[int] | None:
+        from joinbench.devices import get_device
+        from joinbench.workloads.answer import SIDES
+        from joinbench.workloads.join.tables import choose_partitions
+
+        if count := self.settings["partitions"]:
+            return [count, count]
+        if not threads:
+            return None
+        device = get_device(threads.device)
+        return [
+            choose_partitions(self.dataset, side, threads.number, device, threads.memory_bytes)
+            for side in SIDES
+        ]
 
     def footprint(self) -> Footprint | None:
         if not (dataset := self.dataset):

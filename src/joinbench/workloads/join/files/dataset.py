@@ -41,11 +41,10 @@ class Files(Dataset):
     def keys(self) -> tuple[str, ...]:
         return self.on
 
-    @property
-    def nested_columns(self) -> tuple[str, ...]:
+    def nested_columns(self, sides: Sequence[Side] = SIDES) -> tuple[str, ...]:
         """Lists, structs and maps. Dask's p2p shuffle fails on them: pandas cannot parse the name
         of their type."""
-        fields = (field for side in SIDES for field in self.table(side).schema)
+        fields = (field for side in sides for field in self.table(side).schema)
         return tuple(dict.fromkeys(f.name for f in fields if pa.types.is_nested(f.type)))
 
     def table(self, side: Side) -> Table:
