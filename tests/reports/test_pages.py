@@ -46,6 +46,19 @@ def test_a_run_has_its_verdict_first_and_then_each_kind_of_evidence():
     assert "Bandwidth by the size of a message" in html
 
 
+@pytest.mark.parametrize(
+    ("radix_s", "pairs"),
+    [
+        (1, [("radix", "dask"), ("dask", "dask-tasks")]),
+        (4, [("dask", "radix"), ("dask", "dask-tasks")]),
+    ],
+)
+def test_radix_is_set_against_the_fastest_stock_engine_alone(radix_s, pairs):
+    record = measured(times_s={"dask-tasks": 8, "radix": radix_s, "dask": 2})
+    text = words(html_of(run_page(record)))
+    assert re.findall(r"(\S+) was [\d.]+ times as fast as (\S+)", text) == pairs
+
+
 def test_engines_that_are_alike_are_not_ranked():
     text = words(html_of(run_page(measured(times_s={"dask-tasks": 1, "dask-p2p": 1}))))
     assert "No difference shown between" in text

@@ -9,6 +9,7 @@ from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.results import Result
 from joinbench.analysis.summary import Run
 from joinbench.common.words import count, rate, seconds
+from joinbench.engines import STOCK_ENGINES
 from joinbench.workloads import workload_of
 
 Tone = Literal["good", "warn", "bad", "plain"]
@@ -119,8 +120,11 @@ def _checks(run: Run) -> Iterator[Finding]:
 def _comparisons(run: Run) -> Iterator[Finding]:
     for ranked in rankings(run):
         usable = [result for result in ranked if result.verified and len(result.samples_s) > 1]
+        stock = [result for result in usable if result.engine in STOCK_ENGINES]
         for other in usable[1:]:
-            best, ratio = usable[0].name, ratio_of(other.samples_s, usable[0].samples_s)
+            # Any but Dask's fastest plan would flatter another engine.
+            leader = stock[0] if other in stock[1:] else usable[0]
+            best, ratio = leader.name, ratio_of(other.samples_s, leader.samples_s)
             words = f"No difference shown between {best} and {other.name}"
             if ratio.verdict == "faster":
                 words = f"{best} was {ratio.value:.2f} times as fast as {other.name}"
