@@ -20,6 +20,7 @@ from joinbench.studies.tuning import exports
 from joinbench.studies.tuning.search import Search, Trial
 from joinbench.studies.tuning.space import Space, changed, starting_point
 from joinbench.studies.tuning.study import conclude
+from tests.files.support import pair
 from tests.support import command, records
 from tests.support.servers import wait_for
 
@@ -205,15 +206,41 @@ def test_a_budget_that_the_first_trial_takes_says_what_one_candidate_needs():
     assert concluded(Search(measure, 10**6)).has_settings
 
 
-def test_dask_s_broadcast_is_turned_off_only_after_it_has_lost(tmp_path):
-    spec = starting_point(check({})).spec
-    lost = Trial(
-        phase="search", changes={"workload.engines": ["dask-broadcast"]}, seconds=9, cost=1
-    )
-    exports.write(spec, tmp_path)
-    assert "broadcast" not in (tmp_path / "cluster.py").read_text()
-    exports.write(spec, tmp_path, [lost])
-    assert "broadcast=False" in (tmp_path / "cluster.py").read_text()
+@pytest.mark.parametrize("engines", [None, ["dask-tasks", "radix"]])
+def test_a_gain_is_over_the_plan_that_dask_chooses(engines):
+    options = space({"workload": {"engines": engines}}).options()["shuffle"]
+    tried = [name for option in options for name in option["workload.engines"]]
+    assert tried == ["dask", "dask-tasks", "dask-p2p", "dask-broadcast"]
+
+
+def test_radix_is_tuned_against_itself():
+    found = space({"workload": {"engines": ["radix", "dask"]}})
+    assert (found.start.spec.workload.engines, found.options().get("shuffle")) == (("radix",), None)
+
+
+def test_tables_that_p2p_cannot_move_start_from_the_task_shuffle(tmp_path):
+    left, right = pair(tmp_path, {"k": [1], "tags": [[1]]}, {"k": [1]})
+    given = {"files": {"left": left, "right": right, "keys": "k"}, "partitions": 2}
+    options = space({"workload": given}).options()["shuffle"]
+    assert options == [{"workload.engines": [name]} for name in ("dask-tasks", "dask-broadcast")]
+
+
+@pytest.mark.parametrize(
+    ("engine", "method", "options"),
+    [
+        ("dask", None, ""),
+        ("dask-tasks", "tasks", ", shuffle_method='tasks', broadcast=False"),
+        ("dask-p2p", "p2p", ", shuffle_method='p2p', broadcast=False"),
+        ("dask-broadcast", "tasks", ", shuffle_method='tasks', broadcast=True"),
+    ],
+)
+def test_the_plan_that_is_written_is_the_one_that_was_measured(tmp_path, engine, method, options):
+    exports.write(check({"workload": {"engines": engine}}).spec, tmp_path)
+    settings = {"dataframe": {"shuffle": {"method": method}}} if method else {}
+    assert yaml.safe_load((tmp_path / "dask.yaml").read_text()) == settings
+    python = (tmp_path / "cluster.py").read_text()
+    assert f"dask.config.update(dask.config.config, {settings})" in python
+    assert python.endswith(f"return left.merge(right, on=on, how=how{options})\n")
 
 
 @pytest.mark.slow

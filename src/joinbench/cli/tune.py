@@ -58,7 +58,7 @@ def tune(
     say = tell if as_json else print
     say(verdict(tuned))
     if tuned.has_settings:
-        written = exports.write(Spec.model_validate(tuned.spec), output, tuned.trials)
+        written = exports.write(Spec.model_validate(tuned.spec), output)
         say(f"Wrote {', '.join(map(str, written))}.")
     else:
         say(f"No settings were written to {output}.")

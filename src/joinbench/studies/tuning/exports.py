@@ -1,6 +1,5 @@
 """Tuned settings in the three forms that people use: a spec, Dask's configuration, and Python."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -15,10 +14,15 @@ from joinbench.common.errors import BadInput
 from joinbench.plan.rendering import CLASSES, call
 from joinbench.spec import ClusterSpec, Spec
 from joinbench.spec.secrets import without_secrets
-from joinbench.studies.tuning.search import Trial
 
 _MARK = "# Written by joinbench tune.\n"
 FILES = ("spec.yaml", "dask.yaml", "cluster.py")
+_FORCED: dict[tuple[str, ...] | None, tuple[str, bool]] = {
+    ("dask-tasks",): ("tasks", False),
+    ("dask-p2p",): ("p2p", False),
+    ("dask-broadcast",): ("tasks", True),
+}
+"""By a spec's engines, the `shuffle_method` and `broadcast` that were measured."""
 
 
 def check_folder(folder: Path) -> None:
@@ -35,11 +39,10 @@ def check_folder(folder: Path) -> None:
         )
 
 
-def write(spec: Spec, folder: Path, trials: Sequence[Trial] = ()) -> list[Path]:
+def write(spec: Spec, folder: Path) -> list[Path]:
     check_folder(folder)
     given = spec.model_dump(mode="json", exclude_defaults=True)
-    tried_broadcast = any(t.changes.get("workload.engines") == ["dask-broadcast"] for t in trials)
-    texts = (_yaml(given), _yaml(dask_configuration(spec)), python(spec, tried_broadcast))
+    texts = (_yaml(given), _yaml(dask_configuration(spec)), python(spec))
     for name, text in zip(FILES, texts, strict=True):
         (folder / name).write_text(_MARK + text, encoding="utf-8")
     return [folder / name for name in FILES]
@@ -47,7 +50,9 @@ def write(spec: Spec, folder: Path, trials: Sequence[Trial] = ()) -> list[Path]:
 
 def dask_configuration(spec: Spec) -> dict[str, Any]:
     """What Dask's configuration can hold of it. The rest are keywords, as `python` gives them."""
-    settings: dict[str, Any] = {"dataframe": {"shuffle": {"method": _shuffle(spec)}}}
+    settings: dict[str, Any] = {}
+    if forced := _FORCED.get(spec.workload.engines):
+        settings["dataframe"] = {"shuffle": {"method": forced[0]}}
     if spec.cluster.allocator == "keep-heap":
         settings["distributed"] = {"nanny": {"pre-spawn-environ": KEEP_HEAP}}
     if spec.cluster.provider in SYSTEMS:
@@ -57,13 +62,13 @@ def dask_configuration(spec: Spec) -> dict[str, Any]:
     return settings
 
 
-def python(spec: Spec, tried_broadcast: bool) -> str:
+def python(spec: Spec) -> str:
     """A module with `start`, which gives a client, and `join(left, right, on)`."""
     settings = {key: value for key, value in dask_configuration(spec).items() if key != "jobqueue"}
     return (
         "import dask\nfrom distributed import Client\n\n"
         f"dask.config.update(dask.config.config, {settings!r})\n\n\n"
-        f"{_start(spec.cluster)}\n\n{_join(spec, tried_broadcast)}"
+        f"{_start(spec.cluster)}\n\n{_join(spec)}"
     )
 
 
@@ -85,7 +90,7 @@ def _start(cluster: ClusterSpec) -> str:
     return f"def start():\n{indent(made, '    ')}    return Client(cluster)\n"
 
 
-def _join(spec: Spec, tried_broadcast: bool) -> str:
+def _join(spec: Spec) -> str:
     workload, lines = spec.workload, [f"def join(left, right, on, how={spec.workload.how!r}):"]
     if workload.partitions:
         lines.append("    # Better still, read the tables in this many partitions.")
@@ -99,11 +104,9 @@ def _join(spec: Spec, tried_broadcast: bool) -> str:
             "    return joinbench.join(left, right, on=on, how=how)",
         ]
     else:
-        options = f"shuffle_method={_shuffle(spec)!r}"
-        # Dask broadcasts a small table by itself, and only a measurement may overrule that.
-        if (broadcast := workload.engines == ("dask-broadcast",)) or tried_broadcast:
-            options += f", broadcast={broadcast}"
-        lines.append(f"    return left.merge(right, on=on, how=how, {options})")
+        forced = _FORCED.get(workload.engines)
+        options = ", shuffle_method={!r}, broadcast={}".format(*forced) if forced else ""
+        lines.append(f"    return left.merge(right, on=on, how=how{options})")
     return "\n".join(lines) + "\n"
 
 
@@ -111,10 +114,6 @@ def _job_keywords(cluster: ClusterSpec) -> dict[str, Any]:
     """Any with a secret came from the user's own YAML, where Dask will find them again."""
     keywords = job_settings(cluster).keywords.items()
     return {key: value for key, value in keywords if without_secrets(str(value)) == str(value)}
-
-
-def _shuffle(spec: Spec) -> str:
-    return "p2p" if spec.workload.engines == ("dask-p2p",) else "tasks"
 
 
 def _yaml(values: dict[str, Any]) -> str:

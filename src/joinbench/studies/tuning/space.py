@@ -12,6 +12,7 @@ from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
+from joinbench.engines import STOCK_ENGINES
 from joinbench.measure.records import RunRecord
 from joinbench.pipeline.preflight import Checked, check
 from joinbench.spec.reading import with_value
@@ -19,19 +20,24 @@ from joinbench.studies.tuning.search import Changes, Dimension
 from joinbench.workloads.join.tables import choose_partitions
 from joinbench.workloads.join.workload import JoinWorkload
 
-STOCK_ENGINES = ("dask-tasks", "dask-p2p", "dask-broadcast")
-"""`radix` is no setting of Dask's, so it is only tuned for a spec that starts with it."""
 PARTITION_FACTORS = (2, 4)
 GPU_SHARES = (0.5, 0.9)
 MOST_LAYOUTS = 4
 
 
 def starting_point(checked: Checked) -> Checked:
-    """Only the first engine is tuned, and trials are no part of a series."""
+    """A gain is over the plan that Dask chooses, and trials are no part of a series.
+
+    `radix` is no setting of Dask's, so it is only tuned for a spec that starts with it.
+    """
     if checked.spec.workload.kind != "join":
         raise BadInput("workload.kind: tune is for joins. For arrays, sweep workload.array's keys.")
-    engines = checked.spec.workload.engines or STOCK_ENGINES
-    return changed(checked, {"workload.engines": [engines[0]], "track": False})
+    engine, *_ = checked.spec.workload.engines or STOCK_ENGINES
+    if engine in STOCK_ENGINES:
+        files = cast(JoinWorkload, checked.workload).dataset
+        # Dask nearly always chooses P2P, which would fail.
+        engine = "dask-tasks" if files and files.nested_columns() else "dask"
+    return changed(checked, {"workload.engines": [engine], "track": False})
 
 
 def changed(start: Checked, changes: Changes) -> Checked:

@@ -35,7 +35,7 @@ class Tuned:
 
     @property
     def has_settings(self) -> bool:
-        """The start is not Dask's default, so it is advice only once it has held its own."""
+        """The start is advice only once it has held its own."""
         return bool(self.changes) or (self.verdict == "no-gain" and not self.ran_out)
 
 
