@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.command import SMALL
+
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 ROOT = Path(__file__).parents[1]
 UV = Path(sys.executable).with_name("uv")
@@ -66,7 +68,7 @@ def test_the_wheel_holds_the_flows_and_claims_one_name(wheel):
 
 def test_the_command_runs_from_a_wheel(wheel, elsewhere, prefect):
     install(wheel, elsewhere)
-    command = ("venv/bin/joinbench", "run", "--rows", "1e4", "--repeats", "1", "--json")
+    command = ("venv/bin/joinbench", "run", *SMALL, "--engine", "radix", "--json")
     results = json.loads(call(*command, cwd=elsewhere))["results"]
     assert {result["engine"] for result in results if result["verified"]} == {"dask-tasks", "radix"}
 
