@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from typer.testing import CliRunner
 
+from joinbench.analysis.differences import differences
 from joinbench.cli import app
 from joinbench.common.errors import BadInput
 from joinbench.store.database import Database
@@ -104,6 +105,18 @@ def test_what_does_not():
     workers = [*both(node="n9", memory_limit_bytes=2**33 - 4096), worker("late", late=True)]
     Database().save(night(1), night(0, spec=spec, workers=workers))
     assert [len(series.nights) for series in all_series(Database())] == [2]
+
+
+def test_a_series_of_files_from_before_left_keys_goes_on_and_each_pair_of_keys_has_its_own():
+    def of_files(days_ago, **keys):
+        return night(days_ago, spec={"workload": {"files": {"left": "a", "right": "b", **keys}}})
+
+    old, new = of_files(3, keys="k"), of_files(2, keys="k")
+    for key in ("left_keys", "right_keys"):
+        del old.spec["workload"]["files"][key]
+    assert differences(old, new) == []
+    Database().save(old, new, *(of_files(1, left_keys="k", right_keys=name) for name in "ij"))
+    assert sorted(len(series.nights) for series in all_series(Database())) == [1, 1, 2]
 
 
 def test_only_this_site_s_tracked_completed_and_checked_times_are_judged():

@@ -157,6 +157,7 @@ def test_every_fault_is_listed_at_once(read, tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
+        ("workload: {files: {left_on: k}}", "Did you mean workload.files.left_keys?"),
         ("workload: {files: {on: k}}", "Did you mean workload.files.keys?"),
         ("cluster.workers: 2", "on a line of its own"),
         ("repeats: 1\nrepeats: 2", "line 2: repeats is given twice"),

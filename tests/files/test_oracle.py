@@ -140,6 +140,15 @@ def test_nan_and_null_are_different_keys(client, tmp_path, engine):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("how", HOWS)
+@pytest.mark.parametrize("engine", [*STOCK_ENGINES, "radix"])
+def test_keys_with_two_names(client, tmp_path, engine, how):
+    left, right = "id,buyer\n1,7\n2,8\n3,\n4,7\n", {"id": [7, 9], "buyer": ["yes", "no"]}
+    files = survey(*pair(tmp_path, left, right), ["buyer"], right_keys=["id"])
+    assert answer(client, engine, files, how) == known_answer(files, how)
+
+
+@pytest.mark.slow
 def test_string_keys_in_two_csv_files_a_side(client, tmp_path):
     sides = {"left": ["ox\nelk", "ox\nyak"], "right": ["ox", "yak\nemu"]}
     for side, contents in sides.items():

@@ -63,7 +63,7 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
     facts |= {
         f"spec {key}": {str(value)}
         for key, value in flattened(run.spec)
-        if value is not None and not key.startswith(_IGNORED)
+        if value not in (None, []) and not key.startswith(_IGNORED)
     }
     return {what: values - {None} for what, values in facts.items()}
 

@@ -34,6 +34,12 @@ def run(
     ] = None,
     right: Annotated[str | None, flag("The other table.", "PATH", _OWN)] = None,
     on: Annotated[list[str] | None, flag("Key columns. Repeatable, or a,b.", "NAME", _OWN)] = None,
+    left_on: Annotated[
+        list[str] | None, flag("In place of --on: the left table's keys.", "NAME", _OWN)
+    ] = None,
+    right_on: Annotated[
+        list[str] | None, flag("The right table's, in the same order.", "NAME", _OWN)
+    ] = None,
     how: Annotated[str | None, flag("inner, left, right or outer.", "NAME", _OWN)] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the manifest or job script; start nothing.")
@@ -65,6 +71,8 @@ def run(
         "workload.files.left": left,
         "workload.files.right": right,
         "workload.files.keys": on and ",".join(on),
+        "workload.files.left_keys": left_on and ",".join(left_on),
+        "workload.files.right_keys": right_on and ",".join(right_on),
         "workload.how": how,
     }
     checked = checked_spec(

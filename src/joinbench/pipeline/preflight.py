@@ -1,6 +1,6 @@
 """Find every fault in a spec that can be found before anything starts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +40,7 @@ def check(
     spec, refused = validate(given)
     provider = get_provider(spec.cluster.provider)(spec.cluster)
     workload = workload_of(spec.model_dump())
-    faults = [*_workload_faults(workload), *_engine_faults(workload, provider)]
+    faults = [*_workload_faults(workload, refused), *_engine_faults(workload, provider)]
     faults += [*_limit_faults(spec), *_price_faults(spec.cluster.price, provider.device)]
     if "cluster.provider" not in refused:
         faults += misplaced_sections(spec.cluster)
@@ -66,7 +66,7 @@ def _is_about(fault: str, key: str) -> bool:
     return fault.startswith((f"{key}:", f"{key}."))
 
 
-def _workload_faults(workload: Workload) -> Iterator[str]:
+def _workload_faults(workload: Workload, refused: Iterable[str]) -> Iterator[str]:
     unset, kind = WorkloadSpec().model_dump(), workload.kind
     stated = [key for key, value in workload.settings.items() if value not in (unset[key], None)]
     for key in stated:
@@ -75,6 +75,7 @@ def _workload_faults(workload: Workload) -> Iterator[str]:
         elif key not in ("kind", kind, *workload.shared_keys):
             yield f"workload.{key}: this is for joins. This kind's settings are workload.{kind}."
     own = [key for key, value in workload.options.items() if value != unset[kind][key]]
+    stated += [key.removeprefix("workload.") for key in refused if key.startswith("workload.")]
     yield from workload.faults([*stated, *(f"{kind}.{key}" for key in own)])
 
 

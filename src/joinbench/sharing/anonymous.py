@@ -185,7 +185,7 @@ class Anonymiser:
         if key == "cluster.address":
             return self._address(value)
         # The names of columns are ordinary words, which prose is left to use.
-        is_column = key.endswith(("files.keys", "_format.names", "_format.text", "_format.nulls"))
+        is_column = key.endswith(("keys", "_format.names", "_format.text", "_format.nulls"))
         return self._alias("name", value) if is_column else self._learn("name", value)
 
     def _prose(self, text: str) -> str:

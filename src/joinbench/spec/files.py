@@ -52,5 +52,8 @@ class FilesSpec(Section):
     # A field named `keys` would break dict(model), which Prefect calls on every parameter.
     columns: Names = Field(default=(), alias="keys")
     """The columns to join on."""
+    left_keys: Names = ()
+    """With `right_keys`, in place of `keys`, where the tables name them differently."""
+    right_keys: Names = ()
     left_format: FormatSpec = FormatSpec()
     right_format: FormatSpec = FormatSpec()

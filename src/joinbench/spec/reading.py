@@ -33,6 +33,9 @@ _IMPLIED: dict[str, Any] = {
     "cluster.address": [("cluster.provider", "attach")],
     "workload.files.left": _OWN_FILES,
     "workload.files.right": _OWN_FILES,
+    "workload.files.keys": [("workload.files.left_keys", []), ("workload.files.right_keys", [])],
+    "workload.files.left_keys": [("workload.files.keys", [])],
+    "workload.files.right_keys": [("workload.files.keys", [])],
 }
 
 
@@ -101,7 +104,10 @@ def read_values(setting: str) -> tuple[str, list[Any]]:
 def with_changes(given: Mapping[str, Any], changes: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     """A change also replaces what `given` says in another way."""
     implied = [
-        change for key, value in changes if value is not None for change in _IMPLIED.get(key, ())
+        change
+        for key, value in changes
+        if value not in (None, [])
+        for change in _IMPLIED.get(key, ())
     ]
     chosen = {(key, str(value).lower()) for key, value in changes}
     if ("cluster.protocol", "tcp") in chosen:

@@ -13,7 +13,13 @@ from joinbench.spec.secrets import masked
 from joinbench.spec.section import Section
 from joinbench.spec.units import SecretInSpec
 
-_OTHER_NAMES = {"on": "keys", "n_workers": "workers", "nthreads": "threads_per_worker"}
+_OTHER_NAMES = {
+    "on": "keys",
+    "left_on": "left_keys",
+    "right_on": "right_keys",
+    "n_workers": "workers",
+    "nthreads": "threads_per_worker",
+}
 _WORDING = {
     "model_type": "write keys and values under it",
     "tuple_type": "write a list, such as [a, b]",

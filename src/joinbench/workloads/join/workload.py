@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from joinbench.common.words import size
+from joinbench.common.words import count, size
 from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Threads, Workload
 from joinbench.workloads.join import DEFAULT_ROWS, generated, options_of
 
@@ -53,9 +53,10 @@ class JoinWorkload(Workload):
     def faults(self, stated: Collection[str]) -> Iterator[str]:
         name, sizes = self.settings["dataset"], [key for key in _SIZES if self.settings[key]]
         if self._is_files:
-            for key, flag in (("left", "--left"), ("right", "--right"), ("keys", "--on")):
+            for key, flag in (("left", "--left"), ("right", "--right")):
                 if not self.settings["files"][key]:
-                    yield f"workload.files.{key}: missing. Give it in the spec, or as {flag}."
+                    yield _missing(key, flag)
+            yield from self._key_faults(stated)
             yield from (f"workload.{key}: files are joined whole. Leave this out." for key in sizes)
         else:
             if "files" in stated:
@@ -69,15 +70,37 @@ class JoinWorkload(Workload):
             if key in stated and (self._is_files or key not in options_of(name)):
                 yield f"workload.{key}: the dataset {name} has no such option."
 
+    def _key_faults(self, stated: Collection[str] = ()) -> Iterator[str]:
+        keys, left, right = (self.settings["files"][k] for k in ("keys", "left_keys", "right_keys"))
+        if not (left or right or {"files.left_keys", "files.right_keys"} & {*stated}):
+            if not keys:
+                yield f"{_missing('keys', '--on')} For two names, use --left-on and --right-on."
+        elif keys:
+            yield (
+                "workload.files.keys: give either this (--on), or left_keys and right_keys "
+                "(--left-on and --right-on)."
+            )
+        elif not (left and right):
+            for side, own in (("left", left), ("right", right)):
+                if not own:
+                    yield _missing(f"{side}_keys", f"--{side}-on")
+        elif len(left) != len(right):
+            yield (
+                f"workload.files.right_keys: it names {count(len(right), 'column')}, and left_keys "
+                f"{len(left)}. Give one for each left key, in the same order."
+            )
+
     def prepared(self, earlier: Workload | None) -> Self:
         files = self.settings["files"]
-        if not (self._is_files and files["left"] and files["right"] and files["keys"]):
+        if not (self._is_files and files["left"] and files["right"]) or any(self._key_faults()):
             return self
         if earlier:
             return replace(self, dataset=cast(JoinWorkload, earlier).dataset)
         from joinbench.workloads.join.files.survey import survey
 
-        return replace(self, dataset=survey(files["left"], files["right"], files["keys"], files))
+        keys = files["keys"] or files["left_keys"]
+        dataset = survey(files["left"], files["right"], keys, files, files["right_keys"])
+        return replace(self, dataset=dataset)
 
     def sized(self, workers: int | None) -> Self:
         name, per_worker = self.settings["dataset"], self.settings["rows_per_worker"]
@@ -106,8 +129,8 @@ class JoinWorkload(Workload):
         from joinbench.workloads.answer import SIDES
         from joinbench.workloads.join.tables import choose_partitions
 
-        if count := self.settings["partitions"]:
-            return [count, count]
+        if partitions := self.settings["partitions"]:
+            return [partitions, partitions]
         if not threads:
             return None
         device = get_device(threads.device)
@@ -164,3 +187,7 @@ class JoinWorkload(Workload):
         from joinbench.workloads.join.files.oracle import known_answer
 
         return known_answer(self.dataset, self.settings["how"])
+
+
+def _missing(key: str, flag: str) -> str:
+    return f"workload.files.{key}: missing. Give it in the spec, or as {flag}."

@@ -23,6 +23,8 @@ class Table:
     schema: pa.Schema
     """Integers and booleans are nullable only if they hold nulls, keys if either side does."""
     memory_bytes: int
+    sources: dict[str, str]
+    """For each column of the schema, its name in the files."""
     unmatched_rows: int = 0
 
 
@@ -44,8 +46,9 @@ class Files(Dataset):
     def nested_columns(self, sides: Sequence[Side] = SIDES) -> tuple[str, ...]:
         """Lists, structs and maps. Dask's p2p shuffle fails on them: pandas cannot parse the name
         of their type."""
-        fields = (field for side in sides for field in self.table(side).schema)
-        return tuple(dict.fromkeys(f.name for f in fields if pa.types.is_nested(f.type)))
+        tables = map(self.table, sides)
+        names = (t.sources[f.name] for t in tables for f in t.schema if pa.types.is_nested(f.type))
+        return tuple(dict.fromkeys(names))
 
     def table(self, side: Side) -> Table:
         return self.left if side == "left" else self.right
@@ -84,6 +87,7 @@ class Files(Dataset):
         table = self.table(side)
         fs, _ = url_to_fs(table.location)
         schema = pa.schema(map(table.schema.field, names)) if names else table.schema
+        sources = [table.sources[name] for name in schema.names]
         wanted = {} if rows is None else dict(overlaps((file.rows for file in table.files), rows))
         for number in range(len(table.files)) if rows is None else wanted:
             file = table.files[number]
@@ -93,12 +97,12 @@ class Files(Dataset):
                     f"{file.size_bytes:,} when the run began. Keep the files unchanged during a "
                     "run, and the same on every machine."
                 )
-            for batch in file.read(fs, schema.names, wanted.get(number)):
-                columns = [self._column(batch, field) for field in schema]
+            for batch in file.read(fs, sources, wanted.get(number)):
+                columns = [self._column(batch, *each) for each in zip(sources, schema, strict=True)]
                 yield pa.record_batch(columns, schema=schema)
 
-    def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
-        if batch.schema.get_field_index(field.name) < 0:
+    def _column(self, batch: pa.RecordBatch, source: str, field: pa.Field) -> pa.Array:
+        if batch.schema.get_field_index(source) < 0:
             return pa.nulls(len(batch), field.type)
-        column = conform(batch[field.name], field)
+        column = conform(batch[source], field)
         return as_key(column) if field.name in self.on else column

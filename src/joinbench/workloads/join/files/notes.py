@@ -6,16 +6,20 @@ import pyarrow as pa
 
 from joinbench.workloads.join.files.casts import TEXT
 from joinbench.workloads.join.files.columns import quoted
+from joinbench.workloads.join.files.inference.profile import Profile
 from joinbench.workloads.join.files.scanner import Scanner
 
 
-def notes_on(table: Scanner, other: Scanner, keys: Mapping[str, pa.Field]) -> Iterator[str]:
+def notes_on(
+    table: Scanner, others: Mapping[str, Profile], keys: Mapping[str, pa.Field]
+) -> Iterator[str]:
+    """`others` are the other table's keys. Both mappings are by the names in this table."""
     if table.listing.left_out:
         yield f"left out {quoted(table.listing.left_out)}: not named as Parquet or CSV."
     if table.partial:
         yield f"some files lack {quoted(table.partial)}, which is null in their rows."
     for name in (name for name, field in keys.items() if field.type == TEXT):
-        own, theirs = table.profiles[name], other.profiles[name]
+        own, theirs = table.profiles[name], others[name]
         if own.trimmed and not table.options.spaces:
             yield (
                 f"keys such as {own.trimmed[:60]!r} in {name!r} are joined without the spaces "
@@ -35,7 +39,7 @@ def notes_on(table: Scanner, other: Scanner, keys: Mapping[str, pa.Field]) -> It
         (name, profile.odd_value)
         for name, profile in table.profiles.items()
         if profile.looks_numeric and profile.odd_value
-        if name not in keys or (keys[name].type == TEXT and other.profiles[name].declared is None)
+        if name not in keys or (keys[name].type == TEXT and others[name].declared is None)
     ]
     for name, value in kept[:5]:
         yield (

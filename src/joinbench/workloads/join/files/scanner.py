@@ -37,7 +37,7 @@ class Scanner:
 
     def __init__(self, location: str, keys: Sequence[str], options: FormatOptions) -> None:
         self.listing, self.options = list_files(location), options
-        self._fs, self._keys = self.listing.fs, keys
+        self._fs, self.keys = self.listing.fs, keys
         # Spark and Hive leave a file for a task that had no rows.
         paths = [path for path, size_bytes in self.listing.sizes_bytes.items() if size_bytes]
         if not (opened := [each for each in _for_each(paths, self._open) if each]):
@@ -90,7 +90,7 @@ class Scanner:
 
     def _open(self, path: str) -> columns.Opened | None:
         size_bytes, in_path = self.listing.sizes_bytes[path], self.listing.hive_columns(path)
-        in_file = [key for key in self._keys if folded(key) not in map(folded, in_path)]
+        in_file = [key for key in self.keys if folded(key) not in map(folded, in_path)]
         file: TableFile | None
         with self._fs.open(path) as stream:
             suffix = suffix_of(path)
@@ -134,7 +134,7 @@ class Scanner:
                     check_lines(self._fs, file)
                 if file.trims:
                     untrimmed = file.in_table(cells)
-                    for key in self.profiles.keys() & self._keys:
+                    for key in self.profiles.keys() & self.keys:
                         self.profiles[key].add_untrimmed(untrimmed[key])
                 totals += pc.match_substring_regex(batch[0], _TOTAL).true_count
                 last = batch[0][-1].as_py() if len(batch) else last

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -29,7 +29,31 @@ _OTHER: dict[Side, Side] = {"left": "right", "right": "left"}
 _Tables = dict[Side, Scanner]
 
 
+class _Key(NamedTuple):
+    """Its name in each table."""
+
+    left: str
+    right: str
+
+    def name_in(self, side: Side) -> str:
+        return self.left if side == "left" else self.right
+
+    def profiles(self, tables: _Tables) -> list[Profile]:
+        """From those of the tables that have it."""
+        found = (table.profiles.get(self.name_in(side)) for side, table in tables.items())
+        return list(filter(None, found))
+
+    def __str__(self) -> str:
+        return repr(self.left) if self.left == self.right else f"{self.left!r} = {self.right!r}"
+
+
 class _Faults(list[str]):
+    def __init__(self, *, are_keys_paired: bool) -> None:
+        self._are_keys_paired = are_keys_paired
+
+    def add_of_keys(self, *faults: str, side: Side = "left") -> None:
+        self.add(f"{side}_keys" if self._are_keys_paired else "keys", *faults)
+
     def add(self, key: str, *faults: str) -> None:
         self.extend(f"workload.files.{key}: {fault}" for fault in faults)
 
@@ -42,49 +66,60 @@ class _Faults(list[str]):
 
 
 def survey(
-    left: str, right: str, keys: Sequence[str], settings: Mapping[str, Any] | None = None
+    left: str,
+    right: str,
+    keys: Sequence[str],
+    settings: Mapping[str, Any] | None = None,
+    right_keys: Sequence[str] = (),
 ) -> Files:
-    """Raises `BadInput` with every fault found. `settings` are the spec's `workload.files`."""
-    faults = _Faults()
+    """Raises `BadInput` with every fault found. `settings` are the spec's `workload.files`.
+
+    With `right_keys`, `keys` are the left table's. Each table keeps its own names until the end,
+    so that messages have them.
+    """
+    faults = _Faults(are_keys_paired=bool(right_keys))
+    pairs = list(map(_Key, keys, right_keys or keys))
     tables: _Tables = {}
     for side, location in zip(SIDES, (left, right), strict=True):
         given = (settings or {}).get(f"{side}_format", {})
         options = FormatOptions(f"workload.files.{side}_format", **given)
         with faults.under(side):
-            tables[side] = Scanner(location, keys, options)
-    faults.add("keys", *_name_faults(tables, keys))
-    fields = _infer_types(tables, keys, faults)
+            tables[side] = Scanner(location, [key.name_in(side) for key in pairs], options)
+    for side, table in tables.items():
+        faults.add_of_keys(*_missing_keys(side, table), side=side)
+    faults.add_of_keys(*_name_faults(tables, pairs))
+    fields = _infer_types(tables, pairs, faults)
     if faults:
         raise BadInput(*faults)
+    own = {side: {key.name_in(side): field for key, field in fields.items()} for side in SIDES}
     files = Files(
-        left=_table(tables["left"], fields),
-        right=_table(tables["right"], fields),
+        left=_table(tables["left"], own["left"]),
+        right=_table(tables["right"], own["right"]),
         on=tuple(keys),
         notes=tuple(
             f"workload.files.{side}: {note}"
             for side in SIDES
-            for note in notes_on(tables[side], tables[_OTHER[side]], fields)
+            for note in notes_on(tables[side], _other_keys(tables, side, pairs), own[side])
         ),
     )
     try:
         return with_counts(files)
     except pa.ArrowInvalid as error:
-        types = ", ".join(f"{key!r} as {field.type}" for key, field in fields.items())
-        raise BadInput(
-            f"workload.files.keys: a value does not fit the type that both tables must share "
-            f"({types}): {error}. Store the key with one type in both."
-        ) from error
+        types = ", ".join(f"{key} as {field.type}" for key, field in fields.items())
+        faults.add_of_keys(
+            f"a value does not fit the type that both tables must share ({types}): {error}. "
+            "Store the key with one type in both."
+        )
+        raise BadInput(*faults) from error
 
 
-def _infer_types(tables: _Tables, keys: Sequence[str], faults: _Faults) -> dict[str, pa.Field]:
+def _infer_types(tables: _Tables, keys: Sequence[_Key], faults: _Faults) -> dict[_Key, pa.Field]:
     """Scan the tables, and give each key the field that it has in both."""
-    shared = [k for k in dict.fromkeys(keys) if sum(k in t.profiles for t in tables.values()) == 2]
+    present = [key for key in keys if len(key.profiles(tables)) == 2]
     # Parquet's footers are enough to refuse most pairs of types.
-    declared = [
-        k for k in shared if all(t.profiles[k].declared is not None for t in tables.values())
-    ]
+    declared = [k for k in present if all(p.declared is not None for p in k.profiles(tables))]
     early = _key_fields(tables, declared, faults)
-    shared = [key for key in shared if key in early or key not in declared]
+    shared = [key for key in present if key in early or key not in declared]
 
     had_faults = bool(faults)
     ambiguities: dict[Side, list[Ambiguity]] = {}
@@ -94,21 +129,30 @@ def _infer_types(tables: _Tables, keys: Sequence[str], faults: _Faults) -> dict[
                 table.scan()
                 ambiguities[side] = table.ambiguities
 
-    fields, refused = {}, set()
+    fields, refused = {}, []
     if len(ambiguities) == 2:
         for side, table in tables.items():
-            own, other = table.profiles, tables[_OTHER[side]].profiles
+            others = _other_keys(tables, side, present)
             ambiguities[side] = [
-                *resolve_by_other_table(table.ambiguities, own, other, table.options)
+                *resolve_by_other_table(table.ambiguities, table.profiles, others, table.options)
             ]
-        unread = {a.column for each in ambiguities.values() for a in each if a.is_of_notation}
-        fields = _key_fields(tables, [key for key in shared if key not in unread], faults)
-        refused = {*shared} - unread - fields.keys()
+        unread = {(s, a.column) for s, own in ambiguities.items() for a in own if a.is_of_notation}
+        read = [key for key in shared if unread.isdisjoint(zip(SIDES, key, strict=True))]
+        fields = _key_fields(tables, read, faults)
+        refused = [key for key in read if key not in fields]
     for side, found in ambiguities.items():
         for each in found[:MOST_LISTED]:
-            if each.column not in refused:
-                faults.add("keys" if each.column in keys else side, _question(each, tables[side]))
+            if each.column not in tables[side].keys:
+                faults.add(side, _question(each, tables[side]))
+            elif each.column not in (key.name_in(side) for key in refused):
+                faults.add_of_keys(_question(each, tables[side]), side=side)
     return fields
+
+
+def _other_keys(tables: _Tables, side: Side, keys: Sequence[_Key]) -> dict[str, Profile]:
+    """The other table's profile of each key, by the key's name on this side."""
+    other = _OTHER[side]
+    return {key.name_in(side): tables[other].profiles[key.name_in(other)] for key in keys}
 
 
 def _question(ambiguity: Ambiguity, table: Scanner) -> str:
@@ -120,22 +164,42 @@ def _question(ambiguity: Ambiguity, table: Scanner) -> str:
     )
 
 
-def _name_faults(tables: _Tables, keys: Sequence[str]) -> Iterator[str]:
-    for side, table in tables.items():
-        for key in dict.fromkeys(keys):
-            if key not in table.profiles:
-                yield f"the {side} table has no column {key!r}.{''.join(_hints(key, table))}"
-    yield from (f"{key!r} is named twice." for key, count in Counter(keys).items() if count > 1)
-    if not keys:
-        yield "name at least one column to join on."
-    if len(tables) == 2:
-        left, right = (pd.DataFrame(columns=[*{*t.profiles, *keys}]) for t in tables.values())
-        names = Counter(c.name for c in result_columns(left, right, [*{*keys}]))
-        if twice := sorted(name for name, count in names.items() if count > 1):
+def _missing_keys(side: Side, table: Scanner) -> Iterator[str]:
+    for key in table.keys:
+        if key not in table.profiles:
+            yield f"the {side} table has no column {key!r}.{''.join(_hints(key, table))}"
+
+
+def _name_faults(tables: _Tables, keys: Sequence[_Key]) -> Iterator[str]:
+    if len(tables) < 2:
+        return
+    joined = {key.right: key.left for key in keys}
+    names = _loaded_names(tables["right"].profiles, joined)
+    loaded = Counter(names.values())
+    for name in sorted(names.keys() - joined.keys()):
+        if names[name] != name and (
+            loaded[names[name]] > 1 or names[name] in tables["left"].profiles
+        ):
             yield (
-                f"the result would have two columns named {quoted(twice)}, because a column that "
-                "both tables have and that is no key gains _x and _y. Rename one, or join on it."
+                f"the right table's {name!r} is named as a left key is, and so would become "
+                f"{names[name]!r}, which is another column's name. Rename one."
             )
+    on = list(joined.values())
+    left, right = (
+        pd.DataFrame(columns=[*{*own, *on}]) for own in (tables["left"].profiles, loaded)
+    )
+    result = Counter(column.name for column in result_columns(left, right, on))
+    if twice := sorted(name for name, count in result.items() if count > 1):
+        yield (
+            f"the result would have two columns named {quoted(twice)}, because a column that "
+            "both tables have and that is no key gains _x and _y. Rename one, or join on it."
+        )
+
+
+def _loaded_names(columns: Collection[str], keys: Mapping[str, str]) -> dict[str, str]:
+    """Keys take the left table's names, which `keys` gives, so that engines see one set of them."""
+    taken = {name: f"{name}_y" for name in keys.values()}
+    return {name: keys.get(name, taken.get(name, name)) for name in columns}
 
 
 def _hints(missing_key: str, table: Scanner) -> Iterator[str]:
@@ -149,17 +213,20 @@ def _hints(missing_key: str, table: Scanner) -> Iterator[str]:
             yield f" If spaces separate their cells, set {section}.separator to space."
 
 
-def _key_fields(tables: _Tables, keys: Collection[str], faults: _Faults) -> dict[str, pa.Field]:
+def _key_fields(tables: _Tables, keys: Collection[_Key], faults: _Faults) -> dict[_Key, pa.Field]:
     """Those of the keys that can be compared. Each of the others is a fault."""
     fields = {}
     for key in keys:
-        profiles = [tables[side].profiles[key] for side in SIDES]
+        profiles = key.profiles(tables)
         try:
-            fields[key] = _field(key, common_type(key, *profiles), profiles)
+            fields[key] = _field(key.left, common_type(str(key), *profiles), profiles)
         except BadInput as error:
-            odd = ((table, table.profiles[key].odd_value) for table in tables.values())
-            places = "".join(f" See {table.place_of(key, value)}." for table, value in odd if value)
-            faults.add("keys", f"{error}{places}")
+            places = (
+                f" See {table.place_of(name, profile.odd_value)}."
+                for table, name, profile in zip(tables.values(), key, profiles, strict=True)
+                if profile.odd_value
+            )
+            faults.add_of_keys(f"{error}{''.join(places)}")
     return fields
 
 
@@ -172,9 +239,10 @@ def _field(name: str, kind: pa.DataType, profiles: Sequence[Profile]) -> pa.Fiel
 def _table(table: Scanner, keys: dict[str, pa.Field]) -> Table:
     files, fields, memory_bytes = tuple(table.files.values()), [], 0
     rows = sum(file.rows for file in files)
+    names = _loaded_names(table.profiles, {name: field.name for name, field in keys.items()})
     for name, profile in table.profiles.items():
         kind = TEXT if profile.type == pa.null() else profile.type
-        field = keys.get(name, _field(name, kind, [profile]))
+        field = keys.get(name, _field(names[name], kind, [profile]))
         field = field.with_metadata((field.metadata or {}) | profile.parse_hints)
         kind, is_masked = field.type, pa.types.is_integer(field.type) or field.type == pa.bool_()
         if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
@@ -182,4 +250,5 @@ def _table(table: Scanner, keys: dict[str, pa.Field]) -> Table:
         else:
             memory_bytes += profile.size_bytes
         fields.append(field if is_masked else field.with_nullable(True))
-    return Table(table.listing.location, files, pa.schema(fields), memory_bytes)
+    sources = {loaded: name for name, loaded in names.items()}
+    return Table(table.listing.location, files, pa.schema(fields), memory_bytes, sources)

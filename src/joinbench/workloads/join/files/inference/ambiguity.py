@@ -51,8 +51,11 @@ def resolve_by_other_table(
     others: Mapping[str, Profile],
     options: FormatOptions,
 ) -> Iterator[Ambiguity]:
-    """The other table's keys answer some of the questions found, and raise two more."""
-    keys = {name: (p, others[name]) for name, p in profiles.items() if p.is_key and name in others}
+    """The other table's keys answer some of the questions found, and raise two more.
+
+    `others` are their profiles, by the names that the keys have in this table.
+    """
+    keys = {name: (profiles[name], other) for name, other in others.items()}
     texts = {n for n, (p, its) in keys.items() if its.declared == TEXT and p.forms <= its.forms}
     yield from (each for each in found if not (each.column in texts and each.is_of_notation))
     for name, (own, other) in keys.items():

@@ -12,7 +12,8 @@ from joinbench.workloads.join.files.inference.stats import FLOAT_DIGITS
 _REMEDY = "Write the key the same way in both tables, or store it with one type in Parquet."
 
 
-def common_type(key: str, left: Profile, right: Profile) -> pa.DataType:
+def common_type(label: str, left: Profile, right: Profile) -> pa.DataType:
+    """`label` names the key in a message."""
     left, right = _as_number(left, right), _as_number(right, left)
     if any(pa.types.is_nested(profile.type) for profile in (left, right)):
         remedy = "Lists, structs and maps cannot be keys."
@@ -23,7 +24,7 @@ def common_type(key: str, left: Profile, right: Profile) -> pa.DataType:
     else:
         return kind
     raise BadInput(
-        f"{key!r} cannot be compared: it is {_described(left)} in the left table and "
+        f"{label} cannot be compared: it is {_described(left)} in the left table and "
         f"{_described(right)} in the right. {remedy}"
     )
 
