@@ -59,7 +59,7 @@ def test_every_engine_gives_the_answer_and_says_what_plan_it_ran(cluster):
         "p2p shuffle",
     ]
     forced_bytes, chosen_bytes = (run.results[at].breakdown.transfer_bytes for at in (1, 3))
-    assert forced_bytes > run.input_bytes
+    assert forced_bytes > run.results[1].input_bytes
     assert chosen_bytes == pytest.approx(forced_bytes, rel=0.02)
     assert "device auto chose cpu" in run.notes[0]
 
