@@ -1,6 +1,6 @@
 """Find every fault in a spec that can be found before anything starts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from joinbench.analysis.capacity import check_fit
 from joinbench.clusters import get_provider
 from joinbench.clusters.protection import protection_faults
 from joinbench.common.errors import BadInput, JoinbenchError
-from joinbench.engines import ENGINES, engines_for
+from joinbench.engines import ENGINES, engines_for, entry_of
 from joinbench.spec import Spec, WorkloadSpec
 from joinbench.spec.batch import misplaced_sections
 from joinbench.spec.model import PriceSpec
@@ -40,7 +40,7 @@ def check(
     spec, refused = validate(given)
     provider = get_provider(spec.cluster.provider)(spec.cluster)
     workload = workload_of(spec.model_dump())
-    faults = [*_workload_faults(workload), *_engine_faults(workload, provider)]
+    faults = [*_workload_faults(workload, refused), *_engine_faults(workload, provider)]
     faults += [*_limit_faults(spec), *_price_faults(spec.cluster.price, provider.device)]
     if "cluster.provider" not in refused:
         faults += misplaced_sections(spec.cluster)
@@ -48,6 +48,9 @@ def check(
         faults += provider.faults() + ([] if dry_run else provider.machine_faults())
     try:
         workload = workload.prepared(same_data.workload if same_data else None)
+        for name in spec.workload.engines or ():
+            if why := workload.refusal(name, None):
+                faults.append(f"workload.engines: {name} {why}.")
         if not any(key.startswith(("workload", "cluster")) for key in refused):
             check_fit(workload.sized(provider.workers).footprint(), provider.capacity())
     except JoinbenchError as error:
@@ -63,7 +66,7 @@ def _is_about(fault: str, key: str) -> bool:
     return fault.startswith((f"{key}:", f"{key}."))
 
 
-def _workload_faults(workload: Workload) -> Iterator[str]:
+def _workload_faults(workload: Workload, refused: Iterable[str]) -> Iterator[str]:
     unset, kind = WorkloadSpec().model_dump(), workload.kind
     stated = [key for key, value in workload.settings.items() if value not in (unset[key], None)]
     for key in stated:
@@ -72,6 +75,7 @@ def _workload_faults(workload: Workload) -> Iterator[str]:
         elif key not in ("kind", kind, *workload.shared_keys):
             yield f"workload.{key}: this is for joins. This kind's settings are workload.{kind}."
     own = [key for key, value in workload.options.items() if value != unset[kind][key]]
+    stated += [key.removeprefix("workload.") for key in refused if key.startswith("workload.")]
     yield from workload.faults([*stated, *(f"{kind}.{key}" for key in own)])
 
 
@@ -84,7 +88,9 @@ def _engine_faults(workload: Workload, provider: "Provider") -> Iterator[str]:
                 f"workload.engines: {name} does not run the kind {workload.kind}. "
                 f"Choose from {', '.join(serving)}."
             )
-        elif provider.device != "auto" and (why := ENGINES[name].refusal(provider.device)):
+        elif provider.device != "auto" and (
+            why := entry_of(name, workload.kind).refusal(provider.device)
+        ):
             yield f"workload.engines: {name} {why}."
     opening = [name for name in names if ENGINES[name].opens_ports]
     if opening and provider.asked_security is not False:

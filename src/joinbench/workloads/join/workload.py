@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from joinbench.common.errors import BadInput
-from joinbench.common.words import size
-from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Workload
+from joinbench.common.words import count, size
+from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Threads, Workload
 from joinbench.workloads.join import DEFAULT_ROWS, generated, options_of
 
 if TYPE_CHECKING:
@@ -26,7 +25,8 @@ class JoinWorkload(Workload):
     """A `Dataset`: the user's files once they are `prepared`, or a generated one once `sized`."""
 
     shared_keys = ("engines", "dataset", "files", "how", "partitions", "seed", *_SIZES, *_OF_DATA)
-    default_engines = ("dask-tasks", "radix")
+    # `limits.min_throughput` is judged on the first.
+    default_engines = ("dask-tasks", "radix", "dask")
     verb = "join"
     has_even_tasks = True
     advice = Advice(
@@ -53,9 +53,10 @@ class JoinWorkload(Workload):
     def faults(self, stated: Collection[str]) -> Iterator[str]:
         name, sizes = self.settings["dataset"], [key for key in _SIZES if self.settings[key]]
         if self._is_files:
-            for key, flag in (("left", "--left"), ("right", "--right"), ("keys", "--on")):
+            for key, flag in (("left", "--left"), ("right", "--right")):
                 if not self.settings["files"][key]:
-                    yield f"workload.files.{key}: missing. Give it in the spec, or as {flag}."
+                    yield _missing(key, flag)
+            yield from self._key_faults(stated)
             yield from (f"workload.{key}: files are joined whole. Leave this out." for key in sizes)
         else:
             if "files" in stated:
@@ -69,31 +70,74 @@ class JoinWorkload(Workload):
             if key in stated and (self._is_files or key not in options_of(name)):
                 yield f"workload.{key}: the dataset {name} has no such option."
 
+    def _key_faults(self, stated: Collection[str] = ()) -> Iterator[str]:
+        keys, left, right = (self.settings["files"][k] for k in ("keys", "left_keys", "right_keys"))
+        if not (left or right or {"files.left_keys", "files.right_keys"} & {*stated}):
+            if not keys:
+                yield f"{_missing('keys', '--on')} For two names, use --left-on and --right-on."
+        elif keys:
+            yield (
+                "workload.files.keys: give either this (--on), or left_keys and right_keys "
+                "(--left-on and --right-on)."
+            )
+        elif not (left and right):
+            for side, own in (("left", left), ("right", right)):
+                if not own:
+                    yield _missing(f"{side}_keys", f"--{side}-on")
+        elif len(left) != len(right):
+            yield (
+                f"workload.files.right_keys: it names {count(len(right), 'column')}, and left_keys "
+                f"{len(left)}. Give one for each left key, in the same order."
+            )
+
     def prepared(self, earlier: Workload | None) -> Self:
         files = self.settings["files"]
-        if not (self._is_files and files["left"] and files["right"] and files["keys"]):
+        if not (self._is_files and files["left"] and files["right"]) or any(self._key_faults()):
             return self
         if earlier:
             return replace(self, dataset=cast(JoinWorkload, earlier).dataset)
         from joinbench.workloads.join.files.survey import survey
 
-        return replace(self, dataset=survey(files["left"], files["right"], files["keys"], files))
+        keys = files["keys"] or files["left_keys"]
+        dataset = survey(files["left"], files["right"], keys, files, files["right_keys"])
+        return replace(self, dataset=dataset)
 
     def sized(self, workers: int | None) -> Self:
         name, per_worker = self.settings["dataset"], self.settings["rows_per_worker"]
-        if self._is_files:
-            nested = ", ".join(self.dataset.nested_columns) if self.dataset else ""
-            if nested and "dask-p2p" in (self.settings["engines"] or ()):
-                raise BadInput(
-                    "workload.engines: dask-p2p cannot move lists, structs or maps, "
-                    f"such as {nested}."
-                )
-            return self
-        if per_worker and not workers:
+        if self._is_files or (per_worker and not workers):
             return self
         rows = per_worker * workers if per_worker else self.settings["rows"] or DEFAULT_ROWS
         options = {key: self.settings[key] for key in options_of(name) & self.settings.keys()}
         return replace(self, dataset=generated(name, **options | {"rows": rows}))
+
+    def refusal(self, engine: str, threads: Threads | None) -> str | None:
+        if not self.dataset or not (nested := self.dataset.nested_columns()):
+            return None
+        cannot = "cannot move lists, structs or maps, such as"
+        if engine == "dask-p2p":
+            return f"{cannot} {', '.join(nested)}"
+        if engine == "dask" and (counts := self._partition_counts(threads)):
+            from joinbench.workloads.join.dask_merge import sides_through_p2p
+
+            sides = sides_through_p2p(counts, self.settings["how"])
+            if nested := self.dataset.nested_columns(sides):
+                return f"would take Dask's P2P shuffle, which {cannot} {', '.join(nested)}"
+        return None
+
+    def _partition_counts(self, threads: Threads | None) -> list[int] | None:
+        from joinbench.devices import get_device
+        from joinbench.workloads.answer import SIDES
+        from joinbench.workloads.join.tables import choose_partitions
+
+        if partitions := self.settings["partitions"]:
+            return [partitions, partitions]
+        if not threads:
+            return None
+        device = get_device(threads.device)
+        return [
+            choose_partitions(self.dataset, side, threads.number, device, threads.memory_bytes)
+            for side in SIDES
+        ]
 
     def footprint(self) -> Footprint | None:
         if not (dataset := self.dataset):
@@ -143,3 +187,7 @@ class JoinWorkload(Workload):
         from joinbench.workloads.join.files.oracle import known_answer
 
         return known_answer(self.dataset, self.settings["how"])
+
+
+def _missing(key: str, flag: str) -> str:
+    return f"workload.files.{key}: missing. Give it in the spec, or as {flag}."
