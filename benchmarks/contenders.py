@@ -18,7 +18,6 @@ from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.join.tables import choose_partitions, place_partitions
 
 CPU = get_device("cpu")
-STOCK = ("dask-tasks", "dask-p2p", "dask-broadcast")
 POLARS = {"polars-streaming": "streaming", "polars-in-memory": "in-memory"}
 _BATCH_ROWS = 2**18
 

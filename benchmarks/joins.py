@@ -14,14 +14,17 @@ import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from statistics import median
 
 import numpy as np
 import psutil
 from distributed import Client, LocalCluster
 
-from benchmarks import contenders
-from benchmarks.contenders import CPU, POLARS, STOCK, DuckDB, OnDask, Polars, persisted
+from benchmarks import contenders, user_code
+from benchmarks.contenders import CPU, POLARS, DuckDB, OnDask, Polars, persisted
+from benchmarks.datasets import Selective, TwoKeys
+from joinbench.engines import STOCK_ENGINES
 from joinbench.workloads.answer import SIDES, answer_in_shares
 from joinbench.workloads.join import DEFAULT_HOW, generated
 
@@ -32,8 +35,10 @@ RACES = {
     "skew": ("merge", {"key_type": "sparse", "skew": 0.5}),
     "blog": ("blog", {}),
     **{f"h2o-{number}": (f"h2o-{number}", {}) for number in range(1, 6)},
+    "two-keys": (TwoKeys, {"key_type": "sparse"}),
+    "selective": (Selective, {"key_type": "sparse"}),
 }
-RIVALS = (*STOCK, "duckdb", *POLARS)
+RIVALS = (*STOCK_ENGINES, "duckdb", *POLARS)
 OUTPACED = 2
 """A stock shuffle whose first run is this many times slower than another's is not run again."""
 
@@ -83,8 +88,10 @@ def run_once(name, contender, expected, is_first=False):
 def interleaved(entries, rounds):
     """Each contender's times. `entries` maps a name to a contender and its right answer."""
     first = {name: run_once(name, *entry, is_first=True) for name, entry in entries.items()}
-    best = min((first[name] for name in STOCK if name in first), default=0)
-    times = {name: [] for name in entries if name not in STOCK or first[name] < OUTPACED * best}
+    best = min((first[name] for name in STOCK_ENGINES if name in first), default=0)
+    times = {
+        name: [] for name in entries if name not in STOCK_ENGINES or first[name] < OUTPACED * best
+    }
     for _ in range(rounds):
         for name, own in times.items():
             own.append(run_once(name, *entries[name]))
@@ -117,11 +124,14 @@ def in_and_out_bytes(dataset, contender):
 
 def race(case, options):
     name, settings = RACES[case]
-    dataset, how = generated(name, rows=options.rows, **settings), DEFAULT_HOW.get(name, "inner")
+    make = partial(generated, name) if isinstance(name, str) else name
+    dataset, how = make(rows=options.rows, **settings), DEFAULT_HOW.get(name, "inner")
     with workers() as client:
         tables = persisted(client, dataset)
         expected = answer_in_shares(client, dataset.known_answer, how, CPU)
-        field = {own: OnDask(own, client, tables, dataset, how) for own in ("radix", *STOCK)}
+        field = {
+            own: OnDask(own, client, tables, dataset, how) for own in ("radix", *STOCK_ENGINES)
+        }
         arrow = contenders.in_arrow(dataset)
         frames = Polars.frames(arrow, WORKERS)
         field["duckdb"] = DuckDB(arrow, dataset, how, WORKERS)
@@ -129,7 +139,7 @@ def race(case, options):
         del arrow
         times = interleaved({own: (field[own], expected) for own in field}, options.rounds)
         limit_s = in_and_out_bytes(dataset, field["radix"]) / copy_bytes_per_s()
-    rivals = {"best stock Dask": STOCK, "DuckDB": ["duckdb"], "Polars": POLARS}
+    rivals = {"best stock Dask": STOCK_ENGINES, "DuckDB": ["duckdb"], "Polars": POLARS}
     for label, names in rivals.items():
         best = min(times[own] for own in names if own in times)
         print(f"  radix is {best / times['radix']:.1f}x as fast as {label}")
@@ -176,8 +186,14 @@ def _peak_bytes():
     return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def accelerated(options):
+    with workers():
+        user_code.compare("on two workers", options.rows, options.rounds)
+    user_code.compare("on threads", options.rows, options.rounds)
+
+
 def main():
-    studies = {"partitions": partitions, "scale": scale}
+    studies = {"partitions": partitions, "scale": scale, "accelerate": accelerated}
     cases = [*RACES, *studies]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(cases)}")

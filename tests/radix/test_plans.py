@@ -14,8 +14,10 @@ from dask.utils import key_split
 from joinbench import join
 from joinbench.radix import layout, result
 from joinbench.radix.backend import kernels_of
+from joinbench.radix.columns import rows_in
 from tests.radix.support import (
     HOWS,
+    OnCpu,
     assert_joins_as_pandas,
     from_parts,
     partitioned,
@@ -180,3 +182,47 @@ def test_the_scheduler_can_build_the_graph_without_numba():
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "outer", "leftsemi"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [-3, -2, 0, 1, 1, 40],
+        [2**63 - 3, 2**63 - 1, 2**63 - 1],
+        [-(2**63), -(2**63) + 2],
+        [-(2**63), 2**63 - 1],
+    ],
+    ids=["around zero", "at the top", "at the bottom", "at both ends"],
+)
+def test_dense_keys_match_just_themselves(how, keys):
+    near = [(key + step + 2**63) % 2**64 - 2**63 for key in keys for step in (-1, 0, 1, 2**32)]
+    left, right = frame(np.tile(near, 40), "a"), frame(keys, "b")
+    joined = join(partitioned(left), partitioned(right), "k", how)
+    expected = left[left["k"].isin(keys)] if how == "leftsemi" else left.merge(right, how, "k")
+    assert rows_of(*partitions_of(joined)) == rows_of(expected)
+
+
+@pytest.mark.parametrize("key_type", [int, str])
+@pytest.mark.parametrize(("most_bytes", "plan"), [(10**6, "radix broadcast"), (0, "radix shuffle")])
+@pytest.mark.parametrize("how", ["inner", "right", "leftsemi", "left", "left_anti"])
+def test_rows_that_cannot_match_are_dropped_before_they_move(
+    monkeypatch, how, most_bytes, plan, key_type
+):
+    cpu, matched = OnCpu(), []
+    cpu.tune(monkeypatch, filtered_rows=range(10, 10**6), broadcast_bytes=most_bytes)
+
+    def counted(schema, used, sides, real=result.find_matches):
+        matched.append(rows_in(sides[0].hashed + sides[0].spread))
+        return real(schema, used, sides)
+
+    monkeypatch.setattr(result, "find_matches", counted)
+    left = frame((np.arange(3000) * 1009).astype(key_type), "a")
+    right = frame((np.arange(100) * 1009 * 40).astype(key_type), "b")
+    joined = cpu.join(partitioned(left, 6), partitioned(right, 2), "k", how)
+    expected = (
+        left[left["k"].isin(right["k"])] if how == "leftsemi" else left.merge(right, how, "k")
+    )
+    assert rows_of(*partitions_of(joined)) == rows_of(expected)
+    assert cpu.plan == plan
+    assert sum(matched) == 3000 if how in ("left", "left_anti") else 75 <= sum(matched) < 150

@@ -9,6 +9,7 @@ from math import prod
 
 from joinbench.radix.backend import Frame
 from joinbench.radix.columns import Array, Block, bytes_in, concat, cut
+from joinbench.radix.filtering import passing
 from joinbench.radix.query import SIDES
 from joinbench.radix.schema import Schema
 from joinbench.radix.sending import HoldsBuffers
@@ -74,6 +75,7 @@ def split(
     schema, sides = strategy.schema or schema, []
     for table, own in zip(schema.tables, frames, strict=True):
         blocks = [block for frame in own for block in table.blocks(frame)]
+        blocks = passing(schema, blocks, strategy.blooms[table.side])
         if strategy.broadcast is None:
             sides.append(Shard(schema.device, hashed=blocks))
         elif strategy.broadcast == table.side:

@@ -15,7 +15,7 @@ from dask.typing import Key
 from toolz import partition_all
 
 from joinbench.radix import exchange, result
-from joinbench.radix.layout import Layout
+from joinbench.radix.layout import Layout, Source
 from joinbench.radix.schema import Schema
 from joinbench.radix.strategy import decide, survey
 
@@ -41,7 +41,8 @@ class Graph:
         """Given the keys of each table's partitions."""
         self._schema, self._layout, self._token = schema, layout, token
         self.tasks: dict[Key, Any] = {}
-        self._sources = self._layout.sources(list(map(len, keys)))
+        self._counts = list(map(len, keys))
+        self._sources = self._layout.sources(self._counts)
         self._frames = [
             [
                 List(*(TaskRef(own[number]) for number in numbers))
@@ -71,10 +72,18 @@ class Graph:
             return Task(None, step, *arguments)
         return self._add(key, step, *arguments)
 
+    def _shares(self, source: Source) -> list[float]:
+        return [
+            len(numbers) / count * (side == self._layout.smaller)
+            for side, (numbers, count) in enumerate(
+                zip(source.partitions, self._counts, strict=True)
+            )
+        ]
+
     def _add_strategy(self) -> Task | TaskRef:
         surveys = [
-            self._add_on_device(self._key("survey", number), survey, *frames)
-            for number, frames in enumerate(self._frames)
+            self._add_on_device(self._key("survey", number), survey, self._shares(source), *frames)
+            for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True))
         ]
         homes = DataNode(None, [source.slot for source in self._sources])
         facts = self._layout.fanouts, self._layout.cluster.broadcast_bytes, homes, List(*surveys)

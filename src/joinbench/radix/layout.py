@@ -133,6 +133,8 @@ class Layout:
     """Of the result. The slots take them in turn."""
     placements: Sequence[Placement | None]
     may_spill: bool
+    smaller: int | None
+    """The side that seems to be at most half of the other, if one does."""
 
     @property
     def slots(self) -> int:
@@ -193,7 +195,9 @@ def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None
         fewest, most = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
         partitions = prod(fanouts) * ceil(max(fewest, min(max(counts), most)) / prod(fanouts))
     may_spill = bool(unknown) or 4 * known_bytes > threads * cluster.thread_bytes
-    return Layout(cluster, fanouts, partitions, placements, may_spill)
+    sizes = counts if unknown else [sum(own.sizes_bytes) for own in placements if own]
+    smaller = next((side for side in (0, 1) if 2 * sizes[side] <= sizes[1 - side]), None)
+    return Layout(cluster, fanouts, partitions, placements, may_spill, smaller)
 
 
 def _fanouts(slots: int) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ from joinbench.radix.backend import Dtype, Frame
 from joinbench.radix.building import Builder
 from joinbench.radix.columns import Array, Block, bytes_in, ids_at, lengths_of, rows_in
 from joinbench.radix.exchange import Piece, Shard, merged
+from joinbench.radix.filtering import passing_copies
 from joinbench.radix.matching import Run, Unmatched, find_matches, find_repeats
 from joinbench.radix.query import SIDE_NAMES, SIDES
 from joinbench.radix.schema import Schema
@@ -98,6 +99,10 @@ def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) 
     sides = merged(schema, pieces)
     schema = (true := sides[0].schema) or schema
     repeats = [_repeats(schema, slots, side, sides[side]) for side in SIDES]
+    for side in SIDES:
+        sides[side].spread = passing_copies(
+            schema, side, sides[side].spread, sides[1 - side].copied
+        )
     blocks, runs, unseen = find_matches(schema, slots, sides)
     copied = [sides[side].copied if schema.keeps[side] else [] for side in SIDES]
     limit_bytes, threads = schema.kernels.allowance()

@@ -14,6 +14,7 @@ import pandas as pd
 
 from joinbench.radix.backend import Frame, HotKeys
 from joinbench.radix.columns import Array, ids_at, lengths_of, rows_in
+from joinbench.radix.filtering import bloom_against, may_filter
 from joinbench.radix.query import LEFT, RIGHT, SIDES
 from joinbench.radix.retyping import Found, found_in, retyped
 from joinbench.radix.schema import Schema, Table
@@ -37,6 +38,11 @@ class Survey:
     size_bytes: float
     words: Array
     found: Found = field(default_factory=dict)
+    every_word: list[Array] | None = field(default_factory=list)
+    """For a Bloom filter. None if there is to be none of this side."""
+
+    def __sizeof__(self) -> int:
+        return sum(own.nbytes for own in (self.words, *(self.every_word or ())))
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Strategy:
     """Whether each side's spread rows are dealt out. If already even, they stay where they are."""
     buckets: int = 1
     """To each slot."""
+    blooms: tuple[Array | None, Array | None] = (None, None)
+    """For each side, a filter that its rows must pass to be sent: one of the other side's keys."""
     schema: Schema | None = None
     """In place of the graph's, if the partitions are not of their declared types."""
 
@@ -57,21 +65,28 @@ class Strategy:
         return "radix shuffle, hot keys spread" if len(self.hot[0]) else "radix shuffle"
 
 
-def survey(schema: Schema, *frames: Sequence[Frame]) -> list[Survey]:
+def survey(schema: Schema, shares: Sequence[float], *frames: Sequence[Frame]) -> list[Survey]:
+    """`shares` is about how much of each side this source has, or 0 for one that is no smaller."""
     found = found_in(schema, frames)
     # Sources that find different types may sample different words, which only hides a hot key.
     schema = retyped(schema, [found])
     return [
-        replace(_survey(schema, table, frames[table.side]), found=found[table.side])
+        replace(
+            _survey(schema, table, shares[table.side], frames[table.side]), found=found[table.side]
+        )
         for table in schema.tables
     ]
 
 
-def _survey(schema: Schema, table: Table, frames: Sequence[Frame]) -> Survey:
+def _survey(schema: Schema, table: Table, share: float, frames: Sequence[Frame]) -> Survey:
     rows = sum(map(len, frames))
     if not rows:
         return Survey(0, 0, np.empty(0, np.int64))
     frames = [frame for frame in frames if len(frame)]
+    kernels, every_word = schema.kernels, None
+    if may_filter(schema, 1 - table.side) and rows < share * schema.tuning.filtered_rows.stop:
+        keys = [block for frame in frames for block in table.keys.blocks(frame)]
+        every_word = kernels.words_of(keys, schema.keys)
     frames = frames[:: ceil(len(frames) / _SAMPLED_PARTITIONS)]
     blocks = [block for frame in frames for block in table.keys.blocks(frame)]
     sampled_rows = rows_in(blocks)
@@ -79,12 +94,11 @@ def _survey(schema: Schema, table: Table, frames: Sequence[Frame]) -> Survey:
     chosen = np.random.default_rng(rows).choice(
         sampled_rows, min(sampled_rows, _SAMPLE_ROWS), False
     )
-    kernels = schema.kernels
     ids = kernels.to_device(ids_at(chosen, lengths_of(blocks)))
     sample = [kernels.reader(columns).take(ids) for columns in zip(*blocks, strict=True)]
     words = kernels.to_host(kernels.words_of([sample], len(sample))[0])
     row_bytes = table.bytes_of(frames[0]) / len(frames[0])
-    return Survey(rows, rows * row_bytes, words.view(np.int64))
+    return Survey(rows, rows * row_bytes, words.view(np.int64), every_word=every_word)
 
 
 def decide(
@@ -98,7 +112,9 @@ def decide(
     true = retyped(schema, [[own.found for own in source] for source in surveys])
     if true is schema:
         return _decide(schema, fanouts, broadcast_bytes, homes, surveys)
-    return replace(_decide(true, fanouts, broadcast_bytes, homes, surveys), schema=true)
+    # The sources may have made their words from different types.
+    strategy = _decide(true, fanouts, broadcast_bytes, homes, surveys)
+    return replace(strategy, blooms=(None, None), schema=true)
 
 
 def _decide(
@@ -121,6 +137,10 @@ def _decide(
         deal = _is_uneven(np.bincount(homes, rows[1 - small], slots))
         return Strategy(broadcast=small, deals=(deal, deal))
 
+    blooms = (
+        _bloom_for(schema, sides[LEFT], sides[RIGHT]),
+        _bloom_for(schema, sides[RIGHT], sides[LEFT]),
+    )
     built = rows[RIGHT].sum() if schema.query.is_semi else min(own.sum() for own in rows)
     wanted = ceil(built / slots / tuning.bucket_rows)
     buckets = max(min(wanted, tuning.most_buckets // fanouts[-1]), 1)
@@ -128,12 +148,20 @@ def _decide(
     spread, deals = np.where(counts[LEFT] >= counts[RIGHT], LEFT, RIGHT), []
     words, counts, spread = (own[..., may_spread[spread]] for own in (words, counts, spread))
     if not len(words):
-        return Strategy(buckets=buckets)
+        return Strategy(buckets=buckets, blooms=blooms)
     for side in SIDES:
         weights = pd.Series(1 + counts[1 - side], index=words)[spread == side]
         work = [own.rows and own.rows * _mean_weight(own.words, weights) for own in sides[side]]
         deals.append(_is_uneven(np.bincount(homes, work, slots)))
-    return Strategy(None, (words, spread), (deals[LEFT], deals[RIGHT]), buckets)
+    return Strategy(None, (words, spread), (deals[LEFT], deals[RIGHT]), buckets, blooms)
+
+
+def _bloom_for(schema: Schema, filtered: list[Survey], other: list[Survey]) -> Array | None:
+    if any(own.every_word is None for own in other):
+        return None
+    words = [part for own in other for part in own.every_word or ()]
+    sample = np.concatenate([own.words for own in filtered])
+    return bloom_against(schema, words, sum(own.rows for own in filtered), sample)
 
 
 def _hot_keys(sides: list[list[Survey]], slots: int) -> tuple[Array, Array]:

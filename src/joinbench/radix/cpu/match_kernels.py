@@ -84,6 +84,34 @@ def _build(
 
 
 @subroutine
+def _build_direct(pieces: Array, lowest: int, heads: Array, groups: Array) -> tuple[int, int]:
+    """As `_build`, of a single bucket whose words lie so close that each has its own slot."""
+    distinct = repeats = 0
+    for slot in range(len(heads)):
+        heads[slot] = 0
+    for piece in range(len(pieces)):
+        source, first_id = pieces[piece, _WORDS], pieces[piece, _FIRST_ID]
+        for row in range(pieces[piece, _BOUNDS], pieces[piece, _BOUNDS + 1]):
+            slot = np.uint64(load(source + 8 * row, 8) - lowest)
+            group = heads[slot]
+            if group:
+                groups[_REPEAT_ID, repeats], groups[_REPEAT_GROUP, repeats] = first_id + row, group
+                repeats += 1
+            else:
+                distinct += 1
+                groups[_REFERENCE, distinct], heads[slot] = first_id + row, distinct
+    return distinct, repeats
+
+
+@subroutine
+def _look_up_direct(source: int, rows: int, lowest: int, heads: Array, found: Array) -> None:
+    """The last slot is empty, and serves every word that is out of range."""
+    last = np.uint64(len(heads) - 1)
+    for row in range(rows):
+        found[row] = heads[min(np.uint64(load(source + 8 * row, 8) - lowest), last)]
+
+
+@subroutine
 def _list_members(groups: Array, distinct: int, repeats: int, members: Array, at: int) -> int:
     """Give every group a list, from `at` on. Returns the end of the lists."""
     counts = groups[_COUNT]
@@ -133,14 +161,16 @@ def _look_up(
 
 
 @kernel(
-    "UniTuple(i8, 3)(i8[:, ::1], i8[:, ::1], i8, b1, u4[::1], u4[::1], i8[:, ::1], u4[:, ::1],"
-    " i8[::1], i8[::1], i8[::1], i8[::1])"
+    "UniTuple(i8, 3)(i8[:, ::1], i8[:, ::1], i8, b1, b1, i8, u4[::1], u4[::1], i8[:, ::1],"
+    " u4[:, ::1], i8[::1], i8[::1], i8[::1], i8[::1])"
 )
 def match(
     building: Array,
     probing: Array,
     used: int,
     keeps_probing: bool,
+    is_direct: bool,
+    lowest: int,
     slots: Array,
     chain: Array,
     groups: Array,
@@ -152,6 +182,7 @@ def match(
 ) -> tuple[int, int, int]:
     """Write the entries, and unless `lone` is empty the ids of building rows that match nothing.
 
+    If `is_direct`, `slots` has one for each word from `lowest` on, and one more.
     Returns how much of `ids` and `references`, of `members`, and of `lone` is filled.
     """
     entries, listed, alone, repeats = 0, 1, 0, 0
@@ -161,9 +192,12 @@ def match(
         rows = 0
         for piece in range(len(building)):
             rows += building[piece, _BOUNDS + bucket + 1] - building[piece, _BOUNDS + bucket]
-        heads = slots[: max(SLOTS_PER_ROW * rows, FEWEST_SLOTS if rows else 1)]
-        # Where one bucket had repeats, the next is likely to.
-        distinct = -1 if repeats else _build_distinct(building, bucket, used, heads, chain, groups)
+        size = len(slots) if is_direct else max(SLOTS_PER_ROW * rows, FEWEST_SLOTS if rows else 1)
+        heads, distinct = slots[:size], -1
+        if is_direct:
+            distinct, repeats = _build_direct(building, lowest, heads, groups)
+        elif not repeats:  # Where one bucket had repeats, the next is likely to.
+            distinct = _build_distinct(building, bucket, used, heads, chain, groups)
         if distinct < 0:
             distinct, repeats = _build(building, bucket, used, heads, chain, groups)
         if repeats:
@@ -176,7 +210,10 @@ def match(
             while start < stop:
                 rows, first_id = min(stop - start, BATCH), probing[piece, _FIRST_ID] + start
                 source = probing[piece, _WORDS] + 8 * start
-                _look_up(source, rows, used, heads, chain, groups[_WORD], batch)
+                if is_direct:
+                    _look_up_direct(source, rows, lowest, heads, found)
+                else:
+                    _look_up(source, rows, used, heads, chain, groups[_WORD], batch)
                 for row in range(rows):
                     reference, entry = group_references[found[row]], np.uint64(entries)
                     ids[entry], references[entry] = first_id + row, reference

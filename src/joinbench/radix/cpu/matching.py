@@ -10,6 +10,9 @@ from joinbench.radix.cpu import match_kernels as kernels
 from joinbench.radix.cpu.pool import empty
 from joinbench.radix.cpu.rows import address
 
+_DIRECT_SLOTS_PER_ROW = 16
+_DIRECT_SLOTS_IN_CACHE = 2**18
+
 
 class Entries:
     """`Matches`, in the form that `match_kernels` describes."""
@@ -80,12 +83,16 @@ def match(
     members = empty(2 * build_rows + 1 + kernels.AT_ONCE)
     lone = empty((build_rows + 1) * building.keeps)
     members[0] = 1
+    dense = _dense_range(words[0], build_rows, probe_rows) if buckets == 1 else None
+    slots = len(dense) + 1 if dense else max(kernels.SLOTS_PER_ROW * largest, kernels.FEWEST_SLOTS)
     entries, listed, alone = kernels.match(
         build,
         probe,
         used * buckets,
         probing.keeps,
-        empty(max(kernels.SLOTS_PER_ROW * largest, kernels.FEWEST_SLOTS), np.uint32),
+        bool(dense),
+        dense.start if dense else 0,
+        empty(slots, np.uint32),
         empty(largest, np.uint32),
         empty(kernels.GROUP_FIELDS * largest).reshape(-1, largest),
         np.empty((2, kernels.BATCH), np.uint32),
@@ -97,6 +104,21 @@ def match(
     members = members[: listed + kernels.AT_ONCE * (listed > 1)]
     members[listed:] = 0
     return Entries(probing, ids[:entries], references[:entries], members), lone[:alone]
+
+
+def _dense_range(words: Sequence[Array], build_rows: int, probe_rows: int) -> range | None:
+    """That of the building words, if a slot for each in it costs less than hashing would."""
+    most = max(_DIRECT_SLOTS_PER_ROW * build_rows, min(probe_rows, _DIRECT_SLOTS_IN_CACHE))
+    # A few words are enough to rule out most sparse keys, and all hashes.
+    for step in (max(build_rows // 64, 1), 1) if words else ():
+        signed = [own.view(np.int64)[::step] for own in words]
+        lowest, highest = (
+            min(int(own.min()) for own in signed),
+            max(int(own.max()) for own in signed),
+        )
+        if highest - lowest >= most:
+            return None
+    return range(lowest, highest + 1) if words else None
 
 
 def _pieces(relation: Relation, words: Sequence[Array], buckets: int) -> Array:
