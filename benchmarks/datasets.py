@@ -15,7 +15,7 @@ class TwoKeys(Merge):
 
     def records(self, side, numbers, device):
         frame = super().records(side, numbers, device)
-        return frame.assign(key=frame["key"] >> 20, key2=frame["key"] & (2**20 - 1))
+        return frame.assign(key=frame["key"] // 2**20, key2=frame["key"] % 2**20)
 
 
 @dataclass(frozen=True, kw_only=True)

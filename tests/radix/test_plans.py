@@ -13,6 +13,7 @@ from dask.utils import key_split
 
 from joinbench import join
 from joinbench.radix import layout, result
+from joinbench.radix.api import plan_of
 from joinbench.radix.backend import kernels_of
 from joinbench.radix.columns import rows_in
 from tests.radix.support import (
@@ -23,6 +24,7 @@ from tests.radix.support import (
     partitioned,
     partitions_of,
     rows_of,
+    steps_of,
 )
 
 pytestmark = pytest.mark.usefixtures("local")
@@ -226,3 +228,30 @@ def test_rows_that_cannot_match_are_dropped_before_they_move(
     assert rows_of(*partitions_of(joined)) == rows_of(expected)
     assert cpu.plan == plan
     assert sum(matched) == 3000 if how in ("left", "left_anti") else 75 <= sum(matched) < 150
+
+
+@pytest.mark.parametrize("longest", [7, 8])
+def test_short_strings_that_are_their_own_words_match_just_themselves(longest):
+    short = [None, "", "\0", "a", "a\0", "\x08", "abcdefg", "abcdefg\x07"[:longest]]
+    left = pd.DataFrame({"k": [*short, "abcdefg\0", "\0" * 7 + "\x08", "\0" * 8] * 9, "a": 0.5})
+    right = pd.DataFrame({"k": short, "b": range(8)})
+    assert_joins_as_pandas(
+        join(partitioned(left), partitioned(right), "k"),
+        *(own.astype({"k": pd.ArrowDtype(pa.string())}) for own in (left, right)),
+        "k",
+        "inner",
+    )
+
+
+@pytest.mark.parametrize("how", [*HOWS, "left_anti", "right_anti"])
+@pytest.mark.parametrize("small_is_left", [True, False])
+def test_a_broadcast_that_known_sizes_show_needs_no_survey(monkeypatch, how, small_is_left):
+    monkeypatch.setattr(layout, "_SMALLEST_SLOT_BYTES", 1000)
+    sides = [frame(np.arange(3000) % 60, "a"), frame(np.arange(40, 80), "b")]
+    left, right = sides[::-1] if small_is_left else sides
+    joined = join(*(dd.from_pandas(own, 6) for own in (left, right)), "k", how)
+    steps = steps_of(joined)
+    assert "radix-match" in steps
+    assert not steps & {"radix-survey", "radix-split"}
+    assert plan_of(joined) == "radix broadcast"
+    assert_joins_as_pandas(joined, left, right, "k", how)

@@ -109,7 +109,11 @@ class Service:
         return self._http.get(path).raise_for_status().json()
 
     def post(self, path, **document):
-        reply = self._http.post(path, json=document).raise_for_status()
+        # Prefect's server answers 503 while its SQLite file is busy, and its own clients try again.
+        for _ in range(5):
+            if (reply := self._http.post(path, json=document)).status_code != 503:
+                break
+        reply.raise_for_status()
         return reply.json() if reply.content else None
 
     def deployment(self, name):

@@ -39,6 +39,8 @@ class Tuning:
     """That one scatter fills, besides the two for hot keys."""
     gather_rows: int
     """Ids are made and used this many at a time."""
+    exact_text_bytes: int
+    """A single key of text that is shorter than this is its own word."""
     filtered_rows: range
     """How many rows a small side has if a Bloom filter of it is worth making."""
 
@@ -51,6 +53,7 @@ TUNING = {
         bucket_rows=2**13,
         most_buckets=1024,
         gather_rows=2**16,
+        exact_text_bytes=8,
         filtered_rows=range(2**15, 2**23),
     ),
     # A bucket's part of the hash table stays in the L2 cache, and its number fits a byte.
@@ -60,6 +63,7 @@ TUNING = {
         bucket_rows=2**18,
         most_buckets=254,
         gather_rows=2**62,
+        exact_text_bytes=0,
         filtered_rows=range(0),
     ),
 }

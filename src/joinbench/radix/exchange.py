@@ -74,8 +74,7 @@ def split(
     """The first stage, given each side's partitions."""
     schema, sides = strategy.schema or schema, []
     for table, own in zip(schema.tables, frames, strict=True):
-        blocks = [block for frame in own for block in table.blocks(frame)]
-        blocks = passing(schema, blocks, strategy.blooms[table.side])
+        blocks = passing(schema, table.blocks_of(own), strategy.blooms[table.side])
         if strategy.broadcast is None:
             sides.append(Shard(schema.device, hashed=blocks))
         elif strategy.broadcast == table.side:

@@ -2,6 +2,7 @@
 
     survey -> decide -> split -> piece (-> relay -> piece ...) -> match -> tally -> partition
 
+A broadcast that is evident from the tables' sizes starts at the match.
 The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
 """
 
@@ -10,14 +11,15 @@ from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any
 
+import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 from toolz import partition_all
 
-from joinbench.radix import exchange, result
+from joinbench.radix import broadcast, exchange, result
 from joinbench.radix.layout import Layout, Source
 from joinbench.radix.schema import Schema
-from joinbench.radix.strategy import decide, survey
+from joinbench.radix.strategy import Strategy, decide, is_broadcast, is_uneven, survey
 
 _TALLIES_AT_ONCE = 64
 _REPEATED_UP_TO = 4
@@ -41,7 +43,7 @@ class Graph:
         """Given the keys of each table's partitions."""
         self._schema, self._layout, self._token = schema, layout, token
         self.tasks: dict[Key, Any] = {}
-        self._counts = list(map(len, keys))
+        self._keys, self._counts = keys, list(map(len, keys))
         self._sources = self._layout.sources(self._counts)
         self._frames = [
             [
@@ -53,7 +55,12 @@ class Graph:
 
     def completed(self, name: str) -> dict[Key, Any]:
         """Every task. Those that give the result's partitions have this name."""
-        self._add_partitions(name, self._add_exchange(self._add_strategy()))
+        if (small := self._broadcast_side()) is None:
+            self._add_partitions(name, self._add_shuffled_matches(), True)
+        else:
+            self._add_partitions(
+                name, self._add_broadcast_matches(small), self._schema.needs_tally(small)
+            )
         return self.tasks
 
     def _key(self, step: str, *index: int) -> Key:
@@ -71,6 +78,49 @@ class Graph:
         if inputs <= _REPEATED_UP_TO:
             return Task(None, step, *arguments)
         return self._add(key, step, *arguments)
+
+    def _broadcast_side(self) -> int | None:
+        """If the sizes that are already known leave nothing for a survey to decide."""
+        layout, (left, right) = self._layout, self._layout.placements
+        if (
+            not left
+            or not right
+            or (small := layout.smaller) is None
+            or any(self._schema.query.unique)
+        ):
+            return None
+        sizes, loads = (left.sizes_bytes, right.sizes_bytes), np.zeros(layout.slots)
+        for source in self._sources:
+            loads[source.slot] += sum(sizes[1 - small][n] for n in source.partitions[1 - small])
+        fits = is_broadcast(
+            sum(sizes[small]), loads.sum(), layout.slots, layout.cluster.broadcast_bytes
+        )
+        return small if fits and not is_uneven(loads) else None
+
+    def _add_broadcast_matches(self, small: int) -> list[TaskRef]:
+        frames: list[Any] = [None, None]
+        copied = List(*map(TaskRef, self._keys[small]))
+        frames[small] = self._add_shared(
+            self._key("broadcast", 0), len(self._keys[small]), list, copied
+        )
+        large = defaultdict(list)
+        for source in self._sources:
+            large[source.slot] += [self._keys[1 - small][n] for n in source.partitions[1 - small]]
+        shares = []
+        for slot in range(self._layout.slots):
+            frames[1 - small] = List(*map(TaskRef, large[slot]))
+            rest = 1 - small, self._layout.cuts(slot), *frames
+            shares.append(self._add_on_device(self._key("match", slot), broadcast.match, *rest))
+        return shares
+
+    def _add_shuffled_matches(self) -> list[TaskRef]:
+        layout, received = self._layout, self._add_exchange(self._add_strategy())
+        return [
+            self._add_on_device(
+                self._key("match", slot), result.match, layout.slots, layout.cuts(slot), List(*own)
+            )
+            for slot, own in sorted(received.items())
+        ]
 
     def _shares(self, source: Source) -> list[float]:
         return [
@@ -91,7 +141,8 @@ class Graph:
 
     def add_description(self) -> Key:
         key = self._key("describe", 0)
-        self.tasks[key] = Task(key, str, self._add_strategy())
+        small = self._broadcast_side()
+        self.tasks[key] = Task(key, str, self._add_strategy() if small is None else Strategy(small))
         return key
 
     def _add_exchange(self, strategy: Task | TaskRef) -> dict[int, list[TaskRef]]:
@@ -135,15 +186,19 @@ class Graph:
                 received[self._layout.with_digit(slot, stage, way)] += [*after, piece]
         return received
 
-    def _add_partitions(self, name: str, received: dict[int, list[TaskRef]]) -> None:
-        schema, layout = self._schema, self._layout
-        slots, partitions = layout.slots, layout.partitions
-        shares = [
-            self._add_on_device(
-                self._key("match", slot), result.match, slots, layout.cuts(slot), List(*own)
-            )
-            for slot, own in sorted(received.items())
-        ]
+    def _add_partitions(self, name: str, shares: list[TaskRef], needs_tally: bool) -> None:
+        slots, partitions = len(shares), self._layout.partitions
+        verdict = self._add_verdict(shares) if needs_tally else None
+        # A few more dependencies, of any one, keep all by their shares: see _ROOTISH_BELOW.
+        is_rootish = partitions > 2 * sum(self._layout.cluster.threads.values())
+        lacking = (_ROOTISH_BELOW - slots * (1 + needs_tally)) * is_rootish
+        anchors = [self._add(self._key("anchor", n), exchange.no_piece) for n in range(lacking)]
+        for number in range(partitions):
+            cut, slot = divmod(number, slots)
+            rest = (True, verdict, *anchors) if number == partitions - 1 else (False, verdict)
+            self._add_on_device((name, number), result.partition, shares[slot], cut, *rest)
+
+    def _add_verdict(self, shares: list[TaskRef]) -> Task | TaskRef:
         tallies = [
             self._add(self._key("tally", 0, slot), getattr, share, "tally")
             for slot, share in enumerate(shares)
@@ -155,12 +210,5 @@ class Graph:
                 for number, some in enumerate(partition_all(_TALLIES_AT_ONCE, tallies))
             ]
             level += 1
-        verdict = self._add_shared(
-            self._key("tally", level, 0), slots, result.judge, schema, partitions, List(*tallies)
-        )
-        # One more dependency keeps partitions by their shares: see _ROOTISH_BELOW.
-        after = [TaskRef(self._key("survey", 0))] * (2 * slots < _ROOTISH_BELOW)
-        for number in range(partitions):
-            cut, slot = divmod(number, slots)
-            rest = cut, number == partitions - 1, verdict, *after
-            self._add_on_device((name, number), result.partition, shares[slot], *rest)
+        rest = self._schema, self._layout.partitions, List(*tallies)
+        return self._add_shared(self._key("tally", level, 0), len(shares), result.judge, *rest)

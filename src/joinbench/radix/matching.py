@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -121,16 +122,28 @@ def _match(
             kernels.words_of(relation.own, schema.keys, seed) for relation in (building, probing)
         ]
         matches, lone = kernels.match(building, probing, words, used, buckets)
-        if _keys_agree(schema, matches, building, probing):
+        if (not seed and _is_exact(schema, building, probing)) or _keys_agree(
+            schema, matches, building, probing
+        ):
             break
     return matches, lone
 
 
+def _is_exact(schema: Schema, building: Relation, probing: Relation) -> bool:
+    """Whether the keys are their own words."""
+    firsts: list[Any] = [block[0] for block in building.own + probing.own]
+    if schema.keys > 1 or isinstance(firsts[0], Fixed):
+        return schema.keys == 1 and not has_nulls(firsts)
+    below = schema.tuning.exact_text_bytes
+    return all(
+        len(text.data) < below * len(text) and np.diff(text.offsets).max() < below
+        for text in firsts[: len(building.own)]
+    )
+
+
 def _keys_agree(schema: Schema, matches: Matches, building: Relation, probing: Relation) -> bool:
     """Whether rows with equal words have equal keys. If not, another seed will part them."""
-    firsts = [block[0] for block in building.own + probing.own]
-    is_exact = schema.keys == 1 and isinstance(firsts[0], Fixed) and not has_nulls(firsts)
-    if is_exact or not matches.rows or not building.own:
+    if not matches.rows or not building.own:
         return True
     kernels = schema.kernels
     (partners, probed), (leaders, members) = matches.equal_words()

@@ -7,7 +7,7 @@ from functools import partial
 from joinbench.internals.dask import Table
 from joinbench.internals.dask.join import blockwise_join, exchange_join
 from joinbench.radix.backend import Frame
-from joinbench.radix.blockwise import join_partition
+from joinbench.radix.broadcast import join_partition
 from joinbench.radix.graph import Graph, on_device
 from joinbench.radix.layout import Site, layout_of
 from joinbench.radix.query import SIDES, Constant, Level
@@ -31,7 +31,7 @@ def streamed(
     leading: int,
     is_sorted: bool = False,
 ) -> Table:
-    """The route of `blockwise`. If `is_sorted`, the result has the large table's divisions."""
+    """One task to each partition of the large table. If `is_sorted`, the result has its divisions."""
     step = partial(on_device, join_partition, schema, leading)
     identity = f"{_identity(schema)} {leading}"
     return blockwise_join(tables, small, is_sorted, step, meta, identity)
@@ -105,12 +105,5 @@ def _may_stream(
     held, large = site.placement(tables[small]), tables[1 - small]
     if not held or site.placement(large) or large.npartitions < partitions:
         return False
-    if schema.keeps[small] or any(schema.query.unique):
-        return False
-    # A partition could not know whether another's nulls will change a column's type.
-    may_change = schema.keeps[1 - small] and any(
-        output.codec.dtype_with_nulls(True) is not output.codec.dtype
-        for output in schema.outputs
-        if output.sides == (small,)
-    )
-    return not may_change and sum(held.sizes_bytes) <= site.cluster.broadcast_bytes
+    is_small = sum(held.sizes_bytes) <= site.cluster.broadcast_bytes
+    return is_small and not schema.needs_tally(small) and not any(schema.query.unique)

@@ -160,7 +160,7 @@ def total(tallies: Sequence[Tally]) -> Tally:
     return reduce(Tally.__add__, tallies)
 
 
-def judge(schema: Schema, partitions: int, tallies: Sequence[Tally]) -> Verdict:
+def judge(schema: Schema, partitions: int | None, tallies: Sequence[Tally]) -> Verdict:
     """Refuse a result that cannot fit, and give all its partitions the same types."""
     tally = total(tallies)
     schema = tally.schema or schema
@@ -182,14 +182,15 @@ def judge(schema: Schema, partitions: int, tallies: Sequence[Tally]) -> Verdict:
     return Verdict(tally.unseen, dtypes)
 
 
-def _refusal(tally: Tally, partitions: int) -> str:
+def _refusal(tally: Tally, partitions: int | None) -> str:
     size, largest, room = (
         format_bytes(int(each))
         for each in (tally.size_bytes, tally.waiting_bytes, tally.room_bytes)
     )
+    whole, count = ("The join", f"{partitions} ") if partitions else ("One share of the join", "")
     lines = [
-        f"The join would give {tally.rows:,} rows, about {size}, and was not built.",
-        f"The largest of its {partitions} partitions would take {largest} to build, "
+        f"{whole} would give {tally.rows:,} rows, about {size}, and was not built.",
+        f"The largest of its {count}partitions would take {largest} to build, "
         f"and a worker's thread has room for {room}.",
     ]
     if tally.heavy_keys:
@@ -201,9 +202,18 @@ def _refusal(tally: Tally, partitions: int) -> str:
 
 
 def partition(
-    schema: Schema, slot: SlotResult, number: int, is_last: bool, verdict: Verdict, *_: object
+    schema: Schema,
+    slot: SlotResult,
+    number: int,
+    is_last: bool,
+    verdict: Verdict | None,
+    *_: object,
 ) -> Frame:
-    """The last also has the rows that went to every slot, and that all of them have to judge."""
+    """The last also has the rows that went to every slot, and that all of them have to judge.
+
+    With no verdict, the slot is judged alone.
+    """
+    verdict = verdict or judge(schema, None, [slot.tally])
     schema, frames = slot.tally.schema or schema, []
     start = number * slot.partition_rows
     stop = min(start + slot.partition_rows, slot.tally.rows)

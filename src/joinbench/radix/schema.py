@@ -45,7 +45,10 @@ class Table:
     def names(self) -> list[Hashable]:
         return list(dict.fromkeys(field.name for field in self.fields))
 
-    def blocks(self, frame: Frame) -> list[Block]:
+    def blocks_of(self, frames: Sequence[Frame]) -> list[Block]:
+        return [block for frame in frames for block in self._blocks(frame)]
+
+    def _blocks(self, frame: Frame) -> list[Block]:
         """A partition's rows, copied only where a column has to change its type."""
         if not len(frame):
             return []
@@ -132,6 +135,16 @@ class Schema:
     def keys(self) -> int:
         """How many of a block's columns are keys."""
         return len(self.tables[LEFT].keys.fields)
+
+    def needs_tally(self, small: int) -> bool:
+        """Whether, with this side broadcast, one slot's partitions depend on another's rows."""
+        may_change = self.keeps[1 - small] and any(
+            output.codec.dtype_with_nulls(True) is not output.codec.dtype
+            for output in self.outputs
+            if output.sides == (small,)
+        )
+        # Dask's own merge lets partitions differ in type.
+        return self.keeps[small] or (may_change and not self.query.replaces_dask)
 
     @cached_property
     def unindexed_meta(self) -> Frame:

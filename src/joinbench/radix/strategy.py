@@ -85,10 +85,9 @@ def _survey(schema: Schema, table: Table, share: float, frames: Sequence[Frame])
     frames = [frame for frame in frames if len(frame)]
     kernels, every_word = schema.kernels, None
     if may_filter(schema, 1 - table.side) and rows < share * schema.tuning.filtered_rows.stop:
-        keys = [block for frame in frames for block in table.keys.blocks(frame)]
-        every_word = kernels.words_of(keys, schema.keys)
+        every_word = kernels.words_of(table.keys.blocks_of(frames), schema.keys)
     frames = frames[:: ceil(len(frames) / _SAMPLED_PARTITIONS)]
-    blocks = [block for frame in frames for block in table.keys.blocks(frame)]
+    blocks = table.keys.blocks_of(frames)
     sampled_rows = rows_in(blocks)
     # At random, since keys can repeat with any period.
     chosen = np.random.default_rng(rows).choice(
@@ -132,9 +131,10 @@ def _decide(
     rows = [np.array([own.rows for own in side]) for side in sides]
 
     small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT
-    fits = sizes[small] <= broadcast_bytes
-    if fits and may_spread[1 - small] and 2 * slots * sizes[small] <= sizes[1 - small]:
-        deal = _is_uneven(np.bincount(homes, rows[1 - small], slots))
+    if may_spread[1 - small] and is_broadcast(
+        sizes[small], sizes[1 - small], slots, broadcast_bytes
+    ):
+        deal = is_uneven(np.bincount(homes, rows[1 - small], slots))
         return Strategy(broadcast=small, deals=(deal, deal))
 
     blooms = (
@@ -152,7 +152,7 @@ def _decide(
     for side in SIDES:
         weights = pd.Series(1 + counts[1 - side], index=words)[spread == side]
         work = [own.rows and own.rows * _mean_weight(own.words, weights) for own in sides[side]]
-        deals.append(_is_uneven(np.bincount(homes, work, slots)))
+        deals.append(is_uneven(np.bincount(homes, work, slots)))
     return Strategy(None, (words, spread), (deals[LEFT], deals[RIGHT]), buckets, blooms)
 
 
@@ -184,6 +184,10 @@ def _mean_weight(words: Array, weights: pd.Series) -> float:
     return float(weights.reindex(words, fill_value=0).to_numpy().mean())
 
 
-def _is_uneven(rows: Array) -> bool:
+def is_broadcast(small_bytes: float, large_bytes: float, slots: int, most_bytes: float) -> bool:
+    return small_bytes <= most_bytes and 2 * slots * small_bytes <= large_bytes
+
+
+def is_uneven(rows: Array) -> bool:
     mean = rows.mean()
     return bool(rows.max() > 3 * mean or np.maximum(rows - mean, 0).sum() > rows.sum() / 4)

@@ -7,12 +7,22 @@ end of the characters.
 
 import numpy as np
 
-from joinbench.internals.numba import copy, copy_16, kernel, load, opaque, prefetch, store
+from joinbench.internals.numba import (
+    copy,
+    copy_16,
+    kernel,
+    load,
+    opaque,
+    prefetch,
+    store,
+    subroutine,
+)
 from joinbench.radix.columns import ROW, Array
 from joinbench.radix.cpu.hashing import fold, mix, scale
 
 SLACK_BYTES = 16
 """Short strings are moved as this many bytes, where there is room at both ends."""
+_AHEAD = 24
 _ODD = 0x2545F4914F6CDD1D
 
 
@@ -32,26 +42,37 @@ def hash_array(source: int, width: int, valid: int, seed: int, words: Array) -> 
             words[row] = fold(word ^ load(source + row * width, width), _ODD)
 
 
-@kernel("void(i8[::1], i8, i8, i8[::1])")
-def hash_text(place: Array, valid: int, seed: int, words: Array) -> None:
+@subroutine
+def _tail(at: int, end: int, limit: int) -> int:
+    """Fewer than 8 bytes, as a word."""
+    if at + 8 <= limit:
+        return int(load(at, 8) & ((1 << 8 * (end - at)) - 1))
+    tail = 0
+    for byte in range(end - at):
+        tail |= load(at + byte, 1) << 8 * byte
+    return tail
+
+
+@kernel("void(i8[::1], i8, i8, b1, i8[::1])")
+def hash_text(place: Array, valid: int, seed: int, is_alone: bool, words: Array) -> None:
+    """A key that `is_alone` does not read `words`, and is its own word if it is under 8 bytes.
+
+    The top byte then tells such words from each other's and from hashes: it is their length.
+    """
     offsets, base, limit = place[0], place[1], place[2]
     for row in range(len(words)):
         at, end = base + load(offsets + 8 * row, 8), base + load(offsets + 8 * row + 8, 8)
-        word = mix(words[row] ^ seed)
+        word = 0 if is_alone else mix(words[row] ^ seed)
         if valid and not load(valid + row, 1):
-            words[row] = ~word
-            continue
-        word ^= (end - at) * _ODD
-        while end - at >= 8:
-            word = fold(word ^ load(at, 8), _ODD)
-            at += 8
-        tail = 0
-        if at + 8 <= limit:
-            tail = load(at, 8) & ((1 << 8 * (end - at)) - 1)
+            words[row] = 8 << 56 if is_alone else ~word
+        elif is_alone and end - at < 8:
+            words[row] = _tail(at, end, limit) | (end - at) << 56
         else:
-            for byte in range(end - at):
-                tail |= load(at + byte, 1) << 8 * byte
-        words[row] = fold(word ^ tail, _ODD)
+            word ^= (end - at) * _ODD
+            while end - at >= 8:
+                word = fold(word ^ load(at, 8), _ODD)
+                at += 8
+            words[row] = fold(word ^ _tail(at, end, limit), _ODD) | np.int64(is_alone) << 63
 
 
 @kernel("void(i8[::1], u2[::1], i8[::1], u2[::1])")
@@ -170,10 +191,20 @@ def same_array(places: Array, ids: Array, others: Array, other_ids: Array, width
     return not differs
 
 
+@subroutine
+def _fetch_text(places: Array, ids: Array, row: int) -> None:
+    """Ahead of this row: first a string's offset, and when that has come, its characters."""
+    far, near = ids[min(row + 2 * _AHEAD, len(ids) - 1)], ids[min(row + _AHEAD, len(ids) - 1)]
+    prefetch(places[far >> 32 & ROW, 0] + 8 * (far & ROW))
+    prefetch(places[near >> 32 & ROW, 1] + load(places[near >> 32 & ROW, 0] + 8 * (near & ROW), 8))
+
+
 @kernel("b1(i8[:, ::1], i8[::1], i8[:, ::1], i8[::1], i8[::1])")
 def same_text(places: Array, ids: Array, others: Array, other_ids: Array, valid: Array) -> bool:
     """Likewise. `valid` is the `places` of the first column's mask, or empty if it has none."""
     for row in range(len(ids)):
+        _fetch_text(places, ids, row)
+        _fetch_text(others, other_ids, row)
         a, b = ids[row], other_ids[row]
         if a == 0 or b == 0 or (len(valid) and not load(valid[a >> 32] + (a & ROW), 1)):
             continue

@@ -22,6 +22,7 @@ from joinbench.radix.cpu.pool import empty
 
 _NO_PLACES = np.empty(0, np.int64)
 _ZEROS = np.zeros(4, np.int64)
+_FEW_STRINGS = 1024
 
 
 def address(array: Array | None) -> int:
@@ -45,11 +46,13 @@ def words_of(blocks: Sequence[Block], keys: int, seed: int = 0) -> list[Array]:
 
 
 def _hash(keys: Sequence[Any], seed: int, words: Array) -> None:
-    words[:] = 1
+    is_alone = len(keys) == 1 and not seed
+    if not is_alone:
+        words[:] = 1
     for key in keys:
         valid = address(key.valid)
         if isinstance(key, Text):
-            kernels.hash_text(np.array(_place(key)), valid, seed, words)
+            kernels.hash_text(np.array(_place(key)), valid, seed, is_alone, words)
         else:
             kernels.hash_array(address(key.values), key.values.itemsize, valid, seed, words)
 
@@ -125,6 +128,13 @@ def _place(text: Text) -> tuple[int, int, int]:
     return address(text.offsets), start - int(text.offsets[0]), start + len(text.data)
 
 
+def _padded(text: Text) -> Text:
+    """The last strings are copied in a slower way, and in a small table they are most of them."""
+    if len(text) > _FEW_STRINGS or len(text.data) > _FEW_STRINGS * kernels.SLACK_BYTES:
+        return text
+    return Text(text.offsets, np.concatenate([text.data, _ZEROS.view(np.uint8)]))
+
+
 class _Arrays:
     """One array of some blocks, to be read by id."""
 
@@ -174,7 +184,8 @@ class TextReader(_Nullable):
     def __init__(self, columns: Sequence[Text], gains_nulls: bool) -> None:
         super().__init__(columns, gains_nulls)
         null = address(_ZEROS)
-        self.places = np.array([(null, null, null + _ZEROS.nbytes), *map(_place, columns)])
+        self._padded = list(map(_padded, columns))
+        self.places = np.array([(null, null, null + _ZEROS.nbytes), *map(_place, self._padded)])
 
     def take(self, ids: Array) -> Text:
         # Guessing the size from a sample saves a pass. A second try makes up for a low guess.
