@@ -14,7 +14,7 @@ import pandas as pd
 
 from joinbench import accelerate, join
 
-_LEAST_S = 2.0
+_LEAST_S = 1.0
 """Short work gets more rounds, until each contender has had this long."""
 
 
@@ -63,7 +63,9 @@ def _in_memory(frames, counts, folder):
 
 def _in_parquet(frames, counts, folder):
     for (name, frame), count in zip(frames.items(), counts, strict=True):
-        dd.from_pandas(frame, count).to_parquet(folder / name, write_index=False, overwrite=True)
+        (folder / name).mkdir()
+        for part, rows in enumerate(np.array_split(np.arange(len(frame)), count)):
+            frame.iloc[rows].to_parquet(folder / name / f"{part}.parquet", index=False)
     return lambda: (dd.read_parquet(folder / name) for name in frames)
 
 

@@ -62,6 +62,17 @@ def test_the_size_of_a_pandas_frame_is_found_behind_a_table():
     assert internals.local_bytes(long.map_partitions(pd.DataFrame.copy).expr) is None
 
 
+@pytest.mark.parametrize("reader", [{}, {"filesystem": "arrow"}])
+def test_the_files_are_found_behind_a_table(tmp_path, reader):
+    table().assign(b=1, c=2).to_parquet(tmp_path, write_index=False)
+    read = dd.read_parquet(tmp_path, **reader)[["k", "a"]]
+    for step in (read.simplify(), read[read["k"] > 3].optimize(fuse=False)):
+        system, paths, dtypes = internals.parquet_files(step.expr)
+        assert sum(own.size > 0 for own in system.get_file_info(paths)) == 3
+        assert dtypes == [int, float]
+    assert len(internals.origins_of(read.merge(table(), on="k").expr)) == 2
+
+
 def test_unknown_categories_are_told_from_known_ones():
     unknown = table()["k"].astype("category")
     assert internals.has_unknown_categories(unknown.dtype)
@@ -74,7 +85,7 @@ def test_unknown_categories_are_told_from_known_ones():
 )
 def test_each_hook_that_a_step_overrides_is_still_called_so(step):
     theirs = step.__bases__[-1]
-    helpers = {"_prefix", "_plan", "_tested_by", "_sides_for", "_filtered"}
+    helpers = {"_prefix", "_plan", "_is_taken", "_tested_by", "_sides_for", "_filtered"}
     # Dask itself gives the class its `_instances`, once one is made.
     for name in vars(step).keys() - helpers - {"_instances"}:
         if name.startswith("_") and not name.startswith("__"):

@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from joinbench.radix.backend import TUNING
-from joinbench.radix.layout import Cluster
+from joinbench.radix.site import Cluster
 from tests.radix.support import OnCpu, OnGpu
 
 LOOPBACK = {
@@ -19,8 +19,8 @@ LOOPBACK = {
 @pytest.fixture
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
-    monkeypatch.setattr("joinbench.radix.layout.CPU_COUNT", 3)
-    monkeypatch.setattr("joinbench.radix.layout._current_client", lambda: None)
+    monkeypatch.setattr("joinbench.radix.site.CPU_COUNT", 3)
+    monkeypatch.setattr("joinbench.radix.site._current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield
 

@@ -1,7 +1,6 @@
 """A pytest plugin that runs Dask's own tests under `accelerate`, and counts who did each merge."""
 
 import json
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -27,5 +26,4 @@ def accelerated(monkeypatch):
 
 
 def pytest_sessionfinish():
-    counts = Counter(own.engine if own.engine == "radix" else own.reason for own in _shuffles)
-    Path(os.environ["MERGE_COUNTS"]).write_text(json.dumps(counts))
+    Path("engines.json").write_text(json.dumps(Counter(own.engine for own in _shuffles)))

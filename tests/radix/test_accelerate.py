@@ -123,13 +123,21 @@ def test_the_user_sees_which_merges_stay_with_dask_and_why(caplog):
         str(acceleration).splitlines()
         == caplog.messages
         == [
-            "left merge on 'k' = 'b': radix, as Dask would shuffle the tables",
+            "left merge on 'k' = 'b': radix, as Dask would shuffle",
             "inner merge on ['k']: dask, as the tables are tiny, and need no shuffle",
             "left merge on the index: dask, as the tables are already aligned",
             "inner merge on 'k': dask, as the tables are already aligned",
             "left merge on the index: dask, as the columns' names repeat or have several levels",
         ]
     )
+
+
+def test_tables_that_may_not_fit_in_memory_stay_with_dasks_shuffle_on_disk(monkeypatch):
+    monkeypatch.setattr("joinbench.radix.site.machine_bytes", lambda: 2**30)
+    with accelerate() as acceleration:
+        few, many = (table("a", count).merge(table("b", count)) for count in (3, 9))
+    assert (is_radix(few), is_radix(many)) == (True, False)
+    assert acceleration.merges[1].reason == "the tables may not fit in memory"
 
 
 def test_an_untested_release_of_dask_gets_a_warning(monkeypatch):
@@ -145,7 +153,7 @@ def test_an_untested_release_of_dask_gets_a_warning(monkeypatch):
 @pytest.mark.parametrize(
     "columns",
     [
-        [{"k": [1.5, 2.0], "v": [0.5, 1]}, {"k": [2, 3], "v": [7, 8]}],
+        [{"k": [1.0, 2.0], "v": [0.5, 1]}, {"k": [2, 3], "v": [7, 8]}],
         [{"k": [1, 2], "v": ["a", "b"]}, {"k": [2, 3], "v": ["c", None]}],
         [
             {"k": [1, 2], "v": pd.Categorical(list("ab"))},

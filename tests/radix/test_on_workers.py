@@ -13,12 +13,14 @@ import pytest
 from dask.utils import key_split
 from distributed import WorkerPlugin, futures_of, get_task_stream, wait
 
-from joinbench import join
+from joinbench import accelerate, join
 from joinbench.common.errors import JoinbenchError
 from joinbench.devices import get_device
+from joinbench.engines.on_dask import table_of
+from joinbench.radix.api import plan_of
 from joinbench.workloads.answer import SIDES, answer_in_shares
 from joinbench.workloads.join import generated
-from tests.radix.support import partitioned
+from tests.radix.support import HOWS, assert_joins_as_pandas, partitioned, steps_of
 from tests.support.engines import answer_given, engine_for, persisted
 
 CPU = get_device("cpu")
@@ -66,6 +68,35 @@ def test_join_computes_nothing_and_takes_many_held_partitions_to_a_task(client):
     del tables
     assert_right(client, dataset, joined)
     assert joined["payload_x"].count().compute() == 3000
+
+
+@pytest.mark.parametrize("small_is_left", [True, False])
+def test_a_broadcast_that_known_sizes_show_needs_no_survey(client, small_is_left):
+    large = pd.DataFrame({"k": np.arange(3000) % 60, "a": range(3000)})
+    small = pd.DataFrame({"k": range(40, 80), "b": range(40)})
+    held = client.scatter([large[:1500], large[1500:]], hash=False)
+    order = slice(None, None, -1 if small_is_left else 1)
+    for how in (*HOWS, "left_anti", "right_anti"):
+        joined = join(*(table_of(held, large[:0]), small)[order], "k", how)
+        assert not steps_of(joined) & {"radix-survey", "radix-split", "radix-blockwise"}
+        assert plan_of(joined) == "radix broadcast"
+        assert_joins_as_pandas(joined, *(large, small)[order], "k", how)
+
+
+def test_accelerated_merges_on_a_cluster(client):
+    side = pd.DataFrame({"k": np.arange(400) // 2})
+    with accelerate() as acceleration:
+        tables = [partitioned(side, count) for count in (4, 20)]
+        wait(held := tables[1].persist())
+        merges = [own.merge(own) for own in (*tables, held)]
+        merges.append(merges[0].merge(side))
+    assert [len(own.compute()) for own in merges] == [800, 800, 800, 1600]
+    assert [(own.engine, own.reason) for own in acceleration.merges] == [
+        ("radix", "Dask would shuffle"),
+        ("dask", "P2P takes fewer tasks for so many partitions that may be small"),
+        ("radix", "Dask would shuffle"),
+        ("radix", "Dask would broadcast"),
+    ]
 
 
 def test_a_refusal_reaches_the_client(client):

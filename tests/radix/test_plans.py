@@ -12,8 +12,7 @@ import pytest
 from dask.utils import key_split
 
 from joinbench import join
-from joinbench.radix import layout, result
-from joinbench.radix.api import plan_of
+from joinbench.radix import layout, result, site
 from joinbench.radix.backend import kernels_of
 from joinbench.radix.columns import rows_in
 from tests.radix.support import (
@@ -24,7 +23,6 @@ from tests.radix.support import (
     partitioned,
     partitions_of,
     rows_of,
-    steps_of,
 )
 
 pytestmark = pytest.mark.usefixtures("local")
@@ -43,7 +41,7 @@ def rows_by_slot(device, joined):
 
 @pytest.fixture(params=["one stage", "three stages"])
 def stages(request, monkeypatch):
-    monkeypatch.setattr(layout, "CPU_COUNT", 8)
+    monkeypatch.setattr(site, "CPU_COUNT", 8)
     if request.param == "three stages":
         monkeypatch.setattr(layout, "_WIDEST_FANOUT", 2)
 
@@ -167,7 +165,7 @@ def test_columns_that_nothing_reads_do_not_travel():
 
 
 def test_the_graph_for_a_thousand_workers(monkeypatch):
-    monkeypatch.setattr(layout, "CPU_COUNT", 1000)
+    monkeypatch.setattr(site, "CPU_COUNT", 1000)
     side = partitioned(pd.DataFrame({"k": range(1000)}), 1000)
     graph = join(side, side, "k").expr.lower_completely()._layer()
     steps = Counter(key_split(key) for key in graph)
@@ -243,15 +241,9 @@ def test_short_strings_that_are_their_own_words_match_just_themselves(longest):
     )
 
 
-@pytest.mark.parametrize("how", [*HOWS, "left_anti", "right_anti"])
-@pytest.mark.parametrize("small_is_left", [True, False])
-def test_a_broadcast_that_known_sizes_show_needs_no_survey(monkeypatch, how, small_is_left):
-    monkeypatch.setattr(layout, "_SMALLEST_SLOT_BYTES", 1000)
-    sides = [frame(np.arange(3000) % 60, "a"), frame(np.arange(40, 80), "b")]
-    left, right = sides[::-1] if small_is_left else sides
-    joined = join(*(dd.from_pandas(own, 6) for own in (left, right)), "k", how)
-    steps = steps_of(joined)
-    assert "radix-match" in steps
-    assert not steps & {"radix-survey", "radix-split"}
-    assert plan_of(joined) == "radix broadcast"
-    assert_joins_as_pandas(joined, left, right, "k", how)
+def test_very_small_partitions_of_files_are_taken_together(tmp_path):
+    side = frame(range(400), "a")
+    dd.from_pandas(side, 40).to_parquet(tmp_path)
+    joined = join(dd.read_parquet(tmp_path), dd.read_parquet(tmp_path), "k")
+    assert sum("radix-piece" in str(key) for key in joined.optimize().dask) == 2
+    assert_joins_as_pandas(joined, side, side, "k", "inner")

@@ -43,7 +43,7 @@ def passing(schema: Schema, blocks: list[Block], cells: Array | None) -> list[Bl
 def passing_copies(
     schema: Schema, side: int, blocks: list[Block], copied: list[Block]
 ) -> list[Block]:
-    """Likewise where they meet a broadcast side. Its filter stays in the cache, unlike its table."""
+    """Likewise where they meet a broadcast side. Its filter fits the cache, unlike its table."""
     rows = rows_in(blocks)
     if not may_filter(schema, side) or not _is_worth_trying(schema, rows_in(copied), rows):
         return blocks

@@ -81,20 +81,16 @@ class Graph:
 
     def _broadcast_side(self) -> int | None:
         """If the sizes that are already known leave nothing for a survey to decide."""
-        layout, (left, right) = self._layout, self._layout.placements
-        if (
-            not left
-            or not right
-            or (small := layout.smaller) is None
-            or any(self._schema.query.unique)
-        ):
+        layout, small = self._layout, self._layout.smaller
+        if small is None or any(self._schema.query.unique):
             return None
-        sizes, loads = (left.sizes_bytes, right.sizes_bytes), np.zeros(layout.slots)
+        small_bytes, large = layout.sizes_bytes[small], layout.placements[1 - small]
+        if small_bytes is None or large is None:
+            return None
+        loads, most_bytes = np.zeros(layout.slots), layout.cluster.broadcast_bytes
         for source in self._sources:
-            loads[source.slot] += sum(sizes[1 - small][n] for n in source.partitions[1 - small])
-        fits = is_broadcast(
-            sum(sizes[small]), loads.sum(), layout.slots, layout.cluster.broadcast_bytes
-        )
+            loads[source.slot] += sum(large.sizes_bytes[n] for n in source.partitions[1 - small])
+        fits = is_broadcast(small_bytes, loads.sum(), layout.slots, most_bytes)
         return small if fits and not is_uneven(loads) else None
 
     def _add_broadcast_matches(self, small: int) -> list[TaskRef]:

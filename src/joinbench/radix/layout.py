@@ -5,116 +5,18 @@ sources, each of which is one splitting task.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import cycle, islice
 from math import ceil, prod
-from typing import Any
 
-from dask.system import CPU_COUNT
-from dask.typing import Key
-from distributed import Client, Future
-
-from joinbench.internals.dask import Table, local_bytes, persisted_partitions
-from joinbench.internals.distributed import machine_bytes
-from joinbench.radix.backend import TUNING
+from joinbench.internals.dask import Table
+from joinbench.radix.site import Cluster, Placement, Site
 
 _WIDEST_FANOUT = 40
-_SLOTS_IN_MEMORY = 16
-"""A slot's rows are held several times over as they are sent, matched and built."""
 _SMALLEST_SLOT_BYTES = 4 * 2**20
 _FEWEST_SLOTS = 8
-_SMALL_GPU_BYTES = 16 * 2**30
 _PARTITIONS_PER_THREAD = range(4, 9)
-
-
-@dataclass(frozen=True)
-class Cluster:
-    threads: Mapping[str, int]
-    """By worker."""
-    thread_bytes: float
-    """The memory of the thread that has least."""
-    slot_bytes: float
-    broadcast_bytes: float
-    """The most of a side that is copied to every slot."""
-
-    @classmethod
-    def of(cls, client: Client | None, device: str) -> "Cluster":
-        workers = client.scheduler_info(n_workers=-1).get("workers") if client else None
-        workers = workers or {"": {"nthreads": CPU_COUNT if device == "cpu" else 1}}
-        threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
-        thread_bytes = min(_memory_bytes(own, device) / own["nthreads"] for own in workers.values())
-        slot_bytes = min(TUNING[device].slot_bytes, thread_bytes / _SLOTS_IN_MEMORY)
-        broadcast_bytes = min(TUNING[device].broadcast_bytes, thread_bytes / 32)
-        return cls(threads, thread_bytes, slot_bytes, broadcast_bytes)
-
-
-def _memory_bytes(worker: Mapping[str, Any], device: str) -> int:
-    if device == "cpu":
-        return int(worker.get("memory_limit") or machine_bytes())
-    # Dask reads this from NVML as a worker starts, unless its diagnostics are turned off.
-    return int((worker.get("gpu") or {}).get("memory-total") or _SMALL_GPU_BYTES)
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a table's partitions are, or what they will be made from, and about how large.
-
-    Knowing that, one task can take many of them. If they have moved by then, Dask fetches them as
-    it would for any task.
-    """
-
-    workers: Sequence[str]
-    """Each is empty if the partition is still with the client."""
-    sizes_bytes: Sequence[int]
-
-
-class Site:
-    """The current client's cluster, asked about only if need be, and only once.
-
-    Dask lowers an expression several times, and it must give the same tasks each time.
-    """
-
-    def __init__(self, device: str) -> None:
-        client = _current_client()
-        self.name = client.id if client else ""
-        self._device = device
-        self._placements: dict[tuple[Key, ...], Placement | None] = {}
-
-    @cached_property
-    def cluster(self) -> Cluster:
-        return Cluster.of(_current_client(), self._device)
-
-    def placement(self, table: Table) -> Placement | None:
-        if (size := local_bytes(table)) is not None:
-            count = table.npartitions
-            return Placement([""] * count, [size // count] * count)
-        if not (futures := persisted_partitions(table, or_derived=True)):
-            return None
-        if (keys := tuple(future.key for future in futures)) not in self._placements:
-            self._placements[keys] = _placement(futures)
-        return self._placements[keys]
-
-
-def _placement(futures: list[Future[Any]]) -> Placement | None:
-    keys, client = [future.key for future in futures], _current_client()
-    holders = client.who_has(futures) if client else {}
-    if not client or not all(holders.get(key) for key in keys):
-        return None
-    sizes = client.nbytes(keys, summary=False)
-    # Of a partition's copies, a different one is taken in turn.
-    workers = [sorted(holders[key])[n % len(holders[key])] for n, key in enumerate(keys)]
-    return Placement(workers, [sizes[key] for key in keys])
-
-
-def _current_client() -> Client | None:
-    """One that can be asked without awaiting."""
-    with suppress(ValueError):
-        client: Client = Client.current()
-        return None if client.asynchronous else client
-    return None
 
 
 @dataclass(frozen=True)
@@ -132,6 +34,7 @@ class Layout:
     partitions: int
     """Of the result. The slots take them in turn."""
     placements: Sequence[Placement | None]
+    sizes_bytes: Sequence[int | None]
     may_spill: bool
     smaller: int | None
     """The side that seems to be at most half of the other, if one does."""
@@ -161,43 +64,57 @@ class Layout:
         sources: list[Source] = []
         filling: dict[tuple[str, int], tuple[Source, int]] = {}
         for side, (count, placement) in enumerate(zip(counts, self.placements, strict=True)):
+            if not placement:
+                groups = _groups(count, self.sizes_bytes[side])
+                made = [Source(n * self.slots // groups, ([], [])) for n in range(groups)]
+                for number in range(count):
+                    made[number * groups // count].partitions[side].append(number)
+                sources += made
+                continue
             turns = defaultdict(lambda: spare, {w: cycle(own) for w, own in own_slots.items()})
             for number in range(count):
-                if placement:
-                    worker, size = placement.workers[number], placement.sizes_bytes[number]
-                    slot = next(turns[worker])
-                    source, filled = filling.get((worker, slot), (None, 0))
-                    if source is None or filled + size > most_bytes:
-                        source, filled = Source(slot, ([], [])), 0
-                        sources.append(source)
-                    filling[worker, slot] = source, filled + size
-                else:
-                    source = Source(number * self.slots // count, ([], []))
+                worker, size = placement.workers[number], placement.sizes_bytes[number]
+                slot = next(turns[worker])
+                source, filled = filling.get((worker, slot), (None, 0))
+                if source is None or filled + size > most_bytes:
+                    source, filled = Source(slot, ([], [])), 0
                     sources.append(source)
+                filling[worker, slot] = source, filled + size
                 source.partitions[side].append(number)
         return sources
+
+    def pieces(self, counts: Sequence[int]) -> int:
+        """How many tasks a shuffle takes to pass rows on."""
+        return len(self.sources(counts)) * self.fanouts[0] + self.slots * sum(self.fanouts[1:])
 
 
 def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None) -> Layout:
     """Unless the result's `partitions` are given, they are chosen too."""
     cluster, placements = site.cluster, list(map(site.placement, tables))
-    threads, counts = sum(cluster.threads.values()), [table.npartitions for table in tables]
-    known_bytes = sum(sum(own.sizes_bytes) for own in placements if own)
-    # Of a table that is yet to be computed, all that is known is that each partition fits.
-    unknown = [count for count, own in zip(counts, placements, strict=True) if not own]
+    counts, sizes = [table.npartitions for table in tables], list(map(site.size_bytes, tables))
+    threads, known_bytes = sum(cluster.threads.values()), sum(own or 0 for own in sizes)
+    # Of a table that is yet to be computed, all that is sure is that each partition fits.
+    lazy = [_groups(counts[side], sizes[side]) for side in (0, 1) if not placements[side]]
     busy = min(threads, max(*counts, known_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
-    slots = max([busy * ceil(known_bytes / cluster.slot_bytes / busy), busy, *unknown])
-    is_local = all(own and not any(own.workers) for own in placements)
-    if is_local and known_bytes < _SMALLEST_SLOT_BYTES:
-        slots = 1
+    held_bytes = sum(sum(own.sizes_bytes) for own in placements if own)
+    slots = max([busy * ceil(held_bytes / cluster.slot_bytes / busy), busy, *lazy])
+    if None not in sizes and not any(placements):
+        slots = min(slots, known_bytes // _SMALLEST_SLOT_BYTES + 1)
     fanouts = _fanouts(min(slots, partitions or slots))
     if partitions is None:
         fewest, most = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
         partitions = prod(fanouts) * ceil(max(fewest, min(max(counts), most)) / prod(fanouts))
-    may_spill = bool(unknown) or 4 * known_bytes > threads * cluster.thread_bytes
-    sizes = counts if unknown else [sum(own.sizes_bytes) for own in placements if own]
-    smaller = next((side for side in (0, 1) if 2 * sizes[side] <= sizes[1 - side]), None)
-    return Layout(cluster, fanouts, partitions, placements, may_spill, smaller)
+    may_spill = None in sizes or 4 * known_bytes > threads * cluster.thread_bytes
+    weights = counts if None in sizes else [own or 0 for own in sizes]
+    smaller = next((side for side in (0, 1) if 2 * weights[side] <= weights[1 - side]), None)
+    return Layout(cluster, fanouts, partitions, placements, sizes, may_spill, smaller)
+
+
+def _groups(partitions: int, size_bytes: int | None) -> int:
+    """Partitions that are yet to be made are taken together only if they are very small."""
+    if size_bytes is None:
+        return partitions
+    return min(partitions, size_bytes // (2 * _SMALLEST_SLOT_BYTES) + 1)
 
 
 def _fanouts(slots: int) -> tuple[int, ...]:

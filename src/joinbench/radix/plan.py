@@ -9,9 +9,10 @@ from joinbench.internals.dask.join import blockwise_join, exchange_join
 from joinbench.radix.backend import Frame
 from joinbench.radix.broadcast import join_partition
 from joinbench.radix.graph import Graph, on_device
-from joinbench.radix.layout import Site, layout_of
+from joinbench.radix.layout import layout_of
 from joinbench.radix.query import SIDES, Constant, Level
 from joinbench.radix.schema import Schema, schema_of
+from joinbench.radix.site import Site
 
 
 def exchanged(
@@ -31,7 +32,7 @@ def streamed(
     leading: int,
     is_sorted: bool = False,
 ) -> Table:
-    """One task to each partition of the large table. If `is_sorted`, the result has its divisions."""
+    """A task to each partition of the large table, whose divisions it keeps if `is_sorted`."""
     step = partial(on_device, join_partition, schema, leading)
     identity = f"{_identity(schema)} {leading}"
     return blockwise_join(tables, small, is_sorted, step, meta, identity)
@@ -102,8 +103,8 @@ def _may_stream(
     schema: Schema, site: Site, tables: Sequence[Table], small: int, partitions: int
 ) -> bool:
     """Whether the result would be the same, and in as many partitions."""
-    held, large = site.placement(tables[small]), tables[1 - small]
-    if not held or site.placement(large) or large.npartitions < partitions:
+    small_bytes, large = site.size_bytes(tables[small]), tables[1 - small]
+    if small_bytes is None or site.placement(large) or large.npartitions < partitions:
         return False
-    is_small = sum(held.sizes_bytes) <= site.cluster.broadcast_bytes
+    is_small = small_bytes <= site.cluster.broadcast_bytes
     return is_small and not schema.needs_tally(small) and not any(schema.query.unique)

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import dask.dataframe as dd
 import pandas as pd
 from dask.dataframe.dask_expr import _expr
-from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas
+from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas, FusedIO
+from dask.dataframe.dask_expr.io.parquet import ReadParquet, ReadParquetPyarrowFS
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 from dask.sizeof import sizeof
 from distributed import Future
@@ -56,6 +57,24 @@ def local_bytes(table: Table) -> int | None:
     if not isinstance(origin, FromPandas) or origin.npartitions != table.npartitions:
         return None
     return int(sizeof(origin.operand("frame")._data))
+
+
+def parquet_files(table: Table) -> tuple[Any, list[str], list[Any]] | None:
+    """If it is made row by row from Parquet: Arrow's file system, the paths, and the types read."""
+    origin = _origin(table, (_expr.Elemwise, _expr.Filter))
+    read = origin.operand("_expr") if isinstance(origin, FusedIO) else origin
+    if not isinstance(read, ReadParquet):
+        return None
+    dtypes = list(read._meta.dtypes) if read.ndim == 2 else [read._meta.dtype]
+    if isinstance(read, ReadParquetPyarrowFS):
+        return read.fs, [own.fragment.path for own in read._dataset_info["fragments"]], dtypes
+    dataset = read._dataset_info.get("ds")
+    return dataset and (dataset.filesystem, dataset.files, dtypes)
+
+
+def origins_of(table: Table) -> list[Table]:
+    """The tables that it is made from, and that are made from no other."""
+    return [own for own in table.walk() if isinstance(own, _expr.IO)]
 
 
 def has_unknown_categories(dtype: object) -> bool:

@@ -23,6 +23,7 @@ class StockPlan:
     """What Dask would do with a merge."""
 
     kind: Literal["aligned", "broadcast", "shuffle"]
+    is_p2p: bool
     tables: tuple[Table, Table]
     partitions: int
     is_sorted: bool
@@ -84,7 +85,15 @@ def _stock_plan(merge: Any) -> StockPlan:
         kind, left, right = "broadcast", merge._bcast_left, merge._bcast_right
     is_hashed = any(own.unique_partition_mapping_columns_from_shuffle for own in (left, right))
     is_sorted = lowered.known_divisions
-    return StockPlan(kind, (left, right), lowered.npartitions, is_sorted, small, is_hashed)
+    return StockPlan(
+        kind,
+        isinstance(lowered, _merge.HashJoinP2P),
+        (left, right),
+        lowered.npartitions,
+        is_sorted,
+        small,
+        is_hashed,
+    )
 
 
 class OfferedMerge(Merge):
@@ -94,12 +103,16 @@ class OfferedMerge(Merge):
     def _plan(self) -> StockPlan:
         return _stock_plan(self)
 
+    @cached_property
+    def _is_taken(self) -> bool:
+        offer: Offer = self.operand("offer")
+        return offer.takes(self._plan)
+
     @property
     def unique_partition_mapping_columns_from_shuffle(self) -> set[Any]:
         # Dask's merge tells later steps that its own hash has placed the rows. Ours has not, and
         # a merge or group-by that believed so would skip its shuffle and give wrong rows.
-        offer: Offer = self.operand("offer")
-        if offer.takes(self._plan):
+        if self._is_taken:
             return set()
         return set(super().unique_partition_mapping_columns_from_shuffle)
 

@@ -42,17 +42,6 @@ def hash_array(source: int, width: int, valid: int, seed: int, words: Array) -> 
             words[row] = fold(word ^ load(source + row * width, width), _ODD)
 
 
-@subroutine
-def _tail(at: int, end: int, limit: int) -> int:
-    """Fewer than 8 bytes, as a word."""
-    if at + 8 <= limit:
-        return int(load(at, 8) & ((1 << 8 * (end - at)) - 1))
-    tail = 0
-    for byte in range(end - at):
-        tail |= load(at + byte, 1) << 8 * byte
-    return tail
-
-
 @kernel("void(i8[::1], i8, i8, b1, i8[::1])")
 def hash_text(place: Array, valid: int, seed: int, is_alone: bool, words: Array) -> None:
     """A key that `is_alone` does not read `words`, and is its own word if it is under 8 bytes.
@@ -65,14 +54,20 @@ def hash_text(place: Array, valid: int, seed: int, is_alone: bool, words: Array)
         word = 0 if is_alone else mix(words[row] ^ seed)
         if valid and not load(valid + row, 1):
             words[row] = 8 << 56 if is_alone else ~word
-        elif is_alone and end - at < 8:
-            words[row] = _tail(at, end, limit) | (end - at) << 56
+            continue
+        size = end - at
+        word ^= size * _ODD
+        while end - at >= 8:
+            word = fold(word ^ load(at, 8), _ODD)
+            at += 8
+        tail = 0
+        if at + 8 <= limit:
+            tail = load(at, 8) & ((1 << 8 * (end - at)) - 1)
         else:
-            word ^= (end - at) * _ODD
-            while end - at >= 8:
-                word = fold(word ^ load(at, 8), _ODD)
-                at += 8
-            words[row] = fold(word ^ _tail(at, end, limit), _ODD) | np.int64(is_alone) << 63
+            for byte in range(end - at):
+                tail |= load(at + byte, 1) << 8 * byte
+        hashed = fold(word ^ tail, _ODD) | np.int64(is_alone) << 63
+        words[row] = tail | size << 56 if is_alone and size < 8 else hashed
 
 
 @kernel("void(i8[::1], u2[::1], i8[::1], u2[::1])")

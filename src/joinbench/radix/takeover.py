@@ -1,0 +1,112 @@
+"""Which of Dask's merges the radix join may take over: those that it does as well, and faster.
+
+Each reason for leaving one to Dask ends the sentence "It stays with Dask, as ...".
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from joinbench.common.errors import BadInput
+from joinbench.internals.dask import local_bytes, origins_of
+from joinbench.internals.dask.merge import StockPlan
+from joinbench.radix.cpu.codecs import holds_no_nulls
+from joinbench.radix.cpu.conversion import is_same
+from joinbench.radix.cpu.frames import PandasFrames
+from joinbench.radix.layout import layout_of
+from joinbench.radix.query import LEFT, RIGHT, SIDE_NAMES, Query, query_of
+from joinbench.radix.schema import Schema, dtypes_of, schema_of
+from joinbench.radix.site import Site
+
+_TINY_BYTES = 2**20
+_USUAL_PARTITION_BYTES = 64 * 2**20
+"""Of a partition of unknown size. It is `read_csv`'s."""
+# A thread of P2P spends about as long on one partition, or on these bytes, as the scheduler spends
+# on this many of our pieces.
+_PIECES_PER_PARTITION = 12
+_BYTES_PER_PIECE = 2**16
+
+
+def is_streamed(how: str, plan: StockPlan) -> bool:
+    """Dask may broadcast the left table of a semi-join, whose rows it then gives more than once."""
+    return plan.kind == "broadcast" and not (how == "leftsemi" and plan.small == LEFT)
+
+
+def shape_refusal(how: str, plan: StockPlan) -> str | None:
+    if plan.kind == "aligned":
+        return "the tables are already aligned"
+    if not is_streamed(how, plan):
+        return "it keeps the index in order" if plan.is_sorted else None
+    sizes = list(map(local_bytes, plan.tables))
+    if None not in sizes and sum(own or 0 for own in sizes) < _TINY_BYTES:
+        return "the tables are tiny, and need no shuffle"
+    if how == "outer":
+        return "it sorts an outer merge of single partitions"
+    return "it keeps the rows where an earlier shuffle put them" if plan.is_hashed else None
+
+
+def size_refusal(how: str, plan: StockPlan, site: Site) -> str | None:
+    """By what the tables are made from, since their own sizes are seldom known."""
+    if is_streamed(how, plan):
+        return None
+    origins = [own for table in plan.tables for own in origins_of(table)]
+    sizes, threads = list(map(site.size_bytes, origins)), sum(site.cluster.threads.values())
+    known_bytes = sum(own or 0 for own in sizes)
+    unknown = sum(own.npartitions for own, size in zip(origins, sizes, strict=True) if size is None)
+    # With no cluster, nothing spills.
+    room_bytes = threads * site.cluster.thread_bytes / (1 if site.name else 2)
+    if known_bytes + unknown * _USUAL_PARTITION_BYTES > room_bytes:
+        return "the tables may not fit in memory"
+    if not plan.is_p2p:
+        return None
+    counts = [table.npartitions for table in plan.tables]
+    pieces = layout_of(site, plan.tables, plan.partitions).pieces(counts)
+    spared = (
+        _PIECES_PER_PARTITION * (sum(counts) + plan.partitions) + known_bytes / _BYTES_PER_PIECE
+    )
+    if pieces * max(threads, 2) > spared:
+        return "P2P takes fewer tasks for so many partitions that may be small"
+    return None
+
+
+def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) -> Schema:
+    """Raises `BadInput` unless the result is the one that Dask has declared."""
+    if not all(type(own) is pd.DataFrame for own in metas):
+        raise BadInput("the tables are not held by pandas")
+    if any(own.columns.nlevels > 1 or own.columns.has_duplicates for own in (*metas, meta)):
+        raise BadInput("the columns' names repeat or have several levels")
+    query = _query(arguments, metas)
+    try:
+        schema = schema_of(PandasFrames(), dtypes_of(metas), query)
+    except BadInput:
+        raise BadInput("radix does not compare keys of these types") from None
+    declared = [
+        *meta.dtypes,
+        *(meta.index.get_level_values(n).dtype for n in range(meta.index.nlevels)),
+    ]
+    if query.columns != list(meta.columns) or len(query.index_names) not in (0, meta.index.nlevels):
+        raise BadInput("radix would give other columns")
+    for output, dtype in zip(schema.outputs, declared, strict=False):
+        own = output.codec.dtype
+        # Whether Dask declares integers to have gained nulls is chance.
+        gained_nulls = holds_no_nulls(own) and dtype == output.codec.dtype_with_nulls(True)
+        if not is_same(own, dtype) and not gained_nulls:
+            raise BadInput(f"radix would give {output.name} as {own}, and Dask as {dtype}")
+    names = tuple(meta.index.names[: len(query.index_names)])
+    return replace(schema, query=replace(query, index_names=names))
+
+
+def _query(arguments: dict[str, Any], metas: Sequence[Any]) -> Query:
+    given = (arguments[f"{side}_on"] for side in SIDE_NAMES)
+    on = [own if own is None or isinstance(own, list) else [own] for own in given]
+    for meta, names in zip(metas, on, strict=True):
+        known = (*meta.columns, *meta.index.names)
+        if not all(pd.api.types.is_hashable(name) and name in known for name in names or ()):
+            raise BadInput("a key is not given by its name")
+    levels = [list(meta.index.names) for meta in metas]
+    if on == [None, None] and max(map(len, levels)) > 1 and levels[LEFT] != levels[RIGHT]:
+        raise BadInput("the indexes have different levels")
+    query = query_of(metas, arguments["how"], on, arguments["suffixes"], arguments["indicator"])
+    return replace(query, replaces_dask=True)
