@@ -49,7 +49,7 @@ test-newest: | $(BIN)/uv
 	$(NEWEST)/bin/pytest $(QUICK) $(ARGS)
 
 test-slow: setup
-	$(BIN)/pytest -m 'slow and not gpu' $(ARGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'slow and not gpu' $(ARGS)
 
 test-slow: .venv/dask-cuda/installed .venv/bokeh/installed .venv/ucx/installed
 

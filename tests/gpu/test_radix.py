@@ -169,6 +169,18 @@ def test_join_takes_and_gives_dask_cudf_frames(gpu, cudf, how, on):
     assert found == rows((name, pa.array(expected[name])) for name in expected)
 
 
+def test_cudf_frames_are_joined_on_an_index(gpu, cudf):
+    left, right = pd.DataFrame({"k": [1, 2, 2]}, [7, 8, 9]), pd.DataFrame({"v": [0.5, 1.5]}, [2, 3])
+    tables = [from_parts([own], own.iloc[:0]) for own in map(cudf.from_pandas, (left, right))]
+    options = {"left_on": "k", "right_index": True, "indicator": True}
+    with dask.config.set(scheduler="sync"):
+        parts = dask.compute(*join(*tables, how="left", **options).to_delayed())
+    found = pd.concat(own.to_pandas() for own in parts if len(own)).sort_index()
+    assert rows_of(found.reset_index()) == rows_of(
+        left.merge(right, "left", **options).reset_index()
+    )
+
+
 def test_cudf_frames_are_joined_without_a_copy_to_the_host(gpu, cudf, is_standin):
     if not is_standin:
         pytest.skip("only the stand-in counts the bytes that reach the host")

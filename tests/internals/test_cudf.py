@@ -11,6 +11,8 @@ USED = {
         "ColumnBase.take(indices, nullify)",
     ],
     "cudf/core/dtypes.py": ["DecimalDtype.__init__(precision, scale)", "DecimalDtype.to_arrow()"],
+    "cudf/core/dataframe.py": ["DataFrame.set_index(keys)"],
+    "cudf/core/index.py": ["Index.get_level_values(level)", "Index.to_series()"],
     "cudf/core/series.py": [
         "Series._from_column(column)",
         "Series.from_arrow(array)",

@@ -20,7 +20,8 @@ LOOPBACK = {
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
     monkeypatch.setattr("joinbench.radix.site.CPU_COUNT", 3)
-    monkeypatch.setattr("joinbench.radix.site._current_client", lambda: None)
+    for module in ("site", "takeover"):
+        monkeypatch.setattr(f"joinbench.radix.{module}.current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield
 

@@ -16,7 +16,7 @@ _shuffles = []
 def accelerated(monkeypatch):
     def counting(arguments, metas, meta, plan, real=accelerate._offer_for):
         offer = real(arguments, metas, meta, plan)
-        if plan.kind == "shuffle":
+        if not plan or plan.kind == "shuffle":
             _shuffles.append(acceleration.merges[-1])
         return offer
 

@@ -102,8 +102,8 @@ def test_a_list_of_tables_is_joined_too():
     tables = [table(name, rows=7).set_index("k").clear_divisions() for name in "abc"]
     with accelerate() as acceleration:
         joined = tables[0].join(tables[1:], how="outer")
-    assert [own.engine for own in acceleration.merges] == ["radix"] * 2
     assert rows_in([joined.compute()], True) == {(n, n, n, n): 1 for n in range(7)}
+    assert [own.engine for own in acceleration.merges] == ["radix"] * 2
 
 
 def test_the_user_sees_which_merges_stay_with_dask_and_why(caplog):
@@ -138,6 +138,34 @@ def test_tables_that_may_not_fit_in_memory_stay_with_dasks_shuffle_on_disk(monke
         few, many = (table("a", count).merge(table("b", count)) for count in (3, 9))
     assert (is_radix(few), is_radix(many)) == (True, False)
     assert acceleration.merges[1].reason == "the tables may not fit in memory"
+
+
+def test_writing_a_merge_computes_nothing():
+    made = []
+    part = pd.DataFrame({"k": [3, 1, 2], "a": 0.5})
+    source = dd.from_map(lambda n: made.append(n) or part, range(2), meta=part[:0])
+    with accelerate() as acceleration:
+        joined = source.set_index("k").merge(table("b", rows=4), left_index=True, right_on="k")
+    assert (made, acceleration.merges[0].engine) == ([], "undecided")
+    assert (len(joined.compute()), acceleration.merges[0].engine) == (6, "radix")
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "right"])
+@pytest.mark.parametrize("counts", [(1, 1), (1, 3), (3, 1)])
+@pytest.mark.parametrize(
+    "keys", [{"left_index": True, "right_on": "k"}, {"left_on": "k", "right_index": True}]
+)
+def test_divisions_are_those_that_dask_gives(monkeypatch, how, counts, keys):
+    monkeypatch.setattr("joinbench.radix.takeover._TINY_BYTES", 0)
+    left, right = (
+        dd.from_pandas(pd.DataFrame({"k": np.arange(9)[::-1] + 5}, np.arange(9) + start), count)
+        for start, count in zip((3, 6), counts, strict=True)
+    )
+    with accelerate():
+        ours = left.merge(right, how, **keys).optimize()
+    stock = left.merge(right, how, **keys).optimize()
+    assert ours.divisions == stock.divisions
+    assert rows_in([ours.compute()], True) == rows_in([stock.compute()], True)
 
 
 def test_an_untested_release_of_dask_gets_a_warning(monkeypatch):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +22,7 @@ from joinbench.radix.api import plan_of
 from joinbench.workloads.answer import SIDES, answer_in_shares
 from joinbench.workloads.join import generated
 from tests.radix.support import HOWS, assert_joins_as_pandas, partitioned, steps_of
+from tests.support.clusters import dask_cluster, python_with_only
 from tests.support.engines import answer_given, engine_for, persisted
 
 CPU = get_device("cpu")
@@ -97,6 +99,20 @@ def test_accelerated_merges_on_a_cluster(client):
         ("radix", "Dask would shuffle"),
         ("radix", "Dask would broadcast"),
     ]
+
+
+@pytest.mark.slow
+def test_merges_stay_with_dask_on_a_cluster_that_lacks_joinbench(tmp_path):
+    bare = python_with_only(tmp_path / "packages", "distributed", "dask[dataframe]")
+    side = pd.DataFrame({"k": range(8)})
+    with (
+        dask_cluster(tmp_path, **bare) as client,
+        client.as_current(),
+        accelerate() as acceleration,
+    ):
+        joined = dd.from_pandas(side, 2).merge(dd.from_pandas(side, 2), shuffle_method="tasks")
+        assert len(client.compute(joined).result()) == 8
+    assert acceleration.merges[0].reason == "the cluster lacks joinbench and numba"
 
 
 def test_a_refusal_reaches_the_client(client):

@@ -16,7 +16,13 @@ from joinbench.radix.plan import exchanged, streamed
 from joinbench.radix.query import LEFT, RIGHT
 from joinbench.radix.schema import Schema
 from joinbench.radix.site import Site
-from joinbench.radix.takeover import declared_schema, is_streamed, shape_refusal, size_refusal
+from joinbench.radix.takeover import (
+    cluster_refusal,
+    declared_schema,
+    is_streamed,
+    shape_refusal,
+    size_refusal,
+)
 
 TESTED_DASK = ("2026.7.1", "2026.11.0")
 
@@ -28,14 +34,18 @@ class MergeRecord:
     """One merge. The optimiser may change how its tables are partitioned, and so the choice."""
 
     merge: str
-    engine: str = "dask"
-    reason: str = ""
+    engine: str = "undecided"
+    reason: str = "Dask has divisions to compute first"
 
     def __str__(self) -> str:
         return f"{self.merge}: {self.engine}, as {self.reason}"
 
-    def choose(self, plan: StockPlan, refusal: str | None) -> None:
-        engine, reason = ("dask", refusal) if refusal else ("radix", f"Dask would {plan.kind}")
+    def choose(self, plan: StockPlan | None, refusal: str | None) -> None:
+        engine, reason = self.engine, self.reason
+        if refusal:
+            engine, reason = "dask", refusal
+        elif plan:
+            engine, reason = "radix", f"Dask would {plan.kind}"
         if (engine, reason) != (self.engine, self.reason):
             self.engine, self.reason = engine, reason
             log.info("%s", self)
@@ -121,7 +131,7 @@ class Offer:
 
 
 def _offer_for(
-    arguments: dict[str, Any], metas: Sequence[Any], meta: Any, plan: StockPlan
+    arguments: dict[str, Any], metas: Sequence[Any], meta: Any, plan: StockPlan | None
 ) -> Offer | None:
     how, left, right = (arguments[name] for name in ("how", "left_on", "right_on"))
     keys = ("the index" if own is None else repr(own) for own in (left, right))
@@ -129,10 +139,10 @@ def _offer_for(
     for acceleration in _ON:
         acceleration.merges.append(record)
     try:
-        if not (why := shape_refusal(how, plan)):
+        if not (why := (shape_refusal(how, plan) if plan else None) or cluster_refusal()):
             offer = Offer(arguments, declared_schema(arguments, metas, meta), Site("cpu"), record)
             # Sizes may yet fall, as the optimiser drops columns.
-            record.choose(plan, size_refusal(how, plan, offer.site))
+            record.choose(plan, size_refusal(how, plan, offer.site) if plan else None)
             return offer
     except BadInput as error:
         why = str(error)

@@ -99,7 +99,7 @@ class Graph:
         frames[small] = self._add_shared(
             self._key("broadcast", 0), len(self._keys[small]), list, copied
         )
-        large = defaultdict(list)
+        large: dict[int, list[Key]] = defaultdict(list)
         for source in self._sources:
             large[source.slot] += [self._keys[1 - small][n] for n in source.partitions[1 - small]]
         shares = []

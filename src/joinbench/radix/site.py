@@ -71,7 +71,7 @@ class Site:
     """
 
     def __init__(self, device: str) -> None:
-        client = _current_client()
+        client = current_client()
         self.name = client.id if client else ""
         self._device = device
         self._placements: dict[tuple[Key, ...], Placement | None] = {}
@@ -79,7 +79,7 @@ class Site:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster.of(_current_client(), self._device)
+        return Cluster.of(current_client(), self._device)
 
     def placement(self, table: Table) -> Placement | None:
         if not (futures := persisted_partitions(table, or_derived=True)):
@@ -115,7 +115,7 @@ def _rows_and_bytes(system: Any, paths: list[str]) -> tuple[int, int]:
 
 
 def _placement(futures: list[Future[Any]]) -> Placement | None:
-    keys, client = [future.key for future in futures], _current_client()
+    keys, client = [future.key for future in futures], current_client()
     holders = client.who_has(futures) if client else {}
     if not client or not all(holders.get(key) for key in keys):
         return None
@@ -125,7 +125,7 @@ def _placement(futures: list[Future[Any]]) -> Placement | None:
     return Placement(workers, [sizes[key] for key in keys])
 
 
-def _current_client() -> Client | None:
+def current_client() -> Client | None:
     """One that can be asked without awaiting."""
     with suppress(ValueError):
         client: Client = Client.current()

@@ -5,9 +5,12 @@ Each reason for leaving one to Dask ends the sentence "It stays with Dask, as ..
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pandas as pd
+from distributed import Client
 
 from joinbench.common.errors import BadInput
 from joinbench.internals.dask import local_bytes, origins_of
@@ -18,7 +21,7 @@ from joinbench.radix.cpu.frames import PandasFrames
 from joinbench.radix.layout import layout_of
 from joinbench.radix.query import LEFT, RIGHT, SIDE_NAMES, Query, query_of
 from joinbench.radix.schema import Schema, dtypes_of, schema_of
-from joinbench.radix.site import Site
+from joinbench.radix.site import Site, current_client
 
 _TINY_BYTES = 2**20
 _USUAL_PARTITION_BYTES = 64 * 2**20
@@ -27,11 +30,24 @@ _USUAL_PARTITION_BYTES = 64 * 2**20
 # on this many of our pieces.
 _PIECES_PER_PARTITION = 12
 _BYTES_PER_PIECE = 2**16
+_LACKING = WeakKeyDictionary[Client, list[str]]()
 
 
 def is_streamed(how: str, plan: StockPlan) -> bool:
     """Dask may broadcast the left table of a semi-join, whose rows it then gives more than once."""
     return plan.kind == "broadcast" and not (how == "leftsemi" and plan.small == LEFT)
+
+
+def cluster_refusal() -> str | None:
+    if (client := current_client()) and client not in _LACKING:
+        # A lambda travels as its own code, and so runs where joinbench is not installed.
+        lacks = lambda *names: [own for own in names if not find_spec(own)]  # noqa: E731
+        on_workers = client.run(lacks, "joinbench", "numba", on_error="ignore").values()
+        _LACKING[client] = sorted(
+            set(client.run_on_scheduler(lacks, "joinbench")).union(*on_workers)
+        )
+    lacking = _LACKING[client] if client else []
+    return f"the cluster lacks {' and '.join(lacking)}" if lacking else None
 
 
 def shape_refusal(how: str, plan: StockPlan) -> str | None:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from dask.dataframe.dask_expr import _collection, _merge
 from dask.dataframe.dask_expr._merge import JoinRecursive, Merge
+from dask.dataframe.dask_expr._repartition import RepartitionSize
+from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
 
 from joinbench.internals.dask import Table
 
@@ -60,7 +62,12 @@ def offer_merges(offer_for: Any) -> None:
 
 def _offered(stock: Any, offer_for: Any) -> Table:
     tables = stock.left, stock.right
-    offer = offer_for(stock.kwargs, [own._meta for own in tables], stock._meta, _stock_plan(stock))
+    # To ask these how many partitions they have is to compute their input, before it is optimised.
+    is_costly = any(
+        isinstance(own, (BaseSetIndexSortValues, RepartitionSize)) for own in stock.walk()
+    )
+    plan = None if is_costly else _stock_plan(stock)
+    offer = offer_for(stock.kwargs, [own._meta for own in tables], stock._meta, plan)
     if offer is None:
         return stock
     offered = OfferedMerge(*stock.operands, offer)
@@ -85,6 +92,12 @@ def _stock_plan(merge: Any) -> StockPlan:
         kind, left, right = "broadcast", merge._bcast_left, merge._bcast_right
     is_hashed = any(own.unique_partition_mapping_columns_from_shuffle for own in (left, right))
     is_sorted = lowered.known_divisions
+    if (
+        kind == "broadcast"
+        and is_sorted
+        and lowered.divisions != (left, right)[1 - small].divisions
+    ):
+        kind = "aligned"
     return StockPlan(
         kind,
         isinstance(lowered, _merge.HashJoinP2P),

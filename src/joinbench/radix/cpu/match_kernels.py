@@ -92,14 +92,14 @@ def _build_direct(pieces: Array, lowest: int, heads: Array, groups: Array) -> tu
     for piece in range(len(pieces)):
         source, first_id = pieces[piece, _WORDS], pieces[piece, _FIRST_ID]
         for row in range(pieces[piece, _BOUNDS], pieces[piece, _BOUNDS + 1]):
-            slot = np.uint64(load(source + 8 * row, 8) - lowest)
-            group = heads[slot]
+            place = np.uint64(load(source + 8 * row, 8) - lowest)
+            group = heads[place]
             if group:
                 groups[_REPEAT_ID, repeats], groups[_REPEAT_GROUP, repeats] = first_id + row, group
                 repeats += 1
             else:
                 distinct += 1
-                groups[_REFERENCE, distinct], heads[slot] = first_id + row, distinct
+                groups[_REFERENCE, distinct], heads[place] = first_id + row, distinct
     return distinct, repeats
 
 

@@ -25,8 +25,11 @@ get_option, set_option = _options.__getitem__, _options.__setitem__
 
 class Index(Frame):
     _pandas = pd.Index
-    _methods = ("__getitem__",)
-    _attributes = ("dtype", "name", "names", "nlevels")
+    _methods = ("__getitem__", "get_level_values", "to_series")
+    _attributes = ("dtype", "name", "nlevels")
+    names = property(
+        lambda self: self._host.names, lambda self, names: setattr(self._host, "names", names)
+    )
 
 
 RangeIndex = MultiIndex = Index
@@ -95,7 +98,7 @@ class DataFrame(Frame):
     _pandas = pd.DataFrame
     _methods = (
         *("__contains__", "__delitem__", "__getitem__", "assign", "drop", "head", "mean"),
-        *("memory_usage", "reset_index", "select_dtypes"),
+        *("memory_usage", "reset_index", "select_dtypes", "set_index"),
     )
     _attributes = ("columns",)
     dtypes = property(lambda self: self._host.dtypes.map(own_dtype))
