@@ -14,6 +14,9 @@ from joinbench.radix.query import SIDES, Constant, Level
 from joinbench.radix.schema import Schema, schema_of
 from joinbench.radix.site import Site
 
+_MODEST_BYTES = 2**21
+"""A low guess at a partition of unknown size."""
+
 
 def exchanged(
     schema: Schema, meta: Frame, site: Site, tables: Sequence[Table], partitions: int
@@ -106,5 +109,8 @@ def _may_stream(
     small_bytes, large = site.size_bytes(tables[small]), tables[1 - small]
     if small_bytes is None or site.placement(large) or large.npartitions < partitions:
         return False
-    is_small = small_bytes <= site.cluster.broadcast_bytes
+    # Its table is built again for each partition.
+    large_bytes = site.size_bytes(large)
+    each_bytes = _MODEST_BYTES if large_bytes is None else large_bytes / large.npartitions
+    is_small = small_bytes <= min(site.cluster.broadcast_bytes, 4 * each_bytes)
     return is_small and not schema.needs_tally(small) and not any(schema.query.unique)
