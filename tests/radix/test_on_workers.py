@@ -1,5 +1,6 @@
 """On real worker processes: placement, repeats, a lost worker, and too little memory."""
 
+import asyncio
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.utils import key_split
-from distributed import WorkerPlugin, futures_of, get_task_stream, wait
+from distributed import Client, WorkerPlugin, futures_of, get_task_stream, wait
 
 from joinbench import accelerate, join
 from joinbench.common.errors import JoinbenchError
@@ -113,6 +114,18 @@ def test_merges_stay_with_dask_on_a_cluster_that_lacks_joinbench(tmp_path):
         joined = dd.from_pandas(side, 2).merge(dd.from_pandas(side, 2), shuffle_method="tasks")
         assert len(client.compute(joined).result()) == 8
     assert acceleration.merges[0].reason == "the cluster lacks joinbench and numba"
+
+
+def test_a_client_that_is_awaited(cluster):
+    async def rows():
+        async with Client(cluster.scheduler_address, asynchronous=True) as client:
+            side = dd.from_pandas(pd.DataFrame({"k": range(8)}), 2).persist()
+            with accelerate() as acceleration:
+                joins = [side.merge(side), join(side, side)]
+            found = await client.gather(client.compute(joins))
+        return acceleration.merges[0].engine, list(map(len, found))
+
+    assert asyncio.run(rows()) == ("radix", [8, 8])
 
 
 def test_a_refusal_reaches_the_client(client):

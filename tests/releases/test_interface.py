@@ -42,7 +42,9 @@ def test_functions_and_flows_keep_their_parameters(release):
         if name == "joinbench.Run":  # Only ever read, so its fields may come in any order.
             assert set(old) <= {parameter.partition("=")[0] for parameter in new}
         else:
-            assert new[: len(old)] == old, name
+            # One that had to be given may have gained a default.
+            pairs = zip(old, new[: len(old)], strict=True)
+            assert [now if "=" in was else now.partition("=")[0] for was, now in pairs] == old, name
 
 
 def test_the_example_of_judge_history():

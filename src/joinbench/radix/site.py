@@ -116,7 +116,7 @@ def _rows_and_bytes(system: Any, paths: list[str]) -> tuple[int, int]:
 
 def _placement(futures: list[Future[Any]]) -> Placement | None:
     keys, client = [future.key for future in futures], current_client()
-    holders = client.who_has(futures) if client else {}
+    holders = client.who_has(futures) if client and not client.asynchronous else {}
     if not client or not all(holders.get(key) for key in keys):
         return None
     sizes = client.nbytes(keys, summary=False)
@@ -126,8 +126,7 @@ def _placement(futures: list[Future[Any]]) -> Placement | None:
 
 
 def current_client() -> Client | None:
-    """One that can be asked without awaiting."""
     with suppress(ValueError):
         client: Client = Client.current()
-        return None if client.asynchronous else client
+        return client
     return None

@@ -39,14 +39,16 @@ def is_streamed(how: str, plan: StockPlan) -> bool:
 
 
 def cluster_refusal() -> str | None:
-    if (client := current_client()) and client not in _LACKING:
+    if not (client := current_client()) or client.asynchronous:
+        return None
+    if client not in _LACKING:
         # A lambda travels as its own code, and so runs where joinbench is not installed.
         lacks = lambda *names: [own for own in names if not find_spec(own)]  # noqa: E731
         on_workers = client.run(lacks, "joinbench", "numba", on_error="ignore").values()
         _LACKING[client] = sorted(
             set(client.run_on_scheduler(lacks, "joinbench")).union(*on_workers)
         )
-    lacking = _LACKING[client] if client else []
+    lacking = _LACKING[client]
     return f"the cluster lacks {' and '.join(lacking)}" if lacking else None
 
 
