@@ -119,7 +119,7 @@ def test_merges_stay_with_dask_on_a_cluster_that_lacks_joinbench(tmp_path):
 def test_a_client_that_is_awaited(cluster):
     async def rows():
         async with Client(cluster.scheduler_address, asynchronous=True) as client:
-            side = dd.from_pandas(pd.DataFrame({"k": range(8)}), 2).persist()
+            side = client.persist(dd.from_pandas(pd.DataFrame({"k": range(8)}), 2))
             with accelerate() as acceleration:
                 joins = [side.merge(side), join(side, side)]
             found = await client.gather(client.compute(joins))
