@@ -43,7 +43,12 @@ class Shard(HoldsBuffers):
         )
 
     def __sizeof__(self) -> int:
-        return bytes_in(self.hashed + self.spread + self.copied)
+        return bytes_in(self.blocks)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """In the order by which ids are counted."""
+        return self.copied + self.spread + self.hashed
 
 
 Piece = tuple[Shard, ...]

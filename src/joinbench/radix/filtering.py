@@ -37,7 +37,7 @@ def passing(schema: Schema, blocks: list[Block], cells: Array | None) -> list[Bl
     if cells is None or not blocks:
         return blocks
     ids = _bloom(schema).passing(schema.kernels.words_of(blocks, schema.keys), cells)
-    return _taken(schema, blocks, ids)
+    return taken(schema, blocks, ids)
 
 
 def passing_copies(
@@ -48,7 +48,7 @@ def passing_copies(
     if not may_filter(schema, side) or not _is_worth_trying(schema, rows_in(copied), rows):
         return blocks
     ids = ids_at(np.random.default_rng(rows).integers(rows, size=_SAMPLE_ROWS), lengths_of(blocks))
-    keys = _taken(schema, [block[: schema.keys] for block in blocks], ids)
+    keys = taken(schema, [block[: schema.keys] for block in blocks], ids)
     words, (sample,) = (schema.kernels.words_of(own, schema.keys) for own in (copied, keys))
     return passing(schema, blocks, bloom_against(schema, words, rows, sample))
 
@@ -57,7 +57,8 @@ def _is_worth_trying(schema: Schema, small_rows: int, rows: int) -> bool:
     return small_rows in schema.tuning.filtered_rows and 2 * small_rows <= rows
 
 
-def _taken(schema: Schema, blocks: list[Block], ids: Array) -> list[Block]:
+def taken(schema: Schema, blocks: list[Block], ids: Array) -> list[Block]:
+    """These rows, copied into one block, or into none if there are none."""
     columns = zip(*blocks, strict=True)
     return [[schema.kernels.reader(own).take(ids) for own in columns]] if len(ids) else []
 

@@ -87,7 +87,7 @@ def find_repeats(schema: Schema, used: int, side: int, shard: Shard) -> list[Mat
 def _relations(side: int, shard: Shard, keeps: bool) -> tuple[Relation, Relation, Relation]:
     """The copied, the spread and the hashed rows."""
     first, second = len(shard.copied), len(shard.copied) + len(shard.spread)
-    copied = Relation(side, shard.copied + shard.spread + shard.hashed, range(first), keeps)
+    copied = Relation(side, shard.blocks, range(first), keeps)
     hashed = replace(copied, chosen=range(second, len(copied.blocks)), bounds=shard.bounds)
     return copied, replace(copied, chosen=range(first, second)), hashed
 

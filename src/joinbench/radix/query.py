@@ -68,10 +68,6 @@ class Query:
     def columns(self) -> list[Hashable]:
         return [own.name for own in self.selected if not isinstance(own.name, Level)]
 
-    def reads(self, side: int) -> list[Hashable]:
-        carried = (name for own in self.selected for at, name in own.sources if at == side)
-        return list(dict.fromkeys([*(key[side] for key in self.keys), *carried]))
-
     def narrowed(self, columns: Collection[Hashable]) -> Self:
         """With the index, and as few other columns as it takes."""
         # A frame with no columns could not carry its length through `concat`.

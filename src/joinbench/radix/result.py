@@ -140,8 +140,7 @@ def _heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> C
 
 def _repeats(schema: Schema, slots: int, side: int, shard: Shard) -> list[str]:
     found = find_repeats(schema, slots, side, shard) if schema.query.unique[side] else []
-    blocks = shard.copied + shard.spread + shard.hashed
-    return _keys_at(schema, side, blocks, found[0].heaviest(_KEYS_NAMED)[0]) if found else []
+    return _keys_at(schema, side, shard.blocks, found[0].heaviest(_KEYS_NAMED)[0]) if found else []
 
 
 def _keys_at(schema: Schema, side: int, blocks: list[Block], ids: Array) -> list[str]:

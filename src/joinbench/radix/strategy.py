@@ -14,7 +14,7 @@ import pandas as pd
 
 from joinbench.radix.backend import Frame, HotKeys
 from joinbench.radix.columns import Array, ids_at, lengths_of, rows_in
-from joinbench.radix.filtering import bloom_against, may_filter
+from joinbench.radix.filtering import bloom_against, may_filter, taken
 from joinbench.radix.query import LEFT, RIGHT, SIDES
 from joinbench.radix.retyping import Found, found_in, retyped
 from joinbench.radix.schema import Schema, Table
@@ -94,8 +94,7 @@ def _survey(schema: Schema, table: Table, share: float, frames: Sequence[Frame])
         sampled_rows, min(sampled_rows, _SAMPLE_ROWS), False
     )
     ids = kernels.to_device(ids_at(chosen, lengths_of(blocks)))
-    sample = [kernels.reader(columns).take(ids) for columns in zip(*blocks, strict=True)]
-    words = kernels.to_host(kernels.words_of([sample], len(sample))[0])
+    words = kernels.to_host(kernels.words_of(taken(schema, blocks, ids), schema.keys)[0])
     row_bytes = table.bytes_of(frames[0]) / len(frames[0])
     return Survey(rows, rows * row_bytes, words.view(np.int64), every_word=every_word)
 

@@ -100,13 +100,10 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
         schema = schema_of(PandasFrames(), dtypes_of(metas), query)
     except BadInput:
         raise BadInput("radix does not compare keys of these types") from None
-    declared = [
-        *meta.dtypes,
-        *(meta.index.get_level_values(n).dtype for n in range(meta.index.nlevels)),
-    ]
+    (declared,) = dtypes_of([meta])
     if query.columns != list(meta.columns) or len(query.index_names) not in (0, meta.index.nlevels):
         raise BadInput("radix would give other columns")
-    for output, dtype in zip(schema.outputs, declared, strict=False):
+    for output, dtype in zip(schema.outputs, declared.values(), strict=False):
         own = output.codec.dtype
         # Whether Dask declares integers to have gained nulls is chance.
         gained_nulls = holds_no_nulls(own) and dtype == output.codec.dtype_with_nulls(True)
