@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from joinbench.workloads.hashing import permute
-from joinbench.workloads.join.dataset import Pairs, numbers_in
+from joinbench.workloads.join.dataset import Pairs, numbers_in, share_of
 from joinbench.workloads.join.merge import Merge
 
 
@@ -38,3 +41,23 @@ class Selective(Merge):
 
     def result_rows(self, how):
         return self.table_rows("left" if how in ("left", "outer") else "right")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wide(Merge):
+    """With seven payloads, made in few passes, for studies that have the making on the clock."""
+
+    def order(self, side, positions, device):
+        # Keys are hashed, so they are in no order as it is.
+        return positions
+
+    def records(self, side, numbers, device):
+        narrow = super().records(side, numbers, device)
+        columns = np.empty((8, len(numbers)), np.int64)
+        columns[0] = narrow["key"]
+        np.multiply.outer(np.arange(1, 15, 2), narrow["payload"].to_numpy(), out=columns[1:])
+        return pd.DataFrame(columns.T, columns=["key", *"abcdefg"], copy=False)
+
+    def partition(self, side, index, count, device):
+        share = share_of(self.rows, index, count)
+        return self.records(side, np.arange(share.start, share.stop), device)

@@ -4,10 +4,14 @@ Kernels reach columns by address. That gives each kernel one signature, whatever
 alignment and write flag, so there is little to compile. Their callers keep the arrays alive.
 """
 
+import ctypes
+import mmap
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import psutil
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -37,6 +41,20 @@ def kernel(signature: str) -> Callable[[Kernel], Kernel]:
             return njit(signature, **_OPTIONS)(function)
 
     return compiled
+
+
+def unmap_compiler() -> None:
+    """Once all kernels are loaded. LLVM's code is 80 MB that Dask would count against the worker.
+
+    Only pages that are unchanged from the library's file go, and they come back if they are read.
+    """
+    if sys.platform != "linux":
+        return
+    for region in psutil.Process().memory_maps(grouped=False):
+        if "libllvmlite" in region.path and "w" not in region.perms:
+            start = ctypes.c_void_p(int(region.addr.partition("-")[0], 16))
+            if not region.anonymous and not region.swap:
+                ctypes.CDLL(None).madvise(start, ctypes.c_size_t(region.size), mmap.MADV_DONTNEED)
 
 
 def subroutine(function: Kernel) -> Any:

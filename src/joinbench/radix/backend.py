@@ -37,6 +37,8 @@ class Tuning:
     bucket_rows: int
     most_buckets: int
     """That one scatter fills, besides the two for hot keys."""
+    most_slots: int
+    """That one scatter can fill, however slowly."""
     gather_rows: int
     """Ids are made and used this many at a time."""
     exact_text_bytes: int
@@ -52,6 +54,7 @@ TUNING = {
         broadcast_bytes=2**26,
         bucket_rows=2**13,
         most_buckets=1024,
+        most_slots=2**14,
         gather_rows=2**16,
         exact_text_bytes=8,
         filtered_rows=range(2**15, 2**23),
@@ -62,6 +65,7 @@ TUNING = {
         broadcast_bytes=2**28,
         bucket_rows=2**18,
         most_buckets=254,
+        most_slots=254,
         gather_rows=2**62,
         exact_text_bytes=0,
         filtered_rows=range(0),

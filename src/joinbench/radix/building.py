@@ -27,16 +27,18 @@ class _Source:
     fits_floats: bool
 
 
+def lacks(schema: Schema, runs: list[Run], side: int) -> bool:
+    """Whether any of these rows has nothing from this side."""
+    lacking = (run.matches.probing != side and run.matches.has_unmatched() for run in runs)
+    return schema.keeps[1 - side] and any(lacking)
+
+
 class Builder:
     def __init__(self, schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> None:
         self._schema, self._runs = schema, runs
         self.rows = sum(run.matches.rows for run in runs)
         self._blocks = [blocks[side] or [schema.tables[side].blank()] for side in SIDES]
-        self._is_missing = [
-            schema.keeps[1 - side]
-            and any(run.matches.probing != side and run.matches.has_unmatched() for run in runs)
-            for side in SIDES
-        ]
+        self._is_missing = [lacks(schema, runs, side) for side in SIDES]
         self._sources = list(map(self._source_of, schema.outputs))
         self.with_nulls = {own.output.name for own in self._sources if own.has_nulls}
         self.beyond_floats = {own.output.name for own in self._sources if not own.fits_floats}

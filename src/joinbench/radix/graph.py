@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any
 
-import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 from toolz import partition_all
@@ -19,7 +18,7 @@ from toolz import partition_all
 from joinbench.radix import broadcast, exchange, result
 from joinbench.radix.layout import Layout, Source
 from joinbench.radix.schema import Schema
-from joinbench.radix.strategy import Strategy, decide, is_broadcast, is_uneven, survey
+from joinbench.radix.strategy import Strategy, decide, survey
 
 _TALLIES_AT_ONCE = 64
 _REPEATED_UP_TO = 4
@@ -80,18 +79,7 @@ class Graph:
         return self._add(key, step, *arguments)
 
     def _broadcast_side(self) -> int | None:
-        """If the sizes that are already known leave nothing for a survey to decide."""
-        layout, small = self._layout, self._layout.smaller
-        if small is None or any(self._schema.query.unique):
-            return None
-        small_bytes, large = layout.sizes_bytes[small], layout.placements[1 - small]
-        if small_bytes is None or large is None:
-            return None
-        loads, most_bytes = np.zeros(layout.slots), layout.cluster.broadcast_bytes
-        for source in self._sources:
-            loads[source.slot] += sum(large.sizes_bytes[n] for n in source.partitions[1 - small])
-        fits = is_broadcast(small_bytes, loads.sum(), layout.slots, most_bytes)
-        return small if fits and not is_uneven(loads) else None
+        return None if any(self._schema.query.unique) else self._layout.broadcast_side(self._counts)
 
     def _add_broadcast_matches(self, small: int) -> list[TaskRef]:
         frames: list[Any] = [None, None]

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from math import ceil, prod
 
+import numpy as np
+
 from joinbench.internals.dask import Table
 from joinbench.radix.site import Cluster, Placement, Site
+from joinbench.radix.strategy import is_broadcast, is_uneven
 
 _WIDEST_FANOUT = 40
 _SMALLEST_SLOT_BYTES = 4 * 2**20
 _FEWEST_SLOTS = 8
-_PARTITIONS_PER_THREAD = range(4, 9)
+PARTITIONS_PER_THREAD = range(4, 9)
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,19 @@ class Layout:
                 source.partitions[side].append(number)
         return sources
 
+    def broadcast_side(self, counts: Sequence[int]) -> int | None:
+        """If the sizes that are already known leave nothing for a survey to decide."""
+        if (small := self.smaller) is None:
+            return None
+        small_bytes, large = self.sizes_bytes[small], self.placements[1 - small]
+        if small_bytes is None or large is None:
+            return None
+        loads = np.zeros(self.slots)
+        for source in self.sources(counts):
+            loads[source.slot] += sum(large.sizes_bytes[n] for n in source.partitions[1 - small])
+        fits = is_broadcast(small_bytes, loads.sum(), self.slots, self.cluster.broadcast_bytes)
+        return small if fits and not is_uneven(loads) else None
+
     def pieces(self, counts: Sequence[int]) -> int:
         """How many tasks a shuffle takes to pass rows on."""
         return len(self.sources(counts)) * self.fanouts[0] + self.slots * sum(self.fanouts[1:])
@@ -102,7 +118,7 @@ def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None
         slots = min(slots, known_bytes // _SMALLEST_SLOT_BYTES + 1)
     fanouts = _fanouts(min(slots, partitions or slots))
     if partitions is None:
-        fewest, most = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
+        fewest, most = (busy * PARTITIONS_PER_THREAD[end] for end in (0, -1))
         partitions = prod(fanouts) * ceil(max(fewest, min(max(counts), most)) / prod(fanouts))
     may_spill = None in sizes or 4 * known_bytes > threads * cluster.thread_bytes
     weights = counts if None in sizes else [own or 0 for own in sizes]

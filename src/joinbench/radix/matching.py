@@ -64,7 +64,7 @@ def find_matches(
     copied, spread, hashed = zip(*map(_relations, SIDES, sides, schema.keeps), strict=True)
     runs, unseen = [], []
     for side in SIDES:
-        found, lone = _runs(schema, 1, copied[side], spread[1 - side])
+        found, lone = _runs(schema, used, copied[side], spread[1 - side])
         flags = np.zeros(rows_in(sides[side].copied) * schema.keeps[side], bool)
         starts = starts_of(lengths_of(sides[side].copied))
         flags[positions(schema.kernels.to_host(lone), starts)] = True
@@ -80,7 +80,7 @@ def find_matches(
 def find_repeats(schema: Schema, used: int, side: int, shard: Shard) -> list[Matches]:
     """Of one side with itself, in which each key that repeats is among the `heaviest`."""
     copied, _, hashed = _relations(side, shard, False)
-    found = [_match(schema, n, own, own)[0] for n, own in ((1, copied), (used, hashed)) if own.own]
+    found = [_match(schema, used, own, own)[0] for own in (copied, hashed) if own.own]
     return [matches for matches in found if not matches.is_one_to_one]
 
 

@@ -1,6 +1,6 @@
-"""A join before Dask's optimiser has been over it, and the two routes that it can then take."""
+"""A join before Dask's optimiser has been over it, and the routes that it can then take."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,10 @@ from joinbench.radix.backend import Frame
 from joinbench.radix.broadcast import join_partition
 from joinbench.radix.graph import Graph, on_device
 from joinbench.radix.layout import layout_of
+from joinbench.radix.p2p.graph import P2PGraph
+from joinbench.radix.p2p.job import Job
 from joinbench.radix.query import SIDES, Constant, Level
+from joinbench.radix.route import goes_by_p2p, p2p_partitions
 from joinbench.radix.schema import Schema, schema_of
 from joinbench.radix.site import Site
 
@@ -21,10 +24,13 @@ _MODEST_BYTES = 2**21
 def exchanged(
     schema: Schema, meta: Frame, site: Site, tables: Sequence[Table], partitions: int
 ) -> Table:
-    """The route that serves every join: see `graph`."""
+    """The routes that serve every join: see `graph` and `p2p`."""
     layout = layout_of(site, tables, partitions)
-    graph = partial(Graph, schema, layout)
-    return exchange_join(tables, partitions, graph, meta, f"{_identity(schema)} {layout}")
+    graph: Callable[..., Graph | P2PGraph] = partial(Graph, schema, layout)
+    if is_p2p := goes_by_p2p(schema, site, tables, layout):
+        known_bytes = sum(own or 0 for own in layout.sizes_bytes)
+        graph = partial(P2PGraph, partial(Job.of, schema, site.cluster, known_bytes, partitions))
+    return exchange_join(tables, partitions, graph, meta, f"{_identity(schema)} {layout} {is_p2p}")
 
 
 def streamed(
@@ -59,9 +65,11 @@ class Plan:
     @classmethod
     def of(cls, schema: Schema, tables: Sequence[Table]) -> "Plan":
         site = Site(schema.device)
-        partitions = layout_of(site, tables).partitions
-        streams = (side for side in SIDES if _may_stream(schema, site, tables, side, partitions))
-        return cls(schema, site, partitions, next(streams, None))
+        partitions = (layout := layout_of(site, tables)).partitions
+        streams = [side for side in SIDES if _may_stream(schema, site, tables, side, partitions)]
+        if not streams and goes_by_p2p(schema, site, tables, layout):
+            partitions = p2p_partitions(site, tables, layout)
+        return cls(schema, site, partitions, next(iter(streams), None))
 
     @property
     def identity(self) -> str:

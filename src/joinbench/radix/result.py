@@ -29,7 +29,7 @@ _FEWEST_ROWS = 2**12
 """A small share is not cut up, so that `head` finds rows in the first partition."""
 _MODEST_GROWTH = 4
 _MODEST_BYTES = 16 * 2**20
-_ID_BYTES = 16
+ID_BYTES = 16
 _KEYS_NAMED = 5
 
 
@@ -98,48 +98,62 @@ class SlotResult(HoldsBuffers):
 def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) -> SlotResult:
     sides = merged(schema, pieces)
     schema = (true := sides[0].schema) or schema
-    repeats = [_repeats(schema, slots, side, sides[side]) for side in SIDES]
+    repeats = [
+        repeated_keys(schema, slots, side, sides[side]) if schema.query.unique[side] else []
+        for side in SIDES
+    ]
     for side in SIDES:
         sides[side].spread = passing_copies(
             schema, side, sides[side].spread, sides[1 - side].copied
         )
     blocks, runs, unseen = find_matches(schema, slots, sides)
     copied = [sides[side].copied if schema.keeps[side] else [] for side in SIDES]
-    limit_bytes, threads = schema.kernels.allowance()
-    # Every thread may be building a partition, and Dask needs the other half to spill in.
-    share_bytes = limit_bytes / threads / 2
-    room_bytes = limit_bytes if schema.query.replaces_dask else share_bytes
-    builder = Builder(schema, blocks, runs)
+    builder, most_bytes = Builder(schema, blocks, runs), room_bytes(schema)
     rows, row_bytes = builder.rows, builder.row_bytes() if runs else 0
-    each = max(ceil(rows / partitions), min(_FEWEST_ROWS, int(_MODEST_BYTES / (row_bytes + 1))), 1)
+    each = partition_rows(rows, partitions, row_bytes)
 
-    def tally(waiting_bytes: float, heavy_keys: Counter[str]) -> Tally:
+    def tally(waiting_bytes: float, heavy: Counter[str]) -> Tally:
         rest = unseen, builder.with_nulls, builder.beyond_floats, repeats, true
-        return Tally(rows, rows * row_bytes, waiting_bytes, room_bytes, heavy_keys, *rest)
+        return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
-    if rows * row_bytes <= min(modest_bytes, share_bytes / 2):
+    if rows * row_bytes <= min(modest_bytes, _share_bytes(schema) / 2):
         frames = [builder.frame(start, min(start + each, rows)) for start in range(0, rows, each)]
         return SlotResult(schema.device, tally(0, Counter()), each, frames, [], [], copied)
-    waiting_bytes = each * (row_bytes + _ID_BYTES)
-    is_large = waiting_bytes > room_bytes / 16
-    waiting = tally(waiting_bytes, _heavy_keys(schema, blocks, runs if is_large else []))
+    waiting_bytes = each * (row_bytes + ID_BYTES)
+    is_large = waiting_bytes > most_bytes / 16
+    waiting = tally(waiting_bytes, heavy_keys(schema, blocks, runs if is_large else []))
     return SlotResult(schema.device, waiting, each, [], blocks, runs, copied)
 
 
-def _heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counter[str]:
+def _share_bytes(schema: Schema) -> float:
+    limit_bytes, threads = schema.kernels.allowance()
+    # Every thread may be building a partition, and Dask needs the other half to spill in.
+    return limit_bytes / threads / 2
+
+
+def room_bytes(schema: Schema) -> float:
+    """For a partition of the result."""
+    return schema.kernels.allowance()[0] if schema.query.replaces_dask else _share_bytes(schema)
+
+
+def partition_rows(rows: int, partitions: int, row_bytes: float) -> int:
+    return max(ceil(rows / partitions), min(_FEWEST_ROWS, int(_MODEST_BYTES / (row_bytes + 1))), 1)
+
+
+def heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counter[str]:
     """The repeated keys that give most rows."""
-    heavy_keys: Counter[str] = Counter()
+    found: Counter[str] = Counter()
     for run in runs:
         ids, rows = run.matches.heaviest(4 * _KEYS_NAMED)
         side = 1 - run.matches.probing
         for key, count in zip(_keys_at(schema, side, blocks[side], ids), rows, strict=True):
-            heavy_keys[key] += count
-    return heavy_keys
+            found[key] += count
+    return found
 
 
-def _repeats(schema: Schema, slots: int, side: int, shard: Shard) -> list[str]:
-    found = find_repeats(schema, slots, side, shard) if schema.query.unique[side] else []
+def repeated_keys(schema: Schema, slots: int, side: int, shard: Shard) -> list[str]:
+    found = find_repeats(schema, slots, side, shard)
     return _keys_at(schema, side, shard.blocks, found[0].heaviest(_KEYS_NAMED)[0]) if found else []
 
 
@@ -223,6 +237,11 @@ def partition(
     if is_last and (runs := list(_copies(schema, slot, verdict))):
         builder = Builder(schema, slot.copied, runs)
         frames.append(builder.frame(0, builder.rows))
+    return finished(schema, frames, verdict)
+
+
+def finished(schema: Schema, frames: list[Frame], verdict: Verdict) -> Frame:
+    """One partition, of any number of frames."""
     typed = [_typed(own, verdict) for own in frames or [schema.frames.empty(schema.unindexed_meta)]]
     return schema.indexed(schema.frames.concat(typed) if typed[1:] else typed[0])
 

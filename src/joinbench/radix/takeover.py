@@ -13,23 +13,17 @@ import pandas as pd
 from distributed import Client
 
 from joinbench.common.errors import BadInput
-from joinbench.internals.dask import local_bytes, origins_of
+from joinbench.internals.dask import local_bytes
 from joinbench.internals.dask.merge import StockPlan
 from joinbench.radix.cpu.codecs import holds_no_nulls
 from joinbench.radix.cpu.conversion import is_same
 from joinbench.radix.cpu.frames import PandasFrames
-from joinbench.radix.layout import layout_of
 from joinbench.radix.query import LEFT, RIGHT, SIDE_NAMES, Query, query_of
+from joinbench.radix.route import sizes_bytes
 from joinbench.radix.schema import Schema, dtypes_of, schema_of
 from joinbench.radix.site import Site, current_client
 
 _TINY_BYTES = 2**20
-_USUAL_PARTITION_BYTES = 64 * 2**20
-"""Of a partition of unknown size. It is `read_csv`'s."""
-# A thread of P2P spends about as long on one partition, or on these bytes, as the scheduler spends
-# on this many of our pieces.
-_PIECES_PER_PARTITION = 12
-_BYTES_PER_PIECE = 2**16
 _LACKING = WeakKeyDictionary[Client, list[str]]()
 
 
@@ -66,27 +60,12 @@ def shape_refusal(how: str, plan: StockPlan) -> str | None:
 
 
 def size_refusal(how: str, plan: StockPlan, site: Site) -> str | None:
-    """By what the tables are made from, since their own sizes are seldom known."""
-    if is_streamed(how, plan):
+    """With no cluster, P2P could not start again on finding partitions of other types."""
+    if site.name or is_streamed(how, plan):
         return None
-    origins = [own for table in plan.tables for own in origins_of(table)]
-    sizes, threads = list(map(site.size_bytes, origins)), sum(site.cluster.threads.values())
-    known_bytes = sum(own or 0 for own in sizes)
-    unknown = sum(own.npartitions for own, size in zip(origins, sizes, strict=True) if size is None)
-    # With no cluster, nothing spills.
-    room_bytes = threads * site.cluster.thread_bytes / (1 if site.name else 2)
-    if known_bytes + unknown * _USUAL_PARTITION_BYTES > room_bytes:
-        return "the tables may not fit in memory"
-    if not plan.is_p2p:
-        return None
-    counts = [table.npartitions for table in plan.tables]
-    pieces = layout_of(site, plan.tables, plan.partitions).pieces(counts)
-    spared = (
-        _PIECES_PER_PARTITION * (sum(counts) + plan.partitions) + known_bytes / _BYTES_PER_PIECE
-    )
-    if pieces * max(threads, 2) > spared:
-        return "P2P takes fewer tasks for so many partitions that may be small"
-    return None
+    memory_bytes = sum(site.cluster.threads.values()) * site.cluster.thread_bytes
+    fits = 2 * sizes_bytes(site, plan.tables)[1] <= memory_bytes
+    return None if fits else "the tables may not fit in memory, and there is no cluster"
 
 
 def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) -> Schema:

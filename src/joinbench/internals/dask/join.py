@@ -20,6 +20,7 @@ from joinbench.internals.dask import Table, persisted_partitions
 
 if TYPE_CHECKING:
     from joinbench.radix.graph import Graph
+    from joinbench.radix.p2p.graph import P2PGraph
     from joinbench.radix.plan import Plan
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
@@ -68,7 +69,7 @@ def lazy_join(tables: Sequence[Table], plan: "Plan") -> dd.DataFrame:
 def exchange_join(
     tables: Sequence[Table],
     partitions: int,
-    graph: Callable[..., "Graph"],
+    graph: Callable[..., "Graph | P2PGraph"],
     meta: Any,
     identity: str,
 ) -> Table:
@@ -90,7 +91,7 @@ def blockwise_join(
     return RadixBlockwise(*inputs, _Work(step, meta, identity), small, is_sorted)
 
 
-def before_join(joined: dd.DataFrame) -> "tuple[Graph, dict[Key, Any]] | None":
+def before_join(joined: dd.DataFrame) -> "tuple[Graph | P2PGraph, dict[Key, Any]] | None":
     """Of a `lazy_join`: its graph with no step yet added, and the tasks that make its inputs."""
     if not isinstance(join := joined.expr.lower_completely(), RadixJoin):
         return None
@@ -202,9 +203,9 @@ class RadixJoin(_Step):
     _parameters = ["left", "right", "work", "partitions"]
     _prefix = "partition"
 
-    def new_graph(self) -> "Graph":
+    def new_graph(self) -> "Graph | P2PGraph":
         keys = [own.__dask_keys__() for own in (self.left, self.right)]
-        graph: Graph = self.work.make(self.deterministic_token, keys)
+        graph: Graph | P2PGraph = self.work.make(self.deterministic_token, keys)
         return graph
 
     def held(self) -> dict[Key, Any]:

@@ -25,7 +25,6 @@ class StockPlan:
     """What Dask would do with a merge."""
 
     kind: Literal["aligned", "broadcast", "shuffle"]
-    is_p2p: bool
     tables: tuple[Table, Table]
     partitions: int
     is_sorted: bool
@@ -100,7 +99,6 @@ def _stock_plan(merge: Any) -> StockPlan:
         kind = "aligned"
     return StockPlan(
         kind,
-        isinstance(lowered, _merge.HashJoinP2P),
         (left, right),
         lowered.npartitions,
         is_sorted,

@@ -1,12 +1,12 @@
 """Each type of pandas column, to the join's form and back."""
 
 from collections.abc import Sequence
+from operator import length_hint
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from dask.sizeof import sizeof
 from pandas.api.types import union_categoricals
 
 from joinbench.internals.dask import has_unknown_categories
@@ -19,6 +19,8 @@ from joinbench.radix.numbers import may_round
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 _SHORTEST_CHUNK = 4096
 _EXACT_UP_TO = 2**53
+_SAMPLED_OBJECTS = 100
+_OBJECT_BYTES = 56
 
 
 def is_masked(dtype: Dtype) -> bool:
@@ -53,12 +55,22 @@ class PandasColumn(Opaque):
         return type(self)(pd.api.extensions.take(self.values, rows, allow_fill=True))
 
     def followed_by(self, others: Sequence[Self]) -> Self:
-        return type(self)(_concat_values([own.values for own in (self, *others)]))
+        return type(self)(concat_values([own.values for own in (self, *others)]))
 
     @property
     def nbytes(self) -> int:
-        is_objects = isinstance(self.values, np.ndarray)
-        return int(sizeof(_series(self.values)) if is_objects else self.values.nbytes)
+        if self.values.dtype != object or not len(self):
+            return int(self.values.nbytes)
+        # Dask's `sizeof` samples at random, and how a result is cut up must not vary.
+        sample = self.values[:: len(self) // _SAMPLED_OBJECTS + 1]
+        return sum(map(_object_bytes, sample)) * len(self) // len(sample)
+
+
+def _object_bytes(value: object) -> int:
+    if isinstance(value, np.ndarray):
+        return _OBJECT_BYTES + value.nbytes
+    each_bytes = 1 if isinstance(value, str | bytes) else _OBJECT_BYTES
+    return _OBJECT_BYTES + each_bytes * length_hint(value)
 
 
 class ByPandas(Codec):
@@ -231,9 +243,11 @@ def _from_zero(text: Text) -> Text:
     return Text(np.subtract(text.offsets, first, out=empty(len(text) + 1)), text.data, text.valid)
 
 
-def _concat_values(arrays: list[Any]) -> Any:
+def concat_values(arrays: list[Any]) -> Any:
     if isinstance(arrays[0], np.ndarray):
-        return np.concatenate(arrays)
+        is_plain = arrays[0].dtype.kind != "O"
+        room = empty(sum(map(len, arrays)), arrays[0].dtype) if is_plain else None
+        return np.concatenate(arrays, out=room)
     if not isinstance(arrays[0], pd.Categorical):
         return pd.concat(map(_series, arrays)).array
     if len({array.categories.dtype for array in arrays}) > 1:

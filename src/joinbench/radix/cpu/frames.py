@@ -10,7 +10,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 from joinbench.radix.backend import Codec, Dtype, Field, Frames
 from joinbench.radix.columns import Column, Fixed, Text
 from joinbench.radix.cpu import keys
-from joinbench.radix.cpu.codecs import ByPandas, codec_for
+from joinbench.radix.cpu.codecs import ByPandas, codec_for, concat_values
 from joinbench.radix.cpu.conversion import converted, exactly
 from joinbench.radix.numbers import normalised
 
@@ -47,6 +47,14 @@ class PandasFrames(Frames):
         ]
         return create_dataframe_from_blocks(blocks, index=pd.RangeIndex(rows), columns=labels)
 
+    def concat(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
+        """Dask's own fails on categories of different types."""
+        columns = zip(
+            *([_values(own) for _, own in frame.items()] for frame in frames), strict=True
+        )
+        values = [concat_values(list(own)) for own in columns]
+        return self.frame(values, frames[0].columns, sum(map(len, frames)))
+
     def indexed(
         self, frame: pd.DataFrame, labels: pd.Index, names: Sequence[Hashable]
     ) -> pd.DataFrame:
@@ -64,6 +72,10 @@ class PandasFrames(Frames):
             for dtype in dtypes
         ]
         return self.frame(empties, labels, 0)
+
+
+def _values(series: pd.Series) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
 def _encoded(series: pd.Series, field: Field) -> Any:

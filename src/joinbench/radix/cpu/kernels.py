@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from joinbench.internals.distributed import allowance
+from joinbench.internals.numba import unmap_compiler
 from joinbench.radix.columns import Block, buffers_in
 from joinbench.radix.cpu import bloom
 from joinbench.radix.cpu.matching import match
@@ -16,6 +17,7 @@ __all__ = ["agree", "allowance", "bloom", "deal", "empty", "match", "reader", "s
 
 to_host = to_device = np.asarray
 expect = POOL.make_way
+unmap_compiler()
 
 
 def running(step: str, inputs: Sequence[object]) -> AbstractContextManager[None]:

@@ -24,8 +24,8 @@ _MOST_PARKED_BYTES = 256 * 2**20
 _IDLE_S = 300.0
 _TRIM_EVERY_S = 0.1
 _IDLE_SHARE = 0.25
-# Dask spills from 60% of the limit, and expects memory back when it does.
-_PRESSURE_SHARE = 0.5
+# Dask spills when the process has 70% of its limit, and expects memory back when it does.
+_PRESSURE_SHARE = 0.65
 
 
 class Pool:
@@ -97,10 +97,11 @@ class Pool:
         process = psutil.Process()
         while True:
             time.sleep(_TRIM_EVERY_S)
-            self._is_pressed = process.memory_info().rss > _PRESSURE_SHARE * self._limit_bytes
+            used_bytes = process.memory_info().rss - self.idle_bytes()
+            spare_bytes = _PRESSURE_SHARE * self._limit_bytes - used_bytes
+            self._is_pressed = spare_bytes <= 0
             with self._lock:
-                self._collect_returned()
-                self._trim(0 if self._is_pressed else _IDLE_SHARE * self._limit_bytes)
+                self._trim(min(spare_bytes, _IDLE_SHARE * self._limit_bytes))
                 if not (self._lent or self._idle or self._parked):
                     self._is_trimming = self._is_pressed = False
                     return

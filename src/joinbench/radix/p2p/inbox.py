@@ -1,0 +1,131 @@
+"""The rows that a worker's slots have been sent. It holds the newest, and spills the rest."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from joinbench.common.errors import JoinbenchError
+from joinbench.internals.distributed import allowance
+from joinbench.radix.columns import Array, Block, bytes_in, cut
+from joinbench.radix.p2p.job import Job
+from joinbench.radix.p2p.spill import Records, Segment, SpillFile
+from joinbench.radix.query import SIDES
+from joinbench.radix.sending import HoldsBuffers
+from joinbench.radix.strategy import NO_HOT_KEYS
+
+MEMORY_SHARE = 0.1
+"""Of a worker's limit, for the inboxes of all its joins."""
+
+
+@dataclass(frozen=True)
+class Message(HoldsBuffers):
+    """Rows of one side. After its keys, each has the number of the partition that it came from."""
+
+    device: str
+    side: int
+    first_slot: int
+    block: Block
+    bounds: Array
+    """The row at which each slot starts."""
+
+    def __sizeof__(self) -> int:
+        return bytes_in([self.block])
+
+
+@dataclass
+class Slot:
+    job: Job
+    file: SpillFile
+    loose: tuple[list[Block], ...] = field(default_factory=lambda: ([], []))
+    """For each side, rows as they came."""
+    segments: tuple[list[Segment], ...] = field(default_factory=lambda: ([], []))
+    is_sealed: bool = False
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def sort(self) -> None:
+        job, schema = self.job, self.job.schema
+        with self.lock:
+            for side in SIDES:
+                if loose := self.loose[side]:
+                    block, bounds = schema.kernels.scatter(
+                        loose, schema.keys, job.slots, job.buckets, NO_HOT_KEYS
+                    )
+                    self.segments[side].append(Segment(bounds[:-2], block))
+                    loose.clear()
+
+    def spill(self) -> None:
+        with self.lock:
+            self.sort()
+            for own in self.segments:
+                for segment in reversed(own):
+                    if isinstance(segment.rows, Records):
+                        break
+                    segment.rows = self.spilled(segment.rows, segment.bounds)
+
+    def spilled(self, block: Block, bounds: Array) -> Records:
+        return self.file.write(block, bounds, self.job.schema.keys + 1)
+
+    def read(self, segment: Segment, bucket: int, only_keys: bool) -> Block:
+        """The keys come with the rows' partitions."""
+        rows, columns = segment.rows, self.job.schema.keys + 1 if only_keys else None
+        if isinstance(rows, Records):
+            return self.file.read(rows, bucket, columns)
+        return cut([rows[:columns]], *segment.bounds[bucket : bucket + 2])[0]
+
+
+class Inbox:
+    def __init__(
+        self, job: Job, folder: str | None, own_slots: int, add: Callable[[str, float, str], None]
+    ) -> None:
+        self._job, self._folder, self._own_slots, self._add = job, folder, own_slots, add
+        self._slots: dict[int, Slot] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self.held_bytes = 0
+
+    @property
+    def spilled_bytes(self) -> int:
+        return sum(slot.file.size_bytes for slot in tuple(self._slots.values()))
+
+    def add(self, message: Message) -> None:
+        """Waits while the inbox is being spilled."""
+        with self._lock:
+            for number, rows in enumerate(pairwise(message.bounds.tolist()), message.first_slot):
+                # Only a task that Dask has given up on sends to a slot that is being read.
+                if not (slot := self._slot(number)).is_sealed:
+                    slot.loose[message.side].extend(cut([message.block], *rows))
+            self.held_bytes += bytes_in([message.block])
+
+    def spill(self, least_bytes: float = 0) -> None:
+        """All of it, since a message's memory is freed only when all its slots are done with it."""
+        with self._lock:
+            if self.held_bytes > least_bytes:
+                for slot in self._slots.values():
+                    slot.spill()
+                self.held_bytes = 0
+
+    def sealed(self, number: int) -> Slot:
+        """The slot, with all its rows in segments."""
+        if self.spilled_bytes:
+            self.spill()
+        with self._lock:
+            (slot := self._slot(number)).is_sealed = True
+        slot.sort()
+        return slot
+
+    def _slot(self, number: int) -> Slot:
+        if self._is_closed:
+            raise JoinbenchError("The join was stopped.")
+        if number not in self._slots:
+            device = self._job.schema.device
+            host_bytes = 0 if device == "cpu" else MEMORY_SHARE * allowance()[0] / self._own_slots
+            file = SpillFile(device, self._folder, int(host_bytes), self._add)
+            self._slots[number] = Slot(self._job, file)
+        return self._slots[number]
+
+    def close(self) -> None:
+        with self._lock:
+            slots, self._slots, self._is_closed, self.held_bytes = self._slots, {}, True, 0
+        for slot in slots.values():
+            slot.file.close()

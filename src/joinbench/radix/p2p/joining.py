@@ -1,0 +1,219 @@
+"""Counting a slot's result from its keys alone, and later building any range of it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from math import ceil
+from typing import Any
+
+import numpy as np
+from dask.utils import format_bytes
+
+from joinbench.common.errors import JoinbenchError
+from joinbench.radix import result
+from joinbench.radix.backend import Frame
+from joinbench.radix.building import Builder, lacks
+from joinbench.radix.columns import Array, Block, Fixed, first_id, ids_at, lengths_of, starts_of
+from joinbench.radix.exchange import Shard
+from joinbench.radix.filtering import taken
+from joinbench.radix.matching import Run, Unmatched, find_matches
+from joinbench.radix.p2p.buckets import Bucket, Rows, Splitter
+from joinbench.radix.p2p.inbox import Slot
+from joinbench.radix.query import SIDES
+from joinbench.radix.result import Tally
+from joinbench.radix.schema import Schema
+from joinbench.radix.strategy import NO_HOT_KEYS
+
+_ROWS_IN_CACHE = 2**18
+_SNAPPING_SHARE = 0.25
+"""A partition's end moves by up to this share of its rows, to spare reading a bucket twice."""
+
+
+@dataclass(frozen=True)
+class Counted:
+    bucket: Bucket
+    rows: int
+    alone: Array | None = None
+    """If its result is not of matches: packed bits for the copied side's rows that it gives."""
+
+
+class SlotJoin:
+    def __init__(self, slot: Slot, row_bytes: Sequence[int], check: Callable[[], None]) -> None:
+        """Counts it. `row_bytes` are the means of each side."""
+        self._schema, self._check = slot.job.schema, check
+        self._splitter = Splitter(slot, row_bytes, check)
+        self._counted: list[Counted] = []
+        self.row_bytes = sum(row_bytes[side] for side in _shown_sides(self._schema))
+        room_bytes, no_bits = result.room_bytes(self._schema), [np.empty(0, np.uint8)] * 2
+        self.tally = Tally(0, 0, 0, room_bytes, Counter(), no_bits, set(), set(), [[], []], None)
+        self.input_bytes = 0
+        for bucket in self._splitter.buckets():
+            self.input_bytes += sum(self._splitter.sizes_bytes(bucket))
+            if self._has_repeats(bucket):
+                break
+            self._count(bucket) if bucket.copied is None else self._stream(bucket, bucket.copied)
+
+    def _has_repeats(self, bucket: Bucket) -> bool:
+        """That `validate` forbids."""
+        for side in filter(self._schema.query.unique.__getitem__, SIDES):
+            self.tally.repeats[side] = self._repeated_keys(bucket, side)
+        return any(self.tally.repeats)
+
+    def _repeated_keys(self, bucket: Bucket, side: int) -> list[str]:
+        """Ever more rows are looked at, since one key's may be too many to hold."""
+        blocks: list[Block] = []
+
+        def look() -> list[str]:
+            bounds = [np.array([0, length]) for length in lengths_of(blocks)]
+            shard = Shard(self._schema.device, blocks, bounds)
+            return result.repeated_keys(self._schema, bucket.used, side, shard)
+
+        for block in bucket.sides[side].blocks(only_keys=True):
+            blocks.append(block)
+            if len(blocks).bit_count() == 1 and (found := look()):
+                return found
+        return look()
+
+    def _count(self, bucket: Bucket) -> list[Array]:
+        """Gives each side's copied rows that match nothing in it."""
+        self._check()
+        schema, keys = self._schema, [list(own.blocks(only_keys=True)) for own in bucket.sides]
+        blocks, runs, unseen = find_matches(schema, bucket.used, _shards(schema, bucket, keys))
+        rows = sum(run.matches.rows for run in runs)
+        if rows * self.row_bytes > self.tally.room_bytes / 16:
+            self.tally.heavy_keys.update(result.heavy_keys(schema, blocks, runs))
+        self._add(Counted(bucket, rows), runs)
+        return unseen
+
+    def _stream(self, bucket: Bucket, small: int) -> None:
+        size_bytes, rows = self._splitter.sizes_bytes(bucket)[small], bucket.sides[small]
+        if size_bytes > self.tally.room_bytes / 2:
+            key = next(iter(self._repeated_keys(bucket, small)), "A key")
+            raise JoinbenchError(
+                f"{key} has at least {format_bytes(size_bytes)} of rows in each table, and a "
+                f"worker's thread has room for {format_bytes(int(self.tally.room_bytes / 2))}. "
+                "Drop or aggregate the repeats on one side, or join on more columns."
+            )
+        unseen = np.packbits(np.ones(len(rows) * self._schema.keeps[small], bool))
+        for part in self._splitter.parts(bucket.sides[1 - small], 1 - small):
+            sides = (rows, part)[:: 1 - 2 * small]
+            unseen &= self._count(replace(bucket, sides=sides))[small]
+        if self._schema.keeps[small]:
+            alone = ~unseen if self._schema.query.is_semi else unseen
+            run = _run_of(self._schema, small, alone, len(rows))
+            sides = (rows, Rows(rows.slot, [], 0))[:: 1 - 2 * small]
+            self._add(Counted(replace(bucket, sides=sides), run.matches.rows, alone), [run])
+
+    def _add(self, counted: Counted, runs: list[Run]) -> None:
+        if counted.rows:
+            self._counted.append(counted)
+            lacking = [(side,) for side in SIDES if lacks(self._schema, runs, side)]
+            outputs = self._schema.outputs
+            self.tally.with_nulls.update(own.name for own in outputs if own.sides in lacking)
+            rows = self.tally.rows + counted.rows
+            self.tally = replace(self.tally, rows=rows, size_bytes=rows * self.row_bytes)
+
+    def frames(self, number: int, partitions: int) -> Iterator[Frame]:
+        """The parts of one of so many even partitions."""
+        ends = list(accumulate((own.rows for own in self._counted), initial=0))
+        each = result.partition_rows(ends[-1], partitions, self.row_bytes)
+        start, stop = (_snapped(at * each, ends, each) for at in (number, number + 1))
+        size_bytes = 0.0
+        for counted, (first, last) in zip(self._counted, pairwise(ends), strict=True):
+            if rows := range(max(start, first) - first, min(stop, last) - first):
+                self._check()
+                builder = self._builder(counted)
+                # The count went by mean lengths, and the text that repeats may be the longest.
+                if (
+                    size_bytes := size_bytes + len(rows) * builder.row_bytes()
+                ) > self.tally.room_bytes:
+                    found = replace(self.tally, rows=stop - start, size_bytes=size_bytes)
+                    result.judge(self._schema, None, [replace(found, waiting_bytes=size_bytes)])
+                yield builder.frame(rows.start, rows.stop)
+
+    def _builder(self, counted: Counted) -> Builder:
+        schema, bucket = self._schema, counted.bucket
+        loaded = [list(own.blocks()) for own in bucket.sides]
+        shards = _shards(schema, bucket, loaded)
+        if counted.alone is None or bucket.copied is None:
+            _, runs, _ = find_matches(schema, bucket.used, shards)
+        else:
+            rows = len(bucket.sides[bucket.copied])
+            runs = [_run_of(schema, bucket.copied, counted.alone, rows)]
+        places = [[block[-1] for block in shard.blocks] for shard in shards]
+        readers = [schema.kernels.reader(own) if own else None for own in places]
+        keys = schema.keys
+        blocks = [[[*block[:keys], *block[keys + 1 :]] for block in own] for own in loaded]
+        return Builder(schema, blocks, [Run(_AsLoaded(run.matches, readers)) for run in runs])
+
+
+def _shown_sides(schema: Schema) -> set[int]:
+    return {side for output in schema.outputs for side in output.sides}
+
+
+def _snapped(row: int, ends: list[int], each: int) -> int:
+    nearest = min(ends, key=lambda end: abs(end - row))
+    return nearest if abs(nearest - row) <= _SNAPPING_SHARE * each else min(row, ends[-1])
+
+
+def _run_of(schema: Schema, side: int, bits: Array, length: int) -> Run:
+    rows = np.flatnonzero(np.unpackbits(bits, count=length))
+    return Run(Unmatched(side, schema.kernels.to_device(rows + first_id(0))))
+
+
+def _shards(schema: Schema, bucket: Bucket, loaded: list[list[Block]]) -> list[Shard]:
+    """Each side's keys, in an order that no attempt changes, followed by their ids as loaded."""
+    sides = [_keys_in_order(schema, own) for own in loaded]
+    if bucket.copied is not None:
+        return [
+            Shard(schema.device, copied=own)
+            if side == bucket.copied
+            else Shard(schema.device, spread=own)
+            for side, own in enumerate(sides)
+        ]
+    built = min(sum(lengths_of(own)) for own in sides)
+    ways = min(ceil(built / schema.tuning.bucket_rows), schema.tuning.most_buckets)
+    shards = [
+        Shard(schema.device, own, [np.array([0, *lengths_of(own)])] * len(own)) for own in sides
+    ]
+    for shard in shards if built > _ROWS_IN_CACHE else ():
+        block, bounds = schema.kernels.scatter(
+            shard.hashed, schema.keys, bucket.used, ways, NO_HOT_KEYS
+        )
+        shard.hashed, shard.bounds = [block], [bounds[:-2]]
+    return shards
+
+
+def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
+    """That of the partitions that they came from. The rows of each have kept their order."""
+    if not blocks:
+        return []
+    kernels, lengths = schema.kernels, lengths_of(blocks)
+    columns: list[Any] = [block[schema.keys] for block in blocks]
+    numbers = np.concatenate([kernels.to_host(own.values) for own in columns])
+    firsts = np.union1d(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, starts_of(lengths)[1:-1])
+    order = np.argsort(numbers[firsts], kind="stable")
+    runs = np.diff(firsts, append=len(numbers))[order]
+    ids = np.repeat(ids_at(firsts[order], lengths) - (np.cumsum(runs) - runs), runs)
+    ids += np.arange(len(ids))
+    ids = kernels.to_device(ids)
+    (keys,) = taken(schema, [block[: schema.keys] for block in blocks], ids)
+    return [[*keys, Fixed(ids.view(np.uint64))]]
+
+
+class _AsLoaded:
+    """Matches of keys, with the ids of their rows as loaded. So no other column is moved twice."""
+
+    def __init__(self, matches: Any, readers: Sequence[Any]) -> None:
+        self._matches = matches
+        self._readers = readers[matches.probing], readers[1 - matches.probing]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._matches, name)
+
+    def pairs(self, start: int, stop: int) -> tuple[Array, ...]:
+        return tuple(
+            reader.take(ids).values.view(np.int64) if reader else ids
+            for reader, ids in zip(self._readers, self._matches.pairs(start, stop), strict=True)
+        )
