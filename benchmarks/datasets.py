@@ -1,4 +1,4 @@
-"""Two shapes of join that only the race in `joins.py` needs."""
+"""Shapes of join that only the studies need."""
 
 from dataclasses import dataclass
 
@@ -47,17 +47,17 @@ class Selective(Merge):
 class Wide(Merge):
     """With seven payloads, made in few passes, for studies that have the making on the clock."""
 
-    def order(self, side, positions, device):
-        # Keys are hashed, so they are in no order as it is.
-        return positions
-
     def records(self, side, numbers, device):
-        narrow = super().records(side, numbers, device)
         columns = np.empty((8, len(numbers)), np.int64)
-        columns[0] = narrow["key"]
-        np.multiply.outer(np.arange(1, 15, 2), narrow["payload"].to_numpy(), out=columns[1:])
+        factors = np.arange(1, 15, 2) + 16 * (side == "left")
+        # Temporaries of this size come from the heap, and larger ones from fresh pages.
+        for start in range(0, len(numbers), 4096):
+            own, part = numbers[start : start + 4096], columns[:, start : start + 4096]
+            part[0] = self._spell(own if side == "left" else self._right_keys(own, device), device)
+            np.multiply.outer(factors, own, out=part[1:])
         return pd.DataFrame(columns.T, columns=["key", *"abcdefg"], copy=False)
 
     def partition(self, side, index, count, device):
+        """Its keys are hashed, so they are in no order as it is."""
         share = share_of(self.rows, index, count)
         return self.records(side, np.arange(share.start, share.stop), device)

@@ -8,24 +8,23 @@ Dask's memory limits and its nanny are as they ship. Run nothing else meanwhile:
 
 import argparse
 import logging
-import os
-import random
 import re
-import signal
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import dask.dataframe as dd
-from distributed import Client, KilledWorker, LocalCluster, SchedulerPlugin
+import dask
+from distributed import Client, KilledWorker, LocalCluster, SchedulerPlugin, wait
 
+from benchmarks.crowd import crowd
 from benchmarks.datasets import Wide
 from joinbench import join
-from joinbench.workloads.answer import SIDES, answer_in_shares
+from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
-from tests.radix.clusters import CPU, answer_of_result, lazy_tables, left_behind
+from tests.radix.clusters import CPU, answer_of_result, joins_with_a_kill, lazy_tables
 
 LIMIT_BYTES = 600 * 10**6
 PARTITION_BYTES = 15 * 10**6
@@ -55,37 +54,67 @@ def workers(count, **settings):
         yield client
 
 
+class TaskCount(SchedulerPlugin):
+    def __init__(self):
+        self.keys = set()
+
+    def transition(self, key, *_, **__):
+        self.keys.add(key)
+
+
+def tasks_seen(dask_scheduler):
+    return len(dask_scheduler.plugins["count"].keys)
+
+
 def peak_bytes():
     return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def sums_of(joined):
+    """Lazy. Integers wrap round, so their sums are exact in any order."""
+    return joined.assign(rows=1).sum()
+
+
+def timed(client, result, options):
+    """Its value or what went wrong, and a line that says what the cluster went through."""
+    before, start = set(client.nthreads()), time.perf_counter()
+    client.register_plugin(TaskCount(), name="count")
+    try:
+        value = client.compute(result()).result(timeout=options.give_up)
+    except (KilledWorker, TimeoutError) as error:
+        value = error
+    seconds = time.perf_counter() - start
+    tasks = client.run_on_scheduler(tasks_seen)
+    lost = len(before - set(client.nthreads()))
+    peak = max(client.run(peak_bytes, on_error="ignore").values(), default=0)
+    line = f"{seconds:6.1f} s, {tasks:,} tasks, {lost} workers lost, peak {peak / 1e6:.0f} MB"
+    return value, seconds, line
+
+
 def race(dataset, partitions, count, options, **settings):
-    """From tables that are yet to be made, to the result's checksum. Each run has new workers."""
-    with workers(2) as client:
-        expected = answer_in_shares(client, dataset.known_answer, "inner", CPU)
-    small = generated("merge", rows=10**4)
+    """From tables that are yet to be made, to the sums of the result's columns.
+
+    Each run has new workers. Those sums come from a first run of radix, whose rows are all checked.
+    """
+    with workers(count, **settings) as client:
+
+        def checked():
+            joined = ENGINES["radix"](*lazy_tables(dataset, partitions))
+            sums = [dask.delayed(sums_of)(own) for own in joined.to_delayed()]
+            return dask.delayed([answer_of_result(joined, dataset), dask.delayed(sum)(sums)])
+
+        (answer, sums), _, line = timed(client, checked, options)
+        if answer != answer_in_shares(client, dataset.known_answer, "inner", CPU):
+            raise SystemExit("radix gave a wrong answer.")
+        print(f"  radix, with every row checked: {line}", flush=True)
     times = {name: [] for name in options.engines}
-    for _ in range(options.rounds):
-        for name, own in times.items():
-            with workers(count, **settings) as client:
-                answer_of_result(ENGINES[name](*lazy_tables(small, 4 * count)), small).compute()
-                before, start = set(client.nthreads()), time.perf_counter()
-                answer = answer_of_result(ENGINES[name](*lazy_tables(dataset, partitions)), dataset)
-                future = client.compute(answer)
-                try:
-                    given = future.result(timeout=options.give_up)
-                except (KilledWorker, TimeoutError) as error:
-                    given = type(error).__name__
-                own.append(time.perf_counter() - start)
-                tasks = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
-                lost = len(before - set(client.nthreads()))
-                peak = max(client.run(peak_bytes, on_error="ignore").values(), default=0)
-            verdict = "right" if given == expected else f"NOT RIGHT: {given}"
-            print(
-                f"  {name:<6}{own[-1]:7.1f} s, {verdict}, {tasks:,} tasks, {lost} workers lost, "
-                f"peak {peak / 1e6:.0f} MB",
-                flush=True,
-            )
+    for name in options.engines * options.rounds:
+        with workers(count, **settings) as client:
+            ENGINES[name](*lazy_tables(replace(dataset, rows=10**4), 8 * count)).sum().compute()
+            result = lambda: sums_of(ENGINES[name](*lazy_tables(dataset, partitions)))  # noqa: B023, E731
+            given, seconds, line = timed(client, result, options)
+        times[name].append(seconds)
+        print(f"  {name:<6}{line}, {'right' if sums.equals(given) else repr(given)}", flush=True)
     if times.keys() == ENGINES.keys():
         print(f"  radix is {median(times['p2p']) / median(times['radix']):.1f}x as fast as P2P")
 
@@ -105,12 +134,44 @@ def partitions(options):
     race(dataset, options.partitions, 16, options)
 
 
+def thousand(options):
+    """The scheduler has a process to itself. Rows are few, or sockets would run out."""
+    dataset = generated("merge", rows=5 * options.partitions, key_type="sparse")
+    with crowd(options.workers) as (client, scheduler):
+        idle_cpu = scheduler.cpu_percent(10) / 100
+        before_s, before_bytes = sum(scheduler.cpu_times()[:2]), scheduler.memory_info().rss
+        joined = ENGINES["radix"](*lazy_tables(dataset, options.partitions))
+        client.register_plugin(TaskCount(), name="count")
+        start = time.perf_counter()
+        wait(joined := joined.persist())
+        seconds, cpu_s = time.perf_counter() - start, sum(scheduler.cpu_times()[:2]) - before_s
+        grown_bytes = client.run_on_scheduler(peak_bytes) - before_bytes
+        tasks = client.run_on_scheduler(tasks_seen)
+        is_right = answer_of(joined.compute(), dataset.columns(), CPU) == dataset.known_answer(
+            "inner", 0, 1, CPU
+        )
+    print(
+        f"{options.workers:,} workers, {options.partitions:,} partitions a side: {tasks:,} tasks, "
+        f"{seconds:.0f} s, {'right' if is_right else 'WRONG'}. The scheduler took {cpu_s:.1f} s of "
+        f"CPU, of which {idle_cpu * seconds:.1f} s are its idle rate, and grew by "
+        f"{grown_bytes / 1e6:.0f} MB from {before_bytes / 1e6:.0f} MB."
+    )
+
+
+def kills(options):
+    with workers(3, memory_limit=LIMIT_BYTES) as client:
+        for seed, outcome in enumerate(joins_with_a_kill(client, range(options.kills), 3 * 10**6)):
+            print(f"  {seed}: {outcome}", flush=True)
+
+
 def main():
-    studies = {"memory": memory, "partitions": partitions}
+    studies = {own.__name__: own for own in (memory, partitions, thousand, kills)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("--factors", type=float, nargs="+", default=[4, 10], help="for memory")
     parser.add_argument("--partitions", type=int, default=2000)
+    parser.add_argument("--workers", type=int, default=1000, help="for thousand")
+    parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--give-up", type=float, default=1800, help="seconds for one join")

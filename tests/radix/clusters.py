@@ -1,14 +1,24 @@
 """Joins that stream through a cluster, and what they leave on it."""
 
+import os
+import random
+import signal
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import dask
 import dask.dataframe as dd
+from dask.utils import key_split
+from distributed import SchedulerPlugin
 
+from joinbench import join
 from joinbench.devices import get_device
-from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.radix.api import plan_of
+from joinbench.workloads.answer import SIDES, Answer, answer_in_shares, answer_of
+from joinbench.workloads.join import generated
+from tests.radix.support import HOWS
 
 CPU = get_device("cpu")
 
@@ -36,6 +46,44 @@ def answer_of_result(joined, dataset):
     columns = dataset.columns()
     parts = [dask.delayed(answer_of)(own, columns, CPU) for own in joined.to_delayed()]
     return dask.delayed(sum)(parts, Answer())
+
+
+def joins_with_a_kill(client, seeds, rows):
+    """In each, one worker is killed once a seeded share of the tasks is done. Gives what happened."""
+    count = len(client.nthreads())
+    for seed in seeds:
+        chance = random.Random(seed)
+        how, skew = chance.choice(HOWS), chance.choice([0, 0.5])
+        dataset = generated(
+            "merge", rows=rows, seed=seed, how=how, skew=skew, payload_columns=3, key_type="sparse"
+        )
+        client.wait_for_workers(count)
+        expected = answer_in_shares(client, dataset.known_answer, how, CPU)
+        joined = join(*lazy_tables(dataset, 24), "key", how)
+        assert plan_of(joined) == "radix p2p shuffle"
+        answer = answer_of_result(joined, dataset)
+        step = chance.choice(["radix-send", "radix-count", "radix-partition"])
+        # The last of these tasks may leave no time for a kill.
+        number = chance.randrange(sum(key_split(key) == step for key in answer.dask) * 3 // 4)
+        address, pid = chance.choice(sorted(client.run(os.getpid).items()))
+        client.register_plugin(KillAfter(step, number, chance.random() / 50, pid), name="kill")
+        assert answer.compute() == expected
+        assert address not in client.nthreads()
+        client.unregister_scheduler_plugin("kill")
+        client.wait_for_workers(count)
+        assert left_behind(client) == []
+        yield f"{how}, skew {skew}, killed after {number + 1} of {step}: right, and nothing left"
+
+
+class KillAfter(SchedulerPlugin):
+    def __init__(self, step, number, delay_s, pid):
+        self.step, self.number, self.delay_s, self.pid = step, number, delay_s, pid
+
+    def transition(self, key, start, finish, *_, **__):
+        if finish == "memory" and key_split(key) == self.step:
+            self.number -= 1
+            if self.number == -1:
+                threading.Timer(self.delay_s, os.kill, [self.pid, signal.SIGKILL]).start()
 
 
 def left_behind(client):

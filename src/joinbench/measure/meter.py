@@ -7,7 +7,7 @@ from distributed import Worker, WorkerPlugin
 
 from joinbench.internals.distributed import mark_profile, profile_since, threads_of
 from joinbench.measure.metrics import METRICS
-from joinbench.measure.readers import Reading, counter, p2p_send_s
+from joinbench.measure.readers import Reading, counter, p2p_send_s, radix_total
 
 
 class Readout(NamedTuple):
@@ -15,6 +15,8 @@ class Readout(NamedTuple):
     figures: dict[str, Any]
     cpu_s: float
     p2p_send_s: float
+    matched_bytes: int
+    """What tasks took from the radix join's P2P, which Dask does not count as their input."""
     profile: dict[str, int]
 
 
@@ -36,6 +38,7 @@ class Meter(WorkerPlugin):
                 self._readings[name] = metric.read(worker)
         self._cpu_s = counter(lambda _: time.process_time())(worker)
         self._sending_s = counter(p2p_send_s)(worker)
+        self._matched_bytes = counter(lambda own: radix_total(own, "matched", "bytes"))(worker)
 
     def stop(self, worker: Worker) -> Readout:
         cpu_s, sending_s = self._cpu_s() or 0, self._sending_s() or 0
@@ -45,7 +48,8 @@ class Meter(WorkerPlugin):
 
             figures["gpu_health"] = gpu_health()
         profile = profile_since(worker, self._profile_mark)
-        return Readout(threads_of(worker), figures, cpu_s, sending_s, profile)
+        matched_bytes = int(self._matched_bytes() or 0)
+        return Readout(threads_of(worker), figures, cpu_s, sending_s, matched_bytes, profile)
 
     def teardown(self, worker: Worker) -> Any:
         readings, self._readings = self._readings, {}

@@ -48,12 +48,19 @@ def transfer_bytes(worker: "Worker") -> float:
 
 
 def spill_s(worker: "Worker") -> float | None:
-    return spill_total(worker, "seconds")
+    dasks_s = spill_total(worker, "seconds")
+    return None if dasks_s is None else dasks_s + radix_total(worker, "spill", "seconds")
 
 
 def spilled_bytes(worker: "Worker") -> float | None:
     """Inputs that are read back from the disk slow a sample as much as results written to it."""
-    return spill_total(worker, "bytes", "disk-")
+    dasks_bytes = spill_total(worker, "bytes", "disk-")
+    return None if dasks_bytes is None else dasks_bytes + radix_total(worker, "spill", "bytes")
+
+
+def radix_total(worker: "Worker", label: str, unit: str) -> float:
+    """The radix join's P2P keeps rows outside Dask's store, and counts them under its own labels."""
+    return activity_total(worker, ["p2p"], [label], unit)
 
 
 def peak_host_bytes(worker: "Worker") -> Reading:
@@ -108,12 +115,13 @@ def device_spilled_bytes(worker: "Worker") -> Reading:
     # cuDF's own spilling, which is off by default, goes on out of the worker's sight.
     if listeners is None or (cudf and cudf.get_option("spill")):
         return lambda: None
+    by_radix = counter(lambda own: radix_total(own, "device-spill", "bytes"))(worker)
     sizes_bytes: list[int] = []
     listeners.append(count := lambda key, value: sizes_bytes.append(sizeof(value)))
 
     def read() -> int:
         listeners.remove(count)
-        return sum(sizes_bytes)
+        return sum(sizes_bytes) + int(by_radix() or 0)
 
     return read
 

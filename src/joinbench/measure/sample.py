@@ -114,6 +114,7 @@ def _verify(engine: Engine, expected: Answer, unit: str) -> tuple[Answer | None,
 def _metrics(readout: Readout, tasks: list[Task], extra_s: float) -> WorkerMetrics:
     figures = readout.figures | stream_figures(tasks, readout.threads)
     figures["outsized_s"] = extra_s
+    figures["task_input_bytes"] += readout.matched_bytes
     # P2P waits for the network inside its tasks. That shows as task time that took no CPU.
     blocked_s = min(max(figures["compute_s"] - readout.cpu_s, 0), readout.p2p_send_s)
     figures["compute_s"] -= blocked_s

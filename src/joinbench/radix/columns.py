@@ -1,7 +1,7 @@
 """Rows as the join holds them: blocks of columns, whose arrays are NumPy's or CuPy's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Self, TypeAlias
@@ -103,13 +103,15 @@ def bytes_in(blocks: Sequence[Block]) -> int:
     return sum(column.nbytes for block in blocks for column in block)
 
 
-def buffers_in(blocks: Sequence[Block]) -> Iterator[Array]:
-    for block in blocks:
-        for column in block:
-            if isinstance(column, Text):
-                yield from (column.offsets, column.data)
-            elif isinstance(column, Fixed):
-                yield column.values
+def arrays_of(column: Column) -> list[Array]:
+    """In the order in which its class takes them."""
+    if isinstance(column, Opaque):
+        return []
+    return [own for name in column.__slots__ if (own := getattr(column, name)) is not None]
+
+
+def mapped(column: Column, function: Callable[[Array], Array]) -> Column:
+    return type(column)(*map(function, arrays)) if (arrays := arrays_of(column)) else column
 
 
 def has_nulls(columns: Sequence[Any]) -> bool:

@@ -89,6 +89,8 @@ def running(name: str, run_id: int | None) -> Iterator["Run"]:
         if run.is_closed:
             raise Reschedule from None
         raise
+    finally:
+        run.report()
 
 
 class Run:
@@ -110,6 +112,7 @@ class Run:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._lines = asyncio.Semaphore(dask.config.get("distributed.p2p.comm.concurrency"))
         self._numbers = count()
+        self._amounts: deque[tuple[str, float, str]] = deque()
         self._latest: dict[str, tuple[int, asyncio.Future[dict[str, Any]]]] = {}
         self.exchange = spec.start(spec.job, self)
 
@@ -122,8 +125,16 @@ class Run:
         return [run.exchange for run in runs if isinstance(run, Run)]
 
     def add(self, label: str, amount: float, unit: str) -> None:
-        name = "p2p", self._span_id, "radix", label, unit
-        self._loop.call_soon_threadsafe(self._worker.digest_metric, name, amount)
+        self._amounts.append((label, amount, unit))
+
+    def report(self) -> None:
+        """Dask's totals belong to the event loop, and waking it for each amount is slow."""
+        self._loop.call_soon_threadsafe(self._report)
+
+    def _report(self) -> None:
+        while self._amounts:
+            label, amount, unit = self._amounts.popleft()
+            self._worker.digest_metric(("p2p", self._span_id, "radix", label, unit), amount)
 
     def post(self, messages: Mapping[str, Sequence[Any]]) -> None:
         """Each thread may have one batch on its way while it makes the next."""
@@ -177,6 +188,7 @@ class Run:
         except ExceptionGroup as errors:
             # Rows are lost, so no later task may succeed either.
             self._failure = self._failure or errors.exceptions[0]
+        self._report()
         self.check()
 
     async def _send_in_turn(self, address: str, messages: Sequence[Any]) -> None:
@@ -239,6 +251,7 @@ class Run:
             await self._loop.run_in_executor(threads, as_in_task)
         except Exception as error:
             return dict(error_message(P2PConsistencyError(error) if self.is_closed else error))
+        self._report()
         return {"status": "OK", "held_s": perf_counter() - start}
 
     def heartbeat(self) -> dict[str, Any]:

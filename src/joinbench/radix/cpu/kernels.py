@@ -7,7 +7,7 @@ import numpy as np
 
 from joinbench.internals.distributed import allowance
 from joinbench.internals.numba import unmap_compiler
-from joinbench.radix.columns import Block, buffers_in
+from joinbench.radix.columns import Block, arrays_of
 from joinbench.radix.cpu import bloom
 from joinbench.radix.cpu.matching import match
 from joinbench.radix.cpu.pool import POOL, empty
@@ -25,4 +25,4 @@ def running(step: str, inputs: Sequence[object]) -> AbstractContextManager[None]
 
 
 def received(blocks: Sequence[Block]) -> None:
-    POOL.park(buffers_in(blocks))
+    POOL.park(own for block in blocks for column in block for own in arrays_of(column))

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from joinbench.radix.columns import Array, Block, Fixed, bytes_in, cut, first_id
-from joinbench.radix.filtering import taken
+from joinbench.radix.columns import Array, Block, Column, Fixed, Opaque, bytes_in, cut, mapped
 from joinbench.radix.p2p.inbox import MEMORY_SHARE, Inbox, Message
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.query import SIDES
@@ -83,8 +82,7 @@ class Exchange:
         rows, length = range(bounds[0], bounds[-1]), len(block[0])
         if address == self._peers.address and 0 < len(rows) < length:
             # A slice would keep the rows that go elsewhere in memory too.
-            ids = np.arange(first_id(0) + rows.start, first_id(0) + rows.stop)
-            (own,) = taken(schema, [block], schema.kernels.to_device(ids))
+            own = [self._copied(column[rows.start : rows.stop]) for column in block]
             yield Message(schema.device, side, slots.start, own, bounds - rows.start)
             return
         # A receiver takes in a message from every sender before it can make any of them wait.
@@ -94,6 +92,14 @@ class Exchange:
             stop = min(start + step, rows.stop)
             (part,) = cut([block], start, stop)
             yield Message(schema.device, side, slots.start, part, bounds.clip(start, stop) - start)
+
+    def _copied(self, column: Column) -> Column:
+        kernels = self.job.schema.kernels
+        if isinstance(column, Opaque):
+            return column.take(kernels.to_device(np.arange(len(column))))
+        return mapped(
+            column, lambda own: np.concatenate([own], out=kernels.empty(len(own), own.dtype))
+        )
 
     def receive(self, message: Message) -> None:
         """Returns once the worker is within its share of memory."""

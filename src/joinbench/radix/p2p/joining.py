@@ -14,7 +14,16 @@ from joinbench.common.errors import JoinbenchError
 from joinbench.radix import result
 from joinbench.radix.backend import Frame
 from joinbench.radix.building import Builder, lacks
-from joinbench.radix.columns import Array, Block, Fixed, first_id, ids_at, lengths_of, starts_of
+from joinbench.radix.columns import (
+    Array,
+    Block,
+    Fixed,
+    first_id,
+    ids_at,
+    lengths_of,
+    rows_in,
+    starts_of,
+)
 from joinbench.radix.exchange import Shard
 from joinbench.radix.filtering import taken
 from joinbench.radix.matching import Run, Unmatched, find_matches
@@ -25,7 +34,7 @@ from joinbench.radix.result import Tally
 from joinbench.radix.schema import Schema
 from joinbench.radix.strategy import NO_HOT_KEYS
 
-_ROWS_IN_CACHE = 2**18
+_BUCKETS_IN_CACHE = 8
 _SNAPPING_SHARE = 0.25
 """A partition's end moves by up to this share of its rows, to spare reading a bucket twice."""
 
@@ -65,8 +74,7 @@ class SlotJoin:
         blocks: list[Block] = []
 
         def look() -> list[str]:
-            bounds = [np.array([0, length]) for length in lengths_of(blocks)]
-            shard = Shard(self._schema.device, blocks, bounds)
+            shard = _hashed(self._schema, blocks, bucket.used, 1)
             return result.repeated_keys(self._schema, bucket.used, side, shard)
 
         for block in bucket.sides[side].blocks(only_keys=True):
@@ -79,6 +87,8 @@ class SlotJoin:
         """Gives each side's copied rows that match nothing in it."""
         self._check()
         schema, keys = self._schema, [list(own.blocks(only_keys=True)) for own in bucket.sides]
+        if bucket.copied is not None:
+            keys[bucket.copied] = _keys_in_order(schema, keys[bucket.copied])
         blocks, runs, unseen = find_matches(schema, bucket.used, _shards(schema, bucket, keys))
         rows = sum(run.matches.rows for run in runs)
         if rows * self.row_bytes > self.tally.room_bytes / 16:
@@ -135,7 +145,7 @@ class SlotJoin:
     def _builder(self, counted: Counted) -> Builder:
         schema, bucket = self._schema, counted.bucket
         loaded = [list(own.blocks()) for own in bucket.sides]
-        shards = _shards(schema, bucket, loaded)
+        shards = _shards(schema, bucket, [_keys_in_order(schema, own) for own in loaded])
         if counted.alone is None or bucket.copied is None:
             _, runs, _ = find_matches(schema, bucket.used, shards)
         else:
@@ -162,31 +172,31 @@ def _run_of(schema: Schema, side: int, bits: Array, length: int) -> Run:
     return Run(Unmatched(side, schema.kernels.to_device(rows + first_id(0))))
 
 
-def _shards(schema: Schema, bucket: Bucket, loaded: list[list[Block]]) -> list[Shard]:
-    """Each side's keys, in an order that no attempt changes, followed by their ids as loaded."""
-    sides = [_keys_in_order(schema, own) for own in loaded]
-    if bucket.copied is not None:
-        return [
-            Shard(schema.device, copied=own)
-            if side == bucket.copied
-            else Shard(schema.device, spread=own)
-            for side, own in enumerate(sides)
-        ]
-    built = min(sum(lengths_of(own)) for own in sides)
-    ways = min(ceil(built / schema.tuning.bucket_rows), schema.tuning.most_buckets)
-    shards = [
-        Shard(schema.device, own, [np.array([0, *lengths_of(own)])] * len(own)) for own in sides
+def _shards(schema: Schema, bucket: Bucket, sides: list[list[Block]]) -> list[Shard]:
+    if bucket.copied is None:
+        ways = ceil(min(map(rows_in, sides)) / schema.tuning.bucket_rows)
+        return [_hashed(schema, own, bucket.used, ways) for own in sides]
+    return [
+        Shard(schema.device, copied=own)
+        if side == bucket.copied
+        else Shard(schema.device, spread=own)
+        for side, own in enumerate(sides)
     ]
-    for shard in shards if built > _ROWS_IN_CACHE else ():
-        block, bounds = schema.kernels.scatter(
-            shard.hashed, schema.keys, bucket.used, ways, NO_HOT_KEYS
-        )
-        shard.hashed, shard.bounds = [block], [bounds[:-2]]
-    return shards
+
+
+def _hashed(schema: Schema, blocks: list[Block], used: int, ways: int) -> Shard:
+    if ways <= _BUCKETS_IN_CACHE:
+        return Shard(schema.device, blocks, [np.array([0, own]) for own in lengths_of(blocks)])
+    ways = min(ways, schema.tuning.most_buckets)
+    block, bounds = schema.kernels.scatter(blocks, schema.keys, used, ways, NO_HOT_KEYS)
+    return Shard(schema.device, [block], [bounds[:-2]])
 
 
 def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
-    """That of the partitions that they came from. The rows of each have kept their order."""
+    """Followed by their ids as loaded.
+
+    No attempt changes that order: it is of the partitions that they came from, and then their own.
+    """
     if not blocks:
         return []
     kernels, lengths = schema.kernels, lengths_of(blocks)

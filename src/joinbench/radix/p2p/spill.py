@@ -18,7 +18,7 @@ import numpy as np
 
 from joinbench.common.errors import JoinbenchError
 from joinbench.radix.backend import kernels_of
-from joinbench.radix.columns import Array, Block, Column, Opaque, cut
+from joinbench.radix.columns import Array, Block, Column, Opaque, arrays_of, cut, mapped
 from joinbench.radix.cpu.pool import empty
 
 _PADDING = np.zeros(8, np.uint8)
@@ -59,8 +59,8 @@ class SpillFile:
 
     def write(self, block: Block, bounds: Array, keys: int) -> Records:
         kernels, began = kernels_of(self._device), perf_counter()
-        block = [_mapped(column, kernels.to_host) for column in block]
-        forms = [(type(own), [array.dtype for array in _arrays(own)]) for own in block]
+        block = [mapped(column, kernels.to_host) for column in block]
+        forms = [(type(own), [array.dtype for array in arrays_of(own)]) for own in block]
         key_arrays = sum(len(dtypes) or 1 for _, dtypes in forms[:keys])
         pieces, starts, key_ends = [], [0], []
         for start, stop in pairwise(bounds.tolist()):
@@ -131,21 +131,11 @@ class SpillFile:
             self._file.close()
 
 
-def _arrays(column: Column) -> list[Array]:
-    if isinstance(column, Opaque):
-        return []
-    return [own for name in column.__slots__ if (own := getattr(column, name)) is not None]
-
-
-def _mapped(column: Column, function: Callable[[Array], Array]) -> Column:
-    return type(column)(*map(function, arrays)) if (arrays := _arrays(column)) else column
-
-
 def _as_bytes(block: Block) -> Iterator[Array]:
     for column in block:
         if isinstance(column, Opaque):
             yield np.frombuffer(pickle.dumps(column, pickle.HIGHEST_PROTOCOL), np.uint8)
-        for array in _arrays(column):
+        for array in arrays_of(column):
             yield array.view(np.uint8)
 
 

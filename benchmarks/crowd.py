@@ -1,0 +1,75 @@
+"""Hundreds of real workers on one machine, many to a process, and a scheduler in its own."""
+
+import asyncio
+import logging
+import multiprocessing
+import resource
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+import dask
+import psutil
+from distributed import Client, Scheduler, Worker
+
+PROCESSES = 4
+# A worker's periodic chores would otherwise take all of two cores.
+QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "60s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "10s",
+    "distributed.admin.tick.cycle": "60s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.worker.memory.monitor-interval": "60s",
+    "distributed.comm.timeouts.connect": "300s",
+    "distributed.comm.timeouts.tcp": "300s",
+}
+
+
+def _serve(start, *arguments):
+    async def main():
+        servers = await start(*arguments)
+        await asyncio.gather(*(own.finished() for own in servers))
+
+    logging.disable(logging.WARNING)
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    with dask.config.set(QUIET):
+        asyncio.run(main())
+
+
+async def _scheduler(addresses):
+    own = await Scheduler(
+        host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0", dashboard=False
+    )
+    addresses.put(own.address)
+    return [own]
+
+
+async def _workers(address, count, folder):
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
+    # Each takes the whole process's memory for its own, so no smaller limit would do.
+    return [await Worker(address, nthreads=1, memory_limit="8GB", **settings) for _ in range(count)]
+
+
+@contextmanager
+def crowd(workers):
+    """Gives a client, and the scheduler's process."""
+    spawning, started = multiprocessing.get_context("spawn"), []
+
+    def start(*arguments):
+        started.append(spawning.Process(target=_serve, args=arguments, daemon=True))
+        started[-1].start()
+
+    with TemporaryDirectory() as folder:
+        try:
+            start(_scheduler, addresses := spawning.Queue())
+            address = addresses.get(timeout=60)
+            for number in range(PROCESSES):
+                start(_workers, address, len(range(number, workers, PROCESSES)), folder)
+            with Client(address, timeout=300) as client:
+                client.wait_for_workers(workers, timeout=600)
+                yield client, psutil.Process(started[0].pid)
+        finally:
+            for process in started:
+                process.kill()
+                process.join()
