@@ -11,7 +11,8 @@ import dask
 import psutil
 from distributed import Client, Scheduler, Worker
 
-PROCESSES = 4
+PROCESSES = 8
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
 # A worker's periodic chores would otherwise take all of two cores.
 QUIET = {
     "distributed.worker.profile.enabled": False,
@@ -31,22 +32,20 @@ def _serve(start, *arguments):
         servers = await start(*arguments)
         await asyncio.gather(*(own.finished() for own in servers))
 
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     with dask.config.set(QUIET):
         asyncio.run(main())
 
 
 async def _scheduler(addresses):
-    own = await Scheduler(
-        host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0", dashboard=False
-    )
+    own = await Scheduler(port=0, **LOOPBACK)
     addresses.put(own.address)
     return [own]
 
 
 async def _workers(address, count, folder):
-    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
+    settings = LOOPBACK | {"local_directory": folder}
     # Each takes the whole process's memory for its own, so no smaller limit would do.
     return [await Worker(address, nthreads=1, memory_limit="8GB", **settings) for _ in range(count)]
 
@@ -70,6 +69,6 @@ def crowd(workers):
                 client.wait_for_workers(workers, timeout=600)
                 yield client, psutil.Process(started[0].pid)
         finally:
-            for process in started:
+            for process in reversed(started):
                 process.kill()
                 process.join()

@@ -8,7 +8,11 @@ Dask's memory limits and its nanny are as they ship. Run nothing else meanwhile:
 
 import argparse
 import logging
+import os
 import re
+import shutil
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,15 +20,15 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import dask
 from distributed import Client, KilledWorker, LocalCluster, SchedulerPlugin, wait
 
 from benchmarks.crowd import crowd
 from benchmarks.datasets import Wide
 from joinbench import join
+from joinbench.store.database import Database
 from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
-from tests.radix.clusters import CPU, answer_of_result, joins_with_a_kill, lazy_tables
+from tests.radix.clusters import CPU, answer_of_result, as_answer, joins_with_a_kill, lazy_tables
 
 LIMIT_BYTES = 600 * 10**6
 PARTITION_BYTES = 15 * 10**6
@@ -80,7 +84,9 @@ def timed(client, result, options):
     before, start = set(client.nthreads()), time.perf_counter()
     client.register_plugin(TaskCount(), name="count")
     try:
-        value = client.compute(result()).result(timeout=options.give_up)
+        value = client.compute(result())
+        wait(value, options.give_up)
+        value = client.gather(value)
     except (KilledWorker, TimeoutError) as error:
         value = error
     seconds = time.perf_counter() - start
@@ -100,11 +106,10 @@ def race(dataset, partitions, count, options, **settings):
 
         def checked():
             joined = ENGINES["radix"](*lazy_tables(dataset, partitions))
-            sums = [dask.delayed(sums_of)(own) for own in joined.to_delayed()]
-            return dask.delayed([answer_of_result(joined, dataset), dask.delayed(sum)(sums)])
+            return [answer_of_result(joined, dataset), sums_of(joined)]
 
         (answer, sums), _, line = timed(client, checked, options)
-        if answer != answer_in_shares(client, dataset.known_answer, "inner", CPU):
+        if as_answer(answer) != answer_in_shares(client, dataset.known_answer, "inner", CPU):
             raise SystemExit("radix gave a wrong answer.")
         print(f"  radix, with every row checked: {line}", flush=True)
     times = {name: [] for name in options.engines}
@@ -137,7 +142,8 @@ def partitions(options):
 def thousand(options):
     """The scheduler has a process to itself. Rows are few, or sockets would run out."""
     dataset = generated("merge", rows=5 * options.partitions, key_type="sparse")
-    with crowd(options.workers) as (client, scheduler):
+    count = options.workers or 1000
+    with crowd(count) as (client, scheduler):
         idle_cpu = scheduler.cpu_percent(10) / 100
         before_s, before_bytes = sum(scheduler.cpu_times()[:2]), scheduler.memory_info().rss
         joined = ENGINES["radix"](*lazy_tables(dataset, options.partitions))
@@ -151,11 +157,34 @@ def thousand(options):
             "inner", 0, 1, CPU
         )
     print(
-        f"{options.workers:,} workers, {options.partitions:,} partitions a side: {tasks:,} tasks, "
+        f"{count:,} workers, {options.partitions:,} partitions a side: {tasks:,} tasks, "
         f"{seconds:.0f} s, {'right' if is_right else 'WRONG'}. The scheduler took {cpu_s:.1f} s of "
         f"CPU, of which {idle_cpu * seconds:.1f} s are its idle rate, and grew by "
         f"{grown_bytes / 1e6:.0f} MB from {before_bytes / 1e6:.0f} MB."
     )
+
+
+def pipeline(options):
+    """A whole run, attached to a crowd, and then its report in Chromium."""
+    with TemporaryDirectory() as home:
+
+        def command(*arguments):
+            start = time.perf_counter()
+            environment = os.environ | {"JOINBENCH_HOME": home}
+            subprocess.run(
+                [sys.executable, "-m", "joinbench", *arguments], env=environment, check=True
+            )
+            print(f"joinbench {arguments[0]} took {time.perf_counter() - start:.1f} s", flush=True)
+
+        with crowd(options.workers or 256) as (client, _):
+            command(
+                "run", "--address", client.scheduler.address, "--repeats", "1", "--engine", "radix"
+            )
+        (record,) = Database(f"sqlite:///{home}/joinbench.db").newest(1)
+        print({stage.name: round(stage.seconds, 1) for stage in record.stages})
+        command("report", "--output", page := f"{home}/report.html")
+        shutil.copy(page, "/tmp/r.html")
+        shutil.copytree(home, "/tmp/home256", dirs_exist_ok=True)
 
 
 def kills(options):
@@ -165,12 +194,12 @@ def kills(options):
 
 
 def main():
-    studies = {own.__name__: own for own in (memory, partitions, thousand, kills)}
+    studies = {own.__name__: own for own in (memory, partitions, thousand, pipeline, kills)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("--factors", type=float, nargs="+", default=[4, 10], help="for memory")
     parser.add_argument("--partitions", type=int, default=2000)
-    parser.add_argument("--workers", type=int, default=1000, help="for thousand")
+    parser.add_argument("--workers", type=int, help="for thousand and pipeline")
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--rounds", type=int, default=1)

@@ -6,10 +6,11 @@ import signal
 import threading
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
-import dask
 import dask.dataframe as dd
+import pandas as pd
 from dask.utils import key_split
 from distributed import SchedulerPlugin
 
@@ -42,14 +43,25 @@ def _partition(index, dataset, side, partitions):
 
 
 def answer_of_result(joined, dataset):
-    """Lazy. No partition is held once it has been read."""
-    columns = dataset.columns()
-    parts = [dask.delayed(answer_of)(own, columns, CPU) for own in joined.to_delayed()]
-    return dask.delayed(sum)(parts, Answer())
+    """Lazy, as a row count and a checksum. No partition is held once it has been read."""
+    meta = _as_row(Answer())[:0]
+    return joined.map_partitions(_answer_as_row, dataset.columns(), meta=meta).sum()
+
+
+def _answer_as_row(partition, columns):
+    return _as_row(answer_of(partition, columns, CPU))
+
+
+def _as_row(answer):
+    return pd.DataFrame([asdict(answer)], dtype="uint64")
+
+
+def as_answer(computed):
+    return Answer(**computed.to_dict())
 
 
 def joins_with_a_kill(client, seeds, rows):
-    """In each, one worker is killed once a seeded share of the tasks is done. Gives what happened."""
+    """In each, a worker is killed once a seeded share of the tasks is done."""
     count = len(client.nthreads())
     for seed in seeds:
         chance = random.Random(seed)
@@ -64,10 +76,12 @@ def joins_with_a_kill(client, seeds, rows):
         answer = answer_of_result(joined, dataset)
         step = chance.choice(["radix-send", "radix-count", "radix-partition"])
         # The last of these tasks may leave no time for a kill.
-        number = chance.randrange(sum(key_split(key) == step for key in answer.dask) * 3 // 4)
+        number = chance.randrange(
+            sum(key_split(key) == step for key in answer.optimize().dask) * 3 // 4
+        )
         address, pid = chance.choice(sorted(client.run(os.getpid).items()))
         client.register_plugin(KillAfter(step, number, chance.random() / 50, pid), name="kill")
-        assert answer.compute() == expected
+        assert as_answer(answer.compute()) == expected
         assert address not in client.nthreads()
         client.unregister_scheduler_plugin("kill")
         client.wait_for_workers(count)

@@ -51,10 +51,20 @@ def buffer_maker() -> Callable[[str, int], Any]:
 
 
 async def contact(
-    workers: Sequence[str], test: str, message: Message, dask_worker: Worker
+    workers: Sequence[str],
+    pairs: Sequence[tuple[str, str]] | None,
+    test: str,
+    message: Message,
+    dask_worker: Worker,
 ) -> dict[str, tuple[float, str] | str]:
-    """Fetch once from every other worker. Gives the time and the transport, or what went wrong."""
-    own = workers.index(dask_worker.address)
+    """Fetch once from every other worker, or from the sources of these pairs.
+
+    Gives the time and the transport, or what went wrong.
+    """
+    if pairs:
+        wanted = {end for pair in pairs if pair[1] == dask_worker.address for end in pair}
+        workers = [worker for worker in workers if worker in wanted]
+    own = workers.index(dask_worker.address) if workers else 0
     found: dict[str, tuple[float, str] | str] = {}
     # Each starts with its neighbour, so that none is asked by all at once.
     for source in (*workers[own + 1 :], *workers[:own]):

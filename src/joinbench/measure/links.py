@@ -15,7 +15,7 @@ from joinbench.internals import distributed, ucx
 from joinbench.measure import link_probe
 from joinbench.measure.link_probe import Message
 from joinbench.measure.records import Link, Memory, Transfer
-from joinbench.measure.rounds import Pair, rounds
+from joinbench.measure.rounds import MOST_OPENED, Pair, rounds
 
 SIZES_BYTES: dict[Memory, tuple[int, ...]] = {
     "host": (8, 2**16, 2**20, 2**24),
@@ -43,7 +43,10 @@ def all_to_all(client: Client, device: Literal["auto", "cpu", "gpu"] = "auto") -
 def measure_links(
     client: Client, device: str, thorough: bool = True
 ) -> tuple[list[Link], list[Transfer]]:
-    """If not `thorough`, only the messages that a `Link`'s figures come from are sent."""
+    """If not `thorough`, only the messages that a `Link`'s figures come from are sent.
+
+    That opens every link, however many workers there are.
+    """
     for module in (link_probe, distributed, ucx):
         cloudpickle.register_pickle_by_value(module)
     found = client.run(link_probe.survey) if client.nthreads() else {}
@@ -59,12 +62,13 @@ def measure_links(
     messages = every if thorough else [smallest, largest]
     planned = rounds({worker: get_address_host(worker) for worker in workers})
     directed = [each for pairs in planned for each in (pairs, [(b, a) for a, b in pairs])]
+    everyone = [pair for pairs in directed for pair in pairs]
+    opened = everyone if thorough and len(workers) > MOST_OPENED else None
     with _buffers(client, workers, {first, *messages}) as test:
-        contacts = _contact(client, workers, test, first)
+        contacts = _contact(client, workers, opened, test, first)
         transfers = [each for pairs in directed for each in _timed(client, pairs, test, messages)]
         alone_s = {(t.source, t.target, t.memory, t.size_bytes): t.seconds for t in transfers}
         if thorough:
-            everyone = [pair for pairs in directed for pair in pairs]
             for message in messages:
                 transfers += _timed(client, everyone, test, [message], together=True)
             transfers += _timed(client, [(own, own) for own in workers], test, [largest])
@@ -128,15 +132,17 @@ def _buffers(client: Client, workers: list[str], messages: set[Message]) -> Iter
         distributed.drop(client, futures)
 
 
-def _contact(client: Client, workers: list[str], test: str, message: Message) -> list[Any]:
+def _contact(
+    client: Client, workers: list[str], pairs: list[Pair] | None, test: str, message: Message
+) -> list[Any]:
     """Each link's source and target, with the time and the transport of its first message."""
-    found = client.run(link_probe.contact, workers, test, message, workers=workers)
-    pairs = sorted(
+    found = client.run(link_probe.contact, workers, pairs, test, message, workers=workers)
+    contacts = sorted(
         (source, target, got) for target in workers for source, got in found[target].items()
     )
     failures = [
         f"{target} could not fetch from {source}: {got}"
-        for source, target, got in pairs
+        for source, target, got in contacts
         if isinstance(got, str)
     ]
     if failures:
@@ -145,7 +151,7 @@ def _contact(client: Client, workers: list[str], test: str, message: Message) ->
             f"{failures[0]}.{more} Check that the workers' ports are open to each other, and "
             "that they listen on an interface which they share."
         )
-    return pairs
+    return contacts
 
 
 def _timed(

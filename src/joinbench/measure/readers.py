@@ -59,7 +59,7 @@ def spilled_bytes(worker: "Worker") -> float | None:
 
 
 def radix_total(worker: "Worker", label: str, unit: str) -> float:
-    """The radix join's P2P keeps rows outside Dask's store, and counts them under its own labels."""
+    """The radix join's P2P keeps rows outside Dask's store, and counts them itself."""
     return activity_total(worker, ["p2p"], [label], unit)
 
 

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 MOST_ROUNDS = 15
 """Enough for every pair of 16 workers."""
+MOST_OPENED = 64
+"""With more workers, a run opens only the links that it times, in fewer rounds."""
+FEWEST_ROUNDS = 3
 Pair = tuple[str, str]
 
 
@@ -16,7 +19,8 @@ def rounds(nodes: Mapping[str, str]) -> list[list[Pair]]:
     count = len(workers) - 1 + len(workers) % 2
     if count <= MOST_ROUNDS:
         return [pairs for turn in range(count) if (pairs := _round(workers, turn))]
-    chosen = [_round(workers, at * count // MOST_ROUNDS) for at in range(MOST_ROUNDS)]
+    sampled = MOST_ROUNDS if len(workers) <= MOST_OPENED else FEWEST_ROUNDS
+    chosen = [_round(workers, at * count // sampled) for at in range(sampled)]
 
     def joined(pairs: list[Pair]) -> set[str]:
         return {nodes[end] for a, b in pairs if nodes[a] != nodes[b] for end in (a, b)}

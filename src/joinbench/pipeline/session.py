@@ -11,6 +11,7 @@ from joinbench.clusters.connection import Connection
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.measure.inputs import Job
 from joinbench.measure.records import Link, Transfer, Worker
+from joinbench.measure.rounds import MOST_OPENED
 from joinbench.pipeline.journal import Journal
 from joinbench.workloads.base import Case, Inputs
 
@@ -90,6 +91,11 @@ class Session:
             each for each in transfers if (each.source, each.target) not in known
         ]
         self.run.links += [link for link in links if (link.source, link.target) not in known]
+        if transfers and self.size > MOST_OPENED and not known:
+            self.run.notes.append(
+                f"With over {MOST_OPENED} workers, the link test opened and timed a sample: "
+                f"{len(links):,} of {self.size * (self.size - 1):,} links. Rehearsals open the rest."
+            )
         if faults := network.unused_switches(self.run):
             raise JoinbenchError("\n".join(faults))
 

@@ -109,6 +109,10 @@ class Schema:
     tables: tuple[Table, Table]
     outputs: tuple[Output, ...]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Every task carries it, and the frames that it has cached are slow to unpickle."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
     @cached_property
     def keeps(self) -> tuple[bool, bool]:
         return self.query.keeps

@@ -82,7 +82,10 @@ def is_on_worker() -> bool:
 def running(name: str, run_id: int | None) -> Iterator["Run"]:
     """This worker's part in an attempt at the exchange, or with None in the current attempt."""
     plugin: Any = get_worker().plugins["shuffle"]
-    run = plugin.get_shuffle_run(name, run_id) if run_id else plugin.get_or_create_shuffle(name)
+    # Asking the plugin means waiting for the event loop, which takes longer than a small task.
+    run = plugin.shuffle_runs._active_runs.get(name)
+    if not run or run_id not in (None, run.run_id):
+        run = plugin.get_shuffle_run(name, run_id) if run_id else plugin.get_or_create_shuffle(name)
     try:
         yield run
     except Exception:
@@ -129,7 +132,8 @@ class Run:
 
     def report(self) -> None:
         """Dask's totals belong to the event loop, and waking it for each amount is slow."""
-        self._loop.call_soon_threadsafe(self._report)
+        if self._amounts:
+            self._loop.call_soon_threadsafe(self._report)
 
     def _report(self) -> None:
         while self._amounts:
