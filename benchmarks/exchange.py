@@ -29,6 +29,7 @@ from joinbench.store.database import Database
 from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
 from tests.radix.clusters import CPU, answer_of_result, as_answer, joins_with_a_kill, lazy_tables
+from tests.support import browser
 
 LIMIT_BYTES = 600 * 10**6
 PARTITION_BYTES = 15 * 10**6
@@ -183,6 +184,13 @@ def pipeline(options):
         (record,) = Database(f"sqlite:///{home}/joinbench.db").newest(1)
         print({stage.name: round(stage.seconds, 1) for stage in record.stages})
         command("report", "--output", page := f"{home}/report.html")
+        with browser.chromium() as chromium:
+            start = time.perf_counter()
+            with browser.visit(chromium, f"file://{page}") as tab:
+                tab.page.wait_for_selector("body[data-ready]")
+                seconds, errors = time.perf_counter() - start, tab.errors
+        size_mb = Path(page).stat().st_size / 1e6
+        print(f"The report, of {size_mb:.1f} MB, was drawn in {seconds:.1f} s. Errors: {errors}")
         shutil.copy(page, "/tmp/r.html")
         shutil.copytree(home, "/tmp/home256", dirs_exist_ok=True)
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import joinbench
-from joinbench.measure import links
+from joinbench.measure import link_probe, links
 from joinbench.measure.rounds import MOST_ROUNDS, rounds
 from tests.support.clusters import dask_cluster, python_with_only, traces_of_joinbench
 
@@ -118,6 +118,21 @@ def test_the_link_test_sends_each_size_alone_and_together_and_leaves_nothing():
     assert sum(each.source == each.target for each in transfers) == 3
     assert cases == {(size, at): 6 for size in links.SIZES_BYTES["host"] for at in (False, True)}
     assert {link.transport for link in measured} == {"tcp"}
+
+
+def test_a_run_on_many_workers_opens_only_the_links_that_it_times(monkeypatch):
+    for module in ("links", "rounds"):
+        monkeypatch.setattr(f"joinbench.measure.{module}.MOST_OPENED", 4)
+    monkeypatch.setattr("joinbench.measure.rounds.MOST_ROUNDS", 4)
+    monkeypatch.setitem(links.SIZES_BYTES, "host", (8, 2**16))
+    with tcp_client(7) as client:
+        sampled, _ = links.measure_links(client, "cpu")
+        opened = client.run(link_probe.open_transports, sorted(client.nthreads()))
+        assert len(joinbench.all_to_all(client)) == 7 * 6
+    assert len(sampled) == 3 * 3 * 2
+    assert all(link.bytes_per_s for link in sampled)
+    pairs = {(source, at) for at, own in opened.items() for source in own if source != at}
+    assert pairs == {(link.source, link.target) for link in sampled}
 
 
 def test_a_pair_that_cannot_be_reached_is_named():

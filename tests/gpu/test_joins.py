@@ -12,8 +12,10 @@ from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
 from joinbench.measure.gpu import describe_gpu, gpu_fault
 from joinbench.measure.links import measure_links
+from joinbench.measure.readers import radix_total
 from joinbench.workloads.answer import answer_in_shares
 from joinbench.workloads.join import generated
+from tests.support.clusters import on_workers
 from tests.support.engines import engine_for, start_meter, stop_meter
 
 pytestmark = pytest.mark.gpu
@@ -127,3 +129,22 @@ def test_the_peak_counts_the_inputs_and_what_the_join_adds(gpu_client, gpu, name
     with engine_for(gpu_client, name, dataset, device=gpu) as engine:
         assert peak_bytes(list) == pytest.approx(input_bytes, rel=0.1)
         assert peak_bytes(engine.run) >= input_bytes + result_bytes
+
+
+def test_p2p_spills_to_the_host(gpu_client, gpu, monkeypatch, tmp_path):
+    def hold_nothing(patch):
+        patch.setattr("joinbench.radix.p2p.exchange.Exchange._share_bytes", 1)
+
+    def spilled(dask_worker):
+        return [radix_total(dask_worker, own, "bytes") for own in ("device-spill", "spill")]
+
+    monkeypatch.setattr("joinbench.radix.plan.goes_by_p2p", lambda *_: True)
+    dataset = generated("merge", rows=5000, key_type="string", skew=0.3, how="outer")
+    with on_workers(gpu_client, hold_nothing):
+        plan = assert_right_answer(gpu_client, gpu, dataset, "radix", "outer")
+        if find_spec("cudf") and find_spec("duckdb"):
+            lists, answer = files(tmp_path, tags=[[1], None, [2, 3]])
+            assert_right_answer(gpu_client, gpu, lists, "radix", "outer", answer)
+    to_host, to_disk = map(sum, zip(*gpu_client.run(spilled).values(), strict=True))
+    assert (plan, to_disk) == ("radix p2p shuffle", 0)
+    assert to_host > 2 * 24 * dataset.rows

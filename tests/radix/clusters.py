@@ -100,6 +100,15 @@ class KillAfter(SchedulerPlugin):
                 threading.Timer(self.delay_s, os.kill, [self.pid, signal.SIGKILL]).start()
 
 
+def open_files(folder):
+    """Of this process, whether or not they have names."""
+    found = []
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            found.append(str(link.readlink()))
+    return [own for own in found if own.startswith(f"{folder}/")]
+
+
 def left_behind(client):
     """Once all results are released: exchanges that any process remembers, and open spill files."""
     give_up = time.monotonic() + 20
@@ -114,13 +123,8 @@ def left_behind(client):
 def _on_worker(dask_worker):
     runs = dask_worker.plugins["shuffle"].shuffle_runs
     found = [*map(repr, runs._runs), *runs._active_runs, *map(str, dask_worker.data)]
-    for link in Path("/proc/self/fd").iterdir():
-        with suppress(OSError):
-            if str(target := link.readlink()).startswith(f"{dask_worker.local_directory}/"):
-                found.append(str(target))
-    return found + [
-        str(own) for own in Path(dask_worker.local_directory).rglob("*") if own.is_file()
-    ]
+    folder = Path(dask_worker.local_directory)
+    return found + open_files(folder) + [str(own) for own in folder.rglob("*") if own.is_file()]
 
 
 def _on_scheduler(dask_scheduler):

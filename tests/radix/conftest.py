@@ -6,6 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from joinbench.radix.backend import TUNING
+from joinbench.radix.p2p.job import Job
 from joinbench.radix.site import Cluster
 from tests.radix.support import OnCpu, OnGpu
 
@@ -40,6 +41,18 @@ def device(request, local, monkeypatch):
     real = Cluster.of
     monkeypatch.setattr(Cluster, "of", classmethod(as_many_threads))
     return OnGpu()
+
+
+@pytest.fixture
+def p2p(monkeypatch):
+    """Joins take that route whatever their size, and a few hundred rows overflow a bucket."""
+
+    def with_small_buckets(cls, *arguments):
+        return replace(real(*arguments), bucket_bytes=4000)
+
+    real = Job.of
+    monkeypatch.setattr(Job, "of", classmethod(with_small_buckets))
+    monkeypatch.setattr("joinbench.radix.plan.goes_by_p2p", lambda *_: True)
 
 
 @pytest.fixture(scope="module")

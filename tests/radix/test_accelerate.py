@@ -137,7 +137,9 @@ def test_tables_that_may_not_fit_in_memory_stay_with_dasks_shuffle_on_disk(monke
     with accelerate() as acceleration:
         few, many = (table("a", count).merge(table("b", count)) for count in (3, 9))
     assert (is_radix(few), is_radix(many)) == (True, False)
-    assert acceleration.merges[1].reason == "the tables may not fit in memory"
+    assert (
+        acceleration.merges[1].reason == "the tables may not fit in memory, and there is no cluster"
+    )
 
 
 def test_writing_a_merge_computes_nothing():

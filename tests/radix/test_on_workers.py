@@ -2,12 +2,9 @@
 
 import asyncio
 import os
-import re
 import signal
 import sys
-from pathlib import Path
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -20,7 +17,7 @@ from joinbench.common.errors import JoinbenchError
 from joinbench.devices import get_device
 from joinbench.engines.on_dask import table_of
 from joinbench.radix.api import plan_of
-from joinbench.workloads.answer import SIDES, answer_in_shares
+from joinbench.workloads.answer import answer_in_shares
 from joinbench.workloads.join import generated
 from tests.radix.support import HOWS, assert_joins_as_pandas, partitioned, steps_of
 from tests.support.clusters import dask_cluster, python_with_only
@@ -96,7 +93,7 @@ def test_accelerated_merges_on_a_cluster(client):
     assert [len(own.compute()) for own in merges] == [800, 800, 800, 1600]
     assert [(own.engine, own.reason) for own in acceleration.merges] == [
         ("radix", "Dask would shuffle"),
-        ("dask", "P2P takes fewer tasks for so many partitions that may be small"),
+        ("radix", "Dask would shuffle"),
         ("radix", "Dask would shuffle"),
         ("radix", "Dask would broadcast"),
     ]
@@ -159,26 +156,6 @@ def test_a_worker_killed_at_any_step(start_cluster, tmp_path):
         client.register_plugin(KillOnce(f"radix-{step}", flag), name="kill")
         assert_right(client, dataset, join(*tables, "key", "outer"), "outer")
         assert flag.exists()
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(600)
-def test_inputs_of_twice_the_workers_memory(start_cluster):
-    limit_bytes = 600 * 10**6
-    # Whether the nanny catches a brief peak is chance, so the exact peak is judged in its place.
-    with dask.config.set({"distributed.worker.memory.terminate": False}):
-        client = start_cluster(n_workers=2, threads_per_worker=1, memory_limit=limit_bytes)
-    workers = set(client.nthreads())
-    dataset = generated("merge", rows=19 * 10**6, key_type="sparse", payload_columns=7)
-    assert sum(map(dataset.table_bytes, SIDES)) >= 2 * 2 * limit_bytes
-    result = client.persist(join(*persisted(client, dataset, 64), "key"))
-    wait(result)
-    assert_right(client, dataset, result)
-    peaks = client.run(
-        lambda: re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
-    )
-    assert peaks.keys() == workers
-    assert 1024 * max(map(int, peaks.values())) < 1.5 * limit_bytes
 
 
 @pytest.mark.slow

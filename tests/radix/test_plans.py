@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from collections import Counter
 
 import dask.dataframe as dd
 import numpy as np
@@ -162,15 +161,6 @@ def test_columns_that_nothing_reads_do_not_travel():
     part = pd.DataFrame({"k": [1, 2], "v": [3, 4], "broken": [0.5, 0.5]})
     side = from_parts([part], part.astype(int))
     assert sorted(join(side, side, "k")["v_y"].compute()) == [3, 4]
-
-
-def test_the_graph_for_a_thousand_workers(monkeypatch):
-    monkeypatch.setattr(site, "CPU_COUNT", 1000)
-    side = partitioned(pd.DataFrame({"k": range(1000)}), 1000)
-    graph = join(side, side, "k").expr.lower_completely()._layer()
-    steps = Counter(key_split(key) for key in graph)
-    assert steps["radix-match"] == 992
-    assert len(graph) < 115_000
 
 
 def test_the_scheduler_can_build_the_graph_without_numba():

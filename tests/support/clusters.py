@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
 
+import pytest
 from distributed import Client
 from packaging.requirements import Requirement
 
@@ -66,3 +67,17 @@ def traces_of_joinbench(client):
 
     on_workers = [trace for traces in client.run(on_worker).values() for trace in traces]
     return [*client.list_datasets(), *client.run_on_scheduler(on_scheduler), *on_workers]
+
+
+@contextmanager
+def on_workers(client, change):
+    """`change` is given a pytest `MonkeyPatch` on each worker."""
+
+    def start(dask_worker):
+        change(vars(dask_worker).setdefault("patch", pytest.MonkeyPatch()))
+
+    client.run(start)
+    try:
+        yield
+    finally:
+        client.run(lambda dask_worker: vars(dask_worker).pop("patch", pytest.MonkeyPatch()).undo())

@@ -94,7 +94,7 @@ class Session:
         if transfers and self.size > MOST_OPENED and not known:
             self.run.notes.append(
                 f"With over {MOST_OPENED} workers, the link test opened and timed a sample: "
-                f"{len(links):,} of {self.size * (self.size - 1):,} links. Rehearsals open the rest."
+                f"{len(links):,} of {self.size * (self.size - 1):,} links. Rehearsals open others."
             )
         if faults := network.unused_switches(self.run):
             raise JoinbenchError("\n".join(faults))

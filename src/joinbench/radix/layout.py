@@ -17,8 +17,8 @@ from joinbench.radix.site import Cluster, Placement, Site
 from joinbench.radix.strategy import is_broadcast, is_uneven
 
 _WIDEST_FANOUT = 40
-_SMALLEST_SLOT_BYTES = 4 * 2**20
-_FEWEST_SLOTS = 8
+SMALLEST_SLOT_BYTES = 4 * 2**20
+FEWEST_SLOTS = 8
 PARTITIONS_PER_THREAD = range(4, 9)
 
 
@@ -111,11 +111,11 @@ def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None
     threads, known_bytes = sum(cluster.threads.values()), sum(own or 0 for own in sizes)
     # Of a table that is yet to be computed, all that is sure is that each partition fits.
     lazy = [_groups(counts[side], sizes[side]) for side in (0, 1) if not placements[side]]
-    busy = min(threads, max(*counts, known_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
+    busy = min(threads, max(*counts, known_bytes // SMALLEST_SLOT_BYTES, FEWEST_SLOTS))
     held_bytes = sum(sum(own.sizes_bytes) for own in placements if own)
     slots = max([busy * ceil(held_bytes / cluster.slot_bytes / busy), busy, *lazy])
     if None not in sizes and not any(placements):
-        slots = min(slots, known_bytes // _SMALLEST_SLOT_BYTES + 1)
+        slots = min(slots, known_bytes // SMALLEST_SLOT_BYTES + 1)
     fanouts = _fanouts(min(slots, partitions or slots))
     if partitions is None:
         fewest, most = (busy * PARTITIONS_PER_THREAD[end] for end in (0, -1))
@@ -130,7 +130,7 @@ def _groups(partitions: int, size_bytes: int | None) -> int:
     """Partitions that are yet to be made are taken together only if they are very small."""
     if size_bytes is None:
         return partitions
-    return min(partitions, size_bytes // (2 * _SMALLEST_SLOT_BYTES) + 1)
+    return min(partitions, size_bytes // (2 * SMALLEST_SLOT_BYTES) + 1)
 
 
 def _fanouts(slots: int) -> tuple[int, ...]:

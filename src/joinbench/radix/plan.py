@@ -28,8 +28,7 @@ def exchanged(
     layout = layout_of(site, tables, partitions)
     graph: Callable[..., Graph | P2PGraph] = partial(Graph, schema, layout)
     if is_p2p := goes_by_p2p(schema, site, tables, layout):
-        known_bytes = sum(own or 0 for own in layout.sizes_bytes)
-        graph = partial(P2PGraph, partial(Job.of, schema, site.cluster, known_bytes, partitions))
+        graph = partial(P2PGraph, partial(Job.of, schema, layout))
     return exchange_join(tables, partitions, graph, meta, f"{_identity(schema)} {layout} {is_p2p}")
 
 

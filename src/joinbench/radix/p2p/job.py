@@ -8,8 +8,8 @@ keeps what it has made of some partitions, and takes the rest from a new attempt
 from dataclasses import dataclass
 from math import ceil
 
+from joinbench.radix.layout import FEWEST_SLOTS, SMALLEST_SLOT_BYTES, Layout
 from joinbench.radix.schema import Schema
-from joinbench.radix.site import Cluster
 
 _SLOTS_TO_SHARE_OUT = 64
 """So that a cluster that has grown or shrunk since the join was written is still evenly used."""
@@ -33,18 +33,15 @@ class Job:
     """Whether `schema` has the types that the partitions were found to have."""
 
     @classmethod
-    def of(
-        cls,
-        schema: Schema,
-        cluster: Cluster,
-        known_bytes: int,
-        partitions: int,
-        name: str,
-        counts: tuple[int, ...],
-    ) -> "Job":
+    def of(cls, schema: Schema, layout: Layout, name: str, counts: tuple[int, ...]) -> "Job":
+        cluster, partitions, sizes = layout.cluster, layout.partitions, layout.sizes_bytes
+        known_bytes = sum(own or 0 for own in sizes)
         threads, tuning = sum(cluster.threads.values()), schema.tuning
         rounds = min(partitions // _PARTITIONS_PER_SLOT // threads, _SLOTS_TO_SHARE_OUT // threads)
         slots = min(threads * max(rounds, 1), partitions, tuning.most_slots)
+        if None not in sizes:
+            # Every worker sends to each that has a slot, however few rows there are.
+            slots = min(slots, max(known_bytes // SMALLEST_SLOT_BYTES, FEWEST_SLOTS))
         wanted = max(_BUCKETS_PER_PARTITION * partitions, 2 * known_bytes / cluster.slot_bytes)
         buckets = min(ceil(wanted / slots), tuning.most_buckets)
         return cls(name, schema, counts, partitions, slots, buckets, cluster.slot_bytes)

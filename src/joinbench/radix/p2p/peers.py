@@ -55,7 +55,10 @@ class Peers(Protocol):
 
 
 class Alone:
-    """`Peers` under Dask's local schedulers. It lasts as long as a task's result refers to it."""
+    """`Peers` under Dask's local schedulers. It lasts as long as a task's result refers to it.
+
+    So nothing that it holds may refer to it, as a method that is not static would.
+    """
 
     address = ""
 
@@ -73,7 +76,8 @@ class Alone:
     def ticket(self) -> "Alone":
         return self
 
-    def check(self) -> None:
+    @staticmethod
+    def check() -> None:
         pass
 
     def neighbours(self) -> list[Exchange]:
