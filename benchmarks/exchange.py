@@ -10,7 +10,6 @@ import argparse
 import logging
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -25,7 +24,6 @@ from distributed import Client, KilledWorker, LocalCluster, SchedulerPlugin, wai
 from benchmarks.crowd import crowd
 from benchmarks.datasets import Wide
 from joinbench import join
-from joinbench.store.database import Database
 from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
 from tests.radix.clusters import CPU, answer_of_result, as_answer, joins_with_a_kill, lazy_tables
@@ -181,8 +179,6 @@ def pipeline(options):
             command(
                 "run", "--address", client.scheduler.address, "--repeats", "1", "--engine", "radix"
             )
-        (record,) = Database(f"sqlite:///{home}/joinbench.db").newest(1)
-        print({stage.name: round(stage.seconds, 1) for stage in record.stages})
         command("report", "--output", page := f"{home}/report.html")
         with browser.chromium() as chromium:
             start = time.perf_counter()
@@ -191,8 +187,6 @@ def pipeline(options):
                 seconds, errors = time.perf_counter() - start, tab.errors
         size_mb = Path(page).stat().st_size / 1e6
         print(f"The report, of {size_mb:.1f} MB, was drawn in {seconds:.1f} s. Errors: {errors}")
-        shutil.copy(page, "/tmp/r.html")
-        shutil.copytree(home, "/tmp/home256", dirs_exist_ok=True)
 
 
 def kills(options):

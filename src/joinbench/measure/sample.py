@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
 from distributed import Client, performance_report
 from toolz import groupby
@@ -19,7 +20,14 @@ from joinbench.measure.inputs import Job
 from joinbench.measure.meter import Readout
 from joinbench.measure.metrics import BUILT_IN
 from joinbench.measure.records import Sample, SampleStatus, Trace, WorkerMetrics
-from joinbench.measure.task_stream import Task, kept_part, outsized_s, stalled_s, stream_figures
+from joinbench.measure.task_stream import (
+    Task,
+    at_barriers,
+    kept_part,
+    outsized_s,
+    stalled_s,
+    stream_figures,
+)
 from joinbench.workloads.answer import Answer
 
 
@@ -40,9 +48,10 @@ def take_sample(
         plan = engine.plan()
 
     status: SampleStatus = "wrong" if mismatch else "accepted" if repeat else "rehearsal"
+    shared = at_barriers(tasks)
     by_worker, extra_s = groupby("worker", tasks), outsized_s(tasks)
     loads = {
-        address: _metrics(readout, by_worker.get(address, []), extra_s.get(address, 0.0))
+        address: _metrics(readout, by_worker.get(address, []), shared, extra_s.get(address, 0.0))
         for address, readout in sorted(readouts.items())
     }
     sample = Sample(
@@ -111,8 +120,10 @@ def _verify(engine: Engine, expected: Answer, unit: str) -> tuple[Answer | None,
     return answer, None
 
 
-def _metrics(readout: Readout, tasks: list[Task], extra_s: float) -> WorkerMetrics:
-    figures = readout.figures | stream_figures(tasks, readout.threads)
+def _metrics(
+    readout: Readout, tasks: list[Task], shared: list[Any], extra_s: float
+) -> WorkerMetrics:
+    figures = readout.figures | stream_figures(tasks, readout.threads, shared)
     figures["outsized_s"] = extra_s
     figures["task_input_bytes"] += readout.matched_bytes
     # P2P waits for the network inside its tasks. That shows as task time that took no CPU.

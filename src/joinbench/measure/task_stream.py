@@ -1,6 +1,7 @@
 """Reduce the task stream that `watch` records."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import median_low
 from typing import Any
 
@@ -10,14 +11,22 @@ OUTSIZED = 1.5
 """A task is outsized if it reads and writes this many times what others of its step do."""
 
 
-def stream_figures(tasks: list[Task], threads: int) -> dict[str, Any]:
-    """The metrics that one worker's tasks give."""
+def at_barriers(tasks: list[Task]) -> list[Any]:
+    """Marks the radix join's barriers as the transfers that they wait for. Gives their spans."""
+    barriers = [task for task in tasks if task["name"] == "shuffle-barrier-radix"]
+    for task in barriers:
+        task["spans"] = [["transfer", start, stop] for _, start, stop in task["spans"]]
+    return [span for task in barriers for span in task["spans"]]
+
+
+def stream_figures(tasks: list[Task], threads: int, shared: Sequence[Any] = ()) -> dict[str, Any]:
+    """The metrics that one worker's tasks give. All workers wait for the `shared` transfers."""
     spans = [span for task in tasks for span in task["spans"]]
     return {
         "tasks": len(tasks),
         "task_input_bytes": sum(task["input_bytes"] for task in tasks),
         "compute_s": _compute_s(spans),
-        "wait_s": _wait_s(spans, threads),
+        "wait_s": _wait_s([*spans, *shared], threads),
     }
 
 

@@ -1,7 +1,7 @@
 """Rows as the join holds them: blocks of columns, whose arrays are NumPy's or CuPy's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Self, TypeAlias
@@ -129,6 +129,17 @@ def cut(blocks: Sequence[Block], start: int, stop: int) -> list[Block]:
             found.append(block if rows == slice(0, length) else [column[rows] for column in block])
         start, stop = start - length, stop - length
     return found
+
+
+def batches(blocks: Iterable[Block], size_bytes: float) -> Iterator[list[Block]]:
+    """Each but the last has just over this size."""
+    batch, filled_bytes = [], 0
+    for block in blocks:
+        batch.append(block)
+        if (filled_bytes := filled_bytes + bytes_in([block])) > size_bytes:
+            yield batch
+            batch, filled_bytes = [], 0
+    yield from [batch] if batch else []
 
 
 def per_block(array: Array, blocks: Sequence[Block]) -> list[Array]:

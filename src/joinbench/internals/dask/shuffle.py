@@ -162,6 +162,22 @@ class Run:
             self.place({thread_state.key: slot})
             raise Reschedule
 
+    def make_room(self, idle_bytes: Callable[[], int]) -> None:
+        """Dask looks ten times a second, and results that are kept can pile up faster than that."""
+        manager, data = self._worker.memory_manager, self._worker.data
+
+        def is_full() -> bool:
+            target_bytes = manager.memory_limit * manager.memory_target_fraction
+            used_bytes = self._worker.monitor.get_process_memory() - idle_bytes()
+            return bool(target_bytes and getattr(data, "fast", None)) and used_bytes > target_bytes
+
+        async def evict() -> None:
+            while is_full() and data.evict() >= 0:
+                await asyncio.sleep(0)
+
+        if manager.memory_limit and is_full():
+            self._submit(evict()).result()
+
     def restart(self, job: "Job") -> NoReturn:
         self._on_scheduler(_restart, job)
         raise Reschedule

@@ -19,7 +19,7 @@ from joinbench.internals.distributed import allowance
 from joinbench.radix.columns import Array
 
 _SMALLEST_BYTES = 2**16
-_SMALLEST_PARKED_BYTES = 2**20
+_LARGE_BYTES = 2**20
 _MOST_PARKED_BYTES = 256 * 2**20
 _IDLE_S = 300.0
 _TRIM_EVERY_S = 0.1
@@ -49,6 +49,8 @@ class Pool:
             block = self._idle[min(fits)].pop()[1] if fits else np.empty(wanted, np.uint8)
             self._lent += 1
             self._start_trimming()
+            if not fits and wanted >= _LARGE_BYTES:
+                self._trim(wanted)
         # Through a memoryview, so that NumPy makes `lease` the base of every later view.
         lease = np.frombuffer(block.data, np.uint8, size_bytes)
         weakref.finalize(lease, self._take_back, block).atexit = False
@@ -61,7 +63,7 @@ class Pool:
         hands idle pages back to its host, that took three times as long as receiving into pages
         that had only just been freed.
         """
-        large = [buffer for buffer in buffers if buffer.nbytes >= _SMALLEST_PARKED_BYTES]
+        large = [buffer for buffer in buffers if buffer.nbytes >= _LARGE_BYTES]
         if large and not self._is_pressed:
             with self._lock:
                 self._parked += [(time.monotonic(), buffer) for buffer in large]
@@ -76,7 +78,10 @@ class Pool:
     def idle_bytes(self) -> int:
         with self._lock:
             self._collect_returned()
-            return sum(buffer.nbytes for _, buffer in chain(self._parked, *self._idle.values()))
+            return self._idle_bytes()
+
+    def _idle_bytes(self) -> int:
+        return sum(buffer.nbytes for _, buffer in chain(self._parked, *self._idle.values()))
 
     def _take_back(self, block: Array) -> None:
         self._returned.append((time.monotonic(), block[:0].copy() if self._is_pressed else block))
@@ -94,20 +99,21 @@ class Pool:
             threading.Thread(target=self._keep_trimming, name="radix-pool", daemon=True).start()
 
     def _keep_trimming(self) -> None:
-        process = psutil.Process()
         while True:
             time.sleep(_TRIM_EVERY_S)
-            used_bytes = process.memory_info().rss - self.idle_bytes()
-            spare_bytes = _PRESSURE_SHARE * self._limit_bytes - used_bytes
-            self._is_pressed = spare_bytes <= 0
             with self._lock:
-                self._trim(min(spare_bytes, _IDLE_SHARE * self._limit_bytes))
+                self._collect_returned()
+                self._trim()
                 if not (self._lent or self._idle or self._parked):
                     self._is_trimming = self._is_pressed = False
                     return
 
-    def _trim(self, room_bytes: float) -> None:
+    def _trim(self, coming_bytes: int = 0) -> None:
         """Keep the most recently used blocks that fit, and then likewise the parked buffers."""
+        used_bytes = psutil.Process().memory_info().rss + coming_bytes - self._idle_bytes()
+        spare_bytes = _PRESSURE_SHARE * self._limit_bytes - used_bytes
+        self._is_pressed = spare_bytes <= 0
+        room_bytes = min(spare_bytes, _IDLE_SHARE * self._limit_bytes)
         blocks, room_bytes = _newest(chain(*self._idle.values()), room_bytes)
         self._parked, _ = _newest(self._parked, min(room_bytes, _MOST_PARKED_BYTES))
         self._idle = {}

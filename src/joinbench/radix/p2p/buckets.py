@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
-from joinbench.radix.columns import Block, bytes_in
+from joinbench.radix.columns import Block, batches
 from joinbench.radix.p2p.inbox import Slot
 from joinbench.radix.p2p.spill import Segment
 from joinbench.radix.query import LEFT, RIGHT, SIDES
@@ -99,7 +99,7 @@ class Splitter:
     def _split(self, rows: Rows, used: int, ways: int, by: int | None = None) -> list[Rows]:
         """By the keys, or by this column. It goes back to the file, a bucketful at a time."""
         segments, keys = [], self._schema.keys if by is None else 1
-        for blocks in self._batches(rows):
+        for blocks in batches(rows.blocks(), self._most_bytes / 4):
             self._check()
             if by is not None:
                 blocks = [[own[by], *own[:by], *own[by + 1 :]] for own in blocks]
@@ -108,12 +108,3 @@ class Splitter:
                 block.insert(by, block.pop(0))
             segments.append(Segment(bounds[:-2], self._slot.spilled(block, bounds[:-2])))
         return [Rows(self._slot, segments, way) for way in range(ways)]
-
-    def _batches(self, rows: Rows) -> Iterator[list[Block]]:
-        batch, size_bytes = [], 0
-        for block in rows.blocks():
-            batch.append(block)
-            if (size_bytes := size_bytes + bytes_in([block])) > self._most_bytes / 2:
-                yield batch
-                batch, size_bytes = [], 0
-        yield from [batch] if batch else []

@@ -3,14 +3,13 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from joinbench.common.errors import JoinbenchError
 from joinbench.internals.distributed import allowance
-from joinbench.radix.columns import Array, Block, bytes_in, cut
+from joinbench.radix.columns import Array, Block, batches, bytes_in, cut
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.p2p.spill import Records, Segment, SpillFile
-from joinbench.radix.query import SIDES
 from joinbench.radix.sending import HoldsBuffers
 from joinbench.radix.strategy import NO_HOT_KEYS
 
@@ -43,24 +42,25 @@ class Slot:
     is_sealed: bool = False
     lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def sort(self) -> None:
+    def sort(self, spills: bool = False) -> None:
+        """Make segments of the loose rows, a part at a time: a hot key gives one slot most rows."""
         job, schema = self.job, self.job.schema
         with self.lock:
-            for side in SIDES:
-                if loose := self.loose[side]:
+            for loose, segments in zip(self.loose, self.segments, strict=True):
+                for blocks in list(batches(loose, job.bucket_bytes / 4)):
                     block, bounds = schema.kernels.scatter(
-                        loose, schema.keys, job.slots, job.buckets, NO_HOT_KEYS
+                        blocks, schema.keys, job.slots, job.buckets, NO_HOT_KEYS
                     )
-                    self.segments[side].append(Segment(bounds[:-2], block))
-                    loose.clear()
+                    rows = self.spilled(block, bounds[:-2]) if spills else block
+                    segments.append(Segment(bounds[:-2], rows))
+                    del loose[: len(blocks)]
 
     def spill(self) -> None:
         with self.lock:
-            self.sort()
-            for own in self.segments:
-                for segment in reversed(own):
-                    if isinstance(segment.rows, Records):
-                        break
+            self.sort(spills=True)
+            # Only a sealed slot has segments in memory.
+            for segment in chain(*self.segments) if self.is_sealed else ():
+                if not isinstance(segment.rows, Records):
                     segment.rows = self.spilled(segment.rows, segment.bounds)
 
     def spilled(self, block: Block, bounds: Array) -> Records:

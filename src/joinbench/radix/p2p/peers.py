@@ -1,7 +1,7 @@
 """What an exchange needs of the workers that take part in it, and how a task finds them."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 from weakref import WeakValueDictionary, finalize, proxy
@@ -51,6 +51,9 @@ class Peers(Protocol):
     def insist_on(self, slot: int) -> None:
         """Have this task moved, unless the slot is here."""
 
+    def make_room(self, idle_bytes: Callable[[], int]) -> None:
+        """Have Dask spill results, if the worker is near its limit without these spare bytes."""
+
     def restart(self, job: "Job") -> NoReturn: ...
 
 
@@ -98,6 +101,9 @@ class Alone:
         pass
 
     def insist_on(self, slot: int) -> None:
+        pass
+
+    def make_room(self, idle_bytes: Callable[[], int]) -> None:
         pass
 
     def restart(self, job: "Job") -> NoReturn:

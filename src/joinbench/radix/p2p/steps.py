@@ -14,6 +14,7 @@ from joinbench.radix import result
 from joinbench.radix.backend import Frame
 from joinbench.radix.columns import Column, Fixed, Text, has_nulls
 from joinbench.radix.cpu.conversion import is_same
+from joinbench.radix.cpu.pool import POOL
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.p2p.joining import SlotJoin
 from joinbench.radix.p2p.peers import current_peers, peers_of
@@ -189,6 +190,7 @@ def partition(sent: Sent, cuts: Cuts, number: int) -> Frame:
     first, after = cuts.firsts[slot : slot + 2]
     with peers_of(sent.name, sent.ticket) as peers:
         peers.insist_on(slot)
+        peers.make_room(POOL.idle_bytes)
         schema = peers.exchange.job.schema
         with schema.kernels.running("partition", ()):
             frames = list(peers.exchange.counted[slot].frames(number - first, after - first))
