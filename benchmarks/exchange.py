@@ -191,7 +191,7 @@ def pipeline(options):
 
 def kills(options):
     with workers(3, memory_limit=LIMIT_BYTES) as client:
-        for seed, outcome in enumerate(joins_with_a_kill(client, range(options.kills), 3 * 10**6)):
+        for seed, outcome in enumerate(joins_with_a_kill(client, range(options.kills), 2 * 10**6)):
             print(f"  {seed}: {outcome}", flush=True)
 
 

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
+from toolz import partition_all
+
 from joinbench.radix.columns import Block, batches
 from joinbench.radix.p2p.inbox import Slot
 from joinbench.radix.p2p.spill import Segment
 from joinbench.radix.query import LEFT, RIGHT, SIDES
 from joinbench.radix.strategy import NO_HOT_KEYS
 
+_READ_AHEAD = 256
 _FEWEST_WAYS = 4
 _STUCK_SHARE = 0.9
 """If one part of a bucket that has been split keeps this much of it, that is a single key."""
@@ -31,8 +34,10 @@ class Rows:
         return int(segment.bounds[self.bucket + 1] - segment.bounds[self.bucket])
 
     def blocks(self, only_keys: bool = False) -> Iterator[Block]:
-        for segment in filter(self._length, self.segments):
-            yield self.slot.read(segment, self.bucket, only_keys)
+        for some in partition_all(_READ_AHEAD, filter(self._length, self.segments)):
+            for segment in some:
+                self.slot.expect(segment, self.bucket, only_keys)
+            yield from (self.slot.read(segment, self.bucket, only_keys) for segment in some)
 
 
 @dataclass(frozen=True)

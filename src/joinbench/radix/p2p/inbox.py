@@ -15,6 +15,7 @@ from joinbench.radix.strategy import NO_HOT_KEYS
 
 MEMORY_SHARE = 0.1
 """Of a worker's limit, for the inboxes of all its joins."""
+_KEYS_READ_TOGETHER = 8
 
 
 @dataclass(frozen=True)
@@ -60,18 +61,27 @@ class Slot:
             self.sort(spills=True)
             # Only a sealed slot has segments in memory.
             for segment in chain(*self.segments) if self.is_sealed else ():
-                if not isinstance(segment.rows, Records):
+                if isinstance(segment.rows, list):
                     segment.rows = self.spilled(segment.rows, segment.bounds)
 
-    def spilled(self, block: Block, bounds: Array) -> Records:
-        return self.file.write(block, bounds, self.job.schema.keys + 1)
+    def spilled(self, block: Block, bounds: Array) -> tuple[Records, ...]:
+        keys = self.job.schema.keys + 1
+        return tuple(self.file.write(own, bounds) for own in (block[:keys], block[keys:]) if own)
+
+    def expect(self, segment: Segment, bucket: int, only_keys: bool) -> None:
+        """It is about to be read, and then very likely the next buckets."""
+        if isinstance(segment.rows, tuple):
+            step = _KEYS_READ_TOGETHER if only_keys else 1
+            for records in segment.rows[: 1 if only_keys else None]:
+                self.file.expect(records, bucket, (bucket // step + 2) * step)
 
     def read(self, segment: Segment, bucket: int, only_keys: bool) -> Block:
         """The keys come with the rows' partitions."""
-        rows, columns = segment.rows, self.job.schema.keys + 1 if only_keys else None
-        if isinstance(rows, Records):
-            return self.file.read(rows, bucket, columns)
-        return cut([rows[:columns]], *segment.bounds[bucket : bucket + 2])[0]
+        if isinstance(rows := segment.rows, tuple):
+            wanted = rows[: 1 if only_keys else None]
+            return [column for records in wanted for column in self.file.read(records, bucket)]
+        columns = rows[: self.job.schema.keys + 1 if only_keys else None]
+        return cut([columns], *segment.bounds[bucket : bucket + 2])[0]
 
 
 class Inbox:

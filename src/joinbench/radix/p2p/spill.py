@@ -1,13 +1,14 @@
 """Rows that are sorted into buckets, in memory or in a file.
 
-In a file each bucket's rows are one record, which one read fetches: the lengths of its arrays in
-bytes, and then the arrays, each padded to 8 bytes. Keys come first, so they can be read alone.
+In a file, the records of all the buckets' keys come first, and then those of their other columns.
+A record is the lengths of its arrays in bytes, and then the arrays, each padded to 8 bytes.
 """
 
+import os
 import pickle
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,7 +19,7 @@ import numpy as np
 
 from joinbench.common.errors import JoinbenchError
 from joinbench.radix.backend import kernels_of
-from joinbench.radix.columns import Array, Block, Column, Opaque, arrays_of, cut, mapped
+from joinbench.radix.columns import Array, Block, Column, Opaque, Text, arrays_of, mapped
 from joinbench.radix.cpu.pool import empty
 
 _PADDING = np.zeros(8, np.uint8)
@@ -29,14 +30,13 @@ class Records:
     forms: list[tuple[type[Column], list[Any]]]
     """Each column's class, and the types of its arrays."""
     starts: Array
-    key_ends: Array
 
 
 @dataclass
 class Segment:
     bounds: Array
     """The row at which each bucket starts."""
-    rows: Block | Records
+    rows: Block | tuple[Records, ...]
 
 
 class SpillFile:
@@ -57,24 +57,22 @@ class SpillFile:
         self._lock = threading.Lock()
         self.size_bytes = 0
 
-    def write(self, block: Block, bounds: Array, keys: int) -> Records:
+    def write(self, block: Block, bounds: Array) -> Records:
         kernels, began = kernels_of(self._device), perf_counter()
         block = [mapped(column, kernels.to_host) for column in block]
         forms = [(type(own), [array.dtype for array in arrays_of(own)]) for own in block]
-        key_arrays = sum(len(dtypes) or 1 for _, dtypes in forms[:keys])
-        pieces, starts, key_ends = [], [0], []
-        for start, stop in pairwise(bounds.tolist()):
-            arrays = [part for own in cut([block], start, stop) for part in _as_bytes(own)]
-            lengths = np.array(list(map(len, arrays)), np.int64)
-            pieces.append(lengths.view(np.uint8))
+        rows = list(pairwise(bounds.tolist()))
+        by_array = [own for column in block for own in _as_bytes(column, rows)]
+        lengths = np.array([list(map(len, own)) for own in by_array], np.int64).T.copy()
+        pieces = []
+        for header, arrays in zip(lengths.view(np.uint8), zip(*by_array, strict=True), strict=True):
+            pieces.append(header)
             for array in arrays:
                 pieces += [array, _PADDING[: -len(array) % 8]] if len(array) % 8 else [array]
-            padded, first = _padded(lengths), starts[-1] + lengths.nbytes
-            key_ends.append(first + sum(padded[:key_arrays]))
-            starts.append(first + sum(padded))
+        starts = np.cumsum([0, *(8 + lengths + -lengths % 8).sum(axis=1)])
         at = self._append(np.concatenate(pieces, out=empty(starts[-1], np.uint8)))
         self._add("spill", perf_counter() - began, "seconds")
-        return Records(forms, at + np.array(starts), at + np.array(key_ends))
+        return Records(forms, at + starts)
 
     def _append(self, data: Array) -> int:
         with self._lock, self._explained():
@@ -90,12 +88,15 @@ class SpillFile:
             self._add("device-spill", len(data), "bytes")
         return at
 
-    def read(self, records: Records, bucket: int, keys: int | None) -> Block:
-        """Only the first `keys` columns, if that is given."""
-        began, start = perf_counter(), int(records.starts[bucket])
-        data = empty(
-            (records.key_ends[bucket] if keys else records.starts[bucket + 1]) - start, "B"
-        )
+    def expect(self, records: Records, first: int, after: int) -> None:
+        """Have the system fetch these buckets. One by one, each read would wait for the disk."""
+        if self.size_bytes > self._host_bytes and hasattr(os, "posix_fadvise"):
+            start, end = records.starts[first], records.starts[min(after, len(records.starts) - 1)]
+            os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_WILLNEED)
+
+    def read(self, records: Records, bucket: int) -> Block:
+        began, (start, end) = perf_counter(), records.starts[bucket : bucket + 2].tolist()
+        data = empty(end - start, np.uint8)
         with self._lock, self._explained():
             self._file.seek(start)
             if self._file.readinto(data.data) != len(data):
@@ -106,7 +107,7 @@ class SpillFile:
             spans.append(slice(at, at + length))
             at += length + -length % 8
         block, each, moved = [], iter(spans), kernels_of(self._device).to_device(data)
-        for kind, dtypes in records.forms[:keys]:
+        for kind, dtypes in records.forms:
             arrays = [moved[span].view(own) for own, span in zip(dtypes, each, strict=False)]
             block.append(kind(*arrays) if dtypes else pickle.loads(data[next(each)].data))
         self._add("spill", len(data) * (self.size_bytes > self._host_bytes), "bytes")
@@ -131,13 +132,15 @@ class SpillFile:
             self._file.close()
 
 
-def _as_bytes(block: Block) -> Iterator[Array]:
-    for column in block:
-        if isinstance(column, Opaque):
-            yield np.frombuffer(pickle.dumps(column, pickle.HIGHEST_PROTOCOL), np.uint8)
-        for array in arrays_of(column):
-            yield array.view(np.uint8)
-
-
-def _padded(lengths: Array) -> list[int]:
-    return [length + -length % 8 for length in lengths.tolist()]
+def _as_bytes(column: Column, rows: list[tuple[int, int]]) -> list[Sequence[Array]]:
+    """For each of its arrays, the bytes of each of these ranges of rows."""
+    if isinstance(column, Opaque):
+        dumps = (
+            pickle.dumps(column[a:b], pickle.HIGHEST_PROTOCOL) if a < b else b"" for a, b in rows
+        )
+        return [[np.frombuffer(own, np.uint8) for own in dumps]]
+    if isinstance(column, Text):
+        parts = ([own.view(np.uint8) for own in arrays_of(column[a:b])] for a, b in rows)
+        return list(zip(*parts, strict=True))
+    whole = [(array.view(np.uint8), array.itemsize) for array in arrays_of(column)]
+    return [[data[a * width : b * width] for a, b in rows] for data, width in whole]
