@@ -1,12 +1,13 @@
 """A sweep: the same benchmark at several settings, in turns."""
 
+from time import monotonic
 from typing import Any
 from uuid import uuid4
 
 from prefect import flow
 from prefect.artifacts import create_table_artifact
 
-from joinbench.analysis.sweeps import Sweep, summarise_sweep
+from joinbench.analysis.sweeps import MOST_ROUNDS, Sweep, summarise_sweep
 from joinbench.clusters.batch.pool import pooling_jobs
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
@@ -14,7 +15,7 @@ from joinbench.orchestration.study import Study, run_within
 from joinbench.report.sweeps import point_rows, run_line
 from joinbench.spec import Spec
 from joinbench.studies.checkpoint import Checkpoint
-from joinbench.studies.sweep import Candidate, candidates, is_done, turns
+from joinbench.studies.sweep import Candidate, Gating, candidates, is_done, turns
 
 
 @flow(name="joinbench sweep", flow_run_name="sweep {spec.name}", persist_result=False)
@@ -23,7 +24,7 @@ def sweep(
     vary: dict[str, list[Any]] | None = None,
     rounds: int = 3,
     restart: bool = False,
-    launched: Local[tuple[Study, list[Candidate]]] | None = None,
+    launched: Local[tuple[Study, list[Candidate], Gating | None]] | None = None,
 ) -> Sweep:
     """Run a spec with every combination of some keys' values, and compare the times.
 
@@ -35,11 +36,13 @@ def sweep(
         launched: Leave this out. It is how a command passes on what it has checked.
     """
     given = spec.model_dump(mode="json")
-    study, points = (
-        launched.value if launched else (Study.in_flow(), candidates(given, vary or spec.vary))
+    study, points, gating = (
+        launched.value
+        if launched
+        else (Study.in_flow(), candidates(given, vary or spec.vary), None)
     )
-    order = turns(len(points), rounds)
-    bar = ProgressBar(len(order))
+    order = turns(len(points), MOST_ROUNDS if gating else rounds)
+    bar, starts_s = ProgressBar(rounds * len(points)), list[float]()
     if study.has_ui:
         bar.draw(0, "starting")
     specs = [each.checked.spec for each in points]
@@ -52,18 +55,23 @@ def sweep(
             study.tell(f"Resuming sweep {sweep_id[:8]}. To begin again, add --restart.")
         with pooling_jobs([each.cluster for each in specs], study.tell) as lend_jobs:
             for number, (turn, at) in enumerate(order, 1):
-                candidate = points[at]
+                if gating and len(starts_s) == turn:
+                    starts_s.append(now_s := monotonic())
+                    spent_s, round_s = now_s - starts_s[0], now_s - starts_s[turn - 1]
+                    if turn >= rounds and not gating.wants_more(records, spent_s, round_s):
+                        break
+                candidate, planned = points[at], max(rounds, turn + 1) * len(points)
                 if is_done(candidate, turn, records):
                     continue
                 journal = study.journal(candidate.checked, bar)
                 journal.run.sweep_id, journal.run.sweep_point = sweep_id, candidate.settings
                 lend_jobs(journal.provider)
                 records.append(run_within(journal))
-                study.tell(f"{number}/{len(order)}  {run_line(records[-1])}")
+                study.tell(f"{number}/{planned}  {run_line(records[-1])}")
         checkpoint.forget()
     if study.has_ui:
         bar.draw(1, "finished")
-    swept = summarise_sweep(records)
+    swept = summarise_sweep(records, gating.max_slowdown if gating else None)
     if swept.points:
         create_table_artifact(point_rows(swept), "joinbench-sweep", f"Sweep {sweep_id[:8]}")
     return swept

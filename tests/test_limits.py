@@ -1,5 +1,6 @@
 """Accepting a cluster: its limits, its slow links, and what carried its data."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -9,6 +10,7 @@ from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import Link
 from joinbench.pipeline.preflight import check
+from joinbench.spec.model import Limits
 from tests.support.records import run, sample, worker
 
 GIB = 2**30
@@ -75,10 +77,42 @@ def test_a_miss_names_the_limit_the_figure_and_the_node(limits, shape, words):
     assert words in miss
 
 
+@pytest.mark.parametrize(
+    ("name", "met", "unmet", "measured", "words"),
+    [
+        ("min_workers", 3, 4, 3, "had 3 workers: 1 on node-b, 2 on node-a"),
+        ("min_memory", "24GiB", "25GiB", 24 * GIB, "24.00 GiB: 8.00 GiB on node-b, 16.00 GiB"),
+        ("max_link_latency", "2ms", "900us", 0.002, "took 2.00 ms (5 more of 6 links miss it"),
+        ("max_spread", "2%", 0.01, pytest.approx(0.0152, abs=1e-4), "dask-tasks vary by 1.5%"),
+        ("min_gpus", 3, 4, 3, "3 were used"),
+        ("transport", "tcp", "ucx", "tcp", "spoke tcp"),
+    ],
+)
+def test_a_limit_is_listed_with_its_figure_whether_or_not_it_is_met(
+    name, met, unmet, measured, words
+):
+    for required, passed in ((met, True), (unmet, False)):
+        record = cluster({"limits": {name: required}}, "aab")
+        record.links = [replace(link, latency_s=0.002) for link in record.links]
+        (limit,) = (found := summarise(record)).limits
+        assert (limit.name, limit.measured, limit.passed) == (name, measured, passed)
+        assert found.missed_limits == [limit.message] * (not passed)
+    assert words in limit.message
+
+
+@pytest.mark.parametrize("share", [5, "5", "0", "100%", "-1%", "5,5%", "five", True])
+def test_a_share_that_could_be_misread_is_refused(share):
+    with pytest.raises(BadInput, match=r"max_spread: .*such as 5% or 0\.05"):
+        check({"limits": {"max_spread": share}})
+
+
 def test_a_limit_on_what_was_not_measured_is_missed():
     limits = {"min_throughput": 1, "min_link_bandwidth": 1, "min_gpus": 1, "transport": "tcp"}
-    empty = run({"limits": limits | {"max_startup": 99}}, samples=[], workers=[], links=[])
-    assert len(summarise(empty).missed_limits) == 5
+    limits |= {"max_startup": 99, "min_workers": 1, "min_memory": "1MiB", "max_spread": "50%"}
+    empty = run({"limits": limits | {"max_link_latency": 9}}, samples=[], workers=[], links=[])
+    found = summarise(empty).limits
+    assert {own.name for own in found} == set(Limits.model_fields)
+    assert {(own.measured, own.passed) for own in found} == {(None, False)}
 
 
 def test_gpus_that_held_no_data_do_not_count():

@@ -13,7 +13,7 @@ POWER = 0.8
 
 @dataclass(frozen=True)
 class Ratio:
-    """With its 95% confidence interval."""
+    """With its confidence interval."""
 
     value: float
     low: float
@@ -28,7 +28,9 @@ class Ratio:
         return Ratio(self.value * factor, self.low * factor, self.high * factor)
 
 
-def ratio_of(over_s: Sequence[float], under_s: Sequence[float]) -> Ratio:
+def ratio_of(
+    over_s: Sequence[float], under_s: Sequence[float], confidence: float = CONFIDENCE
+) -> Ratio:
     """Of the medians of two sets of independent times, at least three times in all.
 
     Noise is taken to be the same share of the time in both, so the interval is that of a t-test on
@@ -36,7 +38,7 @@ def ratio_of(over_s: Sequence[float], under_s: Sequence[float]) -> Ratio:
     """
     freedom = len(over_s) + len(under_s) - 2
     error = noise_of(over_s, under_s) * sqrt(1 / len(over_s) + 1 / len(under_s))
-    margin = _student(freedom, (1 + CONFIDENCE) / 2) * error
+    margin = _student(freedom, (1 + confidence) / 2) * error
     centre = mean(map(log, over_s)) - mean(map(log, under_s))
     value = median(over_s) / median(under_s)
     return Ratio(value, min(exp(centre - margin), value), max(exp(centre + margin), value))

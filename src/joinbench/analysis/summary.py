@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from joinbench.analysis.cost import Cost, cost_of
-from joinbench.analysis.limits import missed_limits
+from joinbench.analysis.limits import Limit, limits_of
 from joinbench.analysis.network import link_warnings
 from joinbench.analysis.results import Result, result_of, result_warnings
 from joinbench.measure.records import Fault, Link, RunRecord, Stage, Status, Transfer, Worker
@@ -44,6 +44,7 @@ class Run:
     right_rows: int | None
     results: list[Result]
     set_aside: list[SetAside]
+    limits: list[Limit]
     missed_limits: list[str]
     warnings: list[str]
     notes: list[str]
@@ -55,6 +56,7 @@ class Run:
 
 def summarise(record: RunRecord) -> Run:
     results = [result_of(engine, record) for engine in record.engines]
+    limits = limits_of(record, results)
     derived = {
         "results": results,
         "cost": cost_of(record),
@@ -63,7 +65,8 @@ def summarise(record: RunRecord) -> Run:
             for sample in record.samples
             if sample.status in ("rejected", "wrong")
         ],
-        "missed_limits": missed_limits(record, results),
+        "limits": limits,
+        "missed_limits": [limit.message for limit in limits if not limit.passed],
         "warnings": [*record.warnings, *result_warnings(record, results), *link_warnings(record)],
     }
     stored = {name: getattr(record, name) for name in Run.__dataclass_fields__.keys() - derived}

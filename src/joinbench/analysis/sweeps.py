@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from joinbench.analysis.comparability import not_in_effect, unlike_work
 from joinbench.analysis.differences import Difference, differences
+from joinbench.analysis.gate import Gate, GateResult, judge, overall, unjudged
 from joinbench.analysis.input_size import differ_in_size
 from joinbench.analysis.intervals import Ratio, noise_of, ratio_of, rounds_to_show
 from joinbench.analysis.results import Result
@@ -77,6 +78,9 @@ class Sweep:
     failures: list[Failure]
     missed_limits: list[str]
     warnings: list[str]
+    gate: Gate | None
+    """Of a comparison with a limit on how much slower B may be."""
+    gates: list[GateResult]
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class _Measured:
     """Of its first run."""
 
 
-def summarise_sweep(records: Sequence[RunRecord]) -> Sweep:
+def summarise_sweep(records: Sequence[RunRecord], max_slowdown: float | None = None) -> Sweep:
     """From the runs of one sweep, oldest first."""
     counted, failures = [], []
     sizes: dict[str, int] = {}
@@ -100,13 +104,13 @@ def summarise_sweep(records: Sequence[RunRecord]) -> Sweep:
         elif record.status == "completed":
             counted.append((settings, record))
     every = [(record.sweep_point or {}, record) for record in records]
-    return _summarise(every, counted, failures, records[0].sweep_id)
+    return _summarise(every, counted, failures, records[0].sweep_id, max_slowdown)
 
 
-def compare_runs(first: RunRecord, second: RunRecord) -> Sweep:
+def compare_runs(first: RunRecord, second: RunRecord, max_slowdown: float | None = None) -> Sweep:
     """By the samples that each has, however it ended."""
     sides = [({SIDE: "A"}, first), ({SIDE: "B"}, second)]
-    return _summarise(sides, sides, [], None)
+    return _summarise(sides, sides, [], None, max_slowdown)
 
 
 def _resized(record: RunRecord, settings: dict[str, Any], sizes: dict[str, int]) -> str | None:
@@ -122,6 +126,7 @@ def _summarise(
     counted: Sequence[_Labelled],
     failures: list[Failure],
     sweep_id: str | None,
+    max_slowdown: float | None,
 ) -> Sweep:
     settings = [point for point, _ in every]
     distinct = [point for at, point in enumerate(settings) if point not in settings[:at]]
@@ -131,6 +136,7 @@ def _summarise(
     points = [_compared(each, base, measured) for each, base in zip(measured, bases, strict=True)]
     is_pair = len(distinct) == 2 and SIDE in distinct[0]
     sides = [next(r for own, r in (*counted, *every) if own == point) for point in distinct]
+    gates = _gates(every, measured, bases, max_slowdown) if max_slowdown else []
     return Sweep(
         id=sweep_id,
         name=every[0][1].name,
@@ -149,10 +155,38 @@ def _summarise(
         ],
         warnings=[
             *_design_warnings(points, list(runs.values()), sweep_id is not None),
-            *filter(None, map(_inconclusive, measured, bases)),
+            *filter(None, map(_inconclusive, measured, () if max_slowdown else bases)),
             *_run_warnings(list(runs.values())),
         ],
+        gate=overall(gates) if max_slowdown else None,
+        gates=gates,
     )
+
+
+def _gates(
+    every: Sequence[_Labelled],
+    measured: Sequence[_Measured],
+    bases: Sequence[_Measured | None],
+    max_slowdown: float,
+) -> list[GateResult]:
+    """One for all that either set out to run, so that nothing passes by not being measured."""
+    of_b = [record for settings, record in every if settings[SIDE] == "B"]
+    pairs = {own.point.name: (base, own) for own, base in zip(measured, bases, strict=True) if base}
+    # Where the engine is what differs, A's is judged under the name of B's.
+    renamed = {base.point.name for base, _ in pairs.values()} - pairs.keys()
+    names = [name for _, record in every for name in record.engines if name not in renamed]
+    found = []
+    for name in dict.fromkeys(names or ["B"]):
+        if any((own.engine, own.status) == (name, "wrong") for run in of_b for own in run.samples):
+            found.append(GateResult(name, "fail", None, "B gave a wrong answer."))
+        elif name not in pairs:
+            found.append(unjudged(name, "A and B do not both have times of this same work."))
+        elif not all(side.point.verified for side in pairs[name]):
+            found.append(unjudged(name, "Another tool took these times, and checked no answer."))
+        else:
+            before_s, after_s = _times_s(*pairs[name])
+            found.append(judge(name, before_s, after_s, max_slowdown))
+    return found
 
 
 def _measure(
@@ -269,8 +303,9 @@ def _times_s(*sides: _Measured) -> list[list[float]]:
     return [side.results[0].samples_s for side in sides]
 
 
-def _ratio(*sides_s: Sequence[float]) -> Ratio | None:
-    return ratio_of(*sides_s) if all(sides_s) and sum(map(len, sides_s)) > 2 else None
+def _ratio(over_s: Sequence[float], under_s: Sequence[float]) -> Ratio | None:
+    is_enough = over_s and under_s and len(over_s) + len(under_s) > 2
+    return ratio_of(over_s, under_s) if is_enough else None
 
 
 def _firsts_s(results: Sequence[Result]) -> list[float]:

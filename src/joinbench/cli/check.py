@@ -1,9 +1,11 @@
 """`check`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from joinbench.cli import outputs
 from joinbench.cli.common import (
     BAD_INPUT,
     FINE,
@@ -14,6 +16,7 @@ from joinbench.cli.common import (
     stored_runs,
     tell,
 )
+from joinbench.common.errors import BadInput
 
 
 def check(
@@ -25,6 +28,11 @@ def check(
         list[str] | None,
         typer.Option(metavar="SERIES", help="Expect no more runs of this series. Repeatable."),
     ] = None,
+    junit: outputs.JUnit = None,
+    markdown: outputs.Markdown = None,
+    prometheus: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Also write metrics, as Prometheus text.")
+    ] = None,
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
@@ -32,10 +40,15 @@ def check(
     from rich.console import Console
 
     from joinbench.analysis.history import RAISED
+    from joinbench.report import ci
+    from joinbench.report.prometheus import as_prometheus
     from joinbench.report.series import series_json
     from joinbench.report.terminal import print_series
     from joinbench.store.series import all_series, decide
 
+    paths = {"--junit": junit, "--markdown": markdown, "--prometheus": prometheus}
+    if faults := outputs.path_faults(paths):
+        raise BadInput(*faults)
     database = stored_runs(db)
     if accept or retire:
         decide(database, accept=accept or [], retire=retire or [])
@@ -44,6 +57,8 @@ def check(
         print_json(list(map(series_json, found)))
     else:
         print_series(Console(), found)
+    outputs.write_for_ci(ci.of_series(found), junit, markdown)
+    outputs.write(prometheus, lambda: as_prometheus(found))
     if not found:
         tell(
             f"joinbench: nothing was judged: no tracked run has ended in {database.name}. "

@@ -12,7 +12,7 @@ from joinbench.common.errors import BadInput, JoinbenchError
 if TYPE_CHECKING:
     from joinbench.store.database import Database
 
-FINE, FAILED, BAD_INPUT, LIMIT_MISSED = range(4)
+FINE, FAILED, BAD_INPUT, LIMIT_MISSED, INCONCLUSIVE = range(5)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 DatabaseUrl = Annotated[
@@ -58,6 +58,19 @@ def resumable(what: str) -> Iterator[None]:
     except (JoinbenchError, ChildProcessError) as error:
         complain([str(error)])
         raise typer.Exit(FAILED) from None
+
+
+def budget_s(text: str | None, faults: list[str]) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from joinbench.spec.units import Seconds
+
+    try:
+        seconds: float = TypeAdapter(Seconds).validate_python(text or "30m")
+    except ValidationError:
+        faults.append("--budget: write a time of up to 30 days, such as 90s, 20m or 2h.")
+        return 0
+    return seconds
 
 
 def quieten_libraries() -> None:

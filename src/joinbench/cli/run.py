@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from joinbench.cli import common, specs
+from joinbench.cli import common, outputs, specs
 from joinbench.cli.common import AsJson, DatabaseUrl, print_json, tell
 from joinbench.cli.specs import Settings, SpecFile, checked_spec, flag
 
@@ -48,6 +48,8 @@ def run(
         Path | None,
         typer.Option(metavar="PATH", help="Also write Dask's own performance report, as HTML."),
     ] = None,
+    junit: outputs.JUnit = None,
+    markdown: outputs.Markdown = None,
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
@@ -57,9 +59,11 @@ def run(
     from rich.console import Console
 
     from joinbench.analysis.summary import summarise
+    from joinbench.common.extras import missing_extra
     from joinbench.orchestration.database import open_database
     from joinbench.orchestration.launch import launch
     from joinbench.pipeline.journal import Journal
+    from joinbench.report import ci
     from joinbench.report.progress import Progress
     from joinbench.report.terminal import print_run
 
@@ -75,9 +79,10 @@ def run(
         "workload.files.right_keys": right_on and ",".join(right_on),
         "workload.how": how,
     }
-    checked = checked_spec(
-        spec, settings or [], flags, db, dry_run=dry_run, faults=_report_faults(dask_report)
-    )
+    paths = {"--dask-report": dask_report, "--junit": junit, "--markdown": markdown}
+    faults = missing_extra("--dask-report", "dask-report", "bokeh") if dask_report else []
+    faults += outputs.path_faults(paths)
+    checked = checked_spec(spec, settings or [], flags, db, dry_run=dry_run, faults=faults)
     if dry_run:
         _print_dry_run(checked, as_json)
         return
@@ -93,18 +98,8 @@ def run(
         print_json(result)
     if not as_json or result.error or result.missed_limits:
         print_run(Console(stderr=as_json), result)
+    outputs.write_for_ci(ci.of_run(result), junit, markdown)
     raise typer.Exit(_exit_code(result))
-
-
-def _report_faults(path: Path | None) -> list[str]:
-    from joinbench.common.extras import missing_extra
-
-    if path is None:
-        return []
-    faults = missing_extra("--dask-report", "dask-report", "bokeh")
-    if path.is_dir() or not path.parent.is_dir():
-        faults.append(f"--dask-report: {path} must be a file in a folder that exists.")
-    return faults
 
 
 def _print_dry_run(checked: "Checked", as_json: bool) -> None:

@@ -1,17 +1,18 @@
 """`sweep` and `compare`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from joinbench.cli import common, specs
+from joinbench.cli import common, outputs, specs
 from joinbench.cli.common import AsJson, DatabaseUrl, print_json, tell
 from joinbench.common.errors import BadInput
 
 if TYPE_CHECKING:
     from joinbench.analysis.sweeps import Sweep
-    from joinbench.studies.sweep import Candidate
+    from joinbench.studies.sweep import Candidate, Gating
 
 Rounds = Annotated[int, typer.Option(min=1, max=100, help="Runs of each setting.")]
 Restart = Annotated[bool, typer.Option("--restart", help="Do not resume an interrupted one.")]
@@ -52,7 +53,8 @@ def sweep(
     if faults:
         raise BadInput(*faults)
     found = candidates(given, written.vary | asked)
-    _finish(_measure(found, rounds, restart, db), as_json)
+    _show(swept := _measure(found, rounds, restart, db), as_json)
+    raise typer.Exit(_exit_code(swept))
 
 
 def compare(
@@ -61,21 +63,72 @@ def compare(
     settings: specs.Settings = None,
     rounds: Rounds = 3,
     restart: Restart = False,
+    max_slowdown: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE", help="Such as 5%. Exits 3 if B is slower still, 4 if unsure."
+        ),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="How long --max-slowdown may add rounds. Default: 30m."),
+    ] = None,
+    junit: outputs.JUnit = None,
+    markdown: outputs.Markdown = None,
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
     """Compare two stored runs; or run two specs in turns, and compare those."""
+    from joinbench.analysis.gate import FEWEST_TIMES
+    from joinbench.report import ci
+
+    faults = outputs.path_faults({"--junit": junit, "--markdown": markdown})
+    gating = _gating(max_slowdown, budget, faults)
+    are_files = [Path(name).is_file() or bool(Path(name).suffix) for name in (first, second)]
+    if any(are_files) != all(are_files):
+        faults.append("Compare two runs or two spec files, not one of each.")
+    for flag, given in {"--set": settings, "--budget": budget}.items():
+        if given and not any(are_files):
+            faults.append(f"{flag}: stored runs are compared as they are. Compare two spec files.")
+    if faults:
+        raise BadInput(*faults)
+    if all(are_files):
+        sides, rounds = (
+            _sides(first, second, settings, db),
+            max(rounds, FEWEST_TIMES * bool(gating)),
+        )
+        swept = _measure(sides, rounds, restart, db, gating)
+    else:
+        swept = _of_stored(first, second, db, gating)
+    _show(swept, as_json)
+    if not all(are_files):
+        # A limit that a stored run missed was that run's verdict, and is not this command's.
+        swept = replace(swept, missed_limits=[])
+    outputs.write_for_ci(ci.of_comparison(swept), junit, markdown)
+    raise typer.Exit(_exit_code(swept))
+
+
+def _gating(max_slowdown: str | None, budget: str | None, faults: list[str]) -> "Gating | None":
+    from joinbench.spec.units import parse_share
+    from joinbench.studies.sweep import Gating
+
+    if max_slowdown is None:
+        faults += ["--budget: this is for --max-slowdown. Give that too."] if budget else []
+        return None
+    budget_s = common.budget_s(budget, faults)
+    try:
+        return Gating(parse_share(max_slowdown), budget_s)
+    except ValueError as error:
+        faults.append(f"--max-slowdown: {error}.")
+        return None
+
+
+def _sides(
+    first: str, second: str, settings: list[str] | None, db: str | None
+) -> "list[Candidate]":
     from joinbench.analysis.sweeps import SIDE
     from joinbench.studies.sweep import Candidate, one_off, refuse_idle_differences
 
-    are_files = [Path(name).is_file() or bool(Path(name).suffix) for name in (first, second)]
-    if not any(are_files):
-        if settings:
-            raise BadInput("--set: a stored run cannot be changed. Compare two spec files.")
-        _show(_of_stored(first, second, db), as_json)
-        return
-    if not all(are_files):
-        raise BadInput("Compare two runs or two spec files, not one of each.")
     sides = []
     for side, name in (("A", first), ("B", second)):
         given, faults = specs.given_spec(Path(name), settings or [], {}, db)
@@ -86,22 +139,28 @@ def compare(
         except BadInput as error:
             raise BadInput(*(f"{name}: {fault}" for fault in error.args)) from None
     refuse_idle_differences(sides)
-    _finish(_measure(sides, rounds, restart, db), as_json)
+    return sides
 
 
-def _of_stored(first: str, second: str, db: str | None) -> "Sweep":
+def _of_stored(first: str, second: str, db: str | None, gating: "Gating | None") -> "Sweep":
     from joinbench.analysis.summary import summarise
     from joinbench.analysis.sweeps import compare_runs
 
     database = common.stored_runs(db)
-    records = [database.find(run_id) for run_id in (first, second)]
-    for run in map(summarise, records):
+    before, after = (database.find(run_id) for run_id in (first, second))
+    for run in map(summarise, (before, after)):
         if not any(result.samples_s for result in run.results):
             raise BadInput(f"Run {run.id[:8]} has no times to compare: it is {run.status}.")
-    return compare_runs(*records)
+    return compare_runs(before, after, gating.max_slowdown if gating else None)
 
 
-def _measure(candidates: "list[Candidate]", rounds: int, restart: bool, db: str | None) -> "Sweep":
+def _measure(
+    candidates: "list[Candidate]",
+    rounds: int,
+    restart: bool,
+    db: str | None,
+    gating: "Gating | None" = None,
+) -> "Sweep":
     from joinbench.orchestration.database import open_database
     from joinbench.orchestration.launch import launch_study
     from joinbench.orchestration.local import Local
@@ -110,7 +169,8 @@ def _measure(candidates: "list[Candidate]", rounds: int, restart: bool, db: str 
     with common.resumable("sweep"), launch_study(open_database(db, tell), tell) as study:
         from joinbench.flows.sweep import sweep as flow
 
-        return flow(candidates[0].checked.spec, None, rounds, restart, Local((study, candidates)))
+        launched = Local((study, candidates, gating))
+        return flow(candidates[0].checked.spec, None, rounds, restart, launched)
 
 
 def _show(swept: "Sweep", as_json: bool) -> None:
@@ -120,11 +180,13 @@ def _show(swept: "Sweep", as_json: bool) -> None:
 
     if as_json:
         print_json(swept)
-    if not as_json or swept.failures or swept.missed_limits:
+    if not as_json or _exit_code(swept):
         print_sweep(Console(stderr=as_json), swept)
 
 
-def _finish(swept: "Sweep", as_json: bool) -> None:
-    _show(swept, as_json)
-    if swept.failures or swept.missed_limits:
-        raise typer.Exit(common.FAILED if swept.failures else common.LIMIT_MISSED)
+def _exit_code(swept: "Sweep") -> int:
+    if swept.failures:
+        return common.FAILED
+    if swept.missed_limits or swept.gate == "fail":
+        return common.LIMIT_MISSED
+    return common.INCONCLUSIVE if swept.gate == "inconclusive" else common.FINE

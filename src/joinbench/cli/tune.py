@@ -9,6 +9,7 @@ from joinbench.cli.common import (
     FAILED,
     AsJson,
     DatabaseUrl,
+    budget_s,
     print_json,
     quieten_libraries,
     resumable,
@@ -69,16 +70,8 @@ def tune(
 
 
 def _budget(time: str | None, hours: float | None, faults: list[str]) -> "tuple[float, Unit]":
-    from pydantic import TypeAdapter, ValidationError
-
-    from joinbench.spec.units import Seconds
-
     if hours is not None:
         if time is not None or not 0 < hours < 1e9:
             faults.append("--worker-hours: give a number above 0, and no --budget.")
         return hours, "worker-hours"
-    try:
-        return TypeAdapter(Seconds).validate_python(time or "30m"), "seconds"
-    except ValidationError:
-        faults.append("--budget: write a time of up to 30 days, such as 90s, 20m or 2h.")
-        return 0, "seconds"
+    return budget_s(time, faults), "seconds"

@@ -6,6 +6,7 @@ from dask.utils import format_bytes
 
 UNKNOWN = "-"
 """Stands for a figure that was not measured."""
+LONGEST_TEXT = 4000
 
 
 def count(many: int, thing: str) -> str:
@@ -26,6 +27,14 @@ def size(value: float | None) -> str:
 
 def rate(value: float | None) -> str:
     return UNKNOWN if value is None else f"{size(value)}/s"
+
+
+def short_time(value_s: float | None) -> str:
+    return UNKNOWN if value_s is None else f"{1000 * value_s:,.2f} ms"
+
+
+def shortened(text: str) -> str:
+    return text[:LONGEST_TEXT] + (" […]" if len(text) > LONGEST_TEXT else "")
 
 
 def listed(values: Iterable[object], most: int = 4) -> str:

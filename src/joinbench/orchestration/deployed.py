@@ -143,7 +143,7 @@ def sweep(form: Form, vary: list[str], rounds: int, restart: bool) -> State[Any]
     found = candidates(given, validate(given)[0].vary | asked)
     spec, receivers = found[0].checked.spec, Receivers()
     run_states.label(f"sweep {spec.name}")
-    swept = sweeps.sweep.fn(spec, None, rounds, restart, Local((Study.in_flow(), found)))
+    swept = sweeps.sweep.fn(spec, None, rounds, restart, Local((Study.in_flow(), found, None)))
     _notify_once(spec.name, swept.missed_limits, receivers)
     faults = [f"Run {each.run_id[:8]} failed: {each.error}" for each in swept.failures]
     if faults := faults + swept.missed_limits:

@@ -26,6 +26,8 @@ class ProgressBar:
         done = _SET_UP_STAGES.intersection(each.name for each in run.stages)
         share = _SET_UP * len(done) / len(_SET_UP_STAGES)
         share += _SAMPLES * min(taken / planned, 1)
+        # A gate adds runs until it can tell.
+        self._runs = max(self._runs, len(self._seen))
         which = f"run {len(self._seen)} of {self._runs}, " if self._runs > 1 else ""
         words = which + (f"{stage}: {doing}" if doing else stage)
         if run.torn_down and run.status == "completed" and self._runs == 1:

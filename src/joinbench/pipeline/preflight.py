@@ -103,8 +103,11 @@ def _engine_faults(workload: Workload, provider: "Provider") -> Iterator[str]:
 
 
 def _limit_faults(spec: Spec) -> Iterator[str]:
-    if spec.limits.min_link_bandwidth and not spec.warmup.enabled:
-        yield "limits.min_link_bandwidth: links are measured by the warm-up. Enable that."
+    for key in ("min_link_bandwidth", "max_link_latency"):
+        if getattr(spec.limits, key) and not spec.warmup.enabled:
+            yield f"limits.{key}: links are measured by the warm-up. Enable that."
+    if spec.limits.max_spread and spec.repeats < 2:
+        yield "limits.max_spread: one sample has no spread. Set repeats to 2 or more."
     if spec.limits.max_startup and spec.cluster.provider == "attach":
         yield "limits.max_startup: an attached cluster has started already. Leave this out."
 

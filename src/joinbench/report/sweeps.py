@@ -11,8 +11,9 @@ from joinbench.analysis.sweeps import WORKERS, Point, Sweep
 from joinbench.common.words import UNKNOWN, rate, seconds
 from joinbench.measure.records import RunRecord
 from joinbench.report.tables import medians, settings_text, value_text
-from joinbench.report.verdict import Finding, Outcome
+from joinbench.report.verdict import Finding, Outcome, Tone
 
+GATE_TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
 WIDEST = 2
 """An efficiency whose interval spans more than this factor is no headline."""
 
@@ -47,7 +48,7 @@ def by_engine(points: Sequence[Point]) -> list[Point]:
 
 
 def sweep_outcome(sweep: Sweep, records: Sequence[RunRecord]) -> Outcome:
-    headline, completed = _headline(sweep), sum(run.status == "completed" for run in records)
+    headline, completed = headline_of(sweep), sum(run.status == "completed" for run in records)
     if sweep.failures:
         return Outcome("bad", f"{len(sweep.failures)} failed", headline)
     if sweep.missed_limits:
@@ -72,6 +73,8 @@ def sweep_findings(sweep: Sweep) -> Iterator[Finding]:
     yield from (Finding("bad", "missed", limit) for limit in sweep.missed_limits)
     yield from (Finding("plain", "differs", str(each)) for each in sweep.differences)
     yield from (Finding("warn", "warning", warning) for warning in sweep.warnings)
+    for own in sweep.gates:
+        yield Finding(GATE_TONES[own.gate], own.gate, f"{own.name}: {own.message}")
 
 
 def scaling_findings(sweep: Sweep) -> Iterator[Finding]:
@@ -119,7 +122,7 @@ def _heading(key: str, sweep: Sweep) -> str:
     return last if is_clear else key
 
 
-def _headline(sweep: Sweep) -> str:
+def headline_of(sweep: Sweep) -> str:
     if not sweep.points:
         return "No run of this sweep completed"
     if ends := _ends(sweep):

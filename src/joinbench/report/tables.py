@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from joinbench.analysis.breakdown import TOTALS
+from joinbench.analysis.limits import shown
 from joinbench.analysis.results import Result
 from joinbench.analysis.summary import Run
 from joinbench.common.words import UNKNOWN, number, rate, seconds, size
 from joinbench.workloads import workload_of
 
 TEXT_COLUMNS = {
-    *("engine", "operation", "work", "checked", "plan", "verdict", "as", "reason"),
+    *("engine", "operation", "work", "checked", "plan", "verdict", "limit", "as", "reason"),
     *("id", "run", "name", "started", "status", "settings", "median times", "verdict then"),
     *("CPU", "GPU", "driver", "UUIDs", "RDMA", "transport"),
 }
@@ -33,6 +34,18 @@ def result_rows(run: Run) -> list[dict[str, str]]:
             "plan": result.plan or UNKNOWN,
         }
         for result in run.results
+    ]
+
+
+def limit_rows(run: Run) -> list[dict[str, str]]:
+    return [
+        {
+            "limit": limit.name,
+            "required": shown(limit.name, limit.required),
+            "measured": shown(limit.name, limit.measured),
+            "verdict": "passed" if limit.passed else "MISSED",
+        }
+        for limit in run.limits
     ]
 
 

@@ -13,11 +13,12 @@ from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
 from joinbench.report.description import overview
 from joinbench.report.series import remedy, tone_of
-from joinbench.report.sweeps import missing_ratios, point_rows, sweep_findings
-from joinbench.report.tables import TEXT_COLUMNS, medians, result_rows, time_rows
+from joinbench.report.sweeps import GATE_TONES, missing_ratios, point_rows, sweep_findings
+from joinbench.report.tables import TEXT_COLUMNS, limit_rows, medians, result_rows, time_rows
 from joinbench.report.verdict import Finding, faults, outcome, remarks
 
 _STYLES = {"good": "green", "warn": "yellow", "bad": "bold red", "plain": "dim"}
+_ALARMS = ("WRONG", "MISSED")
 _SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
 
 
@@ -32,6 +33,8 @@ def print_run(console: Console, run: Run) -> None:
         console.print("", _table(result_rows(run)))
     if rows := time_rows(run):
         _line(console, ("\nWhere the time went, summed over workers, in the median sample", "bold"))
+        console.print(_table(rows), "")
+    if rows := limit_rows(run):
         console.print(_table(rows), "")
     rejected = [
         Finding("warn", "rejected", f"a sample of {sample.engine}: {sample.reason}.")
@@ -67,6 +70,8 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
     if any(point.speedup for point in sweep.points):
         _line(console, (f"{_SPEED_UPS}\n", "dim"))
     _print_findings(console, sweep_findings(sweep))
+    if sweep.gate:
+        _line(console, (f"gate: {sweep.gate}", _STYLES[GATE_TONES[sweep.gate]]))
 
 
 def print_series(console: Console, found: Sequence[Series]) -> None:
@@ -106,6 +111,6 @@ def _table(rows: Sequence[Mapping[str, str | Text]]) -> Table:
             heading, justify="left" if heading in TEXT_COLUMNS else "right", overflow="fold"
         )
     for row in rows:
-        cells = [("WRONG", _STYLES["bad"]) if cell == "WRONG" else cell for cell in row.values()]
+        cells = [(str(own), _STYLES["bad"]) if own in _ALARMS else own for own in row.values()]
         table.add_row(*(Text.assemble(cell) for cell in cells))
     return table

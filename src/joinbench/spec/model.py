@@ -20,6 +20,7 @@ from joinbench.spec.units import (
     Memory,
     Names,
     Seconds,
+    Share,
     no_secret,
     one_of,
 )
@@ -160,6 +161,13 @@ class Limits(Section):
     """What must carry the data: `rdma` between nodes, and `cuda_ipc` within each."""
     max_startup: Seconds | None = None
     """Until all workers are there, less any time in a batch queue."""
+    min_workers: Annotated[Count, Field(ge=1)] | None = None
+    min_memory: Memory | None = None
+    """Of all the workers together."""
+    max_link_latency: Seconds | None = None
+    """Of the slowest link in the link test."""
+    max_spread: Share | None = None
+    """Of the samples of the first engine."""
 
 
 class Spec(Section):

@@ -71,6 +71,15 @@ def _bytes_per_s(text: str) -> float:
     raise _Ambiguous("bits or bytes? Write the unit as one of them, such as 10Gbit/s or 10GB/s")
 
 
+def parse_share(value: object) -> float:
+    """A bare 5 is refused, since it could be meant as 5%."""
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-\d+)?\s*(%?)", str(value).strip())
+    share = float(found[0].rstrip("%")) / (100 if found[3] else 1) if found else 0
+    if not 0 < share < 1:
+        raise ValueError("write a share above 0 and under 100%, such as 5% or 0.05")
+    return share
+
+
 def _listed(value: object) -> object:
     return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
 
@@ -155,6 +164,7 @@ class SecretInSpec(ValueError):
 
 Count = Annotated[int, BeforeValidator(_count)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, BeforeValidator(parse_share)]
 Bytes = Annotated[int, _with_unit(parse_size, "4GiB or 500MB")]
 Memory = Annotated[Bytes, AfterValidator(_at_least_a_mib)]
 Seconds = Annotated[float, _with_unit(_seconds, "90s, 5m or 2h"), Field(gt=0, le=30 * 86400)]

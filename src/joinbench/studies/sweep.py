@@ -8,7 +8,7 @@ from typing import Any
 
 from joinbench.analysis.comparability import not_in_effect
 from joinbench.analysis.differences import flattened
-from joinbench.analysis.sweeps import MOST_ROUNDS
+from joinbench.analysis.sweeps import MOST_ROUNDS, summarise_sweep
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
 from joinbench.pipeline.preflight import Checked, check
@@ -23,6 +23,20 @@ _WHEN_ATTACHED = ("cluster.address", "cluster.device", "cluster.price.")
 class Candidate:
     settings: dict[str, Any]
     checked: Checked
+
+
+@dataclass(frozen=True)
+class Gating:
+    """A comparison that adds rounds until it can tell."""
+
+    max_slowdown: float
+    budget_s: float
+
+    def wants_more(self, records: Sequence[RunRecord], spent_s: float, round_s: float) -> bool:
+        """Given how long it has taken so far, and its last round."""
+        swept = summarise_sweep(records, self.max_slowdown)
+        can_tell = not swept.failures and all(own.slowdown for own in swept.gates)
+        return swept.gate == "inconclusive" and can_tell and spent_s + round_s <= self.budget_s
 
 
 def candidates(given: Mapping[str, Any], vary: Mapping[str, Sequence[Any]]) -> list[Candidate]:

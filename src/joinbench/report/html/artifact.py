@@ -4,7 +4,6 @@ That UI runs no script of ours, and Plotly needs a browser to make an image, so 
 filled into an SVG template.
 """
 
-import re
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,10 +11,12 @@ from dataclasses import dataclass
 from joinbench.analysis.summary import Run
 from joinbench.common.words import rate, seconds
 from joinbench.measure.records import RunRecord
+from joinbench.report import markdown
 from joinbench.report.description import workload
 from joinbench.report.html import charts
-from joinbench.report.html.page import shortened, templates
+from joinbench.report.html.page import templates
 from joinbench.report.html.sample_charts import PARTS, SPLIT_TITLE, splits
+from joinbench.report.tables import limit_rows
 from joinbench.report.verdict import findings, outcome
 
 MOST_DOTS = 100
@@ -32,11 +33,11 @@ class Bar:
 
 
 def verdict_markdown(record: RunRecord, run: Run) -> str:
-    found = [f"- **{_plain(each.label)}**: {_plain(each.text)}" for each in findings(run)]
     parts = [
-        f"## {_plain(outcome(run).headline)}",
-        _plain(f"{record.name}: {workload(run)}."),
-        "\n".join(found),
+        f"## {markdown.plain(outcome(run).headline)}",
+        markdown.plain(f"{record.name}: {workload(run)}."),
+        markdown.listed(findings(run)),
+        markdown.table(limit_rows(run)),
         *_plots(record, run),
         f"The whole report: `joinbench report {record.id[:8]}`",
     ]
@@ -75,9 +76,3 @@ def _image(title: str, bars: list[Bar], legend: dict[str, str] | None = None) ->
     template = templates().get_template("bars.svg")
     drawn = template.render(title=title, bars=bars, longest=longest, legend=legend or {})
     return f"![{title}](data:image/svg+xml;base64,{b64encode(drawn.encode()).decode()})"
-
-
-def _plain(text: str) -> str:
-    """On one line, with every mark that Markdown or HTML could read as a character reference."""
-    marks = r"[\\`*_\[\]<>&|~#!$@]|:(?=//)|(?<=www)\."
-    return re.sub(marks, lambda mark: f"&#{ord(mark[0])};", " ".join(shortened(text).split()))

@@ -5,7 +5,7 @@ from statistics import median
 
 from toolz import groupby
 
-from joinbench.common.words import UNKNOWN, count, rate, size
+from joinbench.common.words import UNKNOWN, count, rate, short_time, size
 from joinbench.measure.records import RunRecord, Transfer
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lines, scatter
@@ -32,16 +32,12 @@ def slowest_links(record: RunRecord) -> list[dict[str, str]]:
         {
             "slowest links": f"{names[link.source]} → {names[link.target]}",
             "bandwidth": rate(link.bytes_per_s),
-            "latency": _short_time(link.latency_s),
-            "first contact": _short_time(link.cold_s),
+            "latency": short_time(link.latency_s),
+            "first contact": short_time(link.cold_s),
             "transport": link.transport or UNKNOWN,
         }
         for link in slowest[:SLOWEST_LISTED]
     ]
-
-
-def _short_time(value_s: float | None) -> str:
-    return UNKNOWN if value_s is None else f"{1000 * value_s:,.2f} ms"
 
 
 def _names(record: RunRecord) -> dict[str, str]:
@@ -98,7 +94,7 @@ def _by_size(transfers: list[Transfer]) -> Chart:
             rates = [size_bytes / each.seconds for each in by_size[size_bytes]]
             usual = median(rates)
             spans.append([each / _MIB for each in (usual, min(rates), max(rates))])
-            took = f"{size(size_bytes)} in {_short_time(size_bytes / usual)}"
+            took = f"{size(size_bytes)} in {short_time(size_bytes / usual)}"
             hover.append(lines(name, took, rate(usual)))
         style = {"color": colour(at), "dash": "dot" if together else "solid"}
         line = scatter(name, sorted(by_size), [], hover, mode="lines+markers", line=style)

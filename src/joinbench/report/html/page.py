@@ -12,10 +12,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from joinbench.common.words import UNKNOWN
+from joinbench.common.words import UNKNOWN, shortened
 from joinbench.report.tables import TEXT_COLUMNS
-
-LONGEST_TEXT = 4000
 
 
 @dataclass(frozen=True)
@@ -80,10 +78,6 @@ def templates() -> Environment:
     environment.globals |= {"UNKNOWN": UNKNOWN, "TEXT_COLUMNS": TEXT_COLUMNS}
     environment.globals["style"] = Markup(asset("style.css"))
     return environment
-
-
-def shortened(text: str) -> str:
-    return text[:LONGEST_TEXT] + (" […]" if len(text) > LONGEST_TEXT else "")
 
 
 def moment(value: datetime) -> str:

@@ -14,7 +14,7 @@ from joinbench.report.html import link_charts, sample_charts
 from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
 from joinbench.report.html.stream_charts import stream_charts
-from joinbench.report.tables import result_rows, time_rows
+from joinbench.report.tables import limit_rows, result_rows, time_rows
 from joinbench.report.verdict import Finding, findings, outcome
 
 MOST_SET_ASIDE = 50
@@ -34,6 +34,7 @@ def run_page(record: RunRecord, history: Sequence[Finding] = ()) -> Page:
         "facts": _facts(record),
         "verdict": outcome(run, history),
         "findings": findings(run, history),
+        "limits": limit_rows(run),
         "results": result_rows(run),
         "samples": list(sample_charts.samples_chart(record, run)),
         "set_aside": [
