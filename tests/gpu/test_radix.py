@@ -18,7 +18,7 @@ from distributed.protocol import deserialize, serialize
 from joinbench import join
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.radix import exchange, result
-from joinbench.radix.columns import buffers_in
+from joinbench.radix.columns import arrays_of
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.codecs import CupyFrames
 from joinbench.radix.graph import on_device
@@ -73,7 +73,11 @@ def test_a_piece_is_sent_as_its_own_buffers_and_over_ucx_from_the_device(gpu, fa
     assert sum(own.nbytes for own in on_gpu) == pytest.approx(sent_bytes * (family == "cuda"), 0.02)
 
     received = deserialize(header, frames)
-    arrays = [own for shard in received for own in buffers_in(shard.hashed)]
+    arrays = [
+        own
+        for shard in received
+        for own in (own for block in shard.hashed for column in block for own in arrays_of(column))
+    ]
     assert {type(own) for own in arrays} == {gpu.arrays.ndarray}
     here, there = (on_device(result.match, schema, 4, 1, [own]).frames for own in (piece, received))
     assert listed(here) == listed(there)

@@ -71,6 +71,7 @@ def test_what_is_moved_and_spilled_is_counted(spilling):
     assert left_behind(spilling) == []
 
 
+@pytest.mark.slow
 def test_two_joins_at_once_and_one_of_another(spilling):
     other = generated("merge", rows=40_000, seed=1)
     left, right = lazy_tables(other, 8)
@@ -100,6 +101,7 @@ def wait_until_spilled(client, before):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_a_cancelled_join_leaves_nothing_and_can_be_run_again(spilling):
     answer, before = lazy_answer(tables=held_up(lazy_tables(DATASET, 8))), totals(spilling)
     future = spilling.compute(answer)
@@ -110,6 +112,7 @@ def test_a_cancelled_join_leaves_nothing_and_can_be_run_again(spilling):
     assert as_answer(answer.compute()) == right_answer()
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_leaves_nothing(spilling):
     def limit_files(size_bytes):
         resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, resource.RLIM_INFINITY))
@@ -127,6 +130,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(spilling):
     assert left_behind(spilling) == []
 
 
+@pytest.mark.slow
 def test_a_message_whose_answer_is_lost_is_stored_once(client):
     def lose_answers(patch):
         async def receive(self, data, real=Run.receive):
@@ -143,6 +147,7 @@ def test_a_message_whose_answer_is_lost_is_stored_once(client):
         assert as_answer(lazy_answer().compute()) == right_answer()
 
 
+@pytest.mark.slow
 def test_a_partition_that_is_sent_twice_starts_the_exchange_again(client, tmp_path):
     def send_twice(patch):
         def send(self, side, number, blocks, real=exchange.Exchange.send):
@@ -161,6 +166,7 @@ def test_a_partition_that_is_sent_twice_starts_the_exchange_again(client, tmp_pa
     assert left_behind(client) == []
 
 
+@pytest.mark.slow
 def test_a_task_that_was_not_placed_goes_to_its_slot(client):
     def place_only_itself(patch):
         def place(self, slots, real=Run.place):
@@ -195,11 +201,13 @@ def test_accelerate_takes_partitions_that_belie_their_types(client, p2p, tmp_pat
     assert len((tmp_path / "reads").read_text()) == 2 * attempts
 
 
+@pytest.mark.slow
 def test_a_join_laid_out_for_a_cluster_runs_without_it_too(client):
     assert as_answer(lazy_answer().compute(scheduler="sync")) == right_answer()
 
 
 @pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+@pytest.mark.slow
 def test_some_partitions_and_other_collections(client):
     joined = join(*lazy_tables(DATASET, 8), "key")
     lengths = joined.map_partitions(len).compute().tolist()
