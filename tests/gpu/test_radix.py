@@ -73,11 +73,8 @@ def test_a_piece_is_sent_as_its_own_buffers_and_over_ucx_from_the_device(gpu, fa
     assert sum(own.nbytes for own in on_gpu) == pytest.approx(sent_bytes * (family == "cuda"), 0.02)
 
     received = deserialize(header, frames)
-    arrays = [
-        own
-        for shard in received
-        for own in (own for block in shard.hashed for column in block for own in arrays_of(column))
-    ]
+    columns = [column for shard in received for block in shard.hashed for column in block]
+    arrays = [own for column in columns for own in arrays_of(column)]
     assert {type(own) for own in arrays} == {gpu.arrays.ndarray}
     here, there = (on_device(result.match, schema, 4, 1, [own]).frames for own in (piece, received))
     assert listed(here) == listed(there)
