@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 from dask.utils import key_split
@@ -62,31 +63,35 @@ def as_answer(computed):
 
 def joins_with_a_kill(client, seeds, rows):
     """In each, a worker is killed once a seeded share of the tasks is done."""
+    # LocalCluster gives up a worker that is missing 15 s after a death, even if by another.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
+        yield from (_join_with_a_kill(client, seed, rows) for seed in seeds)
+
+
+def _join_with_a_kill(client, seed, rows):
     count = len(client.nthreads())
-    for seed in seeds:
-        chance = random.Random(seed)
-        how, skew = chance.choice(HOWS), chance.choice([0, 0.5])
-        dataset = generated(
-            "merge", rows=rows, seed=seed, how=how, skew=skew, payload_columns=3, key_type="sparse"
-        )
-        client.wait_for_workers(count)
-        expected = answer_in_shares(client, dataset.known_answer, how, CPU)
-        joined = join(*lazy_tables(dataset, 24), "key", how)
-        assert plan_of(joined) == "radix p2p shuffle"
-        answer = answer_of_result(joined, dataset)
-        step = chance.choice(["radix-send", "radix-count", "radix-partition"])
-        # The last of these tasks may leave no time for a kill.
-        number = chance.randrange(
-            sum(key_split(key) == step for key in answer.optimize().dask) * 3 // 4
-        )
-        address, pid = chance.choice(sorted(client.run(os.getpid).items()))
-        client.register_plugin(KillAfter(step, number, chance.random() / 50, pid), name="kill")
-        assert as_answer(answer.compute()) == expected
-        assert address not in client.nthreads()
-        client.unregister_scheduler_plugin("kill")
-        client.wait_for_workers(count)
-        assert left_behind(client) == []
-        yield f"{how}, skew {skew}, killed after {number + 1} of {step}: right, and nothing left"
+    chance = random.Random(seed)
+    how, skew = chance.choice(HOWS), chance.choice([0, 0.5])
+    dataset = generated(
+        "merge", rows=rows, seed=seed, how=how, skew=skew, payload_columns=3, key_type="sparse"
+    )
+    expected = answer_in_shares(client, dataset.known_answer, how, CPU)
+    joined = join(*lazy_tables(dataset, 24), "key", how)
+    assert plan_of(joined) == "radix p2p shuffle"
+    answer = answer_of_result(joined, dataset)
+    step = chance.choice(["radix-send", "radix-count", "radix-partition"])
+    # The last of these tasks may leave no time for a kill.
+    number = chance.randrange(
+        sum(key_split(key) == step for key in answer.optimize().dask) * 3 // 4
+    )
+    address, pid = chance.choice(sorted(client.run(os.getpid).items()))
+    client.register_plugin(KillAfter(step, number, chance.random() / 50, pid), name="kill")
+    assert as_answer(answer.compute()) == expected
+    assert address not in client.nthreads()
+    client.unregister_scheduler_plugin("kill")
+    client.wait_for_workers(count, timeout=120)
+    assert left_behind(client) == []
+    return f"{how}, skew {skew}, killed after {number + 1} of {step}: right, and nothing left"
 
 
 class KillAfter(SchedulerPlugin):
