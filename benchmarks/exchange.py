@@ -7,26 +7,30 @@ Dask's memory limits and its nanny are as they ship. Run nothing else meanwhile:
 """
 
 import argparse
-import logging
 import os
-import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from distributed import Client, KilledWorker, LocalCluster, SchedulerPlugin, wait
+from distributed import KilledWorker, SchedulerPlugin, wait
 
-from benchmarks.crowd import crowd
+from benchmarks.clusters import crowd, workers
 from benchmarks.datasets import Wide
 from joinbench import join
 from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
-from tests.radix.clusters import CPU, answer_of_result, as_answer, joins_with_a_kill, lazy_tables
+from tests.radix.clusters import (
+    CPU,
+    answer_of_result,
+    as_answer,
+    joins_with_a_kill,
+    lazy_tables,
+    peak_bytes,
+)
 from tests.support import browser
 
 LIMIT_BYTES = 600 * 10**6
@@ -35,26 +39,6 @@ ENGINES = {
     "radix": lambda left, right: join(left, right, "key"),
     "p2p": lambda left, right: left.merge(right, on="key", shuffle_method="p2p", broadcast=False),
 }
-
-
-@contextmanager
-def workers(count, **settings):
-    loopback = "127.0.0.1:0"
-    with (
-        TemporaryDirectory() as folder,
-        LocalCluster(
-            n_workers=count,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=loopback,
-            worker_dashboard_address=loopback,
-            local_directory=folder,
-            silence_logs=logging.ERROR,
-            **settings,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 class TaskCount(SchedulerPlugin):
@@ -67,10 +51,6 @@ class TaskCount(SchedulerPlugin):
 
 def tasks_seen(dask_scheduler):
     return len(dask_scheduler.plugins["count"].keys)
-
-
-def peak_bytes():
-    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def sums_of(joined):

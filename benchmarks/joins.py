@@ -9,19 +9,17 @@ their rows counted, since a checksum takes longer than most of these joins.
 
 import argparse
 import gc
-import logging
 import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from statistics import median
 
 import numpy as np
 import psutil
-from distributed import Client, LocalCluster
 
 from benchmarks import contenders, user_code
+from benchmarks.clusters import workers
 from benchmarks.contenders import CPU, POLARS, DuckDB, OnDask, Polars, persisted
 from benchmarks.datasets import Selective, TwoKeys
 from joinbench.engines import STOCK_ENGINES
@@ -41,23 +39,6 @@ RACES = {
 RIVALS = (*STOCK_ENGINES, "duckdb", *POLARS)
 OUTPACED = 2
 """A stock shuffle whose first run is this many times slower than another's is not run again."""
-
-
-@contextmanager
-def workers():
-    loopback = "127.0.0.1:0"
-    with (
-        LocalCluster(
-            n_workers=WORKERS,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=loopback,
-            worker_dashboard_address=loopback,
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def settle():
@@ -126,7 +107,7 @@ def race(case, options):
     name, settings = RACES[case]
     make = partial(generated, name) if isinstance(name, str) else name
     dataset, how = make(rows=options.rows, **settings), DEFAULT_HOW.get(name, "inner")
-    with workers() as client:
+    with workers(WORKERS) as client:
         tables = persisted(client, dataset)
         expected = answer_in_shares(client, dataset.known_answer, how, CPU)
         field = {
@@ -156,7 +137,7 @@ def radix_on(client, rows, partitions=None):
 
 
 def partitions(options):
-    with workers() as few, workers() as many:
+    with workers(WORKERS) as few, workers(WORKERS) as many:
         entries = {}
         for client, count in ((few, 8), (many, 256)):
             with client.as_current():
@@ -166,7 +147,7 @@ def partitions(options):
 
 
 def scale(options):
-    with workers() as small, workers() as large:
+    with workers(WORKERS) as small, workers(WORKERS) as large:
         entries = {}
         for client, rows in ((small, options.rows), (large, 10 * options.rows)):
             with client.as_current():
@@ -187,7 +168,7 @@ def _peak_bytes():
 
 
 def accelerated(options):
-    with workers():
+    with workers(WORKERS):
         user_code.compare("on two workers", options.rows, options.rounds)
     user_code.compare("on threads", options.rows, options.rounds)
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import threading
 import time
@@ -103,6 +104,11 @@ class KillAfter(SchedulerPlugin):
             self.number -= 1
             if self.number == -1:
                 threading.Timer(self.delay_s, os.kill, [self.pid, signal.SIGKILL]).start()
+
+
+def peak_bytes():
+    """Of this process's resident memory."""
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def open_files(folder):

@@ -3,7 +3,6 @@
 import re
 import resource
 import time
-from pathlib import Path
 
 import dask
 import pandas as pd
@@ -25,6 +24,7 @@ from tests.radix.clusters import (
     joins_with_a_kill,
     lazy_tables,
     left_behind,
+    peak_bytes,
 )
 from tests.radix.support import from_parts, partitioned, rows_of
 from tests.support.clusters import on_workers
@@ -260,10 +260,8 @@ def test_inputs_of_twice_the_workers_memory(start_cluster, is_persisted):
         given = answer_given(client, result, dataset.columns())
     else:
         given = as_answer(lazy_answer(dataset, "inner", lazy_tables(dataset, 80)).compute())
-    peaks = client.run(
-        lambda: re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
-    )
+    peaks = client.run(peak_bytes)
     assert given == answer_in_shares(client, dataset.known_answer, "inner", CPU)
     assert peaks.keys() == workers
     # What is persisted, Dask itself keeps in memory until a worker is 70% full.
-    assert is_persisted or 1024 * max(map(int, peaks.values())) < 0.8 * limit_bytes
+    assert is_persisted or max(peaks.values()) < 0.8 * limit_bytes

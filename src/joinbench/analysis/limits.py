@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from joinbench.analysis.capacity import capacity_of
-from joinbench.analysis.network import bandwidths, link_name, not_carried_by
+from joinbench.analysis.network import bandwidths, carriers, link_name, not_carried_by
 from joinbench.analysis.results import Result
 from joinbench.common.words import count, listed, rate, short_time, size
 from joinbench.measure.records import RunRecord
@@ -67,15 +67,16 @@ def _spread(_: float, record: RunRecord, first: Result | None) -> _Found:
     return _Found(first.spread, f"the samples of {first.name} vary by {first.spread:.1%}")
 
 
-def _others(name: str, figures: Sequence[float], required: float) -> str:
-    others = sum(not _meets(name, own, required) for own in figures) - 1
-    return f" ({others} more of {len(figures)} links miss it too)" if others > 0 else ""
+def _others(misses: Sequence[bool]) -> str:
+    """Given whether each link misses the limit."""
+    others = sum(misses) - 1
+    return f" ({others} more of {len(misses)} links miss it too)" if others > 0 else ""
 
 
 def _bandwidth(least: float, record: RunRecord, _: Result | None) -> _Found:
     if not (rates := bandwidths(record.links)):
         return _Found(None, _NO_LINK)
-    link, more = min(rates, key=rates.__getitem__), _others("min_", list(rates.values()), least)
+    link, more = min(rates, key=rates.__getitem__), _others([own < least for own in rates.values()])
     return _Found(rates[link], f"the {link_name(link, record)} reached {rate(rates[link])}{more}")
 
 
@@ -83,7 +84,7 @@ def _latency(most_s: float, record: RunRecord, _: Result | None) -> _Found:
     if not (delays_s := {link: link.latency_s for link in record.links if link.latency_s}):
         return _Found(None, _NO_LINK)
     link = max(delays_s, key=delays_s.__getitem__)
-    took = short_time(delays_s[link]) + _others("max_", list(delays_s.values()), most_s)
+    took = short_time(delays_s[link]) + _others([own > most_s for own in delays_s.values()])
     return _Found(delays_s[link], f"the {link_name(link, record)} took {took}")
 
 
@@ -124,10 +125,7 @@ def _gpus(_: int, record: RunRecord, __: Result | None) -> _Found:
 
 
 def _transport(wanted: str, record: RunRecord, _: Result | None) -> _Found:
-    seen = {link.transport for link in record.links} - {None}
-    seen = seen or {worker.protocol for worker in record.workers}
-    why = not_carried_by(wanted, record)
-    measured = ", ".join(sorted(map(str, seen))) or None
+    measured, why = ", ".join(carriers(record)) or None, not_carried_by(wanted, record)
     return _Found(measured, why or f"the data went by {measured}", not why)
 
 

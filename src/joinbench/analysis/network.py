@@ -56,6 +56,12 @@ def not_carried_by(wanted: str, record: RunRecord) -> str | None:
     return None
 
 
+def carriers(record: RunRecord) -> list[str]:
+    """What was seen to carry the data, and not what the spec asked for."""
+    seen = {link.transport for link in record.links if link.transport}
+    return sorted(seen or {worker.protocol for worker in record.workers})
+
+
 def unused_switches(record: RunRecord) -> list[str]:
     """Faults: a transport that the spec turned on, and UCX passed over."""
     return [

@@ -155,7 +155,8 @@ def _summarise(
         ],
         warnings=[
             *_design_warnings(points, list(runs.values()), sweep_id is not None),
-            *filter(None, map(_inconclusive, measured, () if max_slowdown else bases)),
+            # A gate says this in its own terms.
+            *([] if max_slowdown else filter(None, map(_inconclusive, measured, bases))),
             *_run_warnings(list(runs.values())),
         ],
         gate=overall(gates) if max_slowdown else None,

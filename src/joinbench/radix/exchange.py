@@ -131,3 +131,11 @@ def relay(
     leaving = made[:home] + made[home + 1 :]
     kernels.expect(sum(bytes_in(shard.hashed) for piece in leaving for shard in piece))
     return made
+
+
+def by_hash(
+    schema: Schema, blocks: Sequence[Block], keys: int, used: int, ways: int
+) -> tuple[Block, Array]:
+    """As `Kernels.scatter` with no hot keys, and so without their two buckets."""
+    block, bounds = schema.kernels.scatter(blocks, keys, used, ways, NO_HOT_KEYS)
+    return block, bounds[:-2]

@@ -151,7 +151,7 @@ class Graph:
     ) -> dict[int, list[TaskRef]]:
         ways = self._layout.fanouts[stage]
         received: dict[int, list[TaskRef]] = defaultdict(list)
-        threads = sum(self._layout.cluster.threads.values())
+        threads = self._layout.cluster.all_threads
         for number, (slot, sender) in enumerate(senders):
             pieces = []
             for way in range(ways):
@@ -174,7 +174,7 @@ class Graph:
         slots, partitions = len(shares), self._layout.partitions
         verdict = self._add_verdict(shares) if needs_tally else None
         # A few more dependencies, of any one, keep all by their shares: see _ROOTISH_BELOW.
-        is_rootish = partitions > 2 * sum(self._layout.cluster.threads.values())
+        is_rootish = partitions > 2 * self._layout.cluster.all_threads
         lacking = (_ROOTISH_BELOW - slots * (1 + needs_tally)) * is_rootish
         anchors = [self._add(self._key("anchor", n), exchange.no_piece) for n in range(lacking)]
         for number in range(partitions):

@@ -46,6 +46,10 @@ class Layout:
     def slots(self) -> int:
         return prod(self.fanouts)
 
+    @property
+    def known_bytes(self) -> int:
+        return sum(own or 0 for own in self.sizes_bytes)
+
     def cuts(self, slot: int) -> int:
         return len(range(slot, self.partitions, self.slots))
 
@@ -108,7 +112,7 @@ def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None
     """Unless the result's `partitions` are given, they are chosen too."""
     cluster, placements = site.cluster, list(map(site.placement, tables))
     counts, sizes = [table.npartitions for table in tables], list(map(site.size_bytes, tables))
-    threads, known_bytes = sum(cluster.threads.values()), sum(own or 0 for own in sizes)
+    threads, known_bytes = cluster.all_threads, sum(own or 0 for own in sizes)
     # Of a table that is yet to be computed, all that is sure is that each partition fits.
     lazy = [_groups(counts[side], sizes[side]) for side in (0, 1) if not placements[side]]
     busy = min(threads, max(*counts, known_bytes // SMALLEST_SLOT_BYTES, FEWEST_SLOTS))
@@ -120,7 +124,7 @@ def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None
     if partitions is None:
         fewest, most = (busy * PARTITIONS_PER_THREAD[end] for end in (0, -1))
         partitions = prod(fanouts) * ceil(max(fewest, min(max(counts), most)) / prod(fanouts))
-    may_spill = None in sizes or 4 * known_bytes > threads * cluster.thread_bytes
+    may_spill = None in sizes or 4 * known_bytes > cluster.memory_bytes
     weights = counts if None in sizes else [own or 0 for own in sizes]
     smaller = next((side for side in (0, 1) if 2 * weights[side] <= weights[1 - side]), None)
     return Layout(cluster, fanouts, partitions, placements, sizes, may_spill, smaller)

@@ -67,7 +67,7 @@ class Plan:
         partitions = (layout := layout_of(site, tables)).partitions
         streams = [side for side in SIDES if _may_stream(schema, site, tables, side, partitions)]
         if not streams and goes_by_p2p(schema, site, tables, layout):
-            partitions = p2p_partitions(site, tables, layout)
+            partitions = p2p_partitions(tables, layout)
         return cls(schema, site, partitions, next(iter(streams), None))
 
     @property

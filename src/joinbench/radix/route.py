@@ -30,13 +30,13 @@ def sizes_bytes(site: Site, tables: Sequence[Table]) -> tuple[int, int]:
 
 
 def goes_by_p2p(schema: Schema, site: Site, tables: Sequence[Table], layout: Layout) -> bool:
-    counts, threads = [own.npartitions for own in tables], sum(site.cluster.threads.values())
-    memory_bytes = threads * site.cluster.thread_bytes
+    counts = [own.npartitions for own in tables]
+    threads, memory_bytes = site.cluster.all_threads, site.cluster.memory_bytes
     # P2P would take all the rows of a cross join to one worker.
     if schema.query.how == "cross":
         return False
     if not site.name:
-        return 2 * sum(own or 0 for own in layout.sizes_bytes) > memory_bytes
+        return 2 * layout.known_bytes > memory_bytes
     known_bytes, guess_bytes = sizes_bytes(site, tables)
     may_not_fit = _COPIES * guess_bytes > memory_bytes
     if not any(schema.query.unique) and (small := layout.broadcast_side(counts)) is not None:
@@ -45,10 +45,8 @@ def goes_by_p2p(schema: Schema, site: Site, tables: Sequence[Table], layout: Lay
     return may_not_fit or layout.pieces(counts) > spared + known_bytes / threads / _BYTES_PER_PIECE
 
 
-def p2p_partitions(site: Site, tables: Sequence[Table], layout: Layout) -> int:
+def p2p_partitions(tables: Sequence[Table], layout: Layout) -> int:
     """Of the result: as many as either table has, or more if they are known to be large."""
-    known_bytes = sum(own or 0 for own in layout.sizes_bytes)
-    counts = [own.npartitions for own in tables]
-    busy = min(sum(site.cluster.threads.values()), max(counts))
-    fewest = max(ceil(known_bytes / site.cluster.slot_bytes), busy * PARTITIONS_PER_THREAD[0])
-    return max(*counts, fewest)
+    cluster, most = layout.cluster, max(own.npartitions for own in tables)
+    busy = min(cluster.all_threads, most)
+    return max(most, ceil(layout.known_bytes / cluster.slot_bytes), busy * PARTITIONS_PER_THREAD[0])

@@ -34,6 +34,14 @@ class Cluster:
     broadcast_bytes: float
     """The most of a side that is copied to every slot."""
 
+    @property
+    def all_threads(self) -> int:
+        return sum(self.threads.values())
+
+    @property
+    def memory_bytes(self) -> float:
+        return self.all_threads * self.thread_bytes
+
     @classmethod
     def of(cls, client: Client | None, device: str) -> "Cluster":
         workers = client.scheduler_info(n_workers=-1).get("workers") if client else None

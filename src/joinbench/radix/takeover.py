@@ -63,8 +63,7 @@ def size_refusal(how: str, plan: StockPlan, site: Site) -> str | None:
     """With no cluster, P2P could not start again on finding partitions of other types."""
     if site.name or is_streamed(how, plan):
         return None
-    memory_bytes = sum(site.cluster.threads.values()) * site.cluster.thread_bytes
-    fits = 2 * sizes_bytes(site, plan.tables)[1] <= memory_bytes
+    fits = 2 * sizes_bytes(site, plan.tables)[1] <= site.cluster.memory_bytes
     return None if fits else "the tables may not fit in memory, and there is no cluster"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from toolz import get_in
 
 from joinbench.analysis.cost import Cost
+from joinbench.analysis.network import carriers
 from joinbench.analysis.summary import Run
 from joinbench.common.words import count, rate
 from joinbench.measure.records import RunRecord
@@ -32,12 +33,9 @@ def hardware(run: Run | RunRecord) -> list[str]:
 
 
 def transports(record: RunRecord) -> list[str]:
-    """What was seen to carry the data, and not what the spec asked for."""
-    seen = {link.transport for link in record.links} - {None}
-    seen = seen or {worker.protocol for worker in record.workers}
-    if not seen and record.source:
-        seen = {get_in(("cluster", "protocol"), record.spec)}
-    return sorted(filter(None, seen))
+    """For another tool's run that shows none, the one that its file names."""
+    named = get_in(("cluster", "protocol"), record.spec) if record.source else None
+    return carriers(record) or ([named] if named else [])
 
 
 def used(cost: Cost) -> str:
@@ -71,10 +69,10 @@ def _links(run: Run) -> str:
     rates = [link.bytes_per_s for link in run.links if link.bytes_per_s]
     colds_s = [link.cold_s for link in run.links if link.cold_s]
     latencies_s = [link.latency_s for link in run.links if link.latency_s]
-    carriers = sorted({k.transport for k in run.links if k.transport and ":" in k.transport})
+    of_ucx = sorted({k.transport for k in run.links if k.transport and ":" in k.transport})
     parts = [f"slowest {rate(min(rates))}"] if rates else []
     parts += [f"latency up to {1000 * max(latencies_s):.1f} ms"] if latencies_s else []
     parts += [f"first contact up to {1000 * max(colds_s):.0f} ms"] if colds_s else []
-    parts += [f"over {', '.join(carriers)}"] if carriers else []
+    parts += [f"over {', '.join(of_ucx)}"] if of_ucx else []
     links = count(len(run.links), "link") + (" warmed" if colds_s else "")
     return f"{links}: {', '.join(parts)}" if parts else ""

@@ -8,10 +8,10 @@ from typing import Any
 from toolz import partition_all
 
 from joinbench.radix.columns import Block, batches
+from joinbench.radix.exchange import by_hash
 from joinbench.radix.p2p.inbox import Slot
 from joinbench.radix.p2p.spill import Segment
 from joinbench.radix.query import LEFT, RIGHT, SIDES
-from joinbench.radix.strategy import NO_HOT_KEYS
 
 _READ_AHEAD = 256
 _FEWEST_WAYS = 4
@@ -108,8 +108,8 @@ class Splitter:
             self._check()
             if by is not None:
                 blocks = [[own[by], *own[:by], *own[by + 1 :]] for own in blocks]
-            block, bounds = self._schema.kernels.scatter(blocks, keys, used, ways, NO_HOT_KEYS)
+            block, bounds = by_hash(self._schema, blocks, keys, used, ways)
             if by is not None:
                 block.insert(by, block.pop(0))
-            segments.append(Segment(bounds[:-2], self._slot.spilled(block, bounds[:-2])))
+            segments.append(Segment(bounds, self._slot.spilled(block, bounds)))
         return [Rows(self._slot, segments, way) for way in range(ways)]

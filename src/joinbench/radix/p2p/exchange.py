@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from joinbench.radix.columns import Array, Block, Column, Fixed, Opaque, bytes_in, cut, mapped
+from joinbench.radix.exchange import by_hash
 from joinbench.radix.p2p.inbox import MEMORY_SHARE, Inbox, Message
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.query import SIDES
-from joinbench.radix.strategy import NO_HOT_KEYS
 
 if TYPE_CHECKING:
     from joinbench.radix.p2p.peers import Peers
@@ -65,9 +65,7 @@ class Exchange:
         schema, messages = self.job.schema, {at: list[Message]() for at in self._slots_of}
         with schema.kernels.running("send", batch):
             for side in filter(batch.__getitem__, SIDES):
-                block, bounds = schema.kernels.scatter(
-                    batch[side], schema.keys, 1, self.job.slots, NO_HOT_KEYS
-                )
+                block, bounds = by_hash(schema, batch[side], schema.keys, 1, self.job.slots)
                 batch[side].clear()
                 for at in messages:
                     messages[at] += self._messages(at, side, block, bounds)

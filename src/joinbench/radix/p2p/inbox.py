@@ -8,10 +8,10 @@ from itertools import chain, pairwise
 from joinbench.common.errors import JoinbenchError
 from joinbench.internals.distributed import allowance
 from joinbench.radix.columns import Array, Block, batches, bytes_in, cut
+from joinbench.radix.exchange import by_hash
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.p2p.spill import Records, Segment, SpillFile
 from joinbench.radix.sending import HoldsBuffers
-from joinbench.radix.strategy import NO_HOT_KEYS
 
 MEMORY_SHARE = 0.1
 """Of a worker's limit, for the inboxes of all its joins."""
@@ -49,11 +49,9 @@ class Slot:
         with self.lock:
             for loose, segments in zip(self.loose, self.segments, strict=True):
                 for blocks in list(batches(loose, job.bucket_bytes / 4)):
-                    block, bounds = schema.kernels.scatter(
-                        blocks, schema.keys, job.slots, job.buckets, NO_HOT_KEYS
-                    )
-                    rows = self.spilled(block, bounds[:-2]) if spills else block
-                    segments.append(Segment(bounds[:-2], rows))
+                    block, bounds = by_hash(schema, blocks, schema.keys, job.slots, job.buckets)
+                    rows = self.spilled(block, bounds) if spills else block
+                    segments.append(Segment(bounds, rows))
                     del loose[: len(blocks)]
 
     def spill(self) -> None:

@@ -34,12 +34,11 @@ class Job:
 
     @classmethod
     def of(cls, schema: Schema, layout: Layout, name: str, counts: tuple[int, ...]) -> "Job":
-        cluster, partitions, sizes = layout.cluster, layout.partitions, layout.sizes_bytes
-        known_bytes = sum(own or 0 for own in sizes)
-        threads, tuning = sum(cluster.threads.values()), schema.tuning
+        cluster, partitions, known_bytes = layout.cluster, layout.partitions, layout.known_bytes
+        threads, tuning = cluster.all_threads, schema.tuning
         rounds = min(partitions // _PARTITIONS_PER_SLOT // threads, _SLOTS_TO_SHARE_OUT // threads)
         slots = min(threads * max(rounds, 1), partitions, tuning.most_slots)
-        if None not in sizes:
+        if None not in layout.sizes_bytes:
             # Every worker sends to each that has a slot, however few rows there are.
             slots = min(slots, max(known_bytes // SMALLEST_SLOT_BYTES, FEWEST_SLOTS))
         wanted = max(_BUCKETS_PER_PARTITION * partitions, 2 * known_bytes / cluster.slot_bytes)

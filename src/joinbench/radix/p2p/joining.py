@@ -24,7 +24,7 @@ from joinbench.radix.columns import (
     rows_in,
     starts_of,
 )
-from joinbench.radix.exchange import Shard
+from joinbench.radix.exchange import Shard, by_hash
 from joinbench.radix.filtering import taken
 from joinbench.radix.matching import Run, Unmatched, find_matches
 from joinbench.radix.p2p.buckets import Bucket, Rows, Splitter
@@ -32,7 +32,6 @@ from joinbench.radix.p2p.inbox import Slot
 from joinbench.radix.query import SIDES
 from joinbench.radix.result import Tally
 from joinbench.radix.schema import Schema
-from joinbench.radix.strategy import NO_HOT_KEYS
 
 _BUCKETS_IN_CACHE = 8
 _SNAPPING_SHARE = 0.25
@@ -59,15 +58,11 @@ class SlotJoin:
         self.input_bytes = 0
         for bucket in self._splitter.buckets():
             self.input_bytes += sum(self._splitter.sizes_bytes(bucket))
-            if self._has_repeats(bucket):
+            for side in filter(self._schema.query.unique.__getitem__, SIDES):
+                self.tally.repeats[side] = self._repeated_keys(bucket, side)
+            if any(self.tally.repeats):
                 break
             self._count(bucket) if bucket.copied is None else self._stream(bucket, bucket.copied)
-
-    def _has_repeats(self, bucket: Bucket) -> bool:
-        """That `validate` forbids."""
-        for side in filter(self._schema.query.unique.__getitem__, SIDES):
-            self.tally.repeats[side] = self._repeated_keys(bucket, side)
-        return any(self.tally.repeats)
 
     def _repeated_keys(self, bucket: Bucket, side: int) -> list[str]:
         """Ever more rows are looked at, since one key's may be too many to hold."""
@@ -188,8 +183,8 @@ def _hashed(schema: Schema, blocks: list[Block], used: int, ways: int) -> Shard:
     if ways <= _BUCKETS_IN_CACHE:
         return Shard(schema.device, blocks, [np.array([0, own]) for own in lengths_of(blocks)])
     ways = min(ways, schema.tuning.most_buckets)
-    block, bounds = schema.kernels.scatter(blocks, schema.keys, used, ways, NO_HOT_KEYS)
-    return Shard(schema.device, [block], [bounds[:-2]])
+    block, bounds = by_hash(schema, blocks, schema.keys, used, ways)
+    return Shard(schema.device, [block], [bounds])
 
 
 def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:

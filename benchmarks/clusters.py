@@ -1,4 +1,4 @@
-"""Hundreds of real workers on one machine, many to a process, and a scheduler in its own."""
+"""The studies' clusters on this machine: a process to each worker, or hundreds in a few."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import dask
 import psutil
-from distributed import Client, Scheduler, Worker
+from distributed import Client, LocalCluster, Scheduler, Worker
 
 PROCESSES = 8
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
@@ -25,6 +25,26 @@ QUIET = {
     "distributed.comm.timeouts.connect": "300s",
     "distributed.comm.timeouts.tcp": "300s",
 }
+
+
+@contextmanager
+def workers(count, **settings):
+    loopback = "127.0.0.1:0"
+    with (
+        TemporaryDirectory() as folder,
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=loopback,
+            worker_dashboard_address=loopback,
+            local_directory=folder,
+            silence_logs=logging.ERROR,
+            **settings,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
 
 
 def _serve(start, *arguments):
@@ -51,8 +71,8 @@ async def _workers(address, count, folder):
 
 
 @contextmanager
-def crowd(workers):
-    """Gives a client, and the scheduler's process."""
+def crowd(count):
+    """Many workers to a process. Gives a client, and the process that the scheduler has alone."""
     spawning, started = multiprocessing.get_context("spawn"), []
 
     def start(*arguments):
@@ -64,9 +84,9 @@ def crowd(workers):
             start(_scheduler, addresses := spawning.Queue())
             address = addresses.get(timeout=60)
             for number in range(PROCESSES):
-                start(_workers, address, len(range(number, workers, PROCESSES)), folder)
+                start(_workers, address, len(range(number, count, PROCESSES)), folder)
             with Client(address, timeout=300) as client:
-                client.wait_for_workers(workers, timeout=600)
+                client.wait_for_workers(count, timeout=600)
                 yield client, psutil.Process(started[0].pid)
         finally:
             for process in reversed(started):
