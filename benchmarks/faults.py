@@ -7,10 +7,13 @@ own stages, without Prefect around them: fresh data, a rehearsal and three sampl
 """
 
 import argparse
+import hashlib
 import json
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
@@ -19,6 +22,7 @@ from statistics import median
 from uuid import uuid4
 
 import psutil
+from dask.task_spec import Task
 
 from joinbench.analysis.network import slow_links
 from joinbench.analysis.summary import summarise
@@ -31,11 +35,30 @@ from joinbench.measure import environment, inputs, links
 from joinbench.measure.sample import take_sample
 from joinbench.spec import ClusterSpec
 from tests.support import namespaces, records
+from tests.support.cgroups import cpu_quota
+from tests.support.clusters import on_workers
 from tests.support.engines import workload
 
 RATE = "100mbit"
 RECHUNK_RATE = "400mbit"
 CAPTURED = Path(__file__).parents[1] / "tests" / "captured_faults.json"
+
+
+def slow_down_tasks(patch):
+    def call(task, *given, real=Task.__call__):
+        depth = running.depth = getattr(running, "depth", 0) + 1
+        start_s = time.thread_time()
+        try:
+            return real(task, *given)
+        finally:
+            running.depth -= 1
+            until_s = start_s + 3 * (time.thread_time() - start_s)
+            while depth == 1 and time.thread_time() < until_s:
+                # Unlike a bare loop, this lets the worker's other threads run.
+                hashlib.sha256(bytes(2**16))
+
+    running = threading.local()
+    patch.setattr(Task, "__call__", call)
 
 
 class Bed:
@@ -89,9 +112,20 @@ class Bed:
 
     @contextmanager
     def slowed(self, number):
-        """Two other programs take their share of that worker's core."""
+        """That worker has its core, and needs three times as much of it, as with a slow clock."""
+        with on_workers(self.client, slow_down_tasks, [self.workers[number].address]):
+            yield
+
+    @contextmanager
+    def under_quota(self):
+        with cpu_quota(0.7, [own.pid for own in self.processes]):
+            yield
+
+    @contextmanager
+    def crowded(self, *numbers):
+        """Two other programs take their share of each of these workers' cores."""
         with ExitStack() as stack:
-            for _ in range(2):
+            for number in numbers * 2:
                 spinner = stack.enter_context(
                     subprocess.Popen([sys.executable, "-c", "while 1: 0"])
                 )
@@ -125,6 +159,9 @@ def faults(on, turn):
         "healthy": ("compute", nullcontext, {}, None),
         "throttled network": ("network", on.throttled, {"rows": 1_000_000}, None),
         "slowed worker": ("straggler", lambda: on.slowed(victim), {}, on.workers[victim].address),
+        "one busy node": ("starved", lambda: on.crowded(victim), {}, on.workers[victim].address),
+        "busy nodes": ("starved", lambda: on.crowded(0, 1), {}, None),
+        "CPU quota": ("starved", on.under_quota, {}, None),
         "spilling": ("spill", on.short_of_memory, {}, None),
         "tiny partitions": ("overhead", nullcontext, {"rows": 100_000, "partitions": 16}, None),
         "hot key": ("skew", nullcontext, {"skew": 0.5}, None),
@@ -136,6 +173,8 @@ def naming(options):
     with bed(2) as on:
         for turn in range(options.runs):
             for fault, (kind, plant, settings, blamed) in faults(on, turn).items():
+                if options.faults and fault not in options.faults:
+                    continue
                 with plant():
                     record, result = on.run(options.engine, seed=turn, **settings)
                 found = result.bottleneck
@@ -196,6 +235,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"of {', '.join(studies)}")
     parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--faults", nargs="+", help="only these, for naming")
     parser.add_argument("--engine", default="dask-tasks")
     parser.add_argument("--capture", type=Path, help=f"keep the samples, as in {CAPTURED.name}")
     options = parser.parse_args()

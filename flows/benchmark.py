@@ -8,6 +8,7 @@ from joinbench.orchestration.context import RunContext
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.pipeline.journal import Journal
+from joinbench.report.tables import settings_text
 from joinbench.spec import Spec
 from joinbench.tasks import stages
 
@@ -25,8 +26,13 @@ def benchmark(spec: Spec = Spec(), journal: Local[Journal] | None = None) -> Run
             return benchmark.fn(spec, Local(own))
     context = RunContext(journal.value)
     try:
-        with context.journal.outcome(), context.cluster.diagnosing():
-            run_states.label(spec.name, context.run.id)
+        with (
+            context.journal.outcome(),
+            run_states.naming_cancellation(),
+            context.cluster.diagnosing(),
+        ):
+            setting = settings_text(context.run.sweep_point or {})
+            run_states.label(f"{spec.name} {setting}".strip(), context.run.id)
             stages.provision(context)
             stages.inspect(context)
             stages.warm_up(context)

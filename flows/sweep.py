@@ -5,14 +5,14 @@ from typing import Any
 from uuid import uuid4
 
 from prefect import flow
-from prefect.artifacts import create_table_artifact
+from prefect.artifacts import create_markdown_artifact
 
 from joinbench.analysis.sweeps import MOST_ROUNDS, Sweep, summarise_sweep
 from joinbench.clusters.batch.pool import pooling_jobs
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.study import Study, run_within
-from joinbench.report.sweeps import point_rows, run_line
+from joinbench.report.sweeps import run_line, sweep_markdown
 from joinbench.spec import Spec
 from joinbench.studies.checkpoint import Checkpoint
 from joinbench.studies.sweep import Candidate, Gating, candidates, is_done, turns
@@ -73,5 +73,5 @@ def sweep(
         bar.draw(1, "finished")
     swept = summarise_sweep(records, gating.max_slowdown if gating else None)
     if swept.points:
-        create_table_artifact(point_rows(swept), "joinbench-sweep", f"Sweep {sweep_id[:8]}")
+        create_markdown_artifact(sweep_markdown(swept), "joinbench-sweep", f"Sweep {sweep_id[:8]}")
     return swept

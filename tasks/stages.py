@@ -110,7 +110,9 @@ def tear_down(context: RunContext) -> None:
 def _inspect_workers(context: RunContext, device: str) -> dict[str, str]:
     packages = choices.packages_to_find(context.journal.checked.workload)
     name, body = "capture the workers' environment", environment.inspect_workers
-    workers, gpu_faults = context.on_cluster("inspect", name, body, device != "cpu", packages)
+    times_disks = bool(context.spec.limits.min_disk_bandwidth) and not context.run.workers
+    arguments = device != "cpu", packages, times_disks
+    workers, gpu_faults = context.on_cluster("inspect", name, body, *arguments)
     context.add_workers(workers)
     get_run_logger().info("Nodes: %s", ", ".join(sorted({worker.node for worker in workers})))
     return gpu_faults
@@ -139,7 +141,7 @@ def _prepare_again(context: RunContext) -> None:
 def _sample(
     context: RunContext, case: str, repeat: int, deadline: Deadline
 ) -> tuple[Sample, Trace]:
-    job, which = context.job, f"{case}, {repeat or 'rehearsal'}"
+    job, which = context.job, f"{case}, {f'repeat {repeat}' if repeat else 'rehearsal'}"
     name = f"{job.workload.verb} and verify"
     arguments = job, case, repeat, context.answers[job.workload.case_of(case).operation]
     taken, trace = context.attempt(

@@ -46,6 +46,18 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    """Of an empty database of each kind."""
+    is_sqlite = request.param == "sqlite"
+    return f"sqlite:///{tmp_path}/runs.db" if is_sqlite else request.getfixturevalue("postgres_url")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Among several processes, a file stays in one, and so do all that need the Prefect server."""

@@ -106,7 +106,7 @@ def test_a_passing_error_is_tried_again_and_stays_on_the_record(cluster, harm, p
     assert [sample.reason for sample in run.set_aside] == ["RuntimeError: a passing fault"]
     _, tasks = command.prefect_states(prefect, Database().find(run.id).flow_run_id)
     unfinished = [task for task in tasks if task[1] != "COMPLETED"]
-    assert unfinished == [("join and verify: dask-tasks, 1", "FAILED")]
+    assert unfinished == [("join and verify: dask-tasks, repeat 1", "FAILED")]
 
 
 def test_an_engine_that_rounds_the_ids_in_a_file_gives_a_wrong_answer(cluster, tmp_path):

@@ -49,7 +49,7 @@ def test_a_sample_that_raises_is_rejected_and_taken_again(harmed, prefect, runne
     assert tries(record) == [(0, "rehearsal"), (1, "rejected"), (1, "accepted")]
     assert record.samples[1].reason == "RuntimeError: a passing fault"
     _, tasks = command.prefect_states(prefect, record.flow_run_id)
-    assert [name for name, _ in tasks].count("join and verify: dask-tasks, 1") == 2
+    assert [name for name, _ in tasks].count("join and verify: dask-tasks, repeat 1") == 2
 
 
 def test_a_sample_that_always_fails_is_tried_three_times_and_the_run_names_the_cause(harmed):

@@ -1,5 +1,6 @@
 """The deployed flows, on the shared Prefect server; and what `serve` refuses."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -25,7 +26,9 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     ("name", "parameters", "words"),
     [
-        ("ad_hoc", {"settings": ["repeats"]}, "key=value"),
+        ("ad_hoc", {"settings": ["repeats"]}, "settings: repeats: write it as key=value"),
+        ("ad_hoc", {"settings": ["repeats=2\r\n\nrunner=far"]}, "runner: 'far' will not do"),
+        ("ad_hoc", {"workers": 10**6}, "workers: 1000000 will not do"),
         ("ad_hoc", {"settings": ["cluster.worker=2"]}, "Did you mean cluster.workers?"),
         ("sweep", {}, "at least two values"),
     ],
@@ -36,6 +39,7 @@ def test_a_mistake_in_a_form_is_the_flow_run_s_message(prefect, name, parameters
     state = getattr(deployments, name)(**parameters, return_state=True)
     assert state.is_failed()
     assert words in state.message
+    assert not re.search(r"--set|--vary|cluster.workers: ", state.message)
     assert "Traceback" not in logs_of(prefect, state)
     assert Database().newest(1) == []
 

@@ -59,16 +59,16 @@ def test_a_cluster_that_meets_every_limit_misses_none():
         (
             {"min_link_bandwidth": "1GiB/s"},
             {"rate": lambda a, b: 2**20 if (a.address, b.address) == ("w3", "w0") else GIB},
-            "from node-b (w3, GPU-3) to node-a (w0, GPU-0) reached 1.00 MiB/s",
+            "from node-b #2 (w3, GPU-3) to node-a #1 (w0, GPU-0) reached 1.00 MiB/s",
         ),
         ({"min_link_bandwidth": "1B/s"}, {"nodes": "a"}, "no link was measured"),
         ({"min_gpus": 4}, {"nodes": "aab"}, "3 were used: 1 on node-b, 2 on node-a"),
-        ({"transport": "ucx"}, {}, "node-a (w0, GPU-0) spoke tcp"),
+        ({"transport": "ucx"}, {}, "node-a #1 (w0, GPU-0) spoke tcp"),
         ({"transport": "tcp"}, {"between": "ucx:tcp"}, "spoke ucx"),
-        ({"transport": "rdma"}, {"between": "ucx:tcp"}, "node-b (w2, GPU-2) used ucx:tcp"),
+        ({"transport": "rdma"}, {"between": "ucx:tcp"}, "node-b #1 (w2, GPU-2) used ucx:tcp"),
         ({"transport": "rdma"}, {"nodes": "aa"}, "no link between nodes"),
         ({"transport": "cuda_ipc"}, {"within": "ucx:cuda_copy+tcp"}, "used ucx:cuda_copy+tcp"),
-        ({"max_startup": "2s"}, {}, "is 2 s, but node-b (w3, GPU-3) came after 3.0 s"),
+        ({"max_startup": "2s"}, {}, "is 2 s, but node-b #2 (w3, GPU-3) came after 3.0 s"),
     ],
 )
 def test_a_miss_names_the_limit_the_figure_and_the_node(limits, shape, words):
@@ -84,6 +84,14 @@ def test_a_miss_names_the_limit_the_figure_and_the_node(limits, shape, words):
         ("min_memory", "24GiB", "25GiB", 24 * GIB, "24.00 GiB: 8.00 GiB on node-b, 16.00 GiB"),
         ("max_link_latency", "2ms", "900us", 0.002, "took 2.00 ms (5 more of 6 links miss it"),
         ("max_spread", "2%", 0.01, pytest.approx(0.0152, abs=1e-4), "dask-tasks vary by 1.5%"),
+        ("min_cores", 3, 3.5, 3, "came to 3: 1 on node-b, 2 on node-a"),
+        (
+            "min_disk_bandwidth",
+            "1GiB/s",
+            "2GiB/s",
+            GIB,
+            "node-a took 1.00 GiB/s (1 more of 2 nodes",
+        ),
         ("min_gpus", 3, 4, 3, "3 were used"),
         ("transport", "tcp", "ucx", "tcp", "spoke tcp"),
     ],
@@ -91,8 +99,9 @@ def test_a_miss_names_the_limit_the_figure_and_the_node(limits, shape, words):
 def test_a_limit_is_listed_with_its_figure_whether_or_not_it_is_met(
     name, met, unmet, measured, words
 ):
+    delivered = {"node_cores": 8, "cpu_quota": 1.0, "disk_bytes_per_s": GIB}
     for required, passed in ((met, True), (unmet, False)):
-        record = cluster({"limits": {name: required}}, "aab")
+        record = cluster({"limits": {name: required}}, "aab", **delivered)
         record.links = [replace(link, latency_s=0.002) for link in record.links]
         (limit,) = (found := summarise(record)).limits
         assert (limit.name, limit.measured, limit.passed) == (name, measured, passed)
@@ -109,6 +118,7 @@ def test_a_share_that_could_be_misread_is_refused(share):
 def test_a_limit_on_what_was_not_measured_is_missed():
     limits = {"min_throughput": 1, "min_link_bandwidth": 1, "min_gpus": 1, "transport": "tcp"}
     limits |= {"max_startup": 99, "min_workers": 1, "min_memory": "1MiB", "max_spread": "50%"}
+    limits |= {"min_cores": 1, "min_disk_bandwidth": "1MB/s"}
     empty = run({"limits": limits | {"max_link_latency": 9}}, samples=[], workers=[], links=[])
     found = summarise(empty).limits
     assert {own.name for own in found} == set(Limits.model_fields)

@@ -1,5 +1,7 @@
 """One whole run from the command line, on a cluster of its own, and all that it must leave."""
 
+import os
+import platform
 from datetime import datetime
 
 import pytest
@@ -20,6 +22,7 @@ def finished(prefect_url, tmp_path_factory):
             *("run", "--json", "--rows", "2e5", "--repeats", "2", "--device", "cpu"),
             *("--set", f"name='{NAME.replace(chr(39), 2 * chr(39))}'"),
             *("--set", "limits={min_throughput: 1PB/s, min_link_bandwidth: 1kB/s}"),
+            *("--set", "limits.min_disk_bandwidth=1kB/s", "--set", "labels.commit=007"),
         )
     result.home = home
     return result
@@ -46,6 +49,19 @@ def test_the_default_engines_give_verified_results(finished):
         assert result["bottleneck"].keys() >= {"kind", "worker", "message"}
         assert result["bottleneck"]["network_gain"] >= result["bottleneck"]["link_gain"] >= 1
     assert datetime.fromisoformat(run["started_at"]) < datetime.fromisoformat(run["finished_at"])
+
+
+def test_the_hardware_and_the_cpu_time_are_this_machines(finished):
+    (node,) = (run := finished.json)["nodes"]
+    assert (node["cores"], node["nic"]) == (len(os.sched_getaffinity(0)), "lo")
+    assert platform.release() in node["os"]
+    assert run["limits"][-1]["measured"] == node["disk_bytes_per_s"] > 1000
+    assert run["labels"] == {"commit": "007"}
+    for result in run["results"]:
+        figures = result["breakdown"]
+        assert figures["cpu_s"] > 0 <= min(figures[own] for own in ("cpu_wait_s", "steal_s"))
+        assert 0 < result["above_idle_bytes"] < figures["peak_host_bytes"]
+        assert result["above_idle_bytes"] < result["total_above_idle_bytes"]
 
 
 def test_a_missed_limit_exits_3(finished):
@@ -121,7 +137,9 @@ def test_prefect_has_named_tasks_logs_and_the_results(record, prefect):
     flow_state, tasks = command.prefect_states(prefect, record.flow_run_id)
     assert {flow_state} | {state for _, state in tasks} == {"COMPLETED"}
     assert len(tasks) == 16
-    assert {"provision", "join and verify: radix, 2", "store", "tear down"} <= dict(tasks).keys()
+    assert {"provision", "join and verify: radix, repeat 2", "store", "tear down"} <= dict(
+        tasks
+    ).keys()
     assert prefect.read_flow_run(record.flow_run_id).name == f"{NAME} {record.id[:8]}"
     of_run = {"flow_run_id": {"any_": [record.flow_run_id]}}
     logs = [log.message for log in prefect.read_logs(LogFilter(**of_run), limit=200)]

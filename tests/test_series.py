@@ -119,11 +119,27 @@ def test_a_series_of_files_from_before_left_keys_goes_on_and_each_pair_of_keys_h
     assert sorted(len(series.nights) for series in all_series(Database())) == [1, 1, 2]
 
 
-def test_only_this_site_s_tracked_completed_and_checked_times_are_judged():
+def test_imported_runs_form_series_of_their_own_site_that_are_never_overdue():
+    steady(last=0)
+    for site, last_s in {None: 9, "north": 1, "south": 2}.items():
+        times_s = [1] * 9 + [last_s] * 2
+        theirs = {"spec": {"site": site}, "source": "joinbench"}
+        Database().save(*(night(99 - at, own, **theirs) for at, own in enumerate(times_s)))
+    code, found = check()
+    assert code == 3
+    assert {(own["site"], own["imported"]): (own["status"], own["nights"]) for own in found} == {
+        (None, False): ("ok", 15),
+        (None, True): ("regression", 11),
+        ("north", True): ("ok", 11),
+        ("south", True): ("regression", 11),
+    }
+    assert standing("--own") == (0, ["ok"])
+
+
+def test_only_tracked_completed_and_checked_times_are_judged():
     steady(last=1)
     Database().save(
         night(0.9, 9, track=False),
-        night(0.8, 9, source="joinbench"),
         night(0.7, 9, status="cancelled"),
         night(0.6, 9, status="running"),
         night(0.5, samples=[sample(9, status="rehearsal"), sample(9, status="rejected"), sample()]),

@@ -1,6 +1,7 @@
 """One `joinbench serve`, from its start to Ctrl-C. The tests share it, and run in this order."""
 
 import os
+import re
 import signal
 from contextlib import contextmanager
 from dataclasses import replace
@@ -66,7 +67,9 @@ def under_way(service, **parameters):
 
 @pytest.fixture(scope="module")
 def ad_hoc(service):
-    flow_run_id = service.start("ad-hoc", rows=30_000, settings=[NO_LIMIT, "runner=cluster"])
+    flow_run_id = service.start(
+        "ad-hoc", "my-test", rows=30_000, settings=[f"{NO_LIMIT}\nrunner=cluster"]
+    )
     service.ended(flow_run_id)
     return flow_run_id
 
@@ -103,6 +106,8 @@ def test_one_changed_parameter_keeps_the_others(service, ad_hoc):
     assert (run.left_rows, run.runner, run.track) == (30_000, "cluster", False)
     assert (run.name, len(run.workers), run.engines) == (NAME, 1, ["dask-tasks"])
     assert service.artifacts(ad_hoc)["joinbench-progress"]["data"] == 100
+    assert service.get(f"/flow_runs/{ad_hoc}")["name"] == "my-test"
+    assert re.search(r"dask-tasks, repeat 1: [\d.]+ s, and the answer", service.logs(ad_hoc))
 
 
 def test_the_schedule_fires_and_a_missed_limit_fails_the_run_and_alerts(service, first_night):
@@ -115,6 +120,11 @@ def test_the_schedule_fires_and_a_missed_limit_fails_the_run_and_alerts(service,
     (alert,) = service.alerts
     assert alert["subject"] == f"joinbench: {NAME} missed a limit"
     assert f"{service.ui}/runs/flow-run/{first_night['id']}" in alert["body"]
+
+
+def test_a_bad_parameter_is_named_in_the_words_of_the_form(service, first_night):
+    flow_run_id = service.start("ad-hoc", settings=["repeats"])
+    assert service.ended(flow_run_id)["message"].startswith("settings: repeats: write it")
 
 
 def test_a_regression_alerts_and_the_limit_does_not_again(service, first_night):
@@ -182,6 +192,7 @@ def test_a_cancel_in_the_ui_removes_the_cluster_and_is_stored(service, first_nig
             service.post(f"/flow_runs/{running}/set_state", state={"type": "CANCELLING"})
     run = record_of(service, running)
     assert (run.status, run.stage, run.torn_down) == ("cancelled", "join", True)
+    assert run.error == "Stopped by a cancel in Prefect."
     assert not [p for p in command.processes_of(service.home) if "clusters" in str(p.cmdline())]
     assert len(service.alerts) == 1 + any("slower" in alert["subject"] for alert in service.alerts)
 
@@ -193,6 +204,11 @@ def test_ctrl_c_cancels_a_sweep_and_leaves_nothing(service, first_night):
         return [run for run in service.database.newest(2) if run.sweep_id and run.samples]
 
     service.until(lambda: len(swept()) == 2, "the sweep's second run")
+    names = {own["name"] for own in service.flow_runs()}
+    assert {f"{NAME} repeats={run.spec['repeats']} {run.id[:8]}" for run in swept()} <= names
+    # Runs go one at a time, so the processes of those that failed have logged all that they will.
+    failed = [own["id"] for own in service.flow_runs() if own["state_type"] == "FAILED"]
+    assert failed and not re.search("Traceback|--set", "".join(map(service.logs, failed)))
     os.killpg(service.process.pid, signal.SIGINT)
     assert command.finish(service.process).code == 0
     command.assert_no_process_left(service.home)

@@ -4,7 +4,6 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
-from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
@@ -21,21 +20,6 @@ from joinbench.store.recovery import RunWriter, live_runs, recover
 from joinbench.store.series import all_series, decide
 from tests.support.records import NOON, run, sample
 from tests.support.servers import Postgres, free_port
-
-
-@pytest.fixture
-def postgres_url(postgres):
-    name = f"db_{uuid4().hex}"
-    with engine_of(postgres.url()).connect() as connection:
-        connection.execution_options(isolation_level="AUTOCOMMIT")
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    return postgres.url(name)
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def url(request, tmp_path):
-    is_sqlite = request.param == "sqlite"
-    return f"sqlite:///{tmp_path}/runs.db" if is_sqlite else request.getfixturevalue("postgres_url")
 
 
 def engine_of(url):

@@ -52,14 +52,9 @@ def without(fields, *keys):
 @pytest.fixture(params=["sqlite", "postgres"])
 def new_database(request, tmp_path):
     def create():
-        name = f"db_{uuid4().hex}"
         if request.param == "sqlite":
-            return f"sqlite:///{tmp_path}/{name}.db"
-        server = request.getfixturevalue("postgres")
-        with engine_of(server.url()).connect() as connection:
-            connection.execution_options(isolation_level="AUTOCOMMIT")
-            connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        return server.url(name)
+            return f"sqlite:///{tmp_path}/{uuid4().hex}.db"
+        return request.getfixturevalue("postgres").new_database()
 
     return create
 
@@ -102,8 +97,11 @@ def test_every_cell_of_the_csv_export_keeps_its_value(release, url, tmp_path):
 
 def test_the_export_imports_whole(release, url, new_database):
     expected = tables(url)
-    for name in ("nights", "decisions", "alerts"):
+    for name in ("decisions", "alerts"):
         expected[name] = []
+    # Its nights are in series of their own.
+    kept = ("run_id", "engine", "setting", "seconds")
+    expected["nights"] = [{key: night[key] for key in kept} for night in expected["nights"]]
     for run in expected["runs"]:
         run["source"] = run["source"] or "joinbench"
     told = printed("import", release / "export.json", "--db", other := new_database())
@@ -117,6 +115,25 @@ def test_the_queries_in_the_docs_find_rows(release, url):
     with engine_of(url).connect() as connection:
         for query in interface_of(release)["sql"]:
             assert connection.exec_driver_sql(query).all()
+
+
+def test_its_runs_appear_in_the_views(url):
+    runs = printed("runs", "--db", url)
+    expected = {
+        (run["id"], own["engine"], own["operation"], own["median_s"], own["verified"])
+        for run in runs
+        for own in run["results"]
+    }
+    with engine_of(url).connect() as connection:
+        rows, limits, nights = (
+            connection.exec_driver_sql(f"SELECT * FROM {view}").all()
+            for view in ("run_results", "run_limits", "series_nights")
+        )
+    assert {row.run_id for row in rows} == {run["id"] for run in runs}
+    assert {(r.run_id, r.engine, r.operation, r.median_s, r.verified) for r in rows} >= expected
+    assert len(limits) == sum(len(run["limits"]) for run in runs)
+    assert len(nights) == sum(series["nights"] for series in printed("check", "--db", url))
+    assert all(night.verdict for night in nights)
 
 
 def test_a_retired_series_stays_retired(url):

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from html import unescape
 from uuid import uuid4
@@ -101,6 +102,24 @@ def measured(spec=None, workers=2, tasks=30, times_s=None, text=None, **changes)
     if text:
         usual |= {"name": text, "site": text, "notes": [text], "warnings": [text]}
     return run(spec, **usual | changes)
+
+
+def unacceptable():
+    """Twenty nodes, of which one differs in everything, and that miss every limit."""
+    limits = dict.fromkeys(("min_throughput", "min_link_bandwidth", "min_disk_bandwidth"), "9TB/s")
+    limits |= dict.fromkeys(("min_workers", "min_cores", "min_gpus"), 9999)
+    limits |= {"min_memory": "9TB", "max_link_latency": "1us", "max_spread": "0.01%"}
+    limits |= {"transport": "rdma", "max_startup": "1s"}
+    spec = {"limits": limits, "labels": {"commit": "1a2b3c"}}
+    record = measured(spec, workers=40, times_s={"dask-tasks": 2.0, "radix": 0.5, "dask": 3.0})
+    usual = {"node_cores": 64, "disk_bytes_per_s": 2e9, "os": "Debian 12", "ready_s": 30}
+    usual |= {"nic": "mlx5_core", "nic_bytes_per_s": 12.5e9, "nic_mtu": 9000}
+    odd = {"node_cores": 32, "cpu_quota": 0.5, "disk_bytes_per_s": 1e8, "os": "Debian 11"}
+    odd |= {"nic_mtu": 1500, "cpu_model": "Xeon", "node_memory_bytes": 2**34, "spill_free_bytes": 9}
+    record.workers = [
+        replace(own, **usual | (odd if own.node == "node3" else {})) for own in record.workers
+    ]
+    return record
 
 
 def imported(kind="join", **fields):

@@ -3,17 +3,20 @@
 import re
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+from joinbench.spec.model import Limits
 from joinbench.store.database import Database
 from tests.reports import support
 from tests.reports.support import HOSTILE, imported, measured, nights, report, swept
 from tests.support import browser
-from tests.support.records import worker
+from tests.support.records import sample, worker
 
 pytestmark = pytest.mark.slow
 MARKS = ".barlayer .point path, .scatterlayer .point, .js-fill, .hm image, .iciclelayer .slice"
@@ -132,3 +135,116 @@ def test_the_site_filters_and_leads_to_its_pages(chromium, tmp_path):
         page.click("#runs tbody a")
         page.wait_for_url("**/runs/*")
         assert (drawn(page), page.inner_text("#verdict h2 .pill")) == (1, "unverified")
+
+
+@pytest.fixture
+def site(tmp_path):
+    def publish(*runs):
+        Database().save(*runs)
+        return Path(report("site", "-o", tmp_path / "site")["path"]).as_uri()
+
+    return publish
+
+
+def test_the_site_searches_what_it_shows_and_sorts_by_value(chromium, site):
+    cpu = "Intel(R) Xeon(R) Platinum 8375C CPU @ 2.90GHz"
+    runs = [
+        measured(name="a", times_s={"dask-p2p": 20, "radix": 10.9}, left_rows=200_000),
+        measured(name="b", times_s={"radix": 9.4}, left_rows=2_000_000, input_bytes=2_000_009),
+        measured(name="c", times_s={"dask-broadcast": 99.2}, site="national-supercomputing-centre"),
+        imported(),
+    ]
+    runs[2].workers = [replace(own, cpu_model=cpu) for own in runs[2].workers]
+    with opened(chromium, site(*runs)) as page:
+        names, searches = page.locator("#runs tbody a"), page.locator("[name=search]")
+        for word, found in {
+            "verified": "abc",
+            "dask-p2p": "a",
+            "200000": "a",
+            "200,000 RADIX": "a",
+            runs[1].id[:8]: "b",
+            "nothing": "",
+        }.items():
+            searches.fill(word)
+            assert "".join(sorted(names.all_inner_texts())) == found, word
+        assert "No runs match" in page.inner_text("#runs")
+        searches.fill("")
+        for order in (["theirs", "b", "a", "c"], ["c", "a", "b", "theirs"]):
+            page.locator("#runs").get_by_role("button", name="result").click()
+            page.reload()
+            drawn(page)
+            assert names.all_inner_texts() == order
+        assert all(run.id[:8] in page.inner_text("#runs") for run in runs)
+        assert page.eval_on_selector("#runs .scroll", "own => own.scrollWidth <= own.clientWidth")
+
+
+def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
+    runs = nights([1.0] * 8 + [3.0] + [1.0] * 30)
+    with opened(chromium, site(*runs)) as page:
+        page.get_by_role("button", name="Show more").press("Enter")
+        assert page.evaluate("document.activeElement.href") == page.locator("#runs tbody a").nth(
+            25
+        ).evaluate("own => own.href")
+        series = page.eval_on_selector("#series tbody a", "own => own.href")
+
+    for url in (series, file_of("history", tmp_path)):
+        with opened(chromium, url) as page:
+            for choose in (lambda own: own.press("Enter"), lambda own: own.click(force=True)):
+                choose(page.get_by_role("link", name="regression: "))
+                page.wait_for_url(f"**/*{runs[8].id}*")
+                drawn(page)
+                assert "Slower than usual" in page.locator(".verdict:visible").last.inner_text()
+                page.get_by_role("link", name="nightly, dask-tasks").last.click()
+                page.wait_for_url(lambda now, url=url: now.startswith(url) and "#run-" not in now)
+                drawn(page)
+
+
+def numbers_on(page, axis):
+    """They must not run into each other."""
+    ticks = [own for own in page.locator(f"{axis}tick text").all() if own.text_content()]
+    boxes = [own.bounding_box() for own in ticks]
+    start, length = ("x", "width") if axis.endswith("x") else ("y", "height")
+    spans = sorted((box[start], box[start] + box[length]) for box in boxes)
+    assert all(one[1] <= following[0] for one, following in pairwise(spans))
+    return [own.text_content() for own in ticks]
+
+
+@pytest.mark.parametrize("viewport", [browser.LAPTOP, browser.PHONE], ids=["laptop", "phone"])
+def test_axes_can_be_read(chromium, tmp_path, viewport):
+    runs = swept("cluster.workers", {1: 4.5, 2: 2.6})
+    runs[-1].samples = [sample(9.0)]
+    Database().save(*runs, *nights([1.0]))
+    with opened(chromium, file_of(runs[0].sweep_id, tmp_path), viewport=viewport) as page:
+        assert len(numbers_on(page, "#scaling figure:first-child .y")) >= 4
+        assert "1x" in (ratios := numbers_on(page, "#ratios .x")) and len(ratios) >= 4
+    with opened(chromium, file_of("history", tmp_path), viewport=viewport) as page:
+        days = numbers_on(page, ".series .x")
+        assert days and not re.search(r"\d\d:\d\d:\d\d", str(days))
+
+
+def test_hints_are_for_a_mouse_and_plots_follow_the_theme(chromium, tmp_path):
+    Database().save(record := measured(times_s={"radix": 1.0}))
+    with opened(chromium, url := file_of(record.id, tmp_path), has_touch=True) as page:
+        assert "Drag to zoom" not in page.inner_text("main")
+    with opened(chromium, url) as page:
+        assert "Drag to zoom" in page.inner_text("main")
+        page.emulate_media(color_scheme="dark")
+        page.wait_for_function(
+            """() => [...document.querySelectorAll(".xtick text")].every(own =>
+            own.style.fill === getComputedStyle(document.querySelector(".note")).color)"""
+        )
+        assert page.eval_on_selector(".xtick text", "own => own.style.fill") == "rgb(155, 165, 181)"
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_an_acceptance_report_prints_on_one_page_though_every_limit_is_missed(
+    chromium, tmp_path, paper
+):
+    Database().save(record := support.unacceptable())
+    with opened(chromium, file_of(record.id, tmp_path)) as page:
+        assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 1
+        page.emulate_media(media="print")
+        text = page.inner_text("main")
+        assert all(f"limits.{name} is" in text for name in Limits.model_fields)
+        assert "on node3, and Debian 12 on the rest" in text
+        assert re.search(r"network card\s+mlx5_core, 100 Gbit/s, MTU 9000", text)

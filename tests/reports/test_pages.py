@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 from base64 import b64decode
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -11,6 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from joinbench.analysis.summary import summarise
+from joinbench.analysis.sweeps import summarise_sweep
 from joinbench.measure.records import Link, Trace
 from joinbench.report.html.artifact import verdict_markdown
 from joinbench.report.html.history_page import history_page
@@ -20,6 +22,7 @@ from joinbench.report.html.run_page import run_page
 from joinbench.report.html.stream_charts import Span, busy_threads
 from joinbench.report.html.sweep_page import sweep_page
 from joinbench.report.series import findings_by_run
+from joinbench.report.sweeps import sweep_markdown
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 from tests.reports import support
@@ -38,7 +41,8 @@ def named(chart, name):
 
 def test_a_run_has_its_verdict_first_and_then_each_kind_of_evidence():
     html = html_of(run_page(measured()))
-    sections = ["verdict", "samples", "breakdown", "stream", "profile", "memory", "links", "about"]
+    sections = ["verdict", "samples", "breakdown", "stream", "profile", "memory", "links"]
+    sections += ["nodes", "about"]
     assert re.findall(r'<section id="(\w+)"', html) == sections
     assert re.search(r"radix joined in 0\.\d+ s, at [\d.]+ GiB/s verified", words(html))
     assert re.search(r"radix was [34]\.\d\d times as fast as dask-tasks \(95%", words(html))
@@ -205,9 +209,9 @@ def test_a_link_runs_from_its_row_to_its_column():
 )
 def test_scaling_is_set_against_the_ideal(sizes_bytes, times_s, kind, ideal):
     page = sweep_page(swept("cluster.workers", times_s, sizes_bytes=sizes_bytes))
-    time, efficiency = page.values["scaling"]
-    first_s = named(time, "dask-tasks")["y"][0]
-    assert named(time, "ideal")["y"] == pytest.approx([first_s * x for x in ideal], rel=1e-3)
+    times, efficiency = page.values["scaling"]
+    first_s = named(times, "dask-tasks")["y"][0]
+    assert named(times, "ideal")["y"] == pytest.approx([first_s * x for x in ideal], rel=1e-3)
     assert named(efficiency, "dask-tasks")["y"] == pytest.approx([1, 0.8, 0.5], rel=0.05)
     assert re.search(rf"{kind} scaling to 4 workers: (49|5\d)% of the ideal", words(html_of(page)))
 
@@ -313,3 +317,76 @@ def test_a_sweep_of_engines_sets_each_operation_against_itself():
     points = sweep_page(runs).values["sweep"].points
     ratios = {point.name: point.speedup.value for point in points if point.speedup}
     assert ratios == {"q1/radix": 1, "q2/radix": 1}
+
+
+def test_a_run_that_ended_in_its_rehearsal_has_no_plot_of_samples():
+    page = run_page(run(status="failed", samples=[sample(status="rehearsal")], traces=[]))
+    assert page.values["samples"] == []
+    assert "In rehearsal, dask-tasks took 1.000 s." in words(html_of(page))
+
+
+def test_in_a_heat_map_darker_is_worse():
+    def lightness(colour):
+        return np.dot(list(bytes.fromhex(colour[1:])), (0.2126, 0.7152, 0.0722))
+
+    maps = [own for own in run_page(measured()).values["links"] if "Darker is worse" in own.note]
+    assert len(maps) == 3
+    for chart in maps:
+        (heat,) = chart.figure["data"]
+        shades = [lightness(colour) for _, colour in heat["colorscale"]]
+        assert shades == sorted(shades)
+        assert heat["reversescale"] == ("Bandwidth" not in chart.title)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "ip-192-168-10-1{}.eu-west-1.compute.internal",
+        "worker.rack-{}.eu-west-1.compute.internal",
+        "the-production-{}-of-the-pool-of-workers",
+        "10.0.0.{}",
+    ],
+)
+def test_a_worker_has_one_name_in_text_and_plots_and_no_other_has_it(pattern):
+    record = measured(workers=4, times_s={"radix": 2.0})
+    record.workers = [
+        replace(own, node=pattern.format(at // 2)) for at, own in enumerate(record.workers)
+    ]
+    for each in record.samples:
+        each.loads.update({address(n): load(compute_s=1.9 if n == 2 else 0.5) for n in range(4)})
+    values = run_page(record).values
+    names = values["breakdown"][1].figure["layout"]["yaxis"]["ticktext"]
+    assert len(set(names)) == 4
+    message = values["run"].results[0].bottleneck.message
+    start, _, end = names[0].partition("…")
+    assert re.match(f"{re.escape(start)}.*{re.escape(end)} \\({address(2)}\\)", message)
+
+
+def test_a_sweep_that_was_stopped_and_resumed_is_complete():
+    first, second = swept("cluster.protocol", {"tcp": 2.0, "ucx": 1.0}, rounds=1)
+    first.sweep_point, second.sweep_point = {"repeats": 1}, {"repeats": 2}
+    stopped = replace(second, id="0" * 32, status="cancelled")
+    assert sweep_page([first, stopped]).values["verdict"].word == "1 of 2 runs completed"
+    assert sweep_page([first, stopped, second]).values["verdict"].word == "verified"
+
+
+def test_a_sweep_in_prefect_says_what_its_ratio_is():
+    text = sweep_markdown(summarise_sweep(swept("repeats", {1: 2.0, 2: 1.0}, rounds=3)))
+    assert "| repeats | work | median | speed-up | verdict |" in text
+    assert "against the first row with the same work; 95% intervals" in text
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Pacific/Kiritimati"])
+def test_a_night_has_one_date_in_any_zone(zone):
+    for own in (runs := support.nights([1.0] * 8 + [1.5, 1.5])):
+        own.started_at = own.started_at.replace(hour=3 if "America" in zone else 21)
+    Database().save(*runs)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TZ", zone)
+            time.tzset()
+            (shown,) = history_page(all_series(Database())).values["shown"]
+            message = shown.series.message
+    finally:
+        time.tzset()
+    assert f"since {named(shown.chart, 'regression')['x'][0][:10]} UTC" in message

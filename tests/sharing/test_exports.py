@@ -15,6 +15,7 @@ from joinbench.sharing import json_export, locations
 from joinbench.sharing.importing import import_file
 from joinbench.store import connect, schema
 from joinbench.store.database import Database
+from joinbench.store.series import all_series
 from tests.sharing.support import (
     PANGEO,
     SAMPLES,
@@ -99,10 +100,12 @@ def test_the_first_format_still_reads():
     assert command("show", found.id, "--json").json["results"][0]["samples_s"] == [1 / 3, 0.35]
 
 
-def test_imported_runs_enter_no_series(tmp_path):
-    imported(export_of(tmp_path / "e.json", full_run({"track": True})))
-    with Database().reading() as connection:
-        assert not connection.execute(schema.nights.select()).all()
+def test_an_imported_run_never_enters_a_series_that_was_made_here(tmp_path):
+    theirs = full_run({"track": True})
+    imported(export_of(tmp_path / "e.json", theirs))
+    Database().save(replace(theirs, id="0" * 32))
+    found = all_series(Database())
+    assert sorted((own.imported, len(own.nights)) for own in found) == [(False, 1), (True, 1)]
 
 
 def test_cleanup_does_not_see_imported_runs(tmp_path):

@@ -70,13 +70,13 @@ def traces_of_joinbench(client):
 
 
 @contextmanager
-def on_workers(client, change):
+def on_workers(client, change, workers=None):
     """`change` is given a pytest `MonkeyPatch` on each worker."""
 
     def start(dask_worker):
         change(vars(dask_worker).setdefault("patch", pytest.MonkeyPatch()))
 
-    client.run(start)
+    client.run(start, workers=workers)
     try:
         yield
     finally:

@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 
@@ -99,6 +100,15 @@ class Postgres:
 
     def url(self, database="postgres"):
         return f"postgresql://bench:{self.PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        """Gives its URL."""
+        import psycopg
+
+        name = f"db_{uuid4().hex}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
 
     def start(self):
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c timezone=Asia/Tokyo"

@@ -119,9 +119,11 @@ class Service:
     def deployment(self, name):
         return self.get(f"/deployments/name/joinbench/{name}")
 
-    def start(self, name, **parameters):
+    def start(self, name, run_name=None, **parameters):
         path = f"/deployments/{self.deployment(name)['id']}/create_flow_run"
-        return self.post(path, parameters=parameters)["id"]
+        return self.post(path, parameters=parameters, **({"name": run_name} if run_name else {}))[
+            "id"
+        ]
 
     def flow_runs(self, **wanted):
         return self.post("/flow_runs/filter", flow_runs=wanted, sort="START_TIME_ASC")
@@ -129,6 +131,10 @@ class Service:
     def artifacts(self, flow_run_id):
         found = self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [flow_run_id]}})
         return {artifact["key"]: artifact for artifact in found}
+
+    def logs(self, flow_run_id):
+        found = self.post("/logs/filter", logs={"flow_run_id": {"any_": [flow_run_id]}})
+        return "\n".join(own["message"] for own in found)
 
     def until(self, condition, what):
         """Slowly, since the server shares two cores with the runs."""

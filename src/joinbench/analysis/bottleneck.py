@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 from joinbench.analysis.breakdown import breakdown_of, median_sample
 from joinbench.analysis.network import slow_links
-from joinbench.common.words import size
+from joinbench.common.words import count, size
 from joinbench.measure.records import RunRecord, Sample
 from joinbench.workloads import workload_of
 
-Kind = Literal["compute", "network", "spill", "overhead", "skew", "straggler"]
+Kind = Literal["compute", "network", "spill", "overhead", "skew", "straggler", "starved"]
 
 # Shares of the thread time that the cluster had while the clock ran.
 SPILL_SHARE = 0.1
@@ -25,6 +25,10 @@ SLOWER = 1.8
 UNEVEN_SHARE = 0.12
 # Sizes of tasks are exact where times are noisy, so less will do.
 OUTSIZED_SHARE = 0.08
+# A worker is starved if it got under this share of the CPU time that it could have used.
+STARVED_SHARE = 0.55
+# Less than this of the clock, or these seconds, it may lose to any passing process.
+LOST_SHARE, LOST_S = 0.25, 0.1
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,39 @@ class _Diagnosis:
 
     def cause(self) -> _Cause:
         uneven = self._uneven() or self._outsized()
-        return self._spill() or self._network() or uneven or self._threads()
+        return self._starved() or self._spill() or self._network() or uneven or self._threads()
+
+    def _starved(self) -> _Cause | None:
+        """First, since a lack of CPU slows spills and transfers too."""
+        shares = {}
+        for at, load in self.loads.items():
+            cpu_s = (load.cpu_s or 0) / self.threads[at]
+            # A worker has other threads than its tasks', which also wait for each other.
+            lost_s = min(load.denied_s / self.threads[at], self.seconds - cpu_s)
+            if lost_s > max(LOST_S, LOST_SHARE * self.seconds):
+                shares[at] = cpu_s / (cpu_s + lost_s)
+        if not (starved := [at for at in shares if shares[at] < STARVED_SHARE]):
+            return None
+        worst, is_all = min(starved, key=shares.__getitem__), len(starved) == len(self.loads)
+        who, more = self.record.worker_name(worst), len(starved) - 1
+        evidence = f"{who} got {shares[worst]:.0%} of the CPU time that it could have used"
+        if more:
+            evidence += f", and {'every other worker' if is_all else f'{more:,} more'} too little"
+        return _Cause("starved", None if is_all else worst, f"{evidence}.", *self._remedy(worst))
+
+    def _remedy(self, address: str) -> tuple[str, str | None]:
+        """For a starved worker, with the key to change."""
+        load, workers = self.loads[address], self.record.workers
+        if (load.steal_s or 0) > load.denied_s / 2:
+            return "Its hypervisor ran other machines instead: use dedicated cores.", None
+        if (load.throttled_s or 0) > load.denied_s / 4:
+            return "Its CPU quota throttled it: raise that, or use fewer threads.", None
+        if own := next((each for each in workers if each.address == address), None):
+            threads = sum(w.threads for w in workers if w.node == own.node and not w.late)
+            if own.node_cores and threads > own.node_cores:
+                crowd = f"Its node has {threads:,} threads on {count(own.node_cores, 'core')}"
+                return f"{crowd}: use fewer workers or threads there.", "cluster.workers"
+        return "Other programs had its cores: stop them, or ask for whole nodes.", None
 
     def _spill(self) -> _Cause | None:
         total = self.total

@@ -23,10 +23,19 @@ def cost_of(record: RunRecord) -> Cost | None:
     first, last = stages["provision"], stages["teardown"]
     held_s = (last.started_at - first.started_at).total_seconds() + last.seconds
     hours = (held_s - (record.queue_s or 0)) / 3600
-    worker_hours, gpu_hours = workers * hours, record.gpus_used * hours
+    rate = hourly_rate(record)
+    money = None if rate is None else rate * hours
+    return Cost(workers * hours, record.gpus_used * hours, money, currency_of(record))
+
+
+def hourly_rate(record: RunRecord) -> float | None:
+    """Of the whole cluster. None unless the spec gives a price."""
     price = record.spec["cluster"].get("price", {})
-    rates = (price.get("worker_hour"), price.get("gpu_hour"))
-    if rates == (None, None):
-        return Cost(worker_hours, gpu_hours, None, None)
-    money = ((rates[0] or 0) * workers + (rates[1] or 0) * record.gpus_used) * hours
-    return Cost(worker_hours, gpu_hours, money, price["currency"])
+    of_worker, of_gpu = price.get("worker_hour"), price.get("gpu_hour")
+    if (of_worker, of_gpu) == (None, None) or not record.first_workers:
+        return None
+    return float((of_worker or 0) * len(record.first_workers) + (of_gpu or 0) * record.gpus_used)
+
+
+def currency_of(record: RunRecord) -> str | None:
+    return None if hourly_rate(record) is None else record.spec["cluster"]["price"]["currency"]

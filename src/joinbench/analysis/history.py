@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from joinbench.analysis.differences import Difference
@@ -53,6 +53,7 @@ class Series:
     id: str
     site: str | None
     name: str
+    imported: bool = False
     engine: str | None
     """As in `Sample.engine`. None if no run of the series has ever completed."""
     setting: str
@@ -78,7 +79,8 @@ class Series:
 
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, (self.site, self.name, self.engine)))
+        title = ", ".join(filter(None, (self.site, self.name, self.engine)))
+        return f"{title} (imported)" if self.imported else title
 
     @property
     def timed(self) -> list[Night]:
@@ -166,7 +168,8 @@ def judge_series(
         series.status = "retired"
     elif not timed or series.left_out_of or nights[-1].was_wrong or _has_failed_twice(nights):
         series.status = "failing"
-    elif now - timed[-1].started_at > _two_intervals(nights) + _LATENESS:
+    # Nobody here knows when another site will next send its runs.
+    elif not series.imported and now - timed[-1].started_at > _two_intervals(nights) + _LATENESS:
         series.status = "overdue"
     elif series.missed_limits and series.verdict.status != "regression":
         series.status = "missed-limit"
@@ -191,4 +194,4 @@ def _two_intervals(nights: list[Night]) -> timedelta:
 
 
 def _day(night: Night) -> str:
-    return f"{night.started_at.astimezone():%Y-%m-%d}"
+    return f"{night.started_at.astimezone(UTC):%Y-%m-%d} UTC"

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from joinbench.analysis.capacity import capacity_of
 from joinbench.analysis.network import bandwidths, carriers, link_name, not_carried_by
-from joinbench.analysis.results import Result
+from joinbench.analysis.nodes import nodes_of
+from joinbench.analysis.results import Result, is_starved
 from joinbench.common.words import count, listed, rate, short_time, size
 from joinbench.measure.records import RunRecord
 
+_NO_WORKER = "no worker was seen"
 _NO_LINK = "no link was measured: that takes two workers, and the warm-up"
 
 
@@ -36,7 +37,7 @@ def limits_of(record: RunRecord, results: list[Result]) -> list[Limit]:
     for name, (_, find) in _LIMITS.items():
         if (required := stated.get(name)) is None or record.status == "running":
             continue
-        measured, words, passed = find(required, record, results[0] if results else None)
+        measured, words, passed = find(required, record, results)
         if passed is None:
             passed = measured is not None and _meets(name, measured, required)
         message = f"limits.{name} is {shown(name, required)}, {'and' if passed else 'but'} {words}."
@@ -52,8 +53,8 @@ def _meets(name: str, measured: float, required: float) -> bool:
     return measured >= required if name.startswith("min_") else measured <= required
 
 
-def _throughput(_: float, record: RunRecord, first: Result | None) -> _Found:
-    if not first or (reached := first.throughput_bytes_per_s) is None:
+def _throughput(_: float, record: RunRecord, results: list[Result]) -> _Found:
+    if not results or (reached := (first := results[0]).throughput_bytes_per_s) is None:
         return _Found(None, "no throughput was measured")
     where = f"on {listed(sorted(worker.node for worker in record.workers), 3)}"
     if (cause := first.bottleneck) and cause.worker:
@@ -61,75 +62,98 @@ def _throughput(_: float, record: RunRecord, first: Result | None) -> _Found:
     return _Found(reached, f"{first.name} reached {rate(reached)}, {where}")
 
 
-def _spread(_: float, record: RunRecord, first: Result | None) -> _Found:
-    if not first or first.spread is None:
+def _spread(_: float, record: RunRecord, results: list[Result]) -> _Found:
+    if not results or (first := results[0]).spread is None:
         return _Found(None, "no spread was measured: that takes two samples")
     return _Found(first.spread, f"the samples of {first.name} vary by {first.spread:.1%}")
 
 
-def _others(misses: Sequence[bool]) -> str:
-    """Given whether each link misses the limit."""
+def _others(misses: Sequence[bool], things: str = "links") -> str:
+    """Given whether each misses the limit."""
     others = sum(misses) - 1
-    return f" ({others} more of {len(misses)} links miss it too)" if others > 0 else ""
+    return f" ({others} more of {len(misses)} {things} miss it too)" if others > 0 else ""
 
 
-def _bandwidth(least: float, record: RunRecord, _: Result | None) -> _Found:
+def _doubt(results: list[Result]) -> str:
+    return ", between workers that were starved of CPU" if is_starved(results) else ""
+
+
+def _bandwidth(least: float, record: RunRecord, results: list[Result]) -> _Found:
     if not (rates := bandwidths(record.links)):
         return _Found(None, _NO_LINK)
     link, more = min(rates, key=rates.__getitem__), _others([own < least for own in rates.values()])
-    return _Found(rates[link], f"the {link_name(link, record)} reached {rate(rates[link])}{more}")
+    return _Found(
+        rates[link],
+        f"the {link_name(link, record)} reached {rate(rates[link])}{more}{_doubt(results)}",
+    )
 
 
-def _latency(most_s: float, record: RunRecord, _: Result | None) -> _Found:
+def _latency(most_s: float, record: RunRecord, results: list[Result]) -> _Found:
     if not (delays_s := {link: link.latency_s for link in record.links if link.latency_s}):
         return _Found(None, _NO_LINK)
     link = max(delays_s, key=delays_s.__getitem__)
     took = short_time(delays_s[link]) + _others([own > most_s for own in delays_s.values()])
-    return _Found(delays_s[link], f"the {link_name(link, record)} took {took}")
+    return _Found(delays_s[link], f"the {link_name(link, record)} took {took}{_doubt(results)}")
 
 
 def _by_node(figures: dict[str, Any], show: Callable[[Any], str] = str) -> str:
     least = sorted(figures, key=figures.__getitem__)[:5]
     text = ", ".join(f"{show(figures[node])} on {node}" for node in least)
-    return f": {text}{', ...' * (len(figures) > 5)}" if text else ""
+    more = f", and {count(len(figures) - 5, 'more node')}" if len(figures) > 5 else ""
+    return f": {text}{more}"
 
 
-def _workers(_: int, record: RunRecord, __: Result | None) -> _Found:
-    if not (nodes := [worker.node for worker in record.first_workers]):
-        return _Found(None, "no worker was seen")
-    each = _by_node({node: nodes.count(node) for node in dict.fromkeys(nodes)})
-    return _Found(len(nodes), f"the cluster had {count(len(nodes), 'worker')}{each}")
+def _workers(_: int, record: RunRecord, __: list[Result]) -> _Found:
+    if not (each := {node.name: node.workers for node in nodes_of(record.first_workers)}):
+        return _Found(None, _NO_WORKER)
+    total = sum(each.values())
+    return _Found(total, f"the cluster had {count(total, 'worker')}{_by_node(each)}")
 
 
-def _memory(_: int, record: RunRecord, __: Result | None) -> _Found:
-    if not (workers := record.first_workers):
-        return _Found(None, "no worker was seen")
-    by_node = {
-        node: capacity_of([own for own in workers if own.node == node], "cpu").memory_bytes
-        for node in dict.fromkeys(worker.node for worker in workers)
-    }
-    total_bytes = sum(by_node.values())
-    return _Found(total_bytes, f"the workers had {size(total_bytes)}{_by_node(by_node, size)}")
+def _cores(_: float, record: RunRecord, __: list[Result]) -> _Found:
+    each = {node.name: node.usable_cores or 0 for node in nodes_of(record.first_workers)}
+    if not each or not all(each.values()):
+        return _Found(None, "no core was counted")
+    total = round(sum(each.values()), 6)
+    return _Found(total, f"the workers' cores came to {total:g}{_by_node(each, '{:g}'.format)}")
 
 
-def _gpus(_: int, record: RunRecord, __: Result | None) -> _Found:
+def _memory(_: int, record: RunRecord, __: list[Result]) -> _Found:
+    nodes = nodes_of(record.first_workers)
+    if not (each := {node.name: node.workers_memory_bytes for node in nodes}):
+        return _Found(None, _NO_WORKER)
+    total_bytes = sum(each.values())
+    return _Found(total_bytes, f"the workers had {size(total_bytes)}{_by_node(each, size)}")
+
+
+def _disk(least: float, record: RunRecord, _: list[Result]) -> _Found:
+    speeds = {node.name: node.disk_bytes_per_s or 0 for node in nodes_of(record.first_workers)}
+    if not speeds:
+        return _Found(None, _NO_WORKER)
+    if not speeds[node := min(speeds, key=speeds.__getitem__)]:
+        return _Found(None, f"no file could be written in the spill folder on {node}")
+    more = _others([own < least for own in speeds.values()], "nodes")
+    return _Found(speeds[node], f"the spill disk on {node} took {rate(speeds[node])}{more}")
+
+
+def _gpus(_: int, record: RunRecord, __: list[Result]) -> _Found:
     by_node: dict[str, set[str]] = {worker.node: set() for worker in record.workers}
     for worker in record.workers:
         if record.device == "gpu" and worker.gpu_uuid:
             by_node[worker.node].add(worker.gpu_uuid)
     if not by_node:
-        return _Found(None, "no worker was seen")
+        return _Found(None, _NO_WORKER)
     used = len(set[str]().union(*by_node.values()))
     each = _by_node({node: len(own) for node, own in by_node.items()})
     return _Found(used, f"{used} were used{each}")
 
 
-def _transport(wanted: str, record: RunRecord, _: Result | None) -> _Found:
+def _transport(wanted: str, record: RunRecord, _: list[Result]) -> _Found:
     measured, why = ", ".join(carriers(record)) or None, not_carried_by(wanted, record)
     return _Found(measured, why or f"the data went by {measured}", not why)
 
 
-def _startup(_: float, record: RunRecord, __: Result | None) -> _Found:
+def _startup(_: float, record: RunRecord, __: list[Result]) -> _Found:
     ready_s = {w.address: w.ready_s for w in record.first_workers if w.ready_s is not None}
     if not ready_s:
         return _Found(None, "no start-up was measured")
@@ -143,7 +167,9 @@ _LIMITS: dict[str, tuple[Callable[[Any], str], Callable[..., _Found]]] = {
     "min_link_bandwidth": (rate, _bandwidth),
     "max_link_latency": (short_time, _latency),
     "min_workers": (str, _workers),
+    "min_cores": ("{:g}".format, _cores),
     "min_memory": (size, _memory),
+    "min_disk_bandwidth": (rate, _disk),
     "min_gpus": (str, _gpus),
     "transport": (str, _transport),
     "max_startup": (lambda value_s: f"{round(value_s, 1):g} s", _startup),

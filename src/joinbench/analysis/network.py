@@ -8,6 +8,7 @@ from joinbench.measure.records import Link, RunRecord, Worker
 
 SLOW_SHARE = 0.4
 """A link is slow below this share of what others like it reach."""
+NOT_THE_NETWORKS = "Workers were starved of CPU, so the link figures are not the network's."
 _RDMA = ("rc", "dc", "ud", "srd")
 _REMEDY = (
     "PyPI's UCX is built without it: use conda's with rdma-core (infra/ucx/environment.yaml), or "
@@ -72,11 +73,13 @@ def unused_switches(record: RunRecord) -> list[str]:
     ]
 
 
-def link_warnings(record: RunRecord) -> Iterator[str]:
+def link_warnings(record: RunRecord, is_starved: bool) -> Iterator[str]:
     if not record.workers:
         # Another tool's file says neither which links leave a node, nor what UCX could use.
         return
-    if slow := slow_links(record):
+    if is_starved and record.links:
+        yield f"{NOT_THE_NETWORKS} Measure the links again once the workers have their cores."
+    elif slow := slow_links(record):
         yield f"{slow[1]} Check that node's cable, switch port and adapter."
     can_rdma = all(any(map(is_rdma, w.ucx_transports or ())) for w in record.workers)
     if can_rdma and _links(record, within_nodes=False) and (why := not_carried_by("rdma", record)):

@@ -6,6 +6,8 @@ from statistics import mean, median, stdev
 
 from joinbench.analysis.bottleneck import Bottleneck, find_bottleneck
 from joinbench.analysis.breakdown import Breakdown, breakdown_of, median_sample
+from joinbench.analysis.cost import hourly_rate
+from joinbench.analysis.memory import memory_of
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import workload_of
 
@@ -34,7 +36,13 @@ class Result:
     spilled: bool = False
     bottleneck: Bottleneck | None = None
     breakdown: Breakdown | None = None
-    """Of the median sample."""
+    """Of the median sample, as are the next two."""
+    above_idle_bytes: int | None = None
+    """The most memory that a worker took, inputs included, beyond what it holds anyway."""
+    total_above_idle_bytes: int | None = None
+    worker_hours: float | None = None
+    """Of one median sample, as is `money`."""
+    money: float | None = None
 
     @property
     def name(self) -> str:
@@ -56,8 +64,14 @@ def result_of(engine: str, record: RunRecord) -> Result:
     times_s = [sample.seconds for sample in samples if sample.seconds]
     median_s = median(times_s)
     rehearsals = [s for s in record.samples if (s.engine, s.status) == (engine, "rehearsal")]
+    above_bytes = [own.above_idle_bytes for own in memory_of(middle, record)]
+    hours, rate = median_s / 3600, hourly_rate(record)
     return replace(
         empty,
+        above_idle_bytes=max(above_bytes, default=None),
+        total_above_idle_bytes=sum(above_bytes) if above_bytes else None,
+        worker_hours=len(record.first_workers) * hours or None,
+        money=None if rate is None else rate * hours,
         verified=all(sample.status == "accepted" for sample in samples),
         samples_s=times_s,
         median_s=median_s,
@@ -70,6 +84,10 @@ def result_of(engine: str, record: RunRecord) -> Result:
         bottleneck=find_bottleneck(samples, record),
         breakdown=breakdown_of(middle) if middle.loads else None,
     )
+
+
+def is_starved(results: list[Result]) -> bool:
+    return any(own.bottleneck and own.bottleneck.kind == "starved" for own in results)
 
 
 def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:

@@ -7,7 +7,8 @@ from typing import Any
 from joinbench.analysis.cost import Cost, cost_of
 from joinbench.analysis.limits import Limit, limits_of
 from joinbench.analysis.network import link_warnings
-from joinbench.analysis.results import Result, result_of, result_warnings
+from joinbench.analysis.nodes import Node, nodes_of
+from joinbench.analysis.results import Result, is_starved, result_of, result_warnings
 from joinbench.measure.records import Fault, Link, RunRecord, Stage, Status, Transfer, Worker
 
 
@@ -33,6 +34,7 @@ class Run:
     finished_at: datetime | None
     spec: dict[str, Any]
     site: str | None
+    labels: dict[str, str]
     source: str | None
     sweep_id: str | None
     runner: str | None
@@ -43,12 +45,15 @@ class Run:
     left_rows: int | None
     right_rows: int | None
     results: list[Result]
+    starved: bool
+    """Whether that is any result's bottleneck. The link figures are then not the network's."""
     set_aside: list[SetAside]
     limits: list[Limit]
     missed_limits: list[str]
     warnings: list[str]
     notes: list[str]
     stages: list[Stage]
+    nodes: list[Node]
     workers: list[Worker]
     links: list[Link]
     transfers: list[Transfer]
@@ -56,9 +61,11 @@ class Run:
 
 def summarise(record: RunRecord) -> Run:
     results = [result_of(engine, record) for engine in record.engines]
-    limits = limits_of(record, results)
+    limits, starved = limits_of(record, results), is_starved(results)
     derived = {
         "results": results,
+        "starved": starved,
+        "nodes": nodes_of(record.first_workers),
         "cost": cost_of(record),
         "set_aside": [
             SetAside(sample.engine, sample.repeat, sample.status, sample.reason)
@@ -67,7 +74,11 @@ def summarise(record: RunRecord) -> Run:
         ],
         "limits": limits,
         "missed_limits": [limit.message for limit in limits if not limit.passed],
-        "warnings": [*record.warnings, *result_warnings(record, results), *link_warnings(record)],
+        "warnings": [
+            *record.warnings,
+            *result_warnings(record, results),
+            *link_warnings(record, starved),
+        ],
     }
     stored = {name: getattr(record, name) for name in Run.__dataclass_fields__.keys() - derived}
     return Run(**stored, **derived)  # type: ignore[arg-type]

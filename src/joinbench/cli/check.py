@@ -28,6 +28,7 @@ def check(
         list[str] | None,
         typer.Option(metavar="SERIES", help="Expect no more runs of this series. Repeatable."),
     ] = None,
+    own: Annotated[bool, typer.Option("--own", help="Leave out the imported series.")] = False,
     junit: outputs.JUnit = None,
     markdown: outputs.Markdown = None,
     prometheus: Annotated[
@@ -52,7 +53,7 @@ def check(
     database = stored_runs(db)
     if accept or retire:
         decide(database, accept=accept or [], retire=retire or [])
-    found = all_series(database)
+    found = [series for series in all_series(database) if not (own and series.imported)]
     if as_json:
         print_json(list(map(series_json, found)))
     else:

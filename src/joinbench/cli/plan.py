@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from joinbench.cli.common import BAD_INPUT, FINE, AsJson, print_json, tell
+from joinbench.cli.common import BAD_INPUT, FINE, AsJson, DatabaseUrl, print_json, stored_runs, tell
 from joinbench.common.errors import BadInput
 
 
@@ -15,6 +15,9 @@ def _flag(help: str, metavar: str, panel: str | None = None) -> Any:
 
 
 _SHAPE = "Your nodes (default: ask sinfo) and data"
+_LIKE = "Predict from a run"
+_NOTHING = "Give a FILE to check, --data-size for a proposal, or --like for a prediction."
+_MOST_SCALE = 10**6
 
 
 def plan(
@@ -31,24 +34,35 @@ def plan(
     node_cores: Annotated[str | None, _flag("Cores of one node.", "COUNT", _SHAPE)] = None,
     node_memory: Annotated[str | None, _flag("Its memory, such as 256GB.", "SIZE", _SHAPE)] = None,
     node_gpus: Annotated[str | None, _flag("Its GPUs.", "COUNT", _SHAPE)] = None,
+    node_disk: Annotated[str | None, _flag("Its free disk to spill to.", "SIZE", _SHAPE)] = None,
     data_size: Annotated[
         str | None, _flag("Both tables, in memory. Asks for a proposal.", "SIZE", _SHAPE)
     ] = None,
+    like: Annotated[str | None, _flag("A stored run or sweep.", "ID", _LIKE)] = None,
+    scale: Annotated[str | None, _flag("Times its data. Default: 1.", "FACTOR", _LIKE)] = None,
     as_json: AsJson = False,
+    db: DatabaseUrl = None,
 ) -> None:
-    """Explain and check cluster settings, or propose some. Starts nothing."""
+    """Explain and check cluster settings, propose some, or size a job. Starts nothing."""
+    if like is not None:
+        if any((file, section, node_cores, node_memory, node_gpus, node_disk, data_size)):
+            raise BadInput("--like takes only --scale and --workers: the run has all the rest.")
+        _predict(like, scale, workers, as_json, db)
+        return
     from rich.console import Console
 
     from joinbench.plan.explain import explain
     from joinbench.plan.resources.nodes import Node
     from joinbench.report.plan import print_plan
 
-    faults = [] if file or data_size else ["Give a FILE to check, or --data-size for a proposal."]
+    faults = [] if file or data_size else [_NOTHING]
+    faults += ["--scale: this is for --like. Give that too."] if scale else []
     wanted = _number("--workers", workers, 1, 10**6, faults)
     node = Node(
         _number("--node-cores", node_cores, 1, 10**4, faults),
         _size("--node-memory", node_memory, faults),
         _number("--node-gpus", node_gpus, 0, 10**3, faults),
+        disk_bytes=_size("--node-disk", node_disk, faults),
     )
     data_bytes = _size("--data-size", data_size, faults)
     if faults:
@@ -65,6 +79,32 @@ def plan(
         settings = ", ".join(dict.fromkeys(finding.setting for finding in errors))
         tell(f"joinbench: this cannot run. Change {settings}.")
     raise typer.Exit(BAD_INPUT if errors else FINE)
+
+
+def _predict(
+    like: str, scale: str | None, workers: str | None, as_json: bool, db: str | None
+) -> None:
+    from rich.console import Console
+
+    from joinbench.plan.prediction import forecast
+    from joinbench.report.terminal import print_forecast
+
+    factor, faults = 0.0, [] if like.strip() else ["--like: give the id of a run or a sweep."]
+    with suppress(ValueError):
+        factor = float((scale or "1").lower().removesuffix("x"))
+    if not 1 / _MOST_SCALE <= factor <= _MOST_SCALE:
+        faults.append(f"--scale: write a number above 0 and up to {_MOST_SCALE:,}, such as 10.")
+    wanted = _number("--workers", workers, 1, 10**6, faults)
+    if faults:
+        raise BadInput(*faults)
+    database = stored_runs(db)
+    kind, whole_id = database.run_or_sweep(like)
+    records = database.of_sweep(whole_id) if kind == "sweep" else database.records_of([whole_id])
+    found = forecast(whole_id, records, factor, wanted)
+    if as_json:
+        print_json(found)
+    else:
+        print_forecast(Console(), found)
 
 
 def _number(flag: str, text: str | None, least: int, most: int, faults: list[str]) -> int | None:

@@ -32,12 +32,10 @@ def report(
     """Write an HTML report that works offline: of a run, a sweep, the history, or all of them."""
     from dataclasses import asdict
 
-    from joinbench.report.html.from_store import page_by_id
-    from joinbench.report.html.history_page import history_page
+    from joinbench.report.html.from_store import page_by_id, stored_history_page
     from joinbench.report.html.output import explaining, local_path, write_report
     from joinbench.report.html.page import as_one_file
     from joinbench.report.html.site import publish_site
-    from joinbench.store.series import all_series
 
     what = what if what is None else what.strip().lower()
     if "" in (what, output):
@@ -51,7 +49,7 @@ def report(
         result = {"kind": what, "id": None} | asdict(published)
     else:
         if what == "history":
-            kind, found, page = what, None, history_page(all_series(database))
+            kind, found, page = what, None, stored_history_page(database)
         else:
             kind, found, page = page_by_id(database, what)
         with explaining(path):

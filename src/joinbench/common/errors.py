@@ -22,3 +22,7 @@ class DeadlinePassed(JoinbenchError):
 
 class WorkerLost(JoinbenchError):
     """A worker left the cluster, or stayed paused, while a stage was using it."""
+
+
+ODD_VALUES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What summarising a run may raise, if it was imported with values that no real run has."""

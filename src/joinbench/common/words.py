@@ -1,6 +1,7 @@
 """Figures and lists as they stand in a sentence or a table."""
 
 from collections.abc import Iterable
+from math import floor, log10
 
 from dask.utils import format_bytes
 
@@ -30,7 +31,16 @@ def rate(value: float | None) -> str:
 
 
 def short_time(value_s: float | None) -> str:
-    return UNKNOWN if value_s is None else f"{1000 * value_s:,.2f} ms"
+    if value_s is None:
+        return UNKNOWN
+    return f"{1e6 * value_s:.3g} us" if value_s < 1e-4 else f"{1000 * value_s:,.2f} ms"
+
+
+def money(amount: float | None, currency: str | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    places = 2 - floor(log10(amount)) if 0 < amount < 1 else 2
+    return f"{amount:,.{places}f} {currency}"
 
 
 def shortened(text: str) -> str:

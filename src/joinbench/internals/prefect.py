@@ -1,9 +1,10 @@
-"""Prefect's queues of events and logs, and how its server opens SQLite."""
+"""Prefect's queues of events and logs, its names for runs, and how its server opens SQLite."""
 
 from pathlib import Path
 from typing import Any
 
 import psutil
+from coolname.data import config as word_lists
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
@@ -45,3 +46,10 @@ def _set_up_without_wal(self: Any, conn: Any, record: Any) -> None:
     for pragma in _PRAGMAS:
         cursor.execute(f"PRAGMA {pragma}")
     cursor.close()
+
+
+def is_made_up(name: str) -> bool:
+    """Whether it is like the names that Prefect gives runs. Nothing else says who chose one."""
+    lists: Any = word_lists.values()
+    known = {word for each in lists for word in each.get("words", ())}
+    return name.count("-") == 1 and known.issuperset(name.split("-"))

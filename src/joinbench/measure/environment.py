@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import shutil
 import socket
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
 from itertools import product
-from pathlib import Path
 
 import distributed
 import psutil
@@ -18,7 +16,7 @@ from distributed import Client
 
 from joinbench.devices import CUDA_BUILDS
 from joinbench.internals.distributed import machine_bytes
-from joinbench.measure import gpu
+from joinbench.measure import gpu, hardware
 from joinbench.measure.records import Worker
 
 _PACKAGES = (
@@ -29,11 +27,17 @@ _PACKAGES = (
 
 
 def inspect_workers(
-    client: Client, wants_gpu: bool, packages: Sequence[str] = ()
+    client: Client, wants_gpu: bool, packages: Sequence[str] = (), times_disks: bool = False
 ) -> tuple[list[Worker], dict[str, str]]:
     """The workers, with their versions of `packages` too, and why any cannot use a GPU."""
     faults = client.run(gpu.gpu_fault) if wants_gpu else {}
     found = client.run(_describe, wants_gpu, packages)
+    hardware.share_cores(found.values())
+    if times_disks:
+        # Workers on one node share its disk.
+        chosen = list({own["node"]: address for address, own in found.items()}.values())
+        for address, speed in client.run(hardware.disk_bytes_per_s, workers=chosen).items():
+            found[address]["disk_bytes_per_s"] = speed
     workers = [Worker(**found[address]) for address in sorted(found)]
     return workers, {address: fault for address, fault in sorted(faults.items()) if fault}
 
@@ -61,36 +65,17 @@ def _describe(
         "threads": dask_worker.state.nthreads,
         "protocol": dask_worker.address.partition("://")[0],
         "allocator": "keep-heap" if os.environ.get("MALLOC_MMAP_MAX_") == "0" else "stock",
-        "cpu_model": _cpu_model(),
         "memory_limit_bytes": dask_worker.memory_manager.memory_limit or None,
         "node_memory_bytes": psutil.virtual_memory().total if pod_node else machine_bytes(),
         "spill_free_bytes": shutil.disk_usage(dask_worker.local_directory).free,
-        "rdma_devices": _rdma_devices(),
         "ucx_transports": _ucx_transports() if dask_worker.address.startswith("ucx") else None,
         "versions": versions(packages),
+        **hardware.describe(dask_worker),
         **(gpu.describe_gpu(wants_gpu) or {}),
     }
-
-
-def _rdma_devices() -> list[str]:
-    """Not Ethernet adapters that could do RoCE: nearly all can, and few networks are set up to."""
-    found = set()
-    for port in Path("/sys/class/infiniband").glob("*/ports/*"):
-        with suppress(OSError):
-            state, layer = ((port / name).read_text() for name in ("state", "link_layer"))
-            if "ACTIVE" in state and "InfiniBand" in layer:
-                found.add(port.parents[1].name)
-    return sorted(found)
 
 
 def _ucx_transports() -> list[str]:
     import ucxx
 
     return sorted(ucxx.get_active_transports())
-
-
-def _cpu_model() -> str | None:
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
-            return found[1]
-    return platform.processor() or None

@@ -1,6 +1,5 @@
 """What only a worker sees of a sample: its metrics and its profile."""
 
-import time
 from typing import Any, NamedTuple, cast
 
 from distributed import Worker, WorkerPlugin
@@ -13,7 +12,6 @@ from joinbench.measure.readers import Reading, counter, p2p_send_s, radix_total
 class Readout(NamedTuple):
     threads: int
     figures: dict[str, Any]
-    cpu_s: float
     p2p_send_s: float
     matched_bytes: int
     """What tasks took from the radix join's P2P, which Dask does not count as their input."""
@@ -36,12 +34,11 @@ class Meter(WorkerPlugin):
         for name, metric in METRICS.items():
             if metric.read and metric.device in (None, device):
                 self._readings[name] = metric.read(worker)
-        self._cpu_s = counter(lambda _: time.process_time())(worker)
         self._sending_s = counter(p2p_send_s)(worker)
         self._matched_bytes = counter(lambda own: radix_total(own, "matched", "bytes"))(worker)
 
     def stop(self, worker: Worker) -> Readout:
-        cpu_s, sending_s = self._cpu_s() or 0, self._sending_s() or 0
+        sending_s = self._sending_s() or 0
         figures = self.teardown(worker)
         if self._device == "gpu":
             from joinbench.measure.gpu import gpu_health
@@ -49,7 +46,7 @@ class Meter(WorkerPlugin):
             figures["gpu_health"] = gpu_health()
         profile = profile_since(worker, self._profile_mark)
         matched_bytes = int(self._matched_bytes() or 0)
-        return Readout(threads_of(worker), figures, cpu_s, sending_s, matched_bytes, profile)
+        return Readout(threads_of(worker), figures, sending_s, matched_bytes, profile)
 
     def teardown(self, worker: Worker) -> Any:
         readings, self._readings = self._readings, {}

@@ -7,10 +7,11 @@ tables all follow from that.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import isfinite
+from time import process_time
 from typing import Any, Literal
 
 from joinbench.common.registry import Registry
-from joinbench.measure import readers
+from joinbench.measure import cpu, readers
 from joinbench.measure.readers import Reader, counter
 
 
@@ -46,6 +47,7 @@ BUILT_IN = {
     "transfer_bytes": Metric("bytes", counter(readers.transfer_bytes), heading="moved"),
     "spilled_bytes": Metric("bytes", counter(readers.spilled_bytes)),
     "peak_host_bytes": Metric("bytes", readers.peak_host_bytes, max, "peak memory"),
+    "idle_host_bytes": Metric("bytes", readers.idle_host_bytes, add=None),
     "peak_device_bytes": Metric("bytes", readers.peak_device_bytes, max, "peak GPU", "gpu"),
     "device_spilled_bytes": Metric("bytes", readers.device_spilled_bytes, device="gpu"),
     "tasks": Metric("count", None),
@@ -53,6 +55,11 @@ BUILT_IN = {
     "task_input_bytes": Metric("bytes", None, add=None),
     # The part of `compute_s` that went on the extra bytes of tasks far larger than their like.
     "outsized_s": Metric("seconds", None, add=None),
+    "cpu_s": Metric("seconds", counter(lambda _: process_time()), heading="on CPU"),
+    # Time in which its threads were ready to run: behind others, past a quota, or in a paused VM.
+    "cpu_wait_s": Metric("seconds", cpu.cpu_wait_s),
+    "throttled_s": Metric("seconds", counter(cpu.throttled_s)),
+    "steal_s": Metric("seconds", cpu.steal_s),
 }
 """Each has a column of its own, so a new one needs a migration."""
 ALWAYS_KNOWN = {

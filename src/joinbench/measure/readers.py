@@ -6,6 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+import psutil
+from dask.sizeof import sizeof
+
 from joinbench.internals.dask_cuda import not_on_host, spill_listeners
 from joinbench.internals.distributed import activity_total, served_bytes, spill_total, unspilled
 
@@ -77,6 +80,15 @@ def peak_host_bytes(worker: "Worker") -> Reading:
     return read
 
 
+def idle_host_bytes(worker: "Worker") -> Reading:
+    """What the process holds as the clock starts, but for data and the join's spare buffers."""
+    from joinbench.radix.cpu.pool import POOL
+
+    data_bytes = sum(map(sizeof, unspilled(worker).values())) + POOL.idle_bytes()
+    idle_bytes = max(psutil.Process().memory_info().rss - data_bytes, 0)
+    return lambda: idle_bytes
+
+
 def peak_device_bytes(worker: "Worker") -> Reading:
     """Dask's own figure is zero under dask-cuda.
 
@@ -109,8 +121,6 @@ def peak_device_bytes(worker: "Worker") -> Reading:
 
 
 def device_spilled_bytes(worker: "Worker") -> Reading:
-    from dask.sizeof import sizeof
-
     listeners, cudf = spill_listeners(worker.data), sys.modules.get("cudf")
     # cuDF's own spilling, which is off by default, goes on out of the worker's sight.
     if listeners is None or (cudf and cudf.get_option("spill")):
@@ -127,8 +137,6 @@ def device_spilled_bytes(worker: "Worker") -> Reading:
 
 
 def _device_bytes_held(worker: "Worker") -> int:
-    from dask.sizeof import sizeof
-
     from joinbench.devices import CUDF_VIEW
     from joinbench.radix.gpu.frame import DeviceFrame
 

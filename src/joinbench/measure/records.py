@@ -3,10 +3,13 @@
 A figure that could not be measured is None, never 0. Summaries are derived, in `analysis`.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, make_dataclass
 from datetime import datetime
 from typing import Any, Literal
+
+from toolz import groupby
 
 from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
 from joinbench.workloads.base import Inputs
@@ -16,6 +19,8 @@ Fault = Literal["bad-input", "wrong-answer", "deadline", "error"]
 SampleStatus = Literal["rehearsal", "accepted", "rejected", "wrong", "unverified"]
 """Only another tool's samples are `unverified`."""
 Memory = Literal["host", "device"]
+_DOMAIN = re.compile(r"(?<=\w)\.[a-zA-Z][\w.-]*$")
+"""It is left out of a worker's name, if the rest tells the nodes apart."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,17 @@ class Worker:
     memory_limit_bytes: int | None
     node_memory_bytes: int
     spill_free_bytes: int
+    node_cores: int | None = None
+    """Those that its node's workers may run on, together."""
+    cpu_quota: float | None = None
+    """In cores: its share of its cgroup's. None if it has none, or `node_cores` is not known."""
+    disk_bytes_per_s: float | None = None
+    """Of writing to its spill folder. One worker of each node takes this, if a limit needs it."""
+    nic: str | None = None
+    """The driver of the network card that it listens on, or else that interface's name."""
+    nic_bytes_per_s: float | None = None
+    nic_mtu: int | None = None
+    os: str | None = None
     gpu_model: str | None = None
     gpu_uuid: str | None = None
     gpu_driver: str | None = None
@@ -109,6 +125,12 @@ class WorkerMetrics(_BuiltInMetrics):  # type: ignore[misc]
 
     def value(self, name: str) -> float | None:
         return (vars(self) if name in BUILT_IN else self.other_metrics or {}).get(name)
+
+    @property
+    def denied_s(self) -> float:
+        """How long its threads could have run, and were not let. Some kernels count a throttled
+        thread as waiting for a core."""
+        return float(max(self.cpu_wait_s or 0, self.throttled_s or 0) + (self.steal_s or 0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,6 +221,10 @@ class RunRecord:
         return Inputs(**{name: getattr(self, name) for name in Inputs.__dataclass_fields__})
 
     @property
+    def labels(self) -> dict[str, str]:
+        return self.spec.get("labels") or {}
+
+    @property
     def first_workers(self) -> list[Worker]:
         """The cluster as it was when the run began."""
         return [worker for worker in self.workers if not worker.late]
@@ -212,12 +238,25 @@ class RunRecord:
         known = {worker.address: worker.threads for worker in self.workers}
         return {address: known.get(address, 1) for address in addresses}
 
+    def worker_names(self) -> dict[str, str]:
+        """By address, node by node: its node's name, numbered where that has several workers."""
+        nodes = groupby(lambda worker: worker.node, self.workers)
+        short = {node: _DOMAIN.sub("", node) for node in nodes}
+        if len(set(short.values())) < len(nodes):
+            short = {node: node for node in nodes}
+        return {
+            worker.address: f"{short[node]} #{number}" if nodes[node][1:] else short[node]
+            for node in sorted(nodes, key=lambda node: (len(node), node))
+            for number, worker in enumerate(sorted(nodes[node], key=lambda own: own.address), 1)
+        }
+
     def worker_name(self, address: str) -> str:
-        """With its node and GPU, so that someone can go and look at the hardware."""
+        """As in the plots, and with what it takes to go and look at the hardware."""
         worker = next((each for each in reversed(self.workers) if each.address == address), None)
         if worker is None:
             return address
-        return f"{worker.node} ({', '.join(filter(None, (address, worker.gpu_uuid)))})"
+        details = ", ".join(filter(None, (address, worker.gpu_uuid)))
+        return f"{self.worker_names()[address]} ({details})"
 
     def counted(self, engine: str) -> list[Sample]:
         """The samples that its figures are of. One wrong answer discredits all of its times."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -126,9 +127,9 @@ def _metrics(
     figures = readout.figures | stream_figures(tasks, readout.threads, shared)
     figures["outsized_s"] = extra_s
     figures["task_input_bytes"] += readout.matched_bytes
-    # P2P waits for the network inside its tasks. That shows as task time that took no CPU.
-    blocked_s = min(max(figures["compute_s"] - readout.cpu_s, 0), readout.p2p_send_s)
-    figures["compute_s"] -= blocked_s
-    figures["wait_s"] += blocked_s
     others = {name: figures.pop(name) for name in figures.keys() - {*BUILT_IN, "gpu_health"}}
-    return WorkerMetrics(**figures, other_metrics=others or None)
+    load = WorkerMetrics(**figures, other_metrics=others or None)
+    # P2P waits for the network inside its tasks. That shows as task time that wanted no CPU.
+    blocked_s = min(max(load.compute_s - load.cpu_s - load.denied_s, 0), readout.p2p_send_s)
+    moved = {"compute_s": load.compute_s - blocked_s, "wait_s": load.wait_s + blocked_s}
+    return replace(load, **moved)

@@ -8,12 +8,15 @@ from prefect.cache_policies import NO_CACHE
 
 from joinbench.common.deadline import Deadline
 from joinbench.measure.hosting import call_on
+from joinbench.orchestration import tracebacks
 from joinbench.orchestration.runner import Runner
 from joinbench.pipeline.journal import Journal
 from joinbench.pipeline.retry import retried
 from joinbench.pipeline.session import Session
 
 T = TypeVar("T")
+# Every process that runs one of our flows or tasks imports this module.
+tracebacks.hide_explained()
 
 
 def task_of(

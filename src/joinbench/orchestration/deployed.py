@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, cast
+from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 
 from prefect import State, get_run_logger, runtime
 from prefect.artifacts import create_table_artifact
@@ -48,6 +48,12 @@ from joinbench.workloads import workload_of
 
 P = ParamSpec("P")
 _FAILURE = "failure"
+_FIELDS = {
+    "workload.rows": "rows",
+    "cluster.workers": "workers",
+    "workload.engines": "engines",
+    "repeats": "repeats",
+}
 
 
 class Form(NamedTuple):
@@ -61,25 +67,34 @@ class Form(NamedTuple):
     settings: list[str]
 
     def given(self) -> dict[str, Any]:
-        fields = {
-            "workload.rows": self.rows,
-            "cluster.workers": self.workers,
-            "workload.engines": self.engines,
-            "repeats": self.repeats,
-        }
-        changes = [read_setting(setting) for setting in self.settings if setting.strip()]
-        return with_changes(self.spec, changes + [each for each in fields.items() if each[1]])
+        changes = [read_setting(line, "settings:") for line in _lines(self.settings)]
+        return with_changes(self.spec, changes + list(self._filled().items()))
+
+    def in_own_words(self, fault: str) -> str:
+        """A fault names keys of the spec, and flags of the commands, where the form has fields."""
+        key, colon, rest = fault.partition(": ")
+        field = _FIELDS[key] if key in self._filled() else key
+        return re.sub(r"--(set|vary) ", "", field + colon + rest)
+
+    def _filled(self) -> dict[str, Any]:
+        return {key: value for key, name in _FIELDS.items() if (value := getattr(self, name))}
 
 
-def _failing_on_bad_input(work: Callable[P, State[Any]]) -> Callable[P, State[Any]]:
+def _lines(boxes: list[str]) -> list[str]:
+    return [line for box in boxes for line in box.splitlines() if line.strip()]
+
+
+def _failing_on_bad_input(
+    work: Callable[Concatenate[Form, P], State[Any]],
+) -> Callable[Concatenate[Form, P], State[Any]]:
     """With the faults as the flow run's message, and no traceback."""
 
     @wraps(work)
-    def attempt(*arguments: P.args, **options: P.kwargs) -> State[Any]:
+    def attempt(form: Form, /, *arguments: P.args, **options: P.kwargs) -> State[Any]:
         try:
-            return work(*arguments, **options)
+            return work(form, *arguments, **options)
         except BadInput as error:
-            return _failed([str(error)])
+            return _failed(list(map(form.in_own_words, error.args)))
 
     return attempt
 
@@ -138,7 +153,7 @@ def ad_hoc(form: Form) -> State[Any]:
 def sweep(form: Form, vary: list[str], rounds: int, restart: bool) -> State[Any]:
     given = form.given()
     asked: dict[str, list[Any]] = {}
-    for key, values in map(read_values, filter(str.strip, vary)):
+    for key, values in (read_values(line, "vary:") for line in _lines(vary)):
         asked.setdefault(key, []).extend(values)
     found = candidates(given, validate(given)[0].vary | asked)
     spec, receivers = found[0].checked.spec, Receivers()

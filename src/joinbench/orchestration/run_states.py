@@ -1,7 +1,8 @@
 """Keep Prefect's records true: nothing stays Running there once its process is gone."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -12,7 +13,8 @@ from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId, FlowR
 from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.states import Cancelled, Crashed
 
-from joinbench.internals.prefect import drain_queues
+from joinbench.internals.prefect import drain_queues, is_made_up
+from joinbench.pipeline.causes import CANCEL
 
 PATIENCE_S = 10.0
 _PAGE = 200
@@ -45,7 +47,25 @@ def label(name: str, run_id: str = "") -> None:
     """Make this flow run easy to find from its joinbench run, for people and for `mark_killed`."""
     tags = [*runtime.flow_run.tags, tag(run_id)] if run_id else None
     with get_client(sync_client=True) as client:
-        client.update_flow_run(runtime.flow_run.id, name=f"{name} {run_id[:8]}".strip(), tags=tags)
+        # A name that a person gave it stays.
+        if is_made_up(own := client.read_flow_run(runtime.flow_run.id).name):
+            own = f"{name} {run_id[:8]}".strip()
+        client.update_flow_run(runtime.flow_run.id, name=own, tags=tags)
+
+
+@contextmanager
+def naming_cancellation() -> Iterator[None]:
+    """Prefect cancels a run with a signal. This notes on the error that it was Prefect's."""
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception | KeyboardInterrupt):
+            with suppress(Exception), get_client(sync_client=True) as client:
+                ids = filter(None, (runtime.flow_run.id, runtime.flow_run.root_flow_run_id))
+                states = (client.read_flow_run(own).state for own in set(ids))
+                if any(own and (own.is_cancelling() or own.is_cancelled()) for own in states):
+                    error.add_note(CANCEL)
+        raise
 
 
 def skip_other_due_runs(flow_run_id: str) -> int:

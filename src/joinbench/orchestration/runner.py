@@ -84,7 +84,7 @@ class Runner:
                 if stuck := cluster.pauses(STUCK_S):
                     raise WorkerLost(stuck[0])
                 if not deadline.remaining_s:
-                    raise deadline.passed(f"The task '{task.name}' had not finished")
+                    raise deadline.passed(f"The task '{task.task_run_name}' had not finished")
             cluster.check_alive()
             future.wrapped_future.result()
         except BaseException:

@@ -5,6 +5,7 @@ from joinbench.spec.secrets import without_secrets
 
 EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
 """Errors whose text is written for users."""
+CANCEL = "a cancel in Prefect"
 _LONGEST_CAUSE = 500
 
 
@@ -17,6 +18,8 @@ def cause_of(error: BaseException) -> str:
 
 
 def stopper(error: BaseException) -> str:
+    if CANCEL in getattr(error, "__notes__", ()):
+        return CANCEL
     return "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"
 
 

@@ -20,6 +20,7 @@ from joinbench.common.sizes import exact_size
 from joinbench.common.words import count
 from joinbench.internals.distributed import machine_bytes
 from joinbench.pipeline.preflight import check
+from joinbench.plan.fit import fit_findings
 from joinbench.plan.model import Finding, Plan, Setting, error, note, size, warning
 from joinbench.plan.resources.nodes import Node, survey
 from joinbench.spec import ClusterSpec, Spec
@@ -51,6 +52,8 @@ def plan_spec(given: dict[str, Any], where: str, workers: int | None, node: Node
     refused = {finding.setting.replace("-", "_") for finding in errors}
     own = [f for f in plan.findings if f.setting.replace("-", "_") not in refused]
     plan.findings = [*errors, *own, *(note("cluster", text) for text in provider.notes())]
+    if not any(own.setting.startswith(("cluster", "workload")) for own in errors):
+        plan.findings += fit_findings(spec, provider, plan, node)
     if faulty := {finding.setting for finding in errors if finding.setting.startswith("cluster")}:
         plan.job_script = plan.python = plan.yaml = None
         # What is refused for this machine's sake, such as a GPU that it lacks, was understood.

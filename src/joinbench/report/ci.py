@@ -14,7 +14,13 @@ from joinbench.report import markdown
 from joinbench.report.description import overview
 from joinbench.report.series import remedy
 from joinbench.report.sweeps import headline_of, missing_ratios, point_rows, sweep_findings
-from joinbench.report.tables import limit_rows, result_rows, settings_text
+from joinbench.report.tables import (
+    hardware_rows,
+    limit_rows,
+    result_rows,
+    settings_text,
+    usage_rows,
+)
 from joinbench.report.verdict import Finding, findings, outcome
 
 _Standing = Literal["passed", "failure", "error", "skipped"]
@@ -61,7 +67,7 @@ def of_run(run: Run) -> Summary:
         for own in run.limits
     ]
     lines = [f"Run {run.id[:8]} of {run.spec['name']}", *overview(run)]
-    tables = limit_rows(run), result_rows(run)
+    tables = limit_rows(run), result_rows(run), usage_rows(run), hardware_rows(run)
     return Summary(run.spec["name"], headline, lines, tables, findings(run), checks)
 
 

@@ -7,7 +7,7 @@ from toolz import get_in
 from joinbench.analysis.cost import Cost
 from joinbench.analysis.network import carriers
 from joinbench.analysis.summary import Run
-from joinbench.common.words import count, rate
+from joinbench.common.words import count, money, rate
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import workload_of
 from joinbench.workloads.base import Inputs
@@ -41,7 +41,7 @@ def transports(record: RunRecord) -> list[str]:
 def used(cost: Cost) -> str:
     parts = [f"{cost.worker_hours:.3g} worker-hours"]
     parts += [f"{cost.gpu_hours:.3g} GPU-hours"] if cost.gpu_hours else []
-    parts += [f"{cost.money:,.2f} {cost.currency}"] if cost.money is not None else []
+    parts += [money(cost.money, cost.currency)] if cost.money is not None else []
     return ", ".join(parts)
 
 
@@ -56,8 +56,10 @@ def overview(run: Run) -> Iterator[str]:
         )
         models = ", ".join(hardware(run)) or "unknown"
         yield f"{', '.join(counts)} ({models}), over {workers[0].protocol}"
+    if run.labels:
+        yield "Labels: " + ", ".join(f"{name}={value}" for name, value in run.labels.items())
     if links := _links(run):
-        yield links
+        yield links + (" (not the network's: workers were starved)" if run.starved else "")
     # Nobody pays for this machine's CPUs, unless they were given a price.
     is_remote = run.spec["cluster"]["provider"] != "local"
     if (cost := run.cost) and (is_remote or cost.gpu_hours or cost.money):

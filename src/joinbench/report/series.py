@@ -18,6 +18,7 @@ def series_json(series: Series) -> dict[str, Any]:
     timed = series.timed
     same = ("id", "site", "name", "engine", "setting", "status", "message", "differences")
     return {name: getattr(series, name) for name in same} | {
+        "imported": series.imported,
         "nights": len(timed),
         "missed_limits": series.missed_limits,
         "last_run": series.nights[-1].run_id,
@@ -52,7 +53,7 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
                 continue
             words = (
                 f"{change_text(verdict.change)} since "
-                f"{timed[verdict.began].started_at.astimezone(UTC):%Y-%m-%d}. "
+                f"{timed[verdict.began].started_at.astimezone(UTC):%Y-%m-%d} UTC. "
                 f"It took {seconds(verdict.baseline_s)} before."
             )
             if night is series.nights[-1] and series.status == verdict.status:

@@ -10,10 +10,12 @@ from joinbench.analysis.summary import summarise
 from joinbench.analysis.sweeps import WORKERS, Point, Sweep
 from joinbench.common.words import UNKNOWN, rate, seconds
 from joinbench.measure.records import RunRecord
+from joinbench.report import markdown
 from joinbench.report.tables import medians, settings_text, value_text
 from joinbench.report.verdict import Finding, Outcome, Tone
 
 GATE_TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
+SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
 WIDEST = 2
 """An efficiency whose interval spans more than this factor is no headline."""
 
@@ -42,6 +44,19 @@ def point_rows(sweep: Sweep) -> list[dict[str, str]]:
     ]
 
 
+def sweep_markdown(sweep: Sweep) -> str:
+    """For Prefect's UI, whose tables are narrow."""
+    rows = [{k: own for k, own in row.items() if k != "throughput"} for row in point_rows(sweep)]
+    parts = [
+        f"## {markdown.plain(headline_of(sweep))}",
+        markdown.table(rows),
+        f"{SPEED_UPS} 2x is twice as fast." if any(own.speedup for own in sweep.points) else "",
+        markdown.listed([*missing_ratios(sweep), *sweep_findings(sweep)]),
+        f"Its plots: `joinbench report {(sweep.id or '')[:8]}`",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
 def by_engine(points: Sequence[Point]) -> list[Point]:
     names = [point.name for point in points]
     return sorted(points, key=lambda point: names.index(point.name))
@@ -49,12 +64,15 @@ def by_engine(points: Sequence[Point]) -> list[Point]:
 
 def sweep_outcome(sweep: Sweep, records: Sequence[RunRecord]) -> Outcome:
     headline, completed = headline_of(sweep), sum(run.status == "completed" for run in records)
+    # A run that was stopped is made again when its sweep resumes.
+    latest = {repr(run.sweep_point): run for run in records}.values()
+    unfinished = sum(run.status != "completed" for run in latest)
     if sweep.failures:
         return Outcome("bad", f"{len(sweep.failures)} failed", headline)
     if sweep.missed_limits:
         return Outcome("bad", "missed a limit", headline)
-    if completed < len(records):
-        return Outcome("warn", f"{completed} of {len(records)} runs completed", headline)
+    if unfinished:
+        return Outcome("warn", f"{completed} of {completed + unfinished} runs completed", headline)
     if not all(point.verified for point in sweep.points):
         return Outcome("warn", "unverified", headline)
     if not _ends(sweep) and not any(point.speedup for point in sweep.points):

@@ -6,17 +6,20 @@ from typing import Any
 
 from joinbench.analysis.breakdown import TOTALS
 from joinbench.analysis.limits import shown
+from joinbench.analysis.nodes import usual
 from joinbench.analysis.results import Result
 from joinbench.analysis.summary import Run
-from joinbench.common.words import UNKNOWN, number, rate, seconds, size
+from joinbench.common.words import UNKNOWN, money, number, rate, seconds, size
 from joinbench.workloads import workload_of
 
 TEXT_COLUMNS = {
     *("engine", "operation", "work", "checked", "plan", "verdict", "limit", "as", "reason"),
     *("id", "run", "name", "started", "status", "settings", "median times", "verdict then"),
-    *("CPU", "GPU", "driver", "UUIDs", "RDMA", "transport"),
+    *("CPU", "GPU", "UUIDs", "RDMA", "transport", "network card", "OS", "differs in"),
+    *("hardware", "each node", "most nodes"),
 }
 """They are set to the left, and figures to the right."""
+ALARMS = ("WRONG", "MISSED")
 _BY_UNIT = {"seconds": seconds, "bytes": size, "count": number}
 
 
@@ -49,20 +52,42 @@ def limit_rows(run: Run) -> list[dict[str, str]]:
     ]
 
 
+def hardware_rows(run: Run) -> list[dict[str, str]]:
+    whose = "most nodes" if any(node.differs for node in run.nodes) else "each node"
+    return [{"hardware": heading, whose: words} for heading, words in usual(run.nodes).items()]
+
+
 def time_rows(run: Run) -> list[dict[str, str]]:
-    heading = _heading(run)
+    return [
+        {_heading(run): result.name, **_metrics(result, run, are_peaks=False)}
+        for result in run.results
+        if result.breakdown
+    ]
+
+
+def usage_rows(run: Run) -> list[dict[str, str]]:
+    """What one sample takes."""
+    currency = run.spec["cluster"].get("price", {}).get("currency")
     return [
         {
-            heading: result.name,
-            **{
-                metric.heading: _BY_UNIT[metric.unit](getattr(time, name))
-                for name, metric in TOTALS.items()
-                if metric.heading and metric.device in (None, run.device)
-            },
+            _heading(run): result.name,
+            **_metrics(result, run, are_peaks=True),
+            "above idle": size(result.above_idle_bytes),
+            "in all": size(result.total_above_idle_bytes),
+            **({} if result.money is None else {"cost": money(result.money, currency)}),
         }
         for result in run.results
-        if (time := result.breakdown)
+        if result.breakdown
     ]
+
+
+def _metrics(result: Result, run: Run, are_peaks: bool) -> dict[str, str]:
+    return {
+        metric.heading: _BY_UNIT[metric.unit](getattr(result.breakdown, name))
+        for name, metric in sorted(TOTALS.items(), key=lambda each: each[1].unit != "seconds")
+        if metric.heading and metric.device in (None, run.device)
+        if name.startswith("peak_") == are_peaks
+    }
 
 
 def medians(run: Run) -> list[str]:

@@ -1,6 +1,7 @@
 """Runs, sweeps and series on the terminal. Users' text is never read as Rich's markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -11,15 +12,32 @@ from rich.text import Text
 from joinbench.analysis.history import RAISED, Series
 from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
+from joinbench.common.words import size
 from joinbench.report.description import overview
 from joinbench.report.series import remedy, tone_of
-from joinbench.report.sweeps import GATE_TONES, missing_ratios, point_rows, sweep_findings
-from joinbench.report.tables import TEXT_COLUMNS, limit_rows, medians, result_rows, time_rows
+from joinbench.report.sweeps import (
+    GATE_TONES,
+    SPEED_UPS,
+    missing_ratios,
+    point_rows,
+    sweep_findings,
+)
+from joinbench.report.tables import (
+    ALARMS,
+    TEXT_COLUMNS,
+    hardware_rows,
+    limit_rows,
+    medians,
+    result_rows,
+    time_rows,
+    usage_rows,
+)
 from joinbench.report.verdict import Finding, faults, outcome, remarks
 
+if TYPE_CHECKING:
+    from joinbench.plan.prediction import Forecast
+
 _STYLES = {"good": "green", "warn": "yellow", "bad": "bold red", "plain": "dim"}
-_ALARMS = ("WRONG", "MISSED")
-_SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
 
 
 def print_run(console: Console, run: Run) -> None:
@@ -34,7 +52,11 @@ def print_run(console: Console, run: Run) -> None:
     if rows := time_rows(run):
         _line(console, ("\nWhere the time went, summed over workers, in the median sample", "bold"))
         console.print(_table(rows), "")
+        _line(console, ("What one sample took: on the fullest worker, and in all", "bold"))
+        console.print(_table(usage_rows(run)), "")
     if rows := limit_rows(run):
+        if hardware := hardware_rows(run):
+            console.print(_table(hardware), "")
         console.print(_table(rows), "")
     rejected = [
         Finding("warn", "rejected", f"a sample of {sample.engine}: {sample.reason}.")
@@ -68,10 +90,25 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
     if sweep.points:
         console.print(_table(point_rows(sweep)))
     if any(point.speedup for point in sweep.points):
-        _line(console, (f"{_SPEED_UPS}\n", "dim"))
+        _line(console, (f"{SPEED_UPS}\n", "dim"))
     _print_findings(console, sweep_findings(sweep))
     if sweep.gate:
         _line(console, (f"gate: {sweep.gate}", _STYLES[GATE_TONES[sweep.gate]]))
+
+
+def print_forecast(console: Console, forecast: "Forecast") -> None:
+    from joinbench.report.forecast import forecast_rows
+
+    data = f"{forecast.scale:g} times the data of {forecast.like[:8]}"
+    _line(console, (f"At {data}: {size(forecast.input_bytes)}, on workers like its own", "bold"))
+    for prediction in forecast.predictions:
+        console.print("", _table(forecast_rows(forecast, prediction)))
+    console.print()
+    found = [
+        Finding("warn" if own.severity == "warning" else "plain", own.setting, own.message)
+        for own in forecast.findings
+    ]
+    _print_findings(console, found)
 
 
 def print_series(console: Console, found: Sequence[Series]) -> None:
@@ -106,11 +143,10 @@ def _line(console: Console, *parts: str | Text | tuple[str, str]) -> None:
 
 def _table(rows: Sequence[Mapping[str, str | Text]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in rows[0]:
-        table.add_column(
-            heading, justify="left" if heading in TEXT_COLUMNS else "right", overflow="fold"
-        )
+    for at, heading in enumerate(rows[0]):
+        is_figure = at > 0 and heading not in TEXT_COLUMNS
+        table.add_column(Text(heading), justify="right" if is_figure else "left", overflow="fold")
     for row in rows:
-        cells = [(str(own), _STYLES["bad"]) if own in _ALARMS else own for own in row.values()]
+        cells = [(str(own), _STYLES["bad"]) if own in ALARMS else own for own in row.values()]
         table.add_row(*(Text.assemble(cell) for cell in cells))
     return table

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from toolz import groupby
 
 from joinbench.analysis.intervals import ratio_of
+from joinbench.analysis.nodes import differences
 from joinbench.analysis.results import Result
 from joinbench.analysis.summary import Run
 from joinbench.common.words import count, rate, seconds
@@ -81,9 +82,10 @@ def remarks(run: Run) -> Iterator[Finding]:
             if cause.kind == "network" and cause.link_gain is not None:
                 gains[-1] += f" ({cause.link_gain:.2f}x from faster links alone)"
     # Would RDMA help? A single worker has no network.
-    if gains and len(run.workers) > 1:
+    if gains and len(run.workers) > 1 and not run.starved:
         text = f"An infinitely fast network could gain at most: {', '.join(gains)}."
         yield Finding("plain", "network", text)
+    yield from (Finding("warn", "odd node", text) for text in differences(run.nodes))
     yield from (Finding("warn", "warning", warning) for warning in run.warnings)
 
 

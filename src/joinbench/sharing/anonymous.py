@@ -89,6 +89,9 @@ class Anonymiser:
                     address=address(worker.address),
                     node=host(worker.node),
                     gpu_uuid=worker.gpu_uuid and self._alias("gpu", worker.gpu_uuid),
+                    # A kernel may be named after its site, and an interface after its MAC address.
+                    os=worker.os and re.sub(r"(?<=\d)[-+]\S*$", "", self._scrubbed(worker.os)),
+                    nic=worker.nic and self._scrubbed(re.sub("^enx.*", "enx", worker.nic)),
                     # What follows a + is whatever its builder chose.
                     versions={k: re.sub(r"\+.*", "+local", v) for k, v in worker.versions.items()},
                 )

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import json
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -9,25 +10,26 @@ from typing import IO, Any
 
 from toolz import partition_all
 
+from joinbench.analysis import flat
 from joinbench.analysis.breakdown import TOTALS, breakdown_of
+from joinbench.analysis.summary import summarise
+from joinbench.measure.metrics import BUILT_IN
 from joinbench.measure.records import RunRecord, Sample
-from joinbench.workloads import workload_of
 
-COLUMNS: dict[str, type] = {
-    "run_id": str,
-    "started_at": datetime,
-    **dict.fromkeys(("name", "site", "source", "sweep_id", "run_status"), str),
-    **dict.fromkeys(("kind", "dataset", "how", "provider", "device", "protocol"), str),
-    **dict.fromkeys(("cpu_model", "gpu_model", "chunking"), str),
-    **dict.fromkeys(("workers", "nodes", "threads_per_worker", "left_rows", "right_rows"), int),
-    **dict.fromkeys(("partitions", "chunk_size_bytes", "input_bytes"), int),
-    **dict.fromkeys(("engine", "operation", "plan", "status"), str),
+_OF_SAMPLE: dict[str, type] = {
+    "status": str,
     "repeat": int,
     "seconds": float,
     "throughput_bytes_per_s": float,
     "rows_out": int,
 }
-COLUMNS |= {name: metric.type for name, metric in TOTALS.items() if name not in COLUMNS}
+_METRICS = {
+    name: metric.type
+    for name, metric in TOTALS.items()
+    if name in BUILT_IN or name not in flat.COLUMNS | _OF_SAMPLE
+}
+COLUMNS = flat.OF_RUN | _OF_SAMPLE | _METRICS | flat.OF_RESULT | {"labels": str}
+"""Where a sample and its result both have a figure of one name, it is the sample's."""
 # A spreadsheet that splits at semicolons or tabs starts a cell there too.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
 
@@ -49,6 +51,7 @@ def write_parquet(runs: Iterable[RunRecord], file: IO[bytes]) -> None:
 
     types = {
         str: pa.string(),
+        bool: pa.bool_(),
         int: pa.int64(),
         float: pa.float64(),
         datetime: pa.timestamp("us", "UTC"),
@@ -61,49 +64,22 @@ def write_parquet(runs: Iterable[RunRecord], file: IO[bytes]) -> None:
 
 def _rows(runs: Iterable[RunRecord]) -> Iterator[dict[str, Any]]:
     for run in runs:
-        common = _of_run(run)
+        labels = {"labels": json.dumps(run.labels, ensure_ascii=False)}
+        results = [own | labels for own in flat.flat_rows(run, summarise(run))]
+        by_name = dict(zip(run.engines, results, strict=False))
         counted = {id(sample) for engine in run.engines for sample in run.counted(engine)}
         for sample in run.samples:
-            yield common | _of_sample(sample, run, id(sample) in counted)
+            yield by_name[sample.engine] | _of_sample(sample, run, id(sample) in counted)
         # A run that failed early is a result too.
-        yield from [] if run.samples else [common]
-
-
-def _of_run(run: RunRecord) -> dict[str, Any]:
-    """As the workers reported it or, where none did, as the spec has it."""
-    cluster, workload = run.spec["cluster"], workload_of(run.spec)
-    workers = [worker for worker in run.workers if not worker.late]
-    threads = {worker.threads for worker in workers} or {cluster["threads_per_worker"]}
-
-    def of_workers(name: str) -> str | None:
-        return ", ".join(sorted({getattr(worker, name) for worker in workers} - {None})) or None
-
-    same = ("started_at", "name", "site", "source", "sweep_id", "device", "input_bytes")
-    return {
-        **{name: getattr(run, name) for name in (*same, "left_rows", "right_rows")},
-        **{key: workload.comparable_by().get(key) for key in ("dataset", "how")},
-        "chunking": workload.options.get("chunking"),
-        "chunk_size_bytes": workload.options.get("chunk_size"),
-        "run_id": run.id,
-        "run_status": run.status,
-        "kind": workload.kind,
-        "provider": cluster["provider"],
-        "protocol": of_workers("protocol") or cluster["protocol"],
-        "cpu_model": of_workers("cpu_model"),
-        "gpu_model": of_workers("gpu_model"),
-        "workers": len(workers) or cluster["workers"],
-        "nodes": len({worker.node for worker in workers}) or None,
-        "threads_per_worker": threads.pop() if len(threads) == 1 else None,
-        "partitions": run.left_partitions,
-    }
+        yield from [] if run.samples else [results[0] | dict.fromkeys(("engine", "operation"))]
 
 
 def _of_sample(sample: Sample, run: RunRecord, counts: bool) -> dict[str, Any]:
     size_bytes, seconds = run.input_bytes, sample.seconds
     throughput = size_bytes / seconds if counts and size_bytes and seconds else None
+    breakdown = breakdown_of(sample) if sample.loads else None
     return {
-        **(vars(breakdown_of(sample)) if sample.loads else {}),
-        **workload_of(run.spec).case_of(sample.engine)._asdict(),
+        **{name: breakdown and getattr(breakdown, name) for name in _METRICS},
         **{name: getattr(sample, name) for name in ("plan", "status", "repeat", "rows_out")},
         "seconds": seconds,
         "throughput_bytes_per_s": throughput,

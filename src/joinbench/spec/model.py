@@ -16,6 +16,7 @@ from joinbench.spec.units import (
     Count,
     Fraction,
     Label,
+    Labels,
     Location,
     Memory,
     Names,
@@ -164,6 +165,10 @@ class Limits(Section):
     min_workers: Annotated[Count, Field(ge=1)] | None = None
     min_memory: Memory | None = None
     """Of all the workers together."""
+    min_cores: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """That all the workers may use together, within their CPU quotas."""
+    min_disk_bandwidth: BytesPerSecond | None = None
+    """Of writing to the spill folder, on the slowest node."""
     max_link_latency: Seconds | None = None
     """Of the slowest link in the link test."""
     max_spread: Share | None = None
@@ -174,6 +179,8 @@ class Spec(Section):
     name: Label = "join"
     site: Label | None = None
     """Whose cluster this is, for shared results."""
+    labels: Labels = Field(default={})
+    """Your own, such as a commit. They are stored and shown, and change nothing."""
     track: bool = False
     """Whether the run belongs to its series' history."""
     runner: Literal["cluster", "driver"] | None = None

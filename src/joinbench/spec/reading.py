@@ -81,23 +81,23 @@ def read_mapping(content: bytes, path: Path) -> dict[str, Any]:
     return given or {}
 
 
-def read_setting(setting: str) -> tuple[str, Any]:
+def read_setting(setting: str, flag: str = "--set") -> tuple[str, Any]:
     """The key and value of ``a.b=value``. Only lists, maps, quotes and null are read as YAML."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not all(key.split(".")):
-        raise BadInput(f"--set {key}: write it as key=value, such as cluster.workers=4.")
+        raise BadInput(f"{flag} {key}: write it as key=value, such as cluster.workers=4.")
     is_yaml = text in ("", "null", "~") or text[0] in "[{'\""
-    return key, _parse(text, f"--set {key}") if is_yaml else Unquoted(text)
+    return key, _parse(text, f"{flag} {key}") if is_yaml else Unquoted(text)
 
 
-def read_values(setting: str) -> tuple[str, list[Any]]:
+def read_values(setting: str, flag: str = "--vary") -> tuple[str, list[Any]]:
     """The key and values of ``a.b=x,y``. A value that is a list goes in brackets."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not text or not all(key.split(".")):
-        raise BadInput(f"--vary {key}: write it as key=values, such as cluster.workers=1,2,4.")
-    values = _parse(f"[{text}]", f"--vary {key}")
+        raise BadInput(f"{flag} {key}: write it as key=values, such as cluster.workers=1,2,4.")
+    values = _parse(f"[{text}]", f"{flag} {key}")
     if not isinstance(values, list):
-        raise BadInput(f"--vary {key}: its brackets do not match.")
+        raise BadInput(f"{flag} {key}: its brackets do not match.")
     return key, values[0] if len(values) == 1 and isinstance(values[0], list) else values
 
 

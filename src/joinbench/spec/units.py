@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 from joinbench.common.sizes import parse_size
 from joinbench.spec.secrets import has_credentials, secrets_in
 
+MOST_LABELS = 32
 _NUMBER = r"\d[\d_]*(\.\d*)?([eE][+-]?\d{1,2})?"
 
 
@@ -96,6 +97,24 @@ def _printable(text: str) -> str:
     return text
 
 
+def _as_labels(given: object) -> object:
+    """From Python or JSON, a value may be a number."""
+    if not isinstance(given, dict):
+        return given or {}
+    if len(given) > MOST_LABELS:
+        raise ValueError(f"give at most {MOST_LABELS} labels")
+    for name in given:
+        if not (isinstance(name, str) and re.fullmatch("[A-Za-z_][A-Za-z0-9_-]{0,62}", name)):
+            raise ValueError(
+                "a label's name is up to 63 letters, digits, _ and -, and starts with a letter"
+            )
+    return {
+        name: json.dumps(own) if isinstance(own, int | float) else own
+        for name, own in given.items()
+        if own not in (None, "")
+    }
+
+
 def _no_credentials(url: str) -> str:
     if has_credentials(url):
         raise SecretInSpec(
@@ -170,6 +189,7 @@ Memory = Annotated[Bytes, AfterValidator(_at_least_a_mib)]
 Seconds = Annotated[float, _with_unit(_seconds, "90s, 5m or 2h"), Field(gt=0, le=30 * 86400)]
 BytesPerSecond = Annotated[float, _with_unit(_bytes_per_s, "2GiB/s"), Field(gt=0)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable), no_secret()]
+Labels = Annotated[dict[str, Label], BeforeValidator(_as_labels), no_secret()]
 Names = Annotated[tuple[Label, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 Location = Annotated[
     str, Field(min_length=1), AfterValidator(_no_credentials), AfterValidator(_printable)

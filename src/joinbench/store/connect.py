@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from joinbench.common import home
 from joinbench.common.errors import BadInput
 from joinbench.common.extras import missing_extra
-from joinbench.store import schema
+from joinbench.store import schema, verdicts
 
 WAIT_S = 10
 _EXAMPLES = "such as sqlite:///results.db or postgresql://user@host/database"
@@ -156,3 +156,5 @@ def _migrate(engine: sa.Engine) -> None:
             )
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        if found != schema.REVISION:
+            verdicts.rebuild(connection)

@@ -10,9 +10,8 @@ from toolz import partition_all
 
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord, Trace
-from joinbench.store import connect, nights, rows, schema
+from joinbench.store import connect, rows, schema, verdicts
 
-_BUT_TRACES = tuple(name for name in schema.LISTS if name != "traces")
 _BATCH, _BATCH_WITH_TRACES = 500, 20
 _runs, _traces = schema.runs.c, schema.traces.c
 _OLDEST_FIRST = schema.runs.select().order_by(_runs.started_at, _runs.id)
@@ -88,7 +87,7 @@ class Database:
         with self.writing() as connection:
             for run in runs:
                 rows.write_run(connection, run)
-                nights.index(connection, run)
+            verdicts.index(connection, runs)
 
     def drop_traces(self, before: datetime) -> None:
         """Of the runs that ended before then. All else of them stays."""
@@ -102,7 +101,10 @@ class Database:
         """False if the run has ended by itself since it was read."""
         update = schema.runs.update().filter_by(id=run_id, status="running")
         crashed = update.values(status="crashed", fault="error", error=error, finished_at=now)
-        return bool(self.change(crashed))
+        with self.writing() as connection:
+            if is_marked := bool(connection.execute(crashed).rowcount):
+                verdicts.rebuild(connection, _runs.id == run_id)
+        return is_marked
 
     def newest(self, limit: int) -> list[RunRecord]:
         """Newest first, with only those links and transfers that summaries read."""
@@ -115,7 +117,7 @@ class Database:
 
     def find(self, id_start: str, *, traces: bool = False) -> RunRecord:
         query = _OLDEST_FIRST.where(_starts(_runs.id, id_start)).limit(2)
-        found = self._read(query, schema.LISTS if traces else _BUT_TRACES)
+        found = self._read(query, schema.LISTS if traces else schema.BUT_TRACES)
         if not found:
             raise BadInput(f"No run {id_start!r} is in {self.name}. List them with: joinbench runs")
         if len(found) > 1:
@@ -127,7 +129,7 @@ class Database:
         return self._read(_OLDEST_FIRST.where(_starts(_runs.sweep_id, id_start)))
 
     def records_of(
-        self, ids: Collection[str], lists: Collection[str] = _BUT_TRACES
+        self, ids: Collection[str], lists: Collection[str] = schema.BUT_TRACES
     ) -> list[RunRecord]:
         """Those that are stored, with only these of their lists."""
         return self._read(_OLDEST_FIRST.where(_runs.id.in_(ids)), lists)
@@ -135,7 +137,7 @@ class Database:
     def stream(self, ids: Sequence[str], *, traces: bool) -> Iterator[RunRecord]:
         """As `records_of`, but a few at a time, so that there may be any number."""
         for batch in partition_all(_BATCH_WITH_TRACES if traces else _BATCH, ids):
-            yield from self.records_of(batch, schema.LISTS if traces else _BUT_TRACES)
+            yield from self.records_of(batch, schema.LISTS if traces else schema.BUT_TRACES)
 
     def running(self) -> list[RunRecord]:
         """Without their lists."""
@@ -151,13 +153,23 @@ class Database:
         query = query.where(_runs.started_at >= since) if since else query
         return [row.id for row in self.query(query)]
 
-    def ids_starting(self, start: str) -> tuple[list[str], list[str]]:
-        """Up to two runs' ids, and up to two sweeps'."""
-        runs, sweeps = (
-            self.query(sa.select(column).where(_starts(column, start)).distinct().limit(2))
-            for column in (_runs.id, _runs.sweep_id)
-        )
-        return [row.id for row in runs], [row.sweep_id for row in sweeps]
+    def run_or_sweep(self, id_start: str, hint: str = "") -> tuple[str, str]:
+        """Which of the two has an id that starts so, and that id. `hint` is for if none has."""
+        found = [
+            (kind, whole)
+            for kind, column in {"run": _runs.id, "sweep": _runs.sweep_id}.items()
+            for (whole,) in self.query(
+                sa.select(column).where(_starts(column, id_start)).distinct().limit(2)
+            )
+        ]
+        if not found:
+            raise BadInput(
+                f"No run or sweep {id_start!r} is in {self.name}. List the runs with: "
+                f"joinbench runs.{hint}"
+            )
+        if len(found) > 1:
+            raise BadInput(f"More than one id starts with {id_start!r}. Give more of it.")
+        return found[0]
 
     def headers(self) -> list[Header]:
         """Of every run, newest first."""
@@ -186,7 +198,7 @@ class Database:
     def _read(
         self,
         query: sa.Select[Any],
-        lists: Collection[str] = _BUT_TRACES,
+        lists: Collection[str] = schema.BUT_TRACES,
         **only: sa.ColumnElement[bool],
     ) -> list[RunRecord]:
         with self.reading() as connection:

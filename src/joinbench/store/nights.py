@@ -1,9 +1,10 @@
-"""The table `nights`: each tracked run's series and median times, kept in step as it is saved.
+"""The table `nights`: each tracked run's series, times and verdicts, kept in step as it is saved.
 
 It holds nothing that the other tables do not. It spares `check` from reading every run whole.
 """
 
 import json
+from collections.abc import Iterable
 from hashlib import sha256
 from statistics import median
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from joinbench.analysis.differences import flattened
+from joinbench.analysis.input_size import judge_with_sizes
 from joinbench.measure.records import RunRecord
 from joinbench.store import schema
 from joinbench.workloads import workload_of
@@ -21,9 +23,10 @@ _ALWAYS = ("kind", "dataset", "rows")
 _NOT_WORKLOAD = ("engines", "array.operations")
 
 
-def index(connection: sa.Connection, run: RunRecord) -> None:
-    if not run.track or run.source is not None:
-        return
+def index(connection: sa.Connection, run: RunRecord) -> set[str]:
+    """Gives the series that have a time from it."""
+    if not run.track:
+        return set()
     asked, found = _asked(run), _found(run)
     rows = [
         {
@@ -38,6 +41,30 @@ def index(connection: sa.Connection, run: RunRecord) -> None:
     ]
     connection.execute(schema.nights.delete().where(schema.nights.c.run_id == run.id))
     connection.execute(schema.nights.insert(), rows)
+    return {str(row["series"]) for row in rows if row["seconds"]}
+
+
+def judge(connection: sa.Connection, series: Iterable[str]) -> None:
+    """Store each night's verdict, as it stood after that night."""
+    nights, runs, decisions = schema.nights.c, schema.runs.c, schema.decisions.c
+    timed = sa.select(schema.nights, runs.input_bytes).join(schema.runs)
+    timed = timed.where(nights.seconds.is_not(None)).order_by(runs.started_at, runs.id)
+    accepts = sa.select(decisions.run_id).where(decisions.kind == "accept")
+    # In one order, so that two writers cannot each wait for the other.
+    for own in sorted(series):
+        rows = connection.execute(timed.where(nights.series == own)).all()
+        accepted = set(connection.scalars(accepts.where(decisions.series == own)))
+        verdicts = judge_with_sizes(
+            [row.seconds for row in rows],
+            [row.input_bytes for row in rows],
+            {at for at, row in enumerate(rows) if row.run_id in accepted},
+        )
+        for row, verdict in zip(rows, verdicts, strict=True):
+            if (row.verdict, row.baseline_s) != (verdict.status, verdict.baseline_s):
+                update = schema.nights.update().filter_by(run_id=row.run_id, engine=row.engine)
+                connection.execute(
+                    update.values(verdict=verdict.status, baseline_s=verdict.baseline_s)
+                )
 
 
 def _asked(run: RunRecord) -> list[Any]:
@@ -50,13 +77,16 @@ def _asked(run: RunRecord) -> list[Any]:
         key: value
         for key, value in flattened(run.spec["workload"])
         if key in _ALWAYS or (key not in _NOT_WORKLOAD and value != unset.get(key))
+        # In an import, null stands for any key that the release which made it did not have.
+        if key in _ALWAYS or value is not None or not run.source
     }
     memory = {
         key: value
         for key, value in flattened(run.spec["cluster"])
         if value is not None and ("memory" in key or key.startswith("gpu."))
     }
-    return [run.site, run.name, workload, memory]
+    # An imported run never joins a series that was made here, whatever site it claims.
+    return [run.site, run.name, workload, memory, *filter(None, [run.source])]
 
 
 def _asked_of_cluster(run: RunRecord) -> list[Any]:

@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import sqlalchemy as sa
 
+from joinbench.analysis import flat
 from joinbench.measure import records
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration. Known here, so that an ordinary command need not load Alembic."""
 VERSION_TABLE = "joinbench_version"
 """Not Alembic's default name, which Prefect takes if it shares the database."""
@@ -22,9 +23,10 @@ LISTS: dict[str, type] = {
     "traces": records.Trace,
 }
 """The fields of a run that have a table of their own."""
+BUT_TRACES = tuple(name for name in LISTS if name != "traces")
 INT32_COLUMNS = {
     *("left_partitions", "right_partitions", "threads"),
-    *("repeat", "other_tasks", "tasks", "sample"),
+    *("node_cores", "nic_mtu", "repeat", "other_tasks", "tasks", "sample"),
 }
 _INDEXED = {"started_at", "status", "sweep_id"}
 
@@ -95,7 +97,23 @@ loads = _list_of_run(
     "loads", sa.Column("worker", sa.Text, primary_key=True), *_columns(records.WorkerMetrics)
 )
 
-# Derived from the tables above, by `nights.index`.
+# These three are derived from the tables above, by `verdicts.index`. The views read them.
+result_verdicts = _list_of_run(
+    "result_verdicts",
+    *(
+        sa.Column(name, _TYPES.get(kind, sa.JSON))
+        for name, kind in flat.COLUMNS.items()
+        if name != "run_id"
+    ),
+)
+limit_verdicts = _list_of_run(
+    "limit_verdicts",
+    sa.Column("name", sa.Text),
+    sa.Column("required", sa.Double),
+    sa.Column("measured", sa.Double),
+    sa.Column("passed", sa.Boolean),
+    sa.Column("message", sa.Text),
+)
 nights = sa.Table(
     "nights",
     metadata,
@@ -105,6 +123,8 @@ nights = sa.Table(
     sa.Column("series", sa.Text),
     sa.Column("setting", sa.Text, nullable=False),
     sa.Column("seconds", sa.Double),
+    sa.Column("verdict", sa.Text),
+    sa.Column("baseline_s", sa.Double),
 )
 
 # `run_id` is the series' last run when a person accepted its level, or retired it.

@@ -18,6 +18,7 @@ from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
 from joinbench.store import schema
 from joinbench.store.database import Database
+from joinbench.store.nights import judge
 from joinbench.workloads import workload_of
 
 _runs = schema.runs.c
@@ -38,21 +39,23 @@ class _Group:
             id=self.id,
             site=shown.site,
             name=shown.name,
+            imported=shown.source is not None,
             engine=self.engine or None,
             setting=shown.setting,
             nights=[
                 Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
-                for run_id, *_, seconds, _, _, started_at, input_bytes, fault in self.rows
+                for run_id, *_, seconds, _, _, _, started_at, input_bytes, fault in self.rows
             ],
         )
 
 
 def all_series(database: Database, now: datetime | None = None) -> list[Series]:
     """Retired ones too, by site, name and engine."""
-    about = (_runs.name, _runs.site, _runs.started_at, _runs.input_bytes, _runs.fault)
+    night = schema.nights.c["run_id", "engine", "request", "series", "setting", "seconds"]
+    about = _runs["name", "site", "source", "started_at", "input_bytes", "fault"]
     query = (
-        sa.select(schema.nights, *about)
-        .join(schema.runs)
+        sa.select(*night, *about)
+        .join_from(schema.nights, schema.runs)
         .where(_runs.status.in_(("completed", "failed", "crashed")))
         .order_by(_runs.started_at, _runs.id)
     )
@@ -86,6 +89,7 @@ def decide(database: Database, *, accept: Sequence[str] = (), retire: Sequence[s
         for row in rows:
             connection.execute(schema.decisions.delete().filter_by(**row))
             connection.execute(schema.decisions.insert().values(**row, made_at=datetime.now(UTC)))
+        judge(connection, {row["series"] for row in rows})
 
 
 def _named(known: list[Series], id_start: str) -> Series:

@@ -71,7 +71,7 @@ def test_example_job_runs_its_tasks_on_a_cluster_in_its_own_namespace(tmp_path):
             (flow_run,) = client.read_flow_runs()
             flow_state, tasks = command.prefect_states(client, str(flow_run.id))
     assert {flow_state, *dict(tasks).values()} == {"COMPLETED"}
-    assert "join and verify: dask-tasks, 1" in dict(tasks)
+    assert "join and verify: dask-tasks, repeat 1" in dict(tasks)
 
 
 def test_dask_cuda_workers_take_every_gpu_and_the_scheduler_is_still_placed(tmp_path, prefect):

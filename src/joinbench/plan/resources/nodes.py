@@ -3,7 +3,7 @@
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from joinbench.plan.quantities import whole
 from joinbench.plan.resources.dialects import read_walltime
@@ -17,6 +17,8 @@ class Node:
     cores: int | None = None
     memory_bytes: int | None = None
     gpus: int | None = None
+    disk_bytes: int | None = field(default=None, kw_only=True)
+    """Free, to spill to. Only the user tells."""
     queue: str | None = None
     """This and the rest come only from sinfo."""
     is_default: bool = False

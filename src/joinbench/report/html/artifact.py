@@ -16,7 +16,7 @@ from joinbench.report.description import workload
 from joinbench.report.html import charts
 from joinbench.report.html.page import templates
 from joinbench.report.html.sample_charts import PARTS, SPLIT_TITLE, splits
-from joinbench.report.tables import limit_rows
+from joinbench.report.tables import hardware_rows, limit_rows
 from joinbench.report.verdict import findings, outcome
 
 MOST_DOTS = 100
@@ -38,6 +38,7 @@ def verdict_markdown(record: RunRecord, run: Run) -> str:
         markdown.plain(f"{record.name}: {workload(run)}."),
         markdown.listed(findings(run)),
         markdown.table(limit_rows(run)),
+        markdown.table(hardware_rows(run) if run.limits else []),
         *_plots(record, run),
         f"The whole report: `joinbench report {record.id[:8]}`",
     ]

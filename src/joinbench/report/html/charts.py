@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
-from math import ceil
+from math import ceil, floor, log10
 from typing import Any
 
-from toolz import groupby, partition_all
+from toolz import partition_all
 
 from joinbench.measure.records import RunRecord
 
@@ -29,6 +29,8 @@ class Chart:
     note: str = ""
     wide: bool = False
     """Whether it needs the page's whole width."""
+    hint: str = ""
+    """For a reader who has a mouse."""
 
 
 def figure(data: Sequence[Values], x: Values, y: Values, height: int = 300, **more: Any) -> Values:
@@ -84,6 +86,12 @@ def label(value: object) -> str:
     return text(whole if len(whole) <= _LONGEST_LABEL else f"{whole[: half - 1]}…{whole[-half:]}")
 
 
+def labels(values: Sequence[object]) -> list[str]:
+    """Whole, if cutting them short would make two alike."""
+    short = list(map(label, values))
+    return short if len(set(short)) == len(set(map(str, values))) else list(map(text, values))
+
+
 def lines(*parts: object) -> str:
     return "<br>".join(text(part) for part in parts if part)
 
@@ -97,12 +105,27 @@ def axis(title: str, **more: Any) -> Values:
     return {"title": {"text": title}, **more}
 
 
+def log_axis(title: str, values: Sequence[float], suffix: str = "") -> Values:
+    """With about five numbers, evenly apart. Plotly's own are none, or run into each other."""
+    low, high = log10(min(values)), log10(max(values))
+    step = max((high - low) / 4, 0.01)
+    low, high = low - step / 2, high + step / 2
+
+    def rounded(power: float) -> float:
+        short = (float(f"{10**power:.{digits}g}") for digits in range(1, 6))
+        return next(own for own in short if abs(log10(own) - power) < step / 6)
+
+    at = [rounded(step * number) for number in range(ceil(low / step), floor(high / step) + 1)]
+    shown = [f"{own:,g}{suffix}" for own in at]
+    return axis(title, type="log", range=[low, high], tickvals=at, ticktext=shown, tickangle=0)
+
+
 def ticks(names: Sequence[object], most: int = 24) -> Values:
     """An axis with a name at 0, 1, 2 and so on. As categories, equal names would be merged."""
     shown = range(0, len(names), max(ceil(len(names) / most), 1))
     return {
         "tickvals": list(shown),
-        "ticktext": [label(names[at]) for at in shown],
+        "ticktext": labels([names[at] for at in shown]),
         "showgrid": False,
         "range": [-0.5, len(names) - 0.5],
     }
@@ -114,16 +137,11 @@ def rows(names: Sequence[object], most: int = 24) -> Values:
 
 
 def worker_names(record: RunRecord, addresses: Iterable[str]) -> dict[str, str]:
-    """The node's name for each address, numbered where it has several workers. Node by node."""
-    wanted, nodes = set(addresses), {worker.address: worker.node for worker in record.workers}
-    nodes |= {address: address.rpartition("://")[2] for address in wanted - nodes.keys()}
-    ordered = sorted(nodes, key=lambda address: (len(nodes[address]), nodes[address], address))
-    return {
-        address: node if len(own) == 1 else f"{node} #{number}"
-        for node, own in groupby(nodes.get, ordered).items()
-        for number, address in enumerate(own, 1)
-        if address in wanted
-    }
+    """Node by node. A worker that was never inspected goes by its address."""
+    wanted, known = set(addresses), record.worker_names()
+    others = sorted(wanted - known.keys(), key=lambda address: (len(address), address))
+    names = known | {address: address.rpartition("://")[2] for address in others}
+    return {address: name for address, name in names.items() if address in wanted}
 
 
 def shared_rows(names: dict[str, str]) -> tuple[dict[str, int], list[str]]:

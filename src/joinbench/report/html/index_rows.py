@@ -22,15 +22,21 @@ def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
     shown = ranked[0][0] if len(ranked) == 1 else None
     speed = shown and shown.throughput_bytes_per_s
     several = count(len(ranked), "operation") if ranked else None
+    source = [f"from {run.source}"] if run.source else []
+    labels = [f"{name}={value}" for name, value in run.labels.items()]
+    others = [own.name for own in run.results if own is not shown]
     return {
+        "id": record.id,
         "name": record.name,
-        "detail": description.workload(run) + (f", from {run.source}" if run.source else ""),
+        "detail": ", ".join([description.workload(run), *source, *labels]),
         "started": moment(record.started_at).removesuffix(" UTC"),
         "site": [record.site or "no site"],
         "hardware": description.hardware(record) or ["unknown"],
         "transport": description.transports(record) or ["unknown"],
         "workers": description.worker_count(record),
         "result": f"{shown.name} {seconds(shown.median_s)}" if shown else several,
+        "others": ", ".join(dict.fromkeys(part for own in others for part in own.split("/"))),
+        "seconds": sum(own[0].median_s or 0 for own in ranked) or None,
         "throughput": rate(speed) if speed else "" if ranked and not shown else None,
         "bytes_per_s": round(speed) if speed else None,
         "tone": verdict.tone,
@@ -40,6 +46,7 @@ def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
 
 def sweep_row(sweep: Sweep, verdict: Outcome, runs: list[Row]) -> Row:
     return _filters(runs) | {
+        "id": sweep.id,
         "name": sweep.name,
         "detail": ", ".join(sweep.keys),
         "started": runs[0]["started"],
@@ -54,6 +61,7 @@ def series_row(series: Series, runs: dict[str, Row]) -> Row:
     # A run that failed early never saw the hardware.
     nights = series.timed or series.nights
     return _filters([runs[night.run_id] for night in nights[-1:] if night.run_id in runs]) | {
+        "id": series.id,
         "name": series.title,
         "detail": series.setting,
         "last run": moment(series.nights[-1].started_at).removesuffix(" UTC"),

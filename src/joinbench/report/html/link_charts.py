@@ -13,8 +13,8 @@ from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lin
 SLOWEST_LISTED = 5
 _MIB = 2**20
 _MOST_WITH_FIGURES = 8
-# From a slow link to a fast one. The dark end is the one to look at.
-_SLOW_TO_FAST = [[0, "#7a1f1a"], [0.35, "#e8763a"], [0.7, "#f3dfa2"], [1, "#7cc5b0"]]
+# From a slow link to a fast one, and ever lighter.
+_SLOW_TO_FAST = [[0, "#7a1f1a"], [0.35, "#e8763a"], [0.7, "#f3cf8e"], [1, "#fbf1d3"]]
 
 
 def link_charts(record: RunRecord) -> Iterator[Chart]:
@@ -73,12 +73,11 @@ def _heat_map(record: RunRecord, title: str, field: str) -> Iterator[Chart]:
         **({"texttemplate": "%{z:,.3~r}"} if len(names) <= _MOST_WITH_FIGURES else {}),
         **({"xgap": 2, "ygap": 2} if len(names) <= 4 * _MOST_WITH_FIGURES else {}),
     }
-    note = ""
+    note = "From the worker of each row to that of each column. Darker is worse. "
     if len(names) < len(workers):
         note += f"{len(workers):,} workers share {len(names)} rows. A cell shows its worst link. "
     if unknown := len(workers) * (len(workers) - 1) - sum(a != b for a, b in values):
         note += f"It is unknown for {count(unknown, 'pair')}, left blank."
-    note = note or "From the worker of each row to that of each column. Darker is worse."
     x = axis("to", type="category", **charts.ticks(names, 12))
     y = axis("from", type="category", **charts.rows(names, 12))
     yield Chart(title, figure([heat], x, y, 300 if len(names) <= 4 else 400), note.strip())

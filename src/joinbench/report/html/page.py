@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from joinbench.common.words import UNKNOWN, shortened
-from joinbench.report.tables import TEXT_COLUMNS
+from joinbench.report.tables import ALARMS, TEXT_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class PageLink:
 
     kind: str
     id: str
+    words: str = ""
+    """To show in place of the id."""
 
     @property
     def path(self) -> str:
@@ -75,7 +77,7 @@ def templates() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["shortened"] = shortened
-    environment.globals |= {"UNKNOWN": UNKNOWN, "TEXT_COLUMNS": TEXT_COLUMNS}
+    environment.globals |= {"UNKNOWN": UNKNOWN, "TEXT_COLUMNS": TEXT_COLUMNS, "ALARMS": ALARMS}
     environment.globals["style"] = Markup(asset("style.css"))
     return environment
 

@@ -12,6 +12,7 @@ from joinbench.report.html.charts import Chart, colour, figure, lines, text
 
 MOST_FRAMES = 400
 MOST_FUNCTIONS = 8
+_HINT = "Click a frame to open it."
 
 Stack = tuple[str, ...]
 
@@ -34,8 +35,8 @@ def profiles(record: RunRecord) -> Iterator[Profile]:
         if seen.total():
             stacks = {tuple(stack.split(";")): count for stack, count in seen.items()}
             note = f"Threads were looked at {seen.total():,} times"
-            note += ". Click a frame to open it." if accepted else ", in samples that do not count."
-            yield Profile(Chart(engine, _flames(stacks), note), _functions(stacks))
+            note += "." if accepted else ", in samples that do not count."
+            yield Profile(Chart(engine, _flames(stacks), note, hint=_HINT), _functions(stacks))
 
 
 def _flames(stacks: dict[Stack, int]) -> dict[str, object]:

@@ -6,15 +6,16 @@ from toolz import groupby, merge_with
 
 from joinbench.analysis.breakdown import median_sample
 from joinbench.analysis.differences import flattened
+from joinbench.analysis.nodes import TRAITS, usual
 from joinbench.analysis.summary import Run, summarise
 from joinbench.common.words import listed, number, seconds, size
-from joinbench.measure.records import RunRecord, Worker
+from joinbench.measure.records import RunRecord
 from joinbench.report import description
 from joinbench.report.html import link_charts, sample_charts
 from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
 from joinbench.report.html.stream_charts import stream_charts
-from joinbench.report.tables import limit_rows, result_rows, time_rows
+from joinbench.report.tables import limit_rows, result_rows, time_rows, usage_rows
 from joinbench.report.verdict import Finding, findings, outcome
 
 MOST_SET_ASIDE = 50
@@ -22,20 +23,26 @@ MOST_NODES = 64
 LONGEST_VALUE = 500
 
 
-def run_page(record: RunRecord, history: Sequence[Finding] = ()) -> Page:
+def run_page(
+    record: RunRecord, history: Sequence[Finding] = (), series: Sequence[PageLink] = ()
+) -> Page:
     run = summarise(record)
     traces = {trace.sample: trace for trace in record.traces}
-    nodes = list(groupby(lambda worker: worker.node, record.workers).values())
-    has_gpus = record.device != "emulated" and any(worker.gpu_model for worker in record.workers)
     values = {
         "run": run,
         "name": record.name,
         "workload": description.workload(run),
-        "facts": _facts(record),
+        "facts": _facts(record) | ({"series": series} if series else {}),
         "verdict": outcome(run, history),
         "findings": findings(run, history),
         "limits": limit_rows(run),
+        "hardware": usual(run.nodes),
         "results": result_rows(run),
+        "rehearsals": [
+            f"{own.engine} took {seconds(own.seconds)}"
+            for own in record.samples
+            if own.status == "rehearsal"
+        ],
         "samples": list(sample_charts.samples_chart(record, run)),
         "set_aside": [
             {"set aside": f"{s.engine}, repeat {s.repeat}", "as": s.status, "reason": s.reason}
@@ -50,13 +57,13 @@ def run_page(record: RunRecord, history: Sequence[Finding] = ()) -> Page:
             for chart in stream_charts(record, traces[position])
         ],
         "profiles": list(profiles(record)),
+        "usage": usage_rows(run),
         "memory": list(sample_charts.memory_charts(record)),
         "links": list(link_charts.link_charts(record)),
         "slowest_links": link_charts.slowest_links(record),
         "about": _about(record, run),
         "stages": {stage.name: seconds(stage.seconds) for stage in record.stages},
-        "nodes": [_node_row(workers, has_gpus) for workers in nodes[:MOST_NODES]],
-        "node_count": len(nodes),
+        "nodes": _node_rows(run),
         "versions": merge_with(listed, [worker.versions for worker in record.workers]),
         "settings": {
             key: (", ".join(map(str, v)) if isinstance(v, list) else str(v))[:LONGEST_VALUE]
@@ -82,6 +89,7 @@ def _facts(record: RunRecord) -> dict[str, object]:
         "workers": description.worker_count(record),
         "hardware": listed(description.hardware(record)),
         "transport": listed(description.transports(record)),
+        **{f"{name}:": value for name, value in record.labels.items()},
         **({"imported from": record.source} if record.source else {}),
         **({"sweep": PageLink("sweeps", record.sweep_id)} if record.sweep_id else {}),
     }
@@ -102,18 +110,22 @@ def _about(record: RunRecord, run: Run) -> dict[str, object]:
     return always | {name: value for name, value in optional.items() if value}
 
 
-def _node_row(workers: list[Worker], has_gpus: bool) -> dict[str, str]:
-    gpus = {
-        "GPU": listed(worker.gpu_model for worker in workers),
-        "driver": listed(worker.gpu_driver for worker in workers),
-        "UUIDs": listed((worker.gpu_uuid for worker in workers), 8),
-    }
-    return {
-        "node": workers[0].node,
-        "workers": number(len(workers)),
-        "threads": number(sum(worker.threads for worker in workers)),
-        "memory": size(workers[0].node_memory_bytes),
-        "CPU": listed(worker.cpu_model for worker in workers),
-        **(gpus if has_gpus else {}),
-        "RDMA": ", ".join(workers[0].rdma_devices) or "none",
-    }
+def _node_rows(run: Run) -> list[dict[str, str]]:
+    """Those that differ come first. What all have alike is left to the list above them."""
+    varying = [name for name in usual(run.nodes) if any(name in own.differs for own in run.nodes)]
+    uuids = groupby(lambda own: own.node, (own for own in run.workers if own.gpu_uuid))
+    return [
+        {
+            "node": node.name,
+            "workers": number(node.workers),
+            "threads": number(node.threads),
+            **{name: TRAITS[name].words(node) or "none" for name in varying},
+            **({"differs in": ", ".join(node.differs)} if varying else {}),
+            **(
+                {"UUIDs": listed((w.gpu_uuid for w in uuids.get(node.name, ())), 8)}
+                if uuids
+                else {}
+            ),
+        }
+        for node in sorted(run.nodes, key=lambda own: not own.differs)[:MOST_NODES]
+    ]

@@ -47,7 +47,8 @@ def splits(record: RunRecord) -> list[Split]:
 
 
 def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
-    if not (timed := [sample for sample in record.samples if sample.seconds]):
+    timed = [sample for sample in record.samples if sample.seconds]
+    if all(sample.status == "rehearsal" for sample in timed):
         return
     names = list(dict.fromkeys([*record.engines, *(sample.engine for sample in timed)]))
     medians = {result.name: result.median_s for result in run.results if result.median_s}
@@ -66,8 +67,8 @@ def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
         )
         # A rehearsal compiles kernels, and could dwarf the samples that count.
         data.append(dots | {"visible": "legendonly" if status == "rehearsal" and medians else True})
-    time = axis("seconds", rangemode="tozero")
-    drawn = figure(data, time, rows(names), _height(len(names), 52), showlegend=len(data) > 2)
+    time, has_legend = axis("seconds", rangemode="tozero"), len(data) > 2 or not medians
+    drawn = figure(data, time, rows(names), _height(len(names), 52), showlegend=has_legend)
     note = "A bar is the median, and a dot one sample. Shorter is better."
     yield Chart("Time of each sample", drawn, note)
 

@@ -13,9 +13,10 @@ from pathlib import Path
 from toolz import groupby, partition_all
 
 from joinbench.analysis.history import Series
+from joinbench.common.errors import ODD_VALUES
 from joinbench.measure.records import RunRecord
 from joinbench.report.html.from_store import stored_run_page
-from joinbench.report.html.history_page import by_urgency, series_page
+from joinbench.report.html.history_page import by_urgency, series_by_run, series_page
 from joinbench.report.html.index_rows import Row, run_row, series_row, sweep_row
 from joinbench.report.html.output import SITE_MARK, SiteFolder, explaining, local_path
 from joinbench.report.html.page import Page, PageLink, in_site, scripts
@@ -91,7 +92,7 @@ class _Pages:
         try:
             page, row = build()
             html = in_site(page, "../", _PLOTS_SCRIPT)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except ODD_VALUES as error:
             # One site's odd export must not keep every other site's results from being published.
             self.problems.append(f"{name} could not be made: {type(error).__name__}: {error}")
             self._ledger.pop(name, None)
@@ -116,12 +117,14 @@ class _Pages:
 def _run_pages(
     database: Database, pages: _Pages, headers: list[Header], series: Sequence[Series]
 ) -> dict[str, Row]:
-    history = findings_by_run(series)
-    sources = {header.id: (header, history.get(header.id)) for header in headers}
+    history, links = findings_by_run(series), series_by_run(series)
+    sources = {own.id: (own, history.get(own.id), links.get(own.id)) for own in headers}
     rows = {id: pages.current(PageLink("runs", id).path, sources[id]) for id in sources}
 
     def build(record: RunRecord) -> tuple[Page, Row]:
-        page = stored_run_page(database, record, history.get(record.id, ()))
+        page = stored_run_page(
+            database, record, history.get(record.id, ()), links.get(record.id, ())
+        )
         return page, run_row(record, page.values["run"], page.values["verdict"])
 
     for ids in partition_all(_READ_TOGETHER, [id for id, row in rows.items() if row is None]):

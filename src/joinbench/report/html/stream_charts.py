@@ -44,7 +44,7 @@ def stream_charts(record: RunRecord, trace: Trace) -> Iterator[Chart]:
     if sample.status in ("rejected", "wrong"):
         note += f" This sample was {sample.status}."
     if len(spans) <= MOST_BARS and len(names) <= MOST_WORKERS_WITH_BARS:
-        yield Chart(sample.engine, _bars(spans, names), f"{note} Drag to zoom.", wide=True)
+        yield Chart(sample.engine, _bars(spans, names), note, wide=True, hint="Drag to zoom.")
         return
     computing = [span for span in spans if span.computing]
     edges = np.linspace(0, max(span.stop_s for span in spans) or 1, SLICES + 1)

@@ -96,7 +96,7 @@ def _scaling_charts(sweep: Sweep) -> Iterator[Chart]:
     workers = axis("workers", type="log", tickvals=counts[:: ceil(len(counts) / 12)])
     time, ideal_is = axis("seconds", rangemode="tozero"), "each worker keeps its rate"
     if sweep.scaling == "strong":
-        time = axis("seconds", type="log", dtick="D2", minorloglabels="complete")
+        time = charts.log_axis("seconds", [seconds for line in times for seconds in line["y"]])
         ideal_is = "twice the workers take half the time"
     more = f" The first {MOST_CURVES} of {len(curves)} curves." if len(curves) > MOST_CURVES else ""
     note = f"Dashed lines are the ideal, where {ideal_is}.{more}"
@@ -133,7 +133,8 @@ def _ratio_charts(sweep: Sweep) -> Iterator[Chart]:
             for p, _ in pairs
         ]
         one = {"type": "line", "x0": 1, "x1": 1, "y0": 0, "y1": 1, "yref": "paper"}
-        times = axis("times as fast", type="log", ticksuffix="x", minorloglabels="complete")
+        ends = [end for _, ratio in pairs for end in (ratio.low, ratio.high)]
+        times = charts.log_axis("times as fast", [1, *ends], "x")
         names, height = charts.rows(values, MOST_PLOTTED), 110 + 30 * len(pairs)
         shapes = [one | {"line": {"color": charts.GREY, "width": 1}}]
         against = listed(settings_text(point.reference or {}) for point, _ in pairs)

@@ -6,10 +6,12 @@
     series: { name: "", status: "", result: "long", "last run": "tight" },
     sweeps: { name: "", status: "", result: "long", site: "few", started: "tight" },
     runs: {
-      name: "", status: "", result: "tight", throughput: "figure", workers: "figure",
-      site: "few", hardware: "some", transport: "", started: "tight",
+      name: "", status: "", result: "some", throughput: "figure", workers: "figure",
+      site: "few", hardware: "some", transport: "few", started: "tight",
     },
   };
+  // These are sorted by a figure, and not by their text.
+  const SORT_KEYS = { runs: { throughput: "bytes_per_s", result: "seconds" } };
   const controls = [...document.querySelectorAll(".filters [name]")];
   const make = (tag, properties, ...children) => {
     const element = Object.assign(document.createElement(tag), properties);
@@ -19,23 +21,33 @@
 
   function cell(row, column) {
     if (column === "name") {
-      return [make("a", { href: row.page }, row.name), make("span", { className: "note" }, row.detail)];
+      const detail = `${row.id.slice(0, 8)} · ${row.detail}`;
+      return [make("a", { href: row.page }, row.name), make("span", { className: "note" }, detail)];
     }
     if (column === "status") return [make("span", { className: `pill ${row.tone}` }, row.status)];
     const text = [row[column] ?? "unknown"].flat().join(", ");
-    return [text === "unknown" ? make("span", { className: "unknown" }, text) : text];
+    const below = column === "result" && row.others ? [make("span", { className: "note" }, row.others)] : [];
+    return [text === "unknown" ? make("span", { className: "unknown" }, text) : text, ...below];
   }
 
-  function matches(row, wanted) {
-    const words = wanted.search.toLowerCase().split(/\s+/).filter(Boolean);
-    const text = words.length ? Object.values(row).join(" ").toLowerCase() : "";
+  // 200,000 is one word, and the same as 200000.
+  const wordsOf = (text) => text.toLowerCase().replace(/(?<=\d),(?=\d{3})/g, "").split(/[\s,;:()]+/).filter(Boolean);
+
+  // A word finds those that a row shows and that start with it, or have a part that does.
+  // A number finds only itself, or the start of an id.
+  function matches(row, columns, wanted) {
     const fits = (key) => !wanted[key] || row[key].includes(wanted[key]);
-    return FILTERS.every(fits) && words.every((word) => text.includes(word));
+    const finds = (word) => {
+      row.words ??= wordsOf([row.detail, row.others, ...columns.map(([column]) => row[column])].flat().join(" "))
+        .flatMap((own) => [own, ...own.split(/[-_/=]/)]);
+      const isNumber = /^\d+$/.test(word);
+      return (word.length >= 4 && row.id.startsWith(word)) || row.words.some((own) => (isNumber ? own === word : own.startsWith(word)));
+    };
+    return FILTERS.every(fits) && wordsOf(wanted.search).every(finds);
   }
 
   // What is unknown comes last, whichever the direction.
-  function sorted(rows, { column, direction }) {
-    const key = column === "throughput" ? "bytes_per_s" : column;
+  function sorted(rows, key, direction) {
     const order = (a, b) => (typeof a === "number" ? a - b : String(a).localeCompare(String(b)));
     const known = rows.filter((row) => row[key] != null);
     known.sort((a, b) => direction * order(a[key], b[key]));
@@ -44,15 +56,25 @@
 
   function show(list) {
     const wanted = Object.fromEntries(controls.map((control) => [control.name, control.value]));
-    let rows = list.rows.filter((row) => matches(row, wanted));
-    if (list.order) rows = sorted(rows, list.order);
-    const columns = Object.entries(COLUMNS[list.section.id]);
+    const { section, order } = list;
+    const columns = Object.entries(COLUMNS[section.id]);
+    let rows = list.rows.filter((row) => matches(row, columns, wanted));
+    if (order) rows = sorted(rows, SORT_KEYS[section.id]?.[order.column] ?? order.column, order.direction);
+    section.querySelectorAll("th").forEach((heading) => {
+      const direction = heading.textContent === order?.column ? order.direction : 0;
+      heading.ariaSort = direction > 0 ? "ascending" : direction < 0 ? "descending" : null;
+    });
     const line = (row) =>
       make("tr", {}, ...columns.map(([column, className]) => make("td", { className }, ...cell(row, column))));
     const [some, all] = [rows, list.rows].map(({ length }) => length.toLocaleString("en"));
-    list.section.querySelector("h2 .pill").textContent = some === all ? all : `${some} of ${all}`;
-    list.section.querySelector("tbody").replaceChildren(...rows.slice(0, list.shown).map(line));
-    list.section.querySelector(".more").hidden = rows.length <= list.shown;
+    section.querySelector("h2 .pill").textContent = some === all ? all : `${some} of ${all}`;
+    section.querySelector("tbody").replaceChildren(...rows.slice(0, list.shown).map(line));
+    section.querySelector(".more").hidden = rows.length <= list.shown;
+    section.querySelector(".scroll").hidden = !rows.length;
+    Object.assign(section.querySelector(".nothing"), {
+      hidden: rows.length > 0,
+      textContent: list.rows.length ? `No ${section.id} match. Change the search or the filters.` : "No runs yet.",
+    });
   }
 
   const lists = [...document.querySelectorAll(".list")].map((section) => {
@@ -60,25 +82,34 @@
     const list = { section, rows, shown: FIRST[section.id] };
     const headings = Object.entries(COLUMNS[section.id]).map(([column, className]) => {
       const button = make("button", {}, column);
-      const heading = make("th", { className }, button);
       button.onclick = () => {
         const first = className === "figure" ? -1 : 1;
         list.order = { column, direction: list.order?.column === column ? -list.order.direction : first };
-        headings.forEach((each) => each.removeAttribute("aria-sort"));
-        heading.setAttribute("aria-sort", list.order.direction > 0 ? "ascending" : "descending");
-        show(list);
+        writeAddress();
       };
-      return heading;
+      return make("th", { className }, button);
     });
     section.querySelector("thead").append(make("tr", {}, ...headings));
     section.querySelector(".more").onclick = () => {
+      const before = list.shown;
       list.shown += 200;
       show(list);
+      // The button may now be gone, and would take the keyboard's place with it.
+      section.querySelectorAll("tbody a")[before].focus({ preventScroll: true });
     };
     return list;
   });
 
-  // The filters are kept in the address, so that a view can be linked to.
+  // The filters and the orders are kept in the address, so that a view can be linked to.
+  function writeAddress() {
+    const given = controls.filter(({ value }) => value).map(({ name, value }) => [name, value]);
+    for (const { section, order } of lists) {
+      if (order) given.push([section.id, (order.direction < 0 ? "-" : "") + order.column]);
+    }
+    history.replaceState(null, "", `#${new URLSearchParams(given)}`);
+    lists.forEach(show);
+  }
+
   function readAddress() {
     const asked = new URLSearchParams(location.hash.slice(1));
     for (const control of controls) {
@@ -88,6 +119,10 @@
       }
       control.value = value;
     }
+    for (const list of lists) {
+      const [, minus, column] = /^(-?)(.*)/.exec(asked.get(list.section.id) ?? "");
+      list.order = Object.hasOwn(COLUMNS[list.section.id], column) ? { column, direction: minus ? -1 : 1 } : null;
+    }
     lists.forEach(show);
   }
 
@@ -96,11 +131,7 @@
       const values = new Set(lists.flatMap(({ rows }) => rows.flatMap((row) => row[control.name])));
       control.append(...[...values].sort().map((value) => new Option(value, value)));
     }
-    control.oninput = () => {
-      const given = controls.filter(({ value }) => value).map(({ name, value }) => [name, value]);
-      history.replaceState(null, "", `#${new URLSearchParams(given)}`);
-      lists.forEach(show);
-    };
+    control.oninput = writeAddress;
   }
   addEventListener("hashchange", readAddress);
   readAddress();
