@@ -13,7 +13,8 @@ from distributed import futures_of, wait
 from joinbench.devices import get_device
 from joinbench.engines import get_engine
 from joinbench.measure.watch import restore_placement
-from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.answer import SIDES, answer_of
+from joinbench.workloads.base import Answer
 from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.join.tables import choose_partitions, place_partitions
 

@@ -31,7 +31,8 @@ from joinbench.radix.api import join_tables
 from joinbench.radix.gpu import launch, memory
 from joinbench.radix.gpu.codecs import CupyFrames
 from joinbench.spec import ClusterSpec
-from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.answer import SIDES, answer_of
+from joinbench.workloads.base import Answer
 from joinbench.workloads.join import generated
 from joinbench.workloads.join.tables import choose_partitions
 from tests.gpu.cluster import LOOPBACK

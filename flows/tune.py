@@ -76,7 +76,7 @@ def run_trial(
     )
     journal.give_up_s = give_up_s
     run = summarise(run_within(journal))
-    result = run.results[0] if run.status == "completed" else None
+    result = (run.geometric_means or run.results)[0] if run.status == "completed" else None
     worker_hours = run.cost.worker_hours if run.cost else 0.0
     return Trial(
         phase=phase,

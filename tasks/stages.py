@@ -20,6 +20,7 @@ from joinbench.orchestration import run_states
 from joinbench.orchestration.context import RunContext
 from joinbench.pipeline.sampling import Sampler
 from joinbench.report.tables import result_rows
+from joinbench.workloads.base import Answer, Case
 
 
 def provision(context: RunContext) -> None:
@@ -52,21 +53,21 @@ def warm_up(context: RunContext) -> None:
 
 def generate(context: RunContext) -> None:
     with context.journal.stage("generate"):
+        context.journal.progress.share = context.cluster.share_done
         _generate(context)
 
 
 def work_out_answer(context: RunContext) -> None:
-    job, workload = context.job, context.job.workload
+    workload = context.job.workload
+    if not workload.has_known_answer:
+        return
     with context.journal.stage("answer") as deadline:
+        context.journal.progress.total = len(workload.operations)
         for operation in workload.operations:
-            name = "work out the answer"
-            if not workload.answers_locally:
-                answer = context.on_cluster("answer", name, inputs.known_answer, job, operation)
-            else:
-                work = partial(workload.local_answer, operation)
-                answer = context.locally(name, work, deadline)
-            context.add_answer(operation, answer)
-            get_run_logger().info("The result must have %s %s", f"{answer.rows:,}", workload.unit)
+            context.add_answer(operation, answer := _answer(context, operation, deadline))
+            context.journal.progress.done += 1
+            which, rows = operation or "The result", f"{answer.rows:,}"
+            get_run_logger().info("%s must have %s %s", which, rows, workload.unit)
 
 
 def measure_and_verify(context: RunContext) -> None:
@@ -87,8 +88,11 @@ def measure_and_verify(context: RunContext) -> None:
 def store(context: RunContext) -> None:
     """Trouble here must not hide what was measured, or why the run failed."""
     journal = context.journal
-    with journal.stage("store"), journal.warning_on_error("Prefect did not get the results"):
-        context.locally("store", lambda: _publish(context))
+    with journal.stage("store"):
+        with journal.warning_on_error("The answer was not set against the last night's"):
+            journal.warn_of_changed_answer()
+        with journal.warning_on_error("Prefect did not get the results"):
+            context.locally("store", lambda: _publish(context))
 
 
 def tear_down(context: RunContext) -> None:
@@ -108,7 +112,9 @@ def tear_down(context: RunContext) -> None:
 
 
 def _inspect_workers(context: RunContext, device: str) -> dict[str, str]:
-    packages = choices.packages_to_find(context.journal.checked.workload)
+    packages = choices.packages_to_find(
+        context.journal.checked.workload, context.spec.cluster.packages
+    )
     name, body = "capture the workers' environment", environment.inspect_workers
     times_disks = bool(context.spec.limits.min_disk_bandwidth) and not context.run.workers
     arguments = device != "cpu", packages, times_disks
@@ -127,8 +133,19 @@ def _warm_up(context: RunContext) -> None:
 
 def _generate(context: RunContext) -> None:
     made = context.on_cluster("generate", "generate the data", inputs.generate, context.job)
-    get_run_logger().info("Holding %s", size(made.input_bytes))
+    if made.input_bytes:
+        get_run_logger().info("The inputs take %s", size(made.input_bytes))
     context.add_inputs(made)
+
+
+def _answer(context: RunContext, operation: str | None, deadline: Deadline) -> Answer:
+    job, workload, name = context.job, context.job.workload, "work out the answer"
+    if workload.answers_locally:
+        return context.locally(name, partial(workload.local_answer, operation), deadline)
+    if context.referee:
+        case = workload.name_of(Case(operation, context.referee))
+        return context.on_cluster("answer", name, sample.answer_by, job, case)
+    return context.on_cluster("answer", name, inputs.known_answer, job, operation)
 
 
 def _prepare_again(context: RunContext) -> None:
@@ -143,14 +160,19 @@ def _sample(
 ) -> tuple[Sample, Trace]:
     job, which = context.job, f"{case}, {f'repeat {repeat}' if repeat else 'rehearsal'}"
     name = f"{job.workload.verb} and verify"
-    arguments = job, case, repeat, context.answers[job.workload.case_of(case).operation]
+    operation = job.workload.case_of(case).operation
+    arguments = job, case, repeat, context.answers.get(operation)
     taken, trace = context.attempt(
         name, f"{name}: {which}", deadline, sample.take_sample, *arguments
     )
     if taken.status == "wrong":
         get_run_logger().error("%s: the answer is wrong: %s", which, taken.reason)
     else:
-        get_run_logger().info("%s: %.3f s, and the answer is right", which, taken.seconds)
+        standing = "is right" if job.workload.has_known_answer else "agrees"
+        if operation not in context.answers:
+            standing = "is the one that all must give"
+            context.add_answer(operation, taken.answer)
+        get_run_logger().info("%s: %.3f s, and the answer %s", which, taken.seconds, standing)
     return taken, trace
 
 

@@ -12,9 +12,9 @@ from joinbench.measure import inputs, meter, watch
 from joinbench.measure.sample import take_sample
 from joinbench.pipeline.preflight import check
 from joinbench.spec.array import OPERATIONS
-from joinbench.workloads.answer import Answer
 from joinbench.workloads.array import operations as arrays
 from joinbench.workloads.array.field import Field, answer_of_block
+from joinbench.workloads.base import Answer
 from tests.support.engines import workload
 
 CPU = get_device("cpu")

@@ -7,7 +7,8 @@ import pytest
 
 from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.answer import SIDES, answer_of
+from joinbench.workloads.base import Answer
 from joinbench.workloads.join import GENERATED, generated
 
 CPU = get_device("cpu")

@@ -6,8 +6,8 @@ import pytest
 
 from joinbench.clusters.cleanup import _leftovers
 from joinbench.common.errors import BadInput
+from joinbench.common.secrets import without_secrets
 from joinbench.pipeline.preflight import check
-from joinbench.spec.secrets import without_secrets
 from tests.support import records
 
 SECRET = "hunter2"

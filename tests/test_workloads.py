@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from joinbench.devices import get_device
-from joinbench.workloads.answer import SIDES, Answer, answer_of, result_columns
+from joinbench.workloads.answer import SIDES, answer_of, result_columns
+from joinbench.workloads.base import Answer
 from joinbench.workloads.hashing import permute
 from joinbench.workloads.join import generated
 

@@ -21,11 +21,10 @@ if TYPE_CHECKING:
     from joinbench.orchestration.launch import run
     from joinbench.radix.accelerate import accelerate
     from joinbench.radix.api import join
-    from joinbench.workloads.answer import Answer
-    from joinbench.workloads.base import DaskWorkload, Inputs, Problem, Workload
+    from joinbench.workloads.base import Answer, DaskWorkload, Inputs, Problem, Workload
 
 _HOMES = {
-    "Answer": "workloads.answer",
+    "Answer": "workloads.base",
     "DaskWorkload": "workloads.base",
     "Deadline": "common.deadline",
     "Device": "devices",

@@ -1,6 +1,6 @@
 """Gather the wheels that `check.py` needs on an offline machine that has Python and CuPy.
 
-Needs only the standard library and pip. DuckDB is left out: only users' own files need it.
+Needs only the standard library and pip. What its checks never use, such as DuckDB, is left out.
 """
 
 import argparse
@@ -36,7 +36,9 @@ def main():
         raise SystemExit(f"{options.wheels} holds other files. Name an empty or a new folder.")
     options.wheels.mkdir(parents=True, exist_ok=True)
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    needed = [each for each in needed if not each.startswith("duckdb")] + _FOR_TESTS
+    needed = [
+        each for each in needed if not each.startswith(("duckdb", "pip", "tpchgen"))
+    ] + _FOR_TESTS
     listing.write_text(header + "\n".join(needed) + "\n")
 
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]

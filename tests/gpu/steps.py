@@ -63,7 +63,8 @@ def joins(report, rows):
     from joinbench.radix.api import join_tables
     from joinbench.radix.gpu import memory
     from joinbench.radix.gpu.codecs import CupyFrames
-    from joinbench.workloads.answer import SIDES, Answer, answer_of
+    from joinbench.workloads.answer import SIDES, answer_of
+    from joinbench.workloads.base import Answer
     from joinbench.workloads.join import generated
 
     # Within a pool, a read past the end of an array would not show.

@@ -9,7 +9,8 @@ from joinbench.engines import get_engine
 from joinbench.engines.on_dask import table_of
 from joinbench.measure.metrics import METRICS
 from joinbench.workloads import workload_of
-from joinbench.workloads.answer import SIDES, Answer, answer_of
+from joinbench.workloads.answer import SIDES, answer_of
+from joinbench.workloads.base import Answer
 from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.join.tables import place_partitions
 

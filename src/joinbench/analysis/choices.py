@@ -1,7 +1,11 @@
 """Settle what a spec leaves open, from what the workers turn out to be. Nothing is silent."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from joinbench.analysis.capacity import thread_bytes
 from joinbench.common.errors import BadInput, JoinbenchError
@@ -32,15 +36,26 @@ def device_on_record(device: str, workers: Sequence[Worker]) -> str:
     return "emulated" if is_emulated else device
 
 
-def packages_to_find(workload: Workload) -> list[str]:
-    """All that `choose_engines` may look for on the workers."""
+def packages_to_find(workload: Workload, requirements: Sequence[str] = ()) -> list[str]:
+    """All that `choose_engines` and `check_packages` may look for on the workers."""
     names = workload.settings["engines"] or workload.default_engines
     needs = [_needs(name, device, workload) for name in names for device in DEVICES]
+    needs.append([canonicalize_name(Requirement(own).name) for own in requirements])
     return [package for each in needs for package in each]
 
 
+def check_packages(requirements: Sequence[str], workers: Sequence[Worker]) -> None:
+    for wanted, worker in product(map(Requirement, requirements), workers):
+        found = worker.versions.get(canonicalize_name(wanted.name))
+        if not wanted.marker and not (found and wanted.specifier.contains(found, True)):
+            raise BadInput(
+                f"cluster.packages: {wanted} was asked for, but the workers have "
+                f"{found or 'none'}. PYTHONPATH may hold another copy."
+            )
+
+
 def _needs(engine: str, device: str, workload: Workload) -> list[str]:
-    origins = [*WORKLOADS.packages_of(workload.kind), *ENGINES.packages_of(engine)]
+    origins = [*WORKLOADS.packages_of(workload.kind), *ENGINES.packages_of(engine), *workload.needs]
     return list(dict.fromkeys([*origins, *entry_of(engine, workload.kind).needs.get(device, ())]))
 
 

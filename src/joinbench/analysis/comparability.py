@@ -8,6 +8,7 @@ from joinbench.common.words import size
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import workload_of
 
+ANSWER_CHANGED = "The answer has changed since"
 _MEMORY_MARGIN = 0.25
 """Batch systems round a limit. Dask cuts one down to the machine's memory."""
 
@@ -19,6 +20,9 @@ def unlike_work(first: RunRecord, second: RunRecord, varied: Collection[str]) ->
     if one.kind != other.kind:
         return [f"workload.kind {one.kind} against {other.kind}"]
     is_studied = any(key.startswith("workload.") for key in varied)
+    if not one.has_known_answer:
+        why = _other_answer(first, second)
+        return [f"their answers differ, as in the second {why}"] if why else []
     found = _unlike_sizes(first, second, is_studied)
     for key, value in one.comparable_by().items():
         values = [value, other.comparable_by().get(key)]
@@ -27,6 +31,21 @@ def unlike_work(first: RunRecord, second: RunRecord, varied: Collection[str]) ->
     if ("dask-noop" in first.engines) != ("dask-noop" in second.engines):
         found.append("dask-noop joins nothing")
     return found
+
+
+def answer_change(before: RunRecord, after: RunRecord) -> str | None:
+    why = _other_answer(before, after)
+    return why and f"{ANSWER_CHANGED} run {before.id[:8]}: {why}."
+
+
+def _other_answer(before: RunRecord, after: RunRecord) -> str | None:
+    """Of a workload whose samples all agree."""
+    was, now = (
+        next((own.answer for own in run.samples if own.status == "accepted"), None)
+        for run in (before, after)
+    )
+    workload = workload_of(after.spec)
+    return now.difference_from(was, workload.tolerance, workload.unit) if was and now else None
 
 
 def _unlike_sizes(first: RunRecord, second: RunRecord, is_studied: bool) -> list[str]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from toolz import merge_with
+
 from joinbench.common.words import number, size
 from joinbench.measure.records import RunRecord
 
@@ -33,9 +35,17 @@ class Difference:
 
 def differences(before: RunRecord, after: RunRecord) -> list[Difference]:
     """Of nodes, versions and the like, only those that the other run lacks are listed."""
-    old, new = _facts(before), _facts(after)
+    return _changes(_facts(before), _facts(after))
+
+
+def version_differences(first: RunRecord, *others: RunRecord) -> list[Difference]:
+    found = (own for run in others for own in _changes(_versions(first), _versions(run)))
+    return list(dict.fromkeys(found))
+
+
+def _changes(old: Mapping[str, set[Any]], new: Mapping[str, set[Any]]) -> list[Difference]:
     found = []
-    for what in old | new:
+    for what in {**old, **new}:
         was, now = old.get(what, set()), new.get(what, set())
         if was != now:
             found.append(Difference(what, _listed(was - now), _listed(now - was)))
@@ -49,6 +59,7 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
         "right rows": {_number(run.right_rows)},
         "input": {size(run.input_bytes) if run.input_bytes else None},
         "result rows": {_number(run.expected_rows)},
+        "the job's code": {run.code_checksum},
         "site": {run.site},
         "tool": {run.source or "joinbench"},
         "workers": {len(workers) or None},
@@ -56,16 +67,19 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
         "runner": {run.runner},
         "transports": {link.transport for link in run.links},
         **{what: {getattr(w, field) for w in workers} for what, field in _OF_WORKERS.items()},
+        **_versions(run),
     }
-    for worker in workers:
-        for package, version in worker.versions.items():
-            facts.setdefault(package, set()).add(version)
     facts |= {
         f"spec {key}": {str(value)}
         for key, value in flattened(run.spec)
         if value not in (None, []) and not key.startswith(_IGNORED)
     }
     return {what: values - {None} for what, values in facts.items()}
+
+
+def _versions(run: RunRecord) -> dict[str, set[Any]]:
+    versions: dict[str, set[Any]] = merge_with(set, [own.versions for own in run.first_workers])
+    return versions
 
 
 def flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -71,6 +71,8 @@ class Series:
     """Between those two runs."""
     missed_limits: list[str] = field(default_factory=list)
     """By its last completed run."""
+    answer_change: str | None = None
+    """Of a user's job, in that run."""
     left_out_of: str | None = None
     """Its spec's latest run, if that completed without this engine though none was chosen."""
     loss: LostCapacity | None = None
@@ -98,6 +100,7 @@ class Series:
             *self.missed_limits,
             self._growth(),
             self._times() if is_current or self.verdict.status == "regression" else None,
+            self.answer_change,
             self._failure(),
         )
         return " ".join(filter(None, parts))

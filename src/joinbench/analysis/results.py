@@ -1,19 +1,25 @@
 """From a run's samples to the figures of each result, and reasons not to lean on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import mean, median, stdev
+from statistics import geometric_mean, mean, median, stdev
+from typing import Literal
+
+from toolz import groupby
 
 from joinbench.analysis.bottleneck import Bottleneck, find_bottleneck
 from joinbench.analysis.breakdown import Breakdown, breakdown_of, median_sample
 from joinbench.analysis.cost import hourly_rate
 from joinbench.analysis.memory import memory_of
+from joinbench.common.words import listed
+from joinbench.engines import ONE_MACHINE
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import workload_of
 
 NOISY_SPREAD = 0.1
 SHORTEST_S = 0.1
 FEWEST_SAMPLES = 3
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +29,8 @@ class Result:
     engine: str | None
     operation: str | None
     verified: bool
+    checked_against: Literal["known answer", "other samples"] = "known answer"
+    """The second is weaker."""
     input_bytes: int | None
     samples_s: list[float]
     median_s: float | None = None
@@ -51,11 +59,12 @@ class Result:
 
 def result_of(engine: str, record: RunRecord) -> Result:
     samples = record.counted(engine)
-    case = workload_of(record.spec).case_of(engine)
+    case = (workload := workload_of(record.spec)).case_of(engine)
     empty = Result(
         engine=case.engine,
         operation=case.operation,
         verified=False,
+        checked_against="known answer" if workload.has_known_answer else "other samples",
         input_bytes=record.input_bytes,
         samples_s=[],
     )
@@ -77,7 +86,7 @@ def result_of(engine: str, record: RunRecord) -> Result:
         median_s=median_s,
         first_s=rehearsals[0].seconds if rehearsals else None,
         spread=stdev(times_s) / mean(times_s) if len(times_s) > 1 else None,
-        throughput_bytes_per_s=record.input_bytes / median_s if record.input_bytes else None,
+        throughput_bytes_per_s=throughput(record, median_s),
         rows_out=middle.rows_out,
         plan=middle.plan,
         spilled=any(breakdown_of(sample).spilled for sample in samples if sample.loads),
@@ -86,30 +95,68 @@ def result_of(engine: str, record: RunRecord) -> Result:
     )
 
 
+def throughput(record: RunRecord, seconds: float) -> float | None:
+    is_known = workload_of(record.spec).has_throughput
+    return record.input_bytes / seconds if record.input_bytes and is_known else None
+
+
+def geometric_means(results: Sequence[Result]) -> list[Result]:
+    """One for each engine that has times for all of several operations.
+
+    Its `median_s` is the geometric mean of the medians. Its samples are those of the repeats,
+    scaled to have that as their median.
+    """
+    found = []
+    for engine, own in groupby(lambda result: result.engine, results).items():
+        if engine and own[1:] and all(result.samples_s for result in own):
+            repeats_s = list(map(geometric_mean, zip(*(r.samples_s for r in own), strict=False)))
+            mean_s = geometric_mean(result.median_s for result in own)
+            found.append(
+                Result(
+                    engine=engine,
+                    operation=None,
+                    verified=all(result.verified for result in own),
+                    input_bytes=own[0].input_bytes,
+                    samples_s=[each * mean_s / median(repeats_s) for each in repeats_s],
+                    median_s=mean_s,
+                )
+            )
+    return found
+
+
 def is_starved(results: list[Result]) -> bool:
     return any(own.bottleneck and own.bottleneck.kind == "starved" for own in results)
 
 
 def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
     more = workload_of(record.spec).advice.more_data
-    for result in results:
-        if result.median_s is None:
-            continue
-        if result.median_s < SHORTEST_S:
-            yield (
-                f"{result.name} took under {SHORTEST_S} s, which times Dask's scheduling more "
-                f"than the work. Use {more}."
-            )
-        elif (result.spread or 0) > NOISY_SPREAD:
-            yield (
-                f"{result.name} is noisy: its samples vary by {result.spread:.0%}. "
-                f"Stop other work on these machines, or use {more} and repeats."
-            )
-        if result.spilled:
-            yield f"{result.name} spilled, so its time includes moving data out and back."
+    timed = [own for own in results if own.median_s is not None]
+    short = [own for own in timed if (own.median_s or 0) < SHORTEST_S]
+    noisy = [own for own in timed if own not in short and (own.spread or 0) > NOISY_SPREAD]
+    for name, _ in _named([own for own in short if own.engine not in ONE_MACHINE]):
+        yield (
+            f"{name} took under {SHORTEST_S} s, which times Dask's scheduling more than the work. "
+            f"Use {more}."
+        )
+    for name, spread in _named(noisy):
+        yield (
+            f"{name} is noisy: its samples vary by {spread}. "
+            f"Stop other work on these machines, or use {more} and repeats."
+        )
+    for name, _ in _named([own for own in timed if own.spilled]):
+        yield f"{name} spilled, so its time includes moving data out and back."
+    for result in timed:
         if result.engine == "dask-broadcast" and result.plan != "broadcast":
             yield f"Dask would not broadcast this join, and ran a {result.plan} join instead."
     if any(0 < len(result.samples_s) < FEWEST_SAMPLES for result in results):
         yield f"Under {FEWEST_SAMPLES} samples say little about noise. Use more repeats."
     if any(sample.other_tasks for sample in record.samples if sample.status == "accepted"):
         yield "The cluster was running other tasks too. Measure it when it is idle."
+
+
+def _named(results: Sequence[Result]) -> list[tuple[str, str]]:
+    """With their spreads. Many are named together."""
+    if len(results) <= MOST_NAMED:
+        return [(own.name, f"{own.spread or 0:.0%}") for own in results]
+    widest = max(own.spread or 0 for own in results)
+    return [(f"Each of {listed(own.name for own in results)}", f"up to {widest:.0%}")]

@@ -8,7 +8,13 @@ from joinbench.analysis.cost import Cost, cost_of
 from joinbench.analysis.limits import Limit, limits_of
 from joinbench.analysis.network import link_warnings
 from joinbench.analysis.nodes import Node, nodes_of
-from joinbench.analysis.results import Result, is_starved, result_of, result_warnings
+from joinbench.analysis.results import (
+    Result,
+    geometric_means,
+    is_starved,
+    result_of,
+    result_warnings,
+)
 from joinbench.measure.records import Fault, Link, RunRecord, Stage, Status, Transfer, Worker
 
 
@@ -45,6 +51,8 @@ class Run:
     left_rows: int | None
     right_rows: int | None
     results: list[Result]
+    geometric_means: list[Result]
+    """For each engine, over the operations, if there are several."""
     starved: bool
     """Whether that is any result's bottleneck. The link figures are then not the network's."""
     set_aside: list[SetAside]
@@ -64,6 +72,7 @@ def summarise(record: RunRecord) -> Run:
     limits, starved = limits_of(record, results), is_starved(results)
     derived = {
         "results": results,
+        "geometric_means": geometric_means(results),
         "starved": starved,
         "nodes": nodes_of(record.first_workers),
         "cost": cost_of(record),

@@ -8,11 +8,11 @@ from statistics import median
 from typing import Any, Literal
 
 from joinbench.analysis.comparability import not_in_effect, unlike_work
-from joinbench.analysis.differences import Difference, differences
+from joinbench.analysis.differences import Difference, differences, version_differences
 from joinbench.analysis.gate import Gate, GateResult, judge, overall, unjudged
 from joinbench.analysis.input_size import differ_in_size
 from joinbench.analysis.intervals import Ratio, noise_of, ratio_of, rounds_to_show
-from joinbench.analysis.results import Result
+from joinbench.analysis.results import Result, throughput
 from joinbench.analysis.summary import Run, summarise
 from joinbench.measure.records import RunRecord
 
@@ -74,7 +74,7 @@ class Sweep:
     """Why some settings have no speed-up against the first."""
     points: list[Point]
     differences: list[Difference]
-    """Between the two sides of a comparison."""
+    """Between the two sides of a comparison. In a sweep, the versions that are not the first's."""
     failures: list[Failure]
     missed_limits: list[str]
     warnings: list[str]
@@ -145,7 +145,7 @@ def _summarise(
         interleaved=sweep_id is not None,
         incomparable=list(dict.fromkeys(_incomparable(measured, points))),
         points=points,
-        differences=differences(*sides) if is_pair else [],
+        differences=differences(*sides) if is_pair else _versions(sides),
         failures=failures,
         missed_limits=[
             f"Run {run.id[:8]}: {miss}"
@@ -162,6 +162,11 @@ def _summarise(
         gate=overall(gates) if max_slowdown else None,
         gates=gates,
     )
+
+
+def _versions(runs: Sequence[RunRecord]) -> list[Difference]:
+    inspected = [run for run in runs if run.workers]
+    return version_differences(*inspected) if inspected else []
 
 
 def _gates(
@@ -219,7 +224,7 @@ def _measure(
             input_bytes=input_bytes,
             medians_s=medians_s,
             median_s=median(medians_s),
-            throughput_bytes_per_s=input_bytes / median(medians_s) if input_bytes else None,
+            throughput_bytes_per_s=throughput(run, median(medians_s)),
             first_s=median(firsts_s) if firsts_s else None,
             bottleneck=kinds.most_common(1)[0][0] if kinds else None,
         )
@@ -281,7 +286,11 @@ def _efficiency(own: _Measured, measured: Sequence[_Measured]) -> Ratio | None:
     if fewest is own:
         return Ratio(1, 1, 1)
     speedup = _ratio(*_times_s(fewest, own))
-    shares = [(each.point.input_bytes or 0) / (each.point.workers or 1) for each in (own, fewest)]
+    # The size of a user's job is not known, but its answer tells whether it stayed the same.
+    unknown = not own.record.input_bytes and not unlike_work(fewest.record, own.record, ())
+    shares = [
+        (one.point.input_bytes or unknown) / (one.point.workers or 1) for one in (own, fewest)
+    ]
     return speedup.times(shares[0] / shares[1]) if speedup and all(shares) else None
 
 

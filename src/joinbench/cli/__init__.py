@@ -7,7 +7,7 @@ import os
 import typer
 
 from joinbench.cli import check, cleanup, history, plan, report, run, serve, sharing, sweep, tune
-from joinbench.cli.common import BAD_INPUT, complain
+from joinbench.cli.common import BAD_INPUT, complain, show_progress
 from joinbench.common.errors import BadInput
 
 app = typer.Typer(
@@ -43,6 +43,7 @@ def main() -> None:
     # looking for garbage among them takes a fifth of the start, and a second at the exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    show_progress()
     try:
         app(prog_name="joinbench")
     except BadInput as error:

@@ -1,5 +1,6 @@
 """What the commands share: options, exit codes and ways to print."""
 
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from joinbench.common import progress
 from joinbench.common.errors import BadInput, JoinbenchError
 
 if TYPE_CHECKING:
@@ -27,6 +29,16 @@ DatabaseUrl = Annotated[
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def show_progress() -> None:
+    class Telling(logging.Handler):
+        # Not a `StreamHandler`: Rich stands in for stderr while it draws a spinner.
+        def emit(self, record: logging.LogRecord) -> None:
+            tell(f"  {record.getMessage()}")
+
+    progress.log.handlers, progress.log.propagate = [Telling()], False
+    progress.log.setLevel(logging.INFO)
 
 
 def complain(faults: Sequence[str]) -> None:
@@ -75,7 +87,6 @@ def budget_s(text: str | None, faults: list[str]) -> float:
 
 def quieten_libraries() -> None:
     """Dask logs each lost connection with a traceback. A run says what matters in its own words."""
-    import logging
     import warnings
 
     import distributed  # noqa: F401 (it sets up its loggers as it is imported)

@@ -27,7 +27,7 @@ Rows = Annotated[str | None, flag("Rows of the larger table, such as 2e6.", "COU
 Workers = Annotated[str | None, flag("Workers to start, or to wait for.", "COUNT")]
 Engines = Annotated[
     list[str] | None,
-    flag("dask, dask-tasks, dask-p2p, dask-broadcast or radix. Repeatable.", "NAME"),
+    flag("Such as dask, radix, duckdb or polars. Repeatable.", "NAME"),
 ]
 Repeats = Annotated[str | None, flag("Samples of each engine.", "COUNT")]
 

@@ -39,7 +39,7 @@ def tune(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Find faster Dask settings for a join by measuring, and write them out."""
+    """Find faster Dask settings for a join or a job by measuring, and write them out."""
     from joinbench.orchestration.database import open_database
     from joinbench.orchestration.launch import launch_study
     from joinbench.orchestration.local import Local

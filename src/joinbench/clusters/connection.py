@@ -57,7 +57,9 @@ class Connection:
                 "Check the address, and that this machine can reach it."
             ) from error
         self.wait_for_workers(self.provider.workers or 1, deadline)
-        self.mismatches = version_mismatches(self._ask(self.client.get_versions))
+        found = self._ask(self.client.get_versions)
+        # With packages of its own, the cluster is meant to differ.
+        self.mismatches = [] if self.provider.spec.packages else version_mismatches(found)
         upload.upload_source(self.client, self.prefix)
         self.client.register_plugin(watch.Watch(self.prefix), name=watch.name_of(self.prefix))
         self.client.register_plugin(Meter(), name=Meter.name_of(self.prefix))
@@ -113,6 +115,10 @@ class Connection:
         ages_s = self._ask(self.client.run_on_scheduler, watch.ages_s)
         since_s = time.monotonic() - self._asked_at - (self.provider.queue_s or 0)
         return {worker: max(since_s - age_s, 0) for worker, age_s in ages_s.items()}
+
+    def share_done(self) -> float | None:
+        share: float | None = self._ask(self.client.run_on_scheduler, watch.share_done)
+        return share
 
     def running_workers(self) -> list[str]:
         return [address for address, status in self.workers().items() if status == "running"]

@@ -25,6 +25,7 @@ from joinbench.clusters.comms import LOOPBACK_PORT
 from joinbench.clusters.environment import KEEP_HEAP, worker_environment
 from joinbench.clusters.faults import missing_interface, missing_ucx, too_much_memory
 from joinbench.clusters.managed import ManagedProvider
+from joinbench.clusters.packages import python_with
 from joinbench.common.deadline import Deadline
 from joinbench.internals.distributed import machine_bytes
 
@@ -115,11 +116,16 @@ class Local(ManagedProvider):
 
     def start(self, deadline: Deadline, logs: Path, imports: list[str]) -> str:
         if not self.child:
-            self.start_early(logs, imports)
+            packages = self.spec.packages
+            self._boot(logs, imports, python_with(packages, deadline) if packages else None)
         assert self.child
         return self.child.address(deadline)
 
     def start_early(self, logs: Path, imports: list[str]) -> None:
+        if not self.spec.packages:
+            self._boot(logs, imports, None)
+
+    def _boot(self, logs: Path, imports: list[str], python: Path | None) -> None:
         settings: dict[str, object] = {
             "class": self.cluster_class(),
             "options": self.options(),
@@ -129,9 +135,12 @@ class Local(ManagedProvider):
         # An earlier cluster in this process may have left its nanny's settings behind.
         env = {name: value for name, value in os.environ.items() if name not in KEEP_HEAP}
         env |= worker_environment(self.spec, self.device)
+        if python and any(python.parents[1].glob("lib/*/site-packages/numba")):
+            # Each Numba would discard the other's kernels from beside their source.
+            env["NUMBA_CACHE_DIR"] = str(python.parents[1] / "kernels")
         self.asked_at = time.monotonic()
         module = "joinbench.clusters.local_process"
-        self.start_child("The cluster", module, settings, env, logs / "cluster.log")
+        self.start_child("The cluster", module, settings, env, logs / "cluster.log", python)
 
 
 def _is_loopback(interface: str | None) -> bool:

@@ -67,10 +67,17 @@ class ManagedProvider(Provider):
         return [note] if self.uses_tls else []
 
     def start_child(
-        self, what: str, module: str, settings: dict[str, object], env: Mapping[str, str], log: Path
+        self,
+        what: str,
+        module: str,
+        settings: dict[str, object],
+        env: Mapping[str, str],
+        log: Path,
+        python: Path | None = None,
     ) -> Child:
         """A process that cannot outlive the run. Its settings also hold the credentials."""
-        self.child = Child(what, module, settings | {"credentials": self.credentials}, env, log)
+        settings = settings | {"credentials": self.credentials}
+        self.child = Child(what, module, settings, env, log, python)
         self.on_stop(self.stop_child)
         return self.child
 

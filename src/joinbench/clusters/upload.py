@@ -70,7 +70,10 @@ class _SchedulerSource(SchedulerPlugin):
             keys = datasets.pop(name)["keys"]
             scheduler.client_releases_keys(keys, f"published-{stringify(name)}")
         for name in ours(scheduler.plugins):
+            plugin = scheduler.plugins[name]
             scheduler.remove_plugin(name)
+            if plugin is not self:
+                await plugin.close()
         for name in ours(scheduler.worker_plugins):
             await scheduler.unregister_worker_plugin(None, name)
         await self.close()
@@ -94,7 +97,7 @@ def _read_source(package: Path) -> dict[str, bytes]:
         file
         for part in WORKER_CODE
         for file in package.glob(part if part.endswith(".py") else f"{part}/**/*")
-        if file.suffix in (".py", ".cu", ".cuh")
+        if file.suffix in (".py", ".cu", ".cuh", ".sql")
     ]
     return {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from joinbench.spec.secrets import without_secrets
+from joinbench.common.secrets import without_secrets
 
 TAIL_BYTES = 2**16
 MORE_MEMORY = "Raise cluster.memory_limit, or use fewer rows or more workers."

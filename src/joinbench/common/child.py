@@ -28,13 +28,19 @@ class Child:
     """The parent's side."""
 
     def __init__(
-        self, what: str, module: str, settings: object, env: Mapping[str, str], log: Path
+        self,
+        what: str,
+        module: str,
+        settings: object,
+        env: Mapping[str, str],
+        log: Path,
+        python: Path | None = None,
     ) -> None:
         self._what, self._log = what, log
         with log.open("ab") as errors:
             self._process = subprocess.Popen(
                 # -P: a file in the user's folder must not stand in for a library.
-                [sys.executable, "-P", "-m", module],
+                [python or sys.executable, "-P", "-m", module],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,

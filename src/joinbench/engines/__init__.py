@@ -1,7 +1,7 @@
 """Ways to run a workload. `base` has what each must offer; the caller holds the clock."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,18 @@ class EngineEntry:
 STOCK_ENGINES = ("dask", "dask-tasks", "dask-p2p", "dask-broadcast")
 """Dask's own merge: with the plan that it chooses, and with each one forced."""
 _STOCK = {"cpu": (), "gpu": ("cudf", "dask-cudf")}
+ONE_MACHINE = ("duckdb", "polars")
+_ALONE = "joinbench.engines.one_machine.engines"
+_OF_OTHERS = {
+    "cudf-polars": EngineEntry(
+        "joinbench.engines.cudf_polars:CudfPolarsJoin",
+        {"gpu": ("cudf-polars", "cudf")},
+        opens_ports=True,
+    ),
+    "duckdb": EngineEntry(f"{_ALONE}:DuckDBJoin", {"cpu": ("duckdb",), "gpu": ("duckdb",)}),
+    "polars": EngineEntry(f"{_ALONE}:PolarsJoin", {"cpu": ("polars",), "gpu": ("polars",)}),
+}
+"""Beside each class for joins is one for TPC-H's queries."""
 ENGINES = Registry[EngineEntry](
     "joinbench.engines",
     {
@@ -52,23 +64,44 @@ ENGINES = Registry[EngineEntry](
         "radix": EngineEntry(
             "joinbench.engines.radix:Radix", {"cpu": ("numba",), "gpu": ("cupy",)}
         ),
-        "cudf-polars": EngineEntry(
-            "joinbench.engines.cudf_polars:CudfPolars",
-            {"gpu": ("cudf-polars", "cudf")},
-            opens_ports=True,
-        ),
+        **_OF_OTHERS,
     },
 )
-_AS_WRITTEN = EngineEntry("joinbench.engines.on_dask:AsWritten", {"cpu": (), "gpu": ()}, ())
+_WRITTEN = "joinbench.engines.as_written"
+_AS_WRITTEN = EngineEntry(f"{_WRITTEN}:AsWritten", {"cpu": (), "gpu": ()}, ())
+_FOR_DASK_CODE = {
+    "dask": _AS_WRITTEN,
+    "dask-tasks": replace(_AS_WRITTEN, path=f"{_WRITTEN}:TaskShuffle"),
+    "dask-p2p": replace(_AS_WRITTEN, path=f"{_WRITTEN}:P2PShuffle"),
+    "radix": EngineEntry(f"{_WRITTEN}:Accelerated", {"cpu": ("numba",)}),
+}
+_FOR_KIND = {
+    "custom": _FOR_DASK_CODE,
+    "tpch": {
+        **_FOR_DASK_CODE,
+        **{
+            name: replace(entry, needs=_STOCK)
+            for name, entry in _FOR_DASK_CODE.items()
+            if name in STOCK_ENGINES
+        },
+        **{
+            name: replace(entry, path=entry.path.replace("Join", "Query"))
+            for name, entry in _OF_OTHERS.items()
+        },
+    },
+}
 
 
 def entry_of(name: str, kind: str) -> EngineEntry:
     """`dask` is what a user would write: for a join a merge, and else the workload's own code."""
+    if entry := _FOR_KIND.get(kind, {}).get(name):
+        return entry
     return _AS_WRITTEN if name == "dask" and kind != "join" else ENGINES[name]
 
 
 def engines_for(kind: str) -> list[str]:
-    return [name for name, entry in ENGINES.items() if kind in entry.workloads]
+    serving = [name for name, entry in ENGINES.items() if kind in entry.workloads]
+    return [*_FOR_KIND.get(kind, ()), *serving]
 
 
 def get_engine(name: str, kind: str = "join") -> "Callable[[Client, Any], Engine]":

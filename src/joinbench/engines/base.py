@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from distributed import Client
 
-from joinbench.workloads.answer import Answer
+from joinbench.workloads.base import Answer
 
 
 class Engine(ABC):

@@ -23,8 +23,10 @@ from joinbench.engines.base import Engine
 from joinbench.internals.cudf_polars import LocalFrames, WorkerSource, left_on_workers
 from joinbench.radix.gpu.cudf_frames import to_cudf
 from joinbench.radix.gpu.frame import arrow_type
-from joinbench.workloads.answer import SIDES, Answer, Column, answer_of
+from joinbench.workloads.answer import SIDES, Column, answer_of
+from joinbench.workloads.base import Answer, Problem
 from joinbench.workloads.join.dataset import Join
+from joinbench.workloads.tpch import in_polars
 
 _WARM_UP_ROWS = 2**12
 _tables: dict[str, list[Frame]] = {}
@@ -34,20 +36,16 @@ _resources: list[Any] = []
 
 class CudfPolars(Engine):
     runs_tasks = False
-    problem: Join
 
-    def __init__(self, client: Client, join: Join) -> None:
-        super().__init__(client, join)
+    def __init__(self, client: Client, problem: Any) -> None:
+        super().__init__(client, problem)
         self._cleanup = ExitStack()
-        self._names = [f"{side}-{uuid4().hex}" for side in SIDES]
 
     def load(self) -> None:
-        client, join = self.client, self.problem
-        keys = [[future.key for future in own] for own in join.partitions]
-        self._cleanup.callback(client.run, _drop, self._names, on_error="ignore")
-        client.run(_keep, dict(zip(self._names, keys, strict=True)), join.device)
+        self._cleanup.callback(self.client.run, _restore_resource, on_error="ignore")
+        self.client.run(_save_resource)
         self._engine = DaskEngine(
-            dask_client=client,
+            dask_client=self.client,
             # Left to itself it would quietly run what it cannot distribute on one GPU, or a CPU.
             executor_options={"fallback_mode": "raise"},
             engine_options={
@@ -60,6 +58,44 @@ class CudfPolars(Engine):
             },
         )
         self._cleanup.callback(self._engine.shutdown)
+
+    def plan(self) -> str:
+        return "rapidsmpf"
+
+    def release(self) -> None:
+        self._cleanup.close()
+
+
+class CudfPolarsQuery(CudfPolars):
+    problem: Problem
+
+    def load(self) -> None:
+        super().load()
+        self._data = self.problem.workload.load(self.problem)
+        # Its connections and threads are new in each sample.
+        nations = in_polars.Tables(self._data).nations_in("ASIA")
+        self._engine.execute(nations).release()
+
+    def run(self) -> None:
+        query = in_polars.query(str(self.problem.operation), self._data)
+        self._result = query.collect(engine=self._engine)
+
+    def answer(self) -> Answer:
+        rows = self._result.to_arrow().to_pandas()
+        answer: Answer = self.problem.workload.answer_of_rows(self.problem, rows)
+        return answer
+
+
+class CudfPolarsJoin(CudfPolars):
+    problem: Join
+
+    def load(self) -> None:
+        client, join = self.client, self.problem
+        self._names = [f"{side}-{uuid4().hex}" for side in SIDES]
+        keys = [[future.key for future in own] for own in join.partitions]
+        self._cleanup.callback(client.run, _drop, self._names, on_error="ignore")
+        client.run(_keep, dict(zip(self._names, keys, strict=True)), join.device)
+        super().load()
         # Its connections and threads are new in each sample.
         self._engine.execute(self._query(_WARM_UP_ROWS)).release()
 
@@ -73,12 +109,6 @@ class CudfPolars(Engine):
         columns = self.problem.columns_if_named(names)
         found = self.client.run(_answer, frames, columns, self.problem.device)
         return sum(found.values(), Answer())
-
-    def plan(self) -> str:
-        return "rapidsmpf"
-
-    def release(self) -> None:
-        self._cleanup.close()
 
     def _query(self, most_rows: int | None) -> pl.LazyFrame:
         join, sides = self.problem, []
@@ -94,9 +124,17 @@ class CudfPolars(Engine):
         return sides[0].join(sides[1], join.dataset.keys, how, nulls_equal=True, coalesce=True)
 
 
-def _keep(keys: dict[str, list[Key]], device: Device, dask_worker: Worker) -> None:
-    # The engine puts a resource of its own in this one's place, and leaves it there.
+def _save_resource() -> None:
+    """The engine puts a resource of its own in this one's place, and leaves it there."""
     _resources.append(rmm.mr.get_current_device_resource())
+
+
+def _restore_resource() -> None:
+    if _resources:
+        rmm.mr.set_current_device_resource(_resources.pop())
+
+
+def _keep(keys: dict[str, list[Key]], device: Device, dask_worker: Worker) -> None:
     data: Any = dask_worker.data
     for name, own in keys.items():
         _tables[name] = [to_cudf(data[key]) for key in own if key in data]
@@ -111,8 +149,6 @@ def _kept(name: str, most_rows: int | None) -> list[Frame]:
 def _drop(names: list[str]) -> None:
     for name in names:
         _tables.pop(name, None)
-    if _resources:
-        rmm.mr.set_current_device_resource(_resources.pop())
 
 
 def _answer(frames: LocalFrames, columns: list[Column], device: Device) -> Answer:

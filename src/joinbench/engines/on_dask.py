@@ -12,7 +12,8 @@ from distributed import Client, Future, futures_of, wait
 from joinbench.devices import Frame
 from joinbench.engines.base import Engine
 from joinbench.internals.distributed import drop
-from joinbench.workloads.answer import Answer, answer_of, answer_of_parts
+from joinbench.workloads.answer import answer_of, answer_of_parts
+from joinbench.workloads.base import Answer
 from joinbench.workloads.join.dataset import Join
 
 
@@ -44,23 +45,6 @@ class OnDask(Engine):
         kept = {future.key for future in futures_of(self.problem.partitions)}
         while self._made:
             drop(self.client, [future for future in self._made.pop() if future.key not in kept])
-
-
-class AsWritten(OnDask):
-    """Runs a `DaskWorkload`'s own code."""
-
-    def load(self) -> None:
-        self._loaded = self.problem.workload.load(self.problem)
-
-    def build(self) -> Any:
-        return self.problem.workload.build(self.problem, self._loaded)
-
-    def answer(self) -> Answer:
-        answer: Answer = self.problem.workload.answer_of(self.client, self.problem, self.result)
-        return answer
-
-    def plan(self) -> str:
-        return f"{len(futures_of(self.result)):,} {self.problem.workload.parts} out"
 
 
 class DaskJoin(OnDask):

@@ -3,7 +3,9 @@
 import asyncio
 
 import dask.dataframe as dd
+from distributed import Client
 
+from joinbench.devices import Device
 from joinbench.engines.on_dask import DaskJoin
 from joinbench.radix.api import join_tables, plan_of
 from joinbench.radix.backend import kernels_of
@@ -14,8 +16,7 @@ from joinbench.radix.gpu.codecs import CupyFrames
 class Radix(DaskJoin):
     def load(self) -> None:
         super().load()
-        # A small join may give a worker its first task only in a later, timed repeat.
-        self.client.run(_load_kernels, self.problem.device.name)
+        load_kernels(self.client, self.problem.device)
 
     def build(self) -> dd.DataFrame:
         frames = PandasFrames() if self.problem.device.name == "cpu" else CupyFrames()
@@ -24,6 +25,11 @@ class Radix(DaskJoin):
 
     def plan(self) -> str:
         return plan_of(self.built)
+
+
+def load_kernels(client: Client, device: Device) -> None:
+    """A small join may give a worker its first task only in a later, timed repeat."""
+    client.run(_load_kernels, device.name)
 
 
 async def _load_kernels(device: str) -> None:

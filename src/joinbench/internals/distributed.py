@@ -165,6 +165,13 @@ def running_tasks(scheduler: "Scheduler") -> int:
     return sum(len(own.processing) - len(own.long_running) for own in scheduler.workers.values())
 
 
+def task_counts(scheduler: "Scheduler") -> tuple[int, int]:
+    """Those that are done, and those that are not, but for any that have left their pools."""
+    done = sum(task.state == "memory" for task in scheduler.tasks.values())
+    hosts = sum(len(own.long_running) for own in scheduler.workers.values())
+    return done, len(scheduler.tasks) - done - hosts
+
+
 def finished_task(scheduler: "Scheduler", key: "Key", details: Mapping[str, Any]) -> dict[str, Any]:
     """Given what a plugin is told as the task goes from `processing` to `memory`."""
     task, spans = scheduler.tasks[key], details.get("startstops") or ()

@@ -1,16 +1,12 @@
 """Make a job's data, and keep it on the workers between stages."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from distributed import Client, futures_of, wait
 
 from joinbench.devices import get_device
 from joinbench.measure import watch
-from joinbench.workloads.base import Inputs, Partitions, Workload
-
-if TYPE_CHECKING:
-    from joinbench.workloads.answer import Answer
+from joinbench.workloads.base import Answer, Inputs, Partitions, Workload
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ def in_place(client: Client, job: Job) -> Partitions:
     return partitions
 
 
-def known_answer(client: Client, job: Job, operation: str | None) -> "Answer":
+def known_answer(client: Client, job: Job, operation: str | None) -> Answer:
     return job.workload.known_answer(client, get_device(job.device), operation)
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from toolz import groupby
 
 from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
-from joinbench.workloads.base import Inputs
+from joinbench.workloads.base import Answer, Inputs
 
 Status = Literal["running", "completed", "failed", "cancelled", "crashed"]
 Fault = Literal["bad-input", "wrong-answer", "deadline", "error"]
@@ -147,12 +147,19 @@ class Sample:
     plan: str | None = None
     rows_out: int | None = None
     checksum: str | None = None
+    sums: str | None = None
+    """Its answer's, between spaces."""
     other_tasks: int | None = None
     """Tasks of the cluster's other users that were running as the clock started."""
     stalled_s: float | None = None
     """How long no thread of the whole cluster computed, while data was on its way."""
     loads: dict[str, WorkerMetrics] = field(default_factory=dict)
     """By worker address."""
+
+    @property
+    def answer(self) -> Answer:
+        sums = tuple(map(float, (self.sums or "").split()))
+        return Answer(self.rows_out or 0, int(self.checksum or "0", 16), sums)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,6 +211,7 @@ class RunRecord:
     left_partitions: int | None = None
     right_partitions: int | None = None
     input_bytes: int | None = None
+    code_checksum: str | None = None
     expected_rows: int | None = None
     expected_checksum: str | None = None
     notes: list[str] = field(default_factory=list)

@@ -29,12 +29,13 @@ from joinbench.measure.task_stream import (
     stalled_s,
     stream_figures,
 )
-from joinbench.workloads.answer import Answer
+from joinbench.workloads.base import Answer, Workload
 
 
 def take_sample(
-    client: Client, job: Job, name: str, repeat: int, expected: Answer
+    client: Client, job: Job, name: str, repeat: int, expected: Answer | None
 ) -> tuple[Sample, Trace]:
+    """With nothing `expected`, any answer will do."""
     with _loaded(client, job, name) as engine:
         other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix)
         metered = list(client.run(meter.start, job.prefix, job.device))
@@ -44,7 +45,7 @@ def take_sample(
         readouts = client.run(meter.stop, job.prefix, workers=metered)
         tasks = client.run_on_scheduler(watch.stop_recording, job.prefix)
         verify_start = perf_counter()
-        answer, mismatch = _verify(engine, expected, job.workload.unit)
+        answer, mismatch = _verify(engine, expected, job.workload)
         verify_s = perf_counter() - verify_start
         plan = engine.plan()
 
@@ -65,12 +66,20 @@ def take_sample(
         plan=plan,
         rows_out=answer.rows if answer and job.workload.unit == "rows" else None,
         checksum=f"{answer.checksum:016x}" if answer else None,
+        sums=" ".join(map(repr, answer.sums)) if answer and answer.sums else None,
         other_tasks=other_tasks,
         stalled_s=stalled_s(tasks) if engine.runs_tasks else None,
         loads=loads if engine.runs_tasks else {},
     )
     profile = sum((Counter(each.profile) for each in readouts.values()), Counter[str]())
     return sample, Trace(task_stream=kept_part(tasks), profile=dict(profile))
+
+
+def answer_by(client: Client, job: Job, name: str) -> Answer:
+    """What a referee makes of a case."""
+    with _loaded(client, job, name) as engine:
+        engine.run()
+        return engine.answer()
 
 
 def dask_report(client: Client, job: Job, name: str) -> str:
@@ -89,8 +98,9 @@ def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
     problem = workload.problem(get_device(job.device), case.operation, inputs.in_place(client, job))
     engine = get_engine(case.engine or workload.default_engines[0], workload.kind)(client, problem)
     try:
-        engine.load()
-        yield engine
+        with workload.explaining():
+            engine.load()
+            yield engine
     finally:
         engine.release()
 
@@ -104,21 +114,19 @@ def _clock(client: Client, job: Job, engine: Engine) -> float:
     return perf_counter() - start
 
 
-def _verify(engine: Engine, expected: Answer, unit: str) -> tuple[Answer | None, str | None]:
-    """The answer that the result gives, and how it differs from the known one."""
+def _verify(
+    engine: Engine, expected: Answer | None, workload: Workload
+) -> tuple[Answer | None, str | None]:
+    """The answer that the result gives, and how it differs from the expected one."""
     try:
         answer = engine.answer()
     except WrongAnswer as error:
         return None, str(error)
-    if answer.rows != expected.rows:
-        return answer, f"it has {answer.rows:,} {unit}, not {expected.rows:,}"
-    if answer != expected:
-        mismatch = (
-            f"it has the right number of {unit}, but other contents "
-            f"(checksum {answer.checksum:016x}, not {expected.checksum:016x})"
-        )
-        return answer, ". ".join(filter(None, [mismatch, engine.suspicion()]))
-    return answer, None
+    mismatch = expected and answer.difference_from(expected, workload.tolerance, workload.unit)
+    if not expected or not mismatch:
+        return answer, None
+    suspicion = engine.suspicion() if answer.rows == expected.rows else None
+    return answer, ". ".join(filter(None, [mismatch, suspicion]))
 
 
 def _metrics(

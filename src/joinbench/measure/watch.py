@@ -66,6 +66,12 @@ def ages_s(dask_scheduler: Scheduler) -> dict[str, float]:
     return {worker: time() - at for worker, at in dask_state.joined_at(dask_scheduler).items()}
 
 
+def share_done(dask_scheduler: Scheduler) -> float | None:
+    """Of the tasks that it knows of."""
+    done, unfinished = dask_state.task_counts(dask_scheduler)
+    return done / (done + unfinished) if done else None
+
+
 async def start_recording(prefix: str, dask_scheduler: Scheduler) -> int:
     """Give stray tasks a moment to end. Returns how many are still running."""
     for _ in range(50):

@@ -1,7 +1,7 @@
 """Errors in words that are safe to store and to send."""
 
 from joinbench.common.errors import JoinbenchError
-from joinbench.spec.secrets import without_secrets
+from joinbench.common.secrets import without_secrets
 
 EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
 """Errors whose text is written for users."""

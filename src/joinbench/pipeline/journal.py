@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from uuid import uuid4
 
+from joinbench.analysis.comparability import answer_change
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
 from joinbench.common import home
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, DeadlinePassed, WrongAnswer
+from joinbench.common.progress import Progress
 from joinbench.measure.records import Fault, RunRecord, Stage
 from joinbench.pipeline.causes import EXPLAINED, stopper, storable
+from joinbench.workloads import workload_of
 
 if TYPE_CHECKING:
     from joinbench.pipeline.preflight import Checked
@@ -41,6 +44,21 @@ _DEADLINES = {
 }
 """Stages that go by another's deadline."""
 _EXPIRY_MARGIN = timedelta(minutes=15)
+_DOING = {
+    "start": "start Prefect",
+    "provision": "provision the cluster",
+    "inspect": "inspect the workers",
+    "warmup": "warm up every link",
+    "generate": "make the data",
+    "answer": "work out the answer",
+    "join": "{verb} and verify",
+    "store": "store",
+    "teardown": "tear down",
+}
+
+
+def stage_in_words(stage: str, run: RunRecord) -> str:
+    return _DOING[stage].format(verb=workload_of(run.spec).verb)
 
 
 class Journal:
@@ -68,7 +86,9 @@ class Journal:
         self.logs = home.folder("logs", self.run.id[:8])
         self.watchers, self._live_runs = list(watchers), live_runs
         self.writer = RunWriter(database, self.run)
-        self._stage = self.run.stage
+        self._stage, self._database = self.run.stage, database
+        self.progress = Progress(self._stage)
+        """Of the stage under way."""
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Deadline]:
@@ -77,7 +97,8 @@ class Journal:
         if self.run.status == "running":
             self.run.stage = name
         try:
-            yield self.step(name)
+            with Progress(name) as self.progress:
+                yield self.step(name)
         finally:
             seconds = time.perf_counter() - start
             self.run.stages.append(Stage(name=name, started_at=started_at, seconds=seconds))
@@ -92,6 +113,7 @@ class Journal:
         return Deadline(f"deadlines.{setting}", seconds)
 
     def show(self, doing: str = "") -> None:
+        self.progress.doing = stage_in_words(self._stage, self.run) + f" ({doing})" * bool(doing)
         for watcher in self.watchers:
             watcher(self.run, self._stage, doing)
 
@@ -104,6 +126,13 @@ class Journal:
     def warn_of_other_runs(self) -> None:
         for other in set(self._live_runs()) - {self.run.id}:
             self.warn(f"Run {other[:8]} went on at the same time: each may have slowed the other.")
+
+    def warn_of_changed_answer(self) -> None:
+        from joinbench.store.nights import night_before
+
+        is_due = self.run.track and not self.checked.workload.has_known_answer
+        if is_due and (before := night_before(self._database, self.run)):
+            self.warn(*filter(None, [answer_change(before, self.run)]))
 
     @contextmanager
     def warning_on_error(self, consequence: str) -> Iterator[None]:

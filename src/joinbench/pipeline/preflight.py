@@ -41,9 +41,14 @@ def check(
     provider = get_provider(spec.cluster.provider)(spec.cluster)
     workload = workload_of(spec.model_dump())
     faults = [*_workload_faults(workload, refused), *_engine_faults(workload, provider)]
-    faults += [*_limit_faults(spec), *_price_faults(spec.cluster.price, provider.device)]
+    faults += [*_limit_faults(spec, workload), *_price_faults(spec.cluster.price, provider.device)]
     if "cluster.provider" not in refused:
         faults += misplaced_sections(spec.cluster)
+        if spec.cluster.packages and spec.cluster.provider != "local":
+            faults.append(
+                "cluster.packages: this is for a local cluster. Elsewhere, vary the image or the "
+                "environment that the workers start from."
+            )
         faults += protection_faults(provider) if provider.starts_workers else ()
         faults += provider.faults() + ([] if dry_run else provider.machine_faults())
     try:
@@ -71,7 +76,7 @@ def _workload_faults(workload: Workload, refused: Iterable[str]) -> Iterator[str
     stated = [key for key, value in workload.settings.items() if value not in (unset[key], None)]
     for key in stated:
         if key in WORKLOADS and key != kind:
-            yield f"workload.{key}: this is for {key}s. Set workload.kind to {key}."
+            yield f"workload.{key}: this is for another kind. Set workload.kind to {key}."
         elif key not in ("kind", kind, *workload.shared_keys):
             yield f"workload.{key}: this is for joins. This kind's settings are workload.{kind}."
     own = [key for key, value in workload.options.items() if value != unset[kind][key]]
@@ -102,7 +107,9 @@ def _engine_faults(workload: Workload, provider: "Provider") -> Iterator[str]:
         yield "cluster.security: this run opens no port on the running cluster. Leave it out."
 
 
-def _limit_faults(spec: Spec) -> Iterator[str]:
+def _limit_faults(spec: Spec, workload: Workload) -> Iterator[str]:
+    if spec.limits.min_throughput and not workload.has_throughput:
+        yield f"limits.min_throughput: the kind {workload.kind} has no throughput. Leave this out."
     for key in ("min_link_bandwidth", "max_link_latency"):
         if getattr(spec.limits, key) and not spec.warmup.enabled:
             yield f"limits.{key}: links are measured by the warm-up. Enable that."

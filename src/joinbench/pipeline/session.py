@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from itertools import product, starmap
-from typing import TYPE_CHECKING
 
 from joinbench.analysis import choices, network
 from joinbench.analysis.capacity import capacity_of, check_fit, thread_bytes
@@ -13,15 +12,14 @@ from joinbench.measure.inputs import Job
 from joinbench.measure.records import Link, Transfer, Worker
 from joinbench.measure.rounds import MOST_OPENED
 from joinbench.pipeline.journal import Journal
-from joinbench.workloads.base import Case, Inputs
-
-if TYPE_CHECKING:
-    from joinbench.workloads.answer import Answer
+from joinbench.workloads.base import Answer, Case, Inputs
 
 
 class Session:
     job: Job
     """Known once the workers have been inspected."""
+    referee: str | None
+    """Likewise. Other engines check it in turn, since all rehearse before any sample counts."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.run, self.spec = journal, journal.run, journal.spec
@@ -59,6 +57,7 @@ class Session:
         """Also refuses workers that do not use the network as the spec asks."""
         run, asked = self.run, self.spec.cluster
         choices.check_protocol(asked.protocol, run.workers)
+        choices.check_packages(asked.packages, run.workers)
         device = choices.choose_device(self.cluster.provider.device, gpu_faults, len(run.workers))
         run.device = choices.device_on_record(device, run.workers)
         if run.device != device:
@@ -79,7 +78,8 @@ class Session:
             map(workload.name_of, starmap(Case, product(workload.operations, engines)))
         )
         run.notes += notes
-        workload = workload.sized(len(run.workers))
+        self.referee = next((name for name in workload.referees if engines != [name]), None)
+        workload = replace(workload.sized(len(run.workers)), prefix=self.cluster.prefix)
         spilling = check_fit(workload.footprint(), capacity_of(run.workers, device))
         self.journal.warn(*workload.warnings(), *spilling)
         run.notes += workload.notes()
@@ -103,7 +103,7 @@ class Session:
         for name, value in asdict(inputs).items():
             setattr(self.run, name, value)
 
-    def add_answer(self, operation: str | None, answer: "Answer") -> None:
+    def add_answer(self, operation: str | None, answer: Answer) -> None:
         self.answers[operation] = answer
         if operation is None:
             self.run.expected_rows = answer.rows

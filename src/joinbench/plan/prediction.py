@@ -105,7 +105,7 @@ def forecast(
     if not seen:
         raise BadInput(
             f"--like: {like[:8]} has too little to go on. It takes a run of joinbench's own, with "
-            "a sample whose answer was checked."
+            "a sample whose answer was checked, and an input whose size is known."
         )
     input_bytes = round(scale * max(own.input_bytes for own in seen))
     predictions, findings = [], list[Finding]()

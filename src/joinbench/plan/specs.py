@@ -16,6 +16,7 @@ from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import normalised
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.common.errors import BadInput
+from joinbench.common.secrets import sanitized
 from joinbench.common.sizes import exact_size
 from joinbench.common.words import count
 from joinbench.internals.distributed import machine_bytes
@@ -25,7 +26,6 @@ from joinbench.plan.model import Finding, Plan, Setting, error, note, size, warn
 from joinbench.plan.resources.nodes import Node, survey
 from joinbench.spec import ClusterSpec, Spec
 from joinbench.spec.reading import with_value
-from joinbench.spec.secrets import sanitized
 from joinbench.spec.validation import validate
 
 _NO_FIGURE = re.compile(

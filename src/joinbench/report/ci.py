@@ -15,6 +15,7 @@ from joinbench.report.description import overview
 from joinbench.report.series import remedy
 from joinbench.report.sweeps import headline_of, missing_ratios, point_rows, sweep_findings
 from joinbench.report.tables import (
+    grid_rows,
     hardware_rows,
     limit_rows,
     result_rows,
@@ -58,7 +59,8 @@ def of_run(run: Run) -> Summary:
         if result.name in wrong:
             checks.append(Check(result.name, "failure", f"Wrong answer: {wrong[result.name]}."))
         elif result.samples_s:
-            text = f"The right answer, in a median of {seconds(result.median_s)}."
+            which = "right" if result.checked_against == "known answer" else "same"
+            text = f"The {which} answer, in a median of {seconds(result.median_s)}."
             checks.append(Check(result.name, "passed", text, result.median_s))
         else:
             checks.append(Check(result.name, "skipped", "The run ended before its first sample."))
@@ -67,7 +69,7 @@ def of_run(run: Run) -> Summary:
         for own in run.limits
     ]
     lines = [f"Run {run.id[:8]} of {run.spec['name']}", *overview(run)]
-    tables = limit_rows(run), result_rows(run), usage_rows(run), hardware_rows(run)
+    tables = limit_rows(run), grid_rows(run), result_rows(run), usage_rows(run), hardware_rows(run)
     return Summary(run.spec["name"], headline, lines, tables, findings(run), checks)
 
 

@@ -4,23 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from joinbench.measure.records import RunRecord
-from joinbench.workloads import workload_of
-
-_DOING = {
-    "start": "start Prefect",
-    "provision": "provision the cluster",
-    "inspect": "inspect the workers",
-    "warmup": "warm up every link",
-    "generate": "make the data",
-    "answer": "work out the answer",
-    "join": "{verb} and verify",
-    "store": "store",
-    "teardown": "tear down",
-}
-
-
-def _doing(stage: str, run: RunRecord) -> str:
-    return _DOING[stage].format(verb=workload_of(run.spec).verb)
+from joinbench.pipeline.journal import stage_in_words
 
 
 class Progress:
@@ -51,14 +35,14 @@ class Progress:
             for warning in run.warnings[self._warnings_shown :]:
                 self._console.print(Text.assemble(("warning: ", "yellow"), warning))
             self._warnings_shown = len(run.warnings)
-        self._spinner.update(Text(_doing(stage, run) + (f": {doing}" if doing else "")))
+        self._spinner.update(Text(stage_in_words(stage, run) + (f": {doing}" if doing else "")))
 
     def _show_finished(self, run: RunRecord) -> None:
         for stage in run.stages[self._stages_shown :]:
             is_last = run.status not in ("running", "completed") and stage.name == run.stage
             mark = ("x ", "red") if is_last else ("+ ", "green")
             line = Text.assemble(
-                mark, f"{_doing(stage.name, run):<24}", (f"{stage.seconds:5.1f} s", "dim")
+                mark, f"{stage_in_words(stage.name, run):<24}", (f"{stage.seconds:5.1f} s", "dim")
             )
             self._console.print(line)
         self._stages_shown = len(run.stages)

@@ -24,20 +24,35 @@ _BY_UNIT = {"seconds": seconds, "bytes": size, "count": number}
 
 
 def result_rows(run: Run) -> list[dict[str, str]]:
-    heading, has_rows = _heading(run), workload_of(run.spec).unit == "rows"
+    heading, workload = _heading(run), workload_of(run.spec)
     wrong = {sample.engine for sample in run.set_aside if sample.status == "wrong"}
     return [
         {
             heading: result.name,
             "median": seconds(result.median_s),
             "spread": UNKNOWN if result.spread is None else f"±{result.spread:.0%}",
-            "throughput": rate(result.throughput_bytes_per_s),
-            **({"rows out": number(result.rows_out)} if has_rows else {}),
+            **(
+                {"throughput": rate(result.throughput_bytes_per_s)}
+                if workload.has_throughput
+                else {}
+            ),
+            **({"rows out": number(result.rows_out)} if workload.unit == "rows" else {}),
             "checked": "WRONG" if result.name in wrong else _checked(result),
             "plan": result.plan or UNKNOWN,
         }
         for result in run.results
     ]
+
+
+def grid_rows(run: Run) -> list[dict[str, str]]:
+    """For many operations: each one's bottleneck and median, with a column for each engine."""
+    rows: dict[str, dict[str, str]] = {}
+    for own in (*run.results, *run.geometric_means) if run.geometric_means else ():
+        name = own.operation or "geometric mean"
+        cell = f"{own.bottleneck.kind if own.bottleneck else ''} {seconds(own.median_s)}"
+        blank = dict.fromkeys((str(each.engine) for each in run.results), UNKNOWN)
+        rows.setdefault(name, {"operation": name, **blank})[str(own.engine)] = cell.strip()
+    return list(rows.values())
 
 
 def limit_rows(run: Run) -> list[dict[str, str]]:
@@ -91,7 +106,8 @@ def _metrics(result: Result, run: Run, are_peaks: bool) -> dict[str, str]:
 
 
 def medians(run: Run) -> list[str]:
-    return [f"{each.name} {seconds(each.median_s)}" for each in run.results if each.samples_s]
+    shown = run.geometric_means or run.results
+    return [f"{each.name} {seconds(each.median_s)}" for each in shown if each.samples_s]
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
@@ -110,7 +126,8 @@ def value_text(key: str, value: Any) -> str:
 def _checked(result: Result) -> str:
     if not result.samples_s:
         return "no sample"
-    return f"{'yes' if result.verified else 'unverified'}, {len(result.samples_s)}x"
+    word = "yes" if result.checked_against == "known answer" else "agrees"
+    return f"{word if result.verified else 'unverified'}, {len(result.samples_s)}x"
 
 
 def _heading(run: Run) -> str:

@@ -25,6 +25,7 @@ from joinbench.report.sweeps import (
 from joinbench.report.tables import (
     ALARMS,
     TEXT_COLUMNS,
+    grid_rows,
     hardware_rows,
     limit_rows,
     medians,
@@ -32,7 +33,7 @@ from joinbench.report.tables import (
     time_rows,
     usage_rows,
 )
-from joinbench.report.verdict import Finding, faults, outcome, remarks
+from joinbench.report.verdict import Finding, checks, comparisons, faults, outcome, remarks
 
 if TYPE_CHECKING:
     from joinbench.plan.prediction import Forecast
@@ -47,9 +48,12 @@ def print_run(console: Console, run: Run) -> None:
     _line(console, (run.spec["name"], "bold"), f"  run {run.id[:8]}  ", status)
     for line in overview(run):
         _line(console, line)
-    if any(result.samples_s for result in run.results) or run.fault == "wrong-answer":
+    if grid := grid_rows(run):
+        console.print("", _table(grid), "")
+        _print_findings(console, [*checks(run), *comparisons(run)])
+    elif any(result.samples_s for result in run.results) or run.fault == "wrong-answer":
         console.print("", _table(result_rows(run)))
-    if rows := time_rows(run):
+    if not grid and (rows := time_rows(run)):
         _line(console, ("\nWhere the time went, summed over workers, in the median sample", "bold"))
         console.print(_table(rows), "")
         _line(console, ("What one sample took: on the fullest worker, and in all", "bold"))

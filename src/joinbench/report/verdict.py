@@ -9,8 +9,8 @@ from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.nodes import differences
 from joinbench.analysis.results import Result
 from joinbench.analysis.summary import Run
-from joinbench.common.words import count, rate, seconds
-from joinbench.engines import STOCK_ENGINES
+from joinbench.common.words import count, listed, rate, seconds
+from joinbench.engines import ONE_MACHINE, STOCK_ENGINES
 from joinbench.workloads import workload_of
 
 Tone = Literal["good", "warn", "bad", "plain"]
@@ -62,7 +62,7 @@ def outcome(run: Run, history: Collection[Finding] = ()) -> Outcome:
 
 
 def findings(run: Run, history: Sequence[Finding] = ()) -> list[Finding]:
-    return [*faults(run), *_checks(run), *history, *_comparisons(run), *remarks(run)]
+    return [*faults(run), *checks(run), *history, *comparisons(run), *remarks(run)]
 
 
 def faults(run: Run) -> Iterator[Finding]:
@@ -74,10 +74,13 @@ def faults(run: Run) -> Iterator[Finding]:
 
 def remarks(run: Run) -> Iterator[Finding]:
     gains = []
-    for result in run.results:
+    for result, alike in _by_bottleneck(run):
         if cause := result.bottleneck:
             tone: Tone = "plain" if cause.kind == "compute" else "warn"
-            yield Finding(tone, "bottleneck", f"{result.name}: {cause.kind}. {cause.message}")
+            text = f"{result.name}: {cause.kind}. {cause.message}"
+            yield Finding(
+                tone, "bottleneck", text + f" Likewise {listed(alike, 21)}." * bool(alike)
+            )
             gains.append(f"{result.name} {cause.network_gain:.2f}x")
             if cause.kind == "network" and cause.link_gain is not None:
                 gains[-1] += f" ({cause.link_gain:.2f}x from faster links alone)"
@@ -85,8 +88,44 @@ def remarks(run: Run) -> Iterator[Finding]:
     if gains and len(run.workers) > 1 and not run.starved:
         text = f"An infinitely fast network could gain at most: {', '.join(gains)}."
         yield Finding("plain", "network", text)
+    yield from _one_machine(run)
     yield from (Finding("warn", "odd node", text) for text in differences(run.nodes))
     yield from (Finding("warn", "warning", warning) for warning in run.warnings)
+
+
+def _by_bottleneck(run: Run) -> Iterator[tuple[Result, list[str | None]]]:
+    """Of an engine's operations with one kind of it, the longest speaks for the others."""
+    if not run.geometric_means:
+        yield from ((result, []) for result in run.results)
+        return
+    kinds = groupby(lambda own: (own.engine, own.bottleneck and own.bottleneck.kind), run.results)
+    for results in kinds.values():
+        longest = max(results, key=_time_s)
+        yield longest, [own.operation for own in results if own is not longest]
+
+
+def _one_machine(run: Run) -> Iterator[Finding]:
+    """Whether the cluster beat its baseline."""
+    for ranked in leaderboards(run):
+        alone, spread = (
+            next((own for own in ranked if (own.engine in ONE_MACHINE) == wanted), None)
+            for wanted in (True, False)
+        )
+        if not alone or not spread:
+            continue
+        by = ", by the geometric mean" if run.geometric_means else ""
+        times = f"{alone.name} took {seconds(alone.median_s)} on one machine, and {spread.name}"
+        times += f" {seconds(spread.median_s)} on the cluster{by}."
+        verdict = "One machine would do" if _time_s(alone) < _time_s(spread) else "The cluster pays"
+        is_sure = alone.samples_s[1:] and spread.samples_s[1:]
+        if is_sure and ratio_of(alone.samples_s, spread.samples_s).verdict == "no difference shown":
+            verdict = "The cluster showed no gain over one machine"
+        yield Finding("plain", "one machine", f"{verdict}: {times}")
+
+
+def leaderboards(run: Run) -> list[list[Result]]:
+    """The `rankings`, or over many operations the one of the engines' geometric means."""
+    return [sorted(run.geometric_means, key=_time_s)] if run.geometric_means else rankings(run)
 
 
 def rankings(run: Run) -> list[list[Result]]:
@@ -102,6 +141,10 @@ def _time_s(result: Result) -> float:
 def _figures(run: Run) -> str | None:
     if not (ranked := rankings(run)):
         return None
+    if run.geometric_means:
+        best = leaderboards(run)[0][0]
+        over = count(len(ranked), "operation")
+        return f"{best.name} took {seconds(best.median_s)}, as the geometric mean of {over}"
     fastest = [results[0] for results in ranked]
     longest, total = max(fastest, key=_time_s), seconds(sum(map(_time_s, fastest)))
     if len(fastest) > 1:
@@ -111,16 +154,19 @@ def _figures(run: Run) -> str | None:
     return f"{longest.name} {took} {total}" + (f", at {rate(speed)}" if speed else "")
 
 
-def _checks(run: Run) -> Iterator[Finding]:
+def checks(run: Run) -> Iterator[Finding]:
     if any(result.samples_s and not result.verified for result in run.results):
         tool = run.source or "Another tool"
         yield Finding("warn", "unverified", f"{tool} took these times, and checked no answer.")
     elif checked := sum(len(result.samples_s) for result in run.results):
-        yield Finding("good", "checked", f"{count(checked, 'sample')} gave the known answer.")
+        gave = "the known answer"
+        if not workload_of(run.spec).has_known_answer:
+            gave = "the same answer as the first rehearsal, which is weaker than a known answer"
+        yield Finding("good", "checked", f"{count(checked, 'sample')} gave {gave}.")
 
 
-def _comparisons(run: Run) -> Iterator[Finding]:
-    for ranked in rankings(run):
+def comparisons(run: Run) -> Iterator[Finding]:
+    for ranked in leaderboards(run):
         usable = [result for result in ranked if result.verified and len(result.samples_s) > 1]
         stock = [result for result in usable if result.engine in STOCK_ENGINES]
         for other in usable[1:]:

@@ -112,6 +112,8 @@ class Anonymiser:
                 replace(
                     sample,
                     reason=sample.reason and self._reason(sample),
+                    # They would tell the totals of a user's own data.
+                    sums=None,
                     loads={address(at): self._metrics(load) for at, load in sample.loads.items()},
                 )
                 for sample in run.samples
@@ -188,7 +190,9 @@ class Anonymiser:
         if key == "cluster.address":
             return self._address(value)
         # The names of columns are ordinary words, which prose is left to use.
-        is_column = key.endswith(("keys", "_format.names", "_format.text", "_format.nulls"))
+        is_column = key.endswith(
+            ("keys", "files.columns", "_format.names", "_format.text", "_format.nulls")
+        )
         return self._alias("name", value) if is_column else self._learn("name", value)
 
     def _prose(self, text: str) -> str:

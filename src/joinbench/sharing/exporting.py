@@ -16,10 +16,10 @@ from fsspec.implementations.local import LocalFileSystem
 
 from joinbench.common.errors import BadInput
 from joinbench.common.files import replacing
+from joinbench.common.secrets import without_secrets
 from joinbench.measure.records import RunRecord
 from joinbench.sharing import json_export, locations, sample_table
 from joinbench.sharing.anonymous import Anonymiser
-from joinbench.spec.secrets import without_secrets
 from joinbench.store.database import Database
 
 WRITERS = {

@@ -15,10 +15,10 @@ from dask.tokenize import tokenize
 from fsspec import AbstractFileSystem, url_to_fs
 
 from joinbench.common.errors import BadInput
+from joinbench.common.secrets import without_secrets
 from joinbench.sharing import json_export
 from joinbench.sharing.dask_cuda_files import ADDRESSES, BANDWIDTHS
 from joinbench.sharing.untrusted import BadFile
-from joinbench.spec.secrets import without_secrets
 
 MOST_FILES = 10_000
 _UNFINISHED = (".partial", ".part", ".tmp", ".crdownload", ".filepart", "~")

@@ -12,6 +12,7 @@ from toolz import partition_all
 
 from joinbench.analysis import flat
 from joinbench.analysis.breakdown import TOTALS, breakdown_of
+from joinbench.analysis.results import throughput
 from joinbench.analysis.summary import summarise
 from joinbench.measure.metrics import BUILT_IN
 from joinbench.measure.records import RunRecord, Sample
@@ -75,12 +76,11 @@ def _rows(runs: Iterable[RunRecord]) -> Iterator[dict[str, Any]]:
 
 
 def _of_sample(sample: Sample, run: RunRecord, counts: bool) -> dict[str, Any]:
-    size_bytes, seconds = run.input_bytes, sample.seconds
-    throughput = size_bytes / seconds if counts and size_bytes and seconds else None
+    seconds = sample.seconds
     breakdown = breakdown_of(sample) if sample.loads else None
     return {
         **{name: breakdown and getattr(breakdown, name) for name in _METRICS},
         **{name: getattr(sample, name) for name in ("plan", "status", "repeat", "rows_out")},
         "seconds": seconds,
-        "throughput_bytes_per_s": throughput,
+        "throughput_bytes_per_s": throughput(run, seconds) if counts and seconds else None,
     }

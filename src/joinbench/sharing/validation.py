@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import datetime
+from math import inf
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -29,9 +31,8 @@ MOST_FRAMES = 500
 LONGEST_NAME = 200
 LONGEST_TEXT = 2**20
 MOST = {
-    "engines": 100,
     "workers": 20_000,
-    **dict.fromkeys(("stages", "notes", "warnings", "other_metrics"), 1000),
+    **dict.fromkeys(("engines", "stages", "notes", "warnings", "other_metrics"), 1000),
 }
 """The items in a record's field."""
 
@@ -56,6 +57,15 @@ def is_time(seconds: float) -> bool:
     return 1e-9 <= seconds <= 1e9
 
 
+def _are_sums(text: str) -> bool:
+    with suppress(ValueError):
+        sums = list(map(float, text.split()))
+        return all(
+            abs(own) <= 2 * size < inf for own, size in zip(sums[::2], sums[1::2], strict=True)
+        )
+    return False
+
+
 # Ids become the names of a published site's files.
 _ID = re.compile("[0-9a-f]{32}").fullmatch, "it must be 32 hex digits"
 _ONE_LINE = f"one line of 1 to {LONGEST_NAME} characters"
@@ -76,7 +86,12 @@ _RULES: dict[type, dict[str, tuple[Callable[[Any], object], str]]] = {
     Worker: {"threads": (bool, "it must be at least 1")},
     Link: {"bytes_per_s": (bool, "it must be above 0, or null")},
     Transfer: {"seconds": _TIME, "size_bytes": (bool, "it must be above 0")},
-    Sample: {"seconds": _TIME, "loads": _NAMES},
+    Sample: {
+        "seconds": _TIME,
+        "loads": _NAMES,
+        "checksum": (re.compile("[0-9a-f]{16}").fullmatch, "it must be 16 hex digits"),
+        "sums": (_are_sums, "it must be pairs of a sum and its magnitude, between spaces"),
+    },
     WorkerMetrics: {"other_metrics": _NAMES},
     Trace: {
         "profile": (

@@ -50,8 +50,10 @@ class FilesSpec(Section):
     """A Parquet or CSV file, a folder, a glob or an fsspec URL."""
     right: Location | None = None
     # A field named `keys` would break dict(model), which Prefect calls on every parameter.
-    columns: Names = Field(default=(), alias="keys")
+    on: Names = Field(default=(), alias="keys")
     """The columns to join on."""
+    columns: Names | None = None
+    """Those to read beside the keys, from whichever table has them. Unset: all."""
     left_keys: Names = ()
     """With `right_keys`, in place of `keys`, where the tables name them differently."""
     right_keys: Names = ()

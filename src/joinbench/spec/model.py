@@ -20,11 +20,13 @@ from joinbench.spec.units import (
     Location,
     Memory,
     Names,
+    Requirements,
     Seconds,
     Share,
     no_secret,
     one_of,
 )
+from joinbench.spec.work import CustomSpec, TpchSpec
 from joinbench.spec.yarn import YarnSpec
 from joinbench.workloads import WORKLOADS
 from joinbench.workloads.join import DATASETS, DEFAULT_HOW, DEFAULT_ROWS, FEWEST_ROWS
@@ -73,6 +75,8 @@ class ClusterSpec(Section):
     """TLS with throw-away credentials. Unset: wherever others could connect. False accepts a
     cluster that is open to its network, as one on UCX is."""
     allocator: Literal["stock", "keep-heap"] = "stock"
+    packages: Requirements = ()
+    """For a local cluster's own environment, such as dask==2026.7.1. All else is as it is here."""
     gpu: GpuSpec = GpuSpec()
     ucx: UcxSpec = UcxSpec()
     kubernetes: KubernetesSpec = KubernetesSpec()
@@ -104,7 +108,9 @@ _Kinds: Any = create_model("_Kinds", __base__=Section, kind=(_KIND, "join"), **_
 
 class WorkloadSpec(_Kinds):  # type: ignore[misc]
     array: ArraySpec = ArraySpec()
-    """For the kind `array`. All other keys here are for joins."""
+    tpch: TpchSpec = TpchSpec()
+    custom: CustomSpec = CustomSpec()
+    """These three are each for their kind. All other keys here but `engines` are for joins."""
     dataset: Annotated[str, one_of(DATASETS)] = "merge"
     rows: Rows | None = None
     """Of the larger table, over the whole cluster. Unset: 2,000,000."""
@@ -114,7 +120,7 @@ class WorkloadSpec(_Kinds):  # type: ignore[misc]
     partitions: Annotated[Count, Field(ge=1, le=100_000)] | None = None
     """Of each table. Unset: chosen from its size and the workers."""
     engines: Annotated[Names, Field(min_length=1), one_of(ENGINES)] | None = None
-    """Unset: those of dask-tasks, radix and dask that the workers can run."""
+    """Unset, for a join: those of dask-tasks, radix and dask that the workers can run."""
     seed: Annotated[Count, Field(ge=0)] = 0
     match_fraction: Fraction = 0.3
     """The share of right rows that match a left row."""

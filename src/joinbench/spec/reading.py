@@ -112,7 +112,7 @@ def with_changes(given: Mapping[str, Any], changes: Sequence[tuple[str, Any]]) -
     chosen = {(key, str(value).lower()) for key, value in changes}
     if ("cluster.protocol", "tcp") in chosen:
         implied.append(("cluster.ucx", None))
-    if ("workload.kind", "array") in chosen:
+    if any(key == "workload.kind" and kind != "join" for key, kind in chosen):
         implied.append(("workload.rows", None))
     changed = dict(given)
     for key, value in [*implied, *changes]:

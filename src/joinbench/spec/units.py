@@ -11,10 +11,11 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from dask.utils import parse_timedelta
+from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from joinbench.common.secrets import has_credentials, secrets_in
 from joinbench.common.sizes import parse_size
-from joinbench.spec.secrets import has_credentials, secrets_in
 
 MOST_LABELS = 32
 _NUMBER = r"\d[\d_]*(\.\d*)?([eE][+-]?\d{1,2})?"
@@ -81,12 +82,12 @@ def parse_share(value: object) -> float:
     return share
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
 
 
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
+def distinct(names: tuple[Any, ...]) -> tuple[Any, ...]:
+    if repeated := sorted({str(name) for name in names if names.count(name) > 1}):
         raise ValueError(f"{', '.join(repeated)} is listed twice")
     return names
 
@@ -94,6 +95,21 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 def _printable(text: str) -> str:
     if any(unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp") for each in text):
         raise ValueError("use one line of text, without control characters")
+    return text
+
+
+def _requirements(given: object) -> object:
+    """A comma may also stand between the bounds of one version."""
+    return (
+        re.split(r",\s*(?=[A-Za-z])(?![^\[]*\])", given) if isinstance(given, str) else given or ()
+    )
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise ValueError("write a requirement as pip takes it, such as dask==2026.7.1") from None
     return text
 
 
@@ -129,7 +145,7 @@ def no_secret(remedy: str = "Leave it out") -> AfterValidator:
         if found := secrets_in(value):
             raise SecretInSpec(
                 f"a spec is stored and shown in Prefect, and {found[0]} looks like a secret"
-                f"{f', as does {listed}' if (listed := ', '.join(found[1:])) else ''}. {remedy}"
+                f"{f', as does {more}' if (more := ', '.join(found[1:])) else ''}. {remedy}"
             )
         return value
 
@@ -190,7 +206,10 @@ Seconds = Annotated[float, _with_unit(_seconds, "90s, 5m or 2h"), Field(gt=0, le
 BytesPerSecond = Annotated[float, _with_unit(_bytes_per_s, "2GiB/s"), Field(gt=0)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable), no_secret()]
 Labels = Annotated[dict[str, Label], BeforeValidator(_as_labels), no_secret()]
-Names = Annotated[tuple[Label, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
+Names = Annotated[tuple[Label, ...], BeforeValidator(listed), AfterValidator(distinct)]
+Requirements = Annotated[
+    tuple[Annotated[Label, AfterValidator(_requirement)], ...], BeforeValidator(_requirements)
+]
 Location = Annotated[
     str, Field(min_length=1), AfterValidator(_no_credentials), AfterValidator(_printable)
 ]

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from joinbench.common.secrets import masked
 from joinbench.spec.model import Spec
-from joinbench.spec.secrets import masked
 from joinbench.spec.section import Section
 from joinbench.spec.units import SecretInSpec
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable
 from hashlib import sha256
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -17,10 +17,13 @@ from joinbench.measure.records import RunRecord
 from joinbench.store import schema
 from joinbench.workloads import workload_of
 
+if TYPE_CHECKING:
+    from joinbench.store.database import Database
+
 EVERY_ENGINE = ""
 """For a run that ended before its engines were chosen."""
 _ALWAYS = ("kind", "dataset", "rows")
-_NOT_WORKLOAD = ("engines", "array.operations")
+_NOT_WORKLOAD = ("engines", "array.operations", "tpch.queries", "custom.tolerance")
 
 
 def index(connection: sa.Connection, run: RunRecord) -> set[str]:
@@ -32,7 +35,7 @@ def index(connection: sa.Connection, run: RunRecord) -> set[str]:
         {
             "run_id": run.id,
             "engine": engine,
-            "request": _digest(asked, _asked_of_cluster(run)),
+            "request": _request(run),
             "series": _digest(asked, found, engine) if found and engine else None,
             "setting": _setting(run),
             "seconds": _median_s(run, engine),
@@ -42,6 +45,21 @@ def index(connection: sa.Connection, run: RunRecord) -> set[str]:
     connection.execute(schema.nights.delete().where(schema.nights.c.run_id == run.id))
     connection.execute(schema.nights.insert(), rows)
     return {str(row["series"]) for row in rows if row["seconds"]}
+
+
+def night_before(database: "Database", run: RunRecord) -> RunRecord | None:
+    """The last run of the same spec that completed."""
+    nights, runs = schema.nights.c, schema.runs.c
+    query = (
+        sa.select(runs.id)
+        .join(schema.nights)
+        .where(nights.request == _request(run), nights.seconds.is_not(None))
+        .where(runs.started_at < run.started_at)
+        .order_by(runs.started_at.desc())
+    )
+    with database.reading() as connection:
+        found = connection.scalars(query.limit(1)).all()
+    return next(iter(database.records_of(found, lists=("samples",))), None)
 
 
 def judge(connection: sa.Connection, series: Iterable[str]) -> None:
@@ -89,9 +107,9 @@ def _asked(run: RunRecord) -> list[Any]:
     return [run.site, run.name, workload, memory, *filter(None, [run.source])]
 
 
-def _asked_of_cluster(run: RunRecord) -> list[Any]:
+def _request(run: RunRecord) -> str:
     keys = ("workers", "threads_per_worker", "device", "protocol", "allocator")
-    return [run.spec["runner"], *(run.spec["cluster"][key] for key in keys)]
+    return _digest(_asked(run), [run.spec["runner"], *(run.spec["cluster"][key] for key in keys)])
 
 
 def _found(run: RunRecord) -> list[Any] | None:
@@ -107,6 +125,8 @@ def _setting(run: RunRecord) -> str:
     """Enough for a person to tell two series of one name apart."""
     workload = workload_of(run.spec)
     parts = [workload.comparable_by().get("dataset") or workload.kind]
+    if scale := workload.comparable_by().get("tpch.scale"):
+        parts.append(f"scale {scale:g}")
     if run.left_rows:
         parts.append(f"{run.left_rows:,} rows")
     if workers := [worker for worker in run.workers if not worker.late]:

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
+from joinbench.analysis.comparability import ANSWER_CHANGED
 from joinbench.analysis.differences import differences
 from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.summary import summarise
@@ -43,8 +44,14 @@ class _Group:
             engine=self.engine or None,
             setting=shown.setting,
             nights=[
-                Night(run_id, started_at, seconds, input_bytes, fault == "wrong-answer")
-                for run_id, *_, seconds, _, _, _, started_at, input_bytes, fault in self.rows
+                Night(
+                    row.run_id,
+                    row.started_at,
+                    row.seconds,
+                    row.input_bytes,
+                    row.fault == "wrong-answer",
+                )
+                for row in self.rows
             ],
         )
 
@@ -66,7 +73,7 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
             decided[each.kind][each.series].add(each.run_id)
     groups, now = _groups(rows), now or datetime.now(UTC)
     found = [group.series for group in groups]
-    _add_missed_limits(database, found)
+    _add_last_nights(database, found)
     _add_left_out(database, rows, groups)
     for series in found:
         accepted, retired = (decided[kind][series.id] for kind in ("accept", "retire"))
@@ -136,13 +143,16 @@ def _is_latest(failure: Any, groups: dict[str, _Group]) -> bool:
     return all(group.rows[-1].started_at <= failure.started_at for group in groups.values())
 
 
-def _add_missed_limits(database: Database, found: list[Series]) -> None:
+def _add_last_nights(database: Database, found: list[Series]) -> None:
     last = [(series, timed[-1].run_id) for series in found if (timed := series.timed)]
     runs = database.records_of({run_id for _, run_id in last}, lists=())
     limited = [run.id for run in runs if any(run.spec["limits"].values())]
     missed = {run.id: summarise(run).missed_limits for run in database.records_of(limited)}
+    changes = {
+        run.id: own for run in runs for own in run.warnings if own.startswith(ANSWER_CHANGED)
+    }
     for series, run_id in last:
-        series.missed_limits = missed.get(run_id, [])
+        series.missed_limits, series.answer_change = missed.get(run_id, []), changes.get(run_id)
 
 
 def _add_left_out(database: Database, rows: Any, groups: list[_Group]) -> None:

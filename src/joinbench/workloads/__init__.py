@@ -11,6 +11,8 @@ WORKLOADS = Registry[type[Workload]](
     {
         "join": "joinbench.workloads.join.workload:JoinWorkload",
         "array": "joinbench.workloads.array.workload:ArrayWorkload",
+        "tpch": "joinbench.workloads.tpch.workload:TpchWorkload",
+        "custom": "joinbench.workloads.custom.workload:CustomWorkload",
     },
 )
 

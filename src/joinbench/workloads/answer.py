@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from joinbench.devices import Array, Device, Frame, Series
 from joinbench.radix.numbers import as_float64
+from joinbench.workloads.base import Answer
 from joinbench.workloads.hashing import U64, hash_text, mix, salt
 
 if TYPE_CHECKING:
@@ -28,15 +29,6 @@ Kind = Literal["integer", "unsigned", "float", "boolean", "time", "text", "other
 SIDES: tuple[Side, Side] = ("left", "right")
 _NULL = salt("null")
 _KINDS: dict[str, Kind] = {"i": "integer", "u": "unsigned", "f": "float", "b": "boolean"}
-
-
-@dataclass(frozen=True)
-class Answer:
-    rows: int = 0
-    checksum: int = 0
-
-    def __add__(self, other: "Answer") -> "Answer":
-        return Answer(self.rows + other.rows, (self.checksum + other.checksum) % 2**64)
 
 
 @dataclass(frozen=True)
@@ -79,17 +71,17 @@ def gains_nulls(how: How, side: Side) -> bool:
 
 def result_columns(left: pd.DataFrame, right: pd.DataFrame, keys: Sequence[str]) -> list[Column]:
     """The columns of ``pandas.merge``, given empty inputs whose keys have the same types."""
-    columns = [Column(key, key, "key", _kind(left[key].dtype)) for key in keys]
+    columns = [Column(key, key, "key", kind_of(left[key].dtype)) for key in keys]
     for side, table, suffix in zip(SIDES, (left, right), "xy", strict=True):
         for source, dtype in table.drop(columns=list(keys)).dtypes.items():
             name = f"{source}_{suffix}" if source in left and source in right else source
-            columns.append(Column(name, source, side, _kind(dtype)))
+            columns.append(Column(name, source, side, kind_of(dtype)))
     return columns
 
 
-def _kind(dtype: object) -> Kind:
+def kind_of(dtype: object) -> Kind:
     if isinstance(dtype, pd.CategoricalDtype):
-        return _kind(dtype.categories.dtype)
+        return kind_of(dtype.categories.dtype)
     if isinstance(dtype, pd.StringDtype):
         return "text"
     if isinstance(dtype, pd.ArrowDtype):

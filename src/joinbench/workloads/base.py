@@ -5,14 +5,15 @@ pandas, inside its methods.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
     from joinbench.devices import Device
-    from joinbench.workloads.answer import Answer
 
 Partitions: TypeAlias = "Sequence[Sequence[Future[Any]]]"
 """Those of each input, as the workers hold them."""
@@ -25,6 +26,36 @@ class Case(NamedTuple):
     engine: str | None
 
 
+@dataclass(frozen=True)
+class Answer:
+    rows: int = 0
+    checksum: int = 0
+    sums: tuple[float, ...] = ()
+    """Of floats that the checksum leaves out: in turn a sum, and the sum of their magnitudes."""
+
+    def __add__(self, other: "Answer") -> "Answer":
+        sums = tuple(map(sum, zip_longest(self.sums, other.sums, fillvalue=0.0)))
+        return Answer(self.rows + other.rows, (self.checksum + other.checksum) % 2**64, sums)
+
+    def difference_from(self, right: "Answer", tolerance: float, unit: str) -> str | None:
+        """As a clause, if there is one."""
+        if self.rows != right.rows:
+            return f"it has {self.rows:,} {unit}, not {right.rows:,}"
+        if self.checksum != right.checksum or len(self.sums) != len(right.sums):
+            return (
+                f"it has as many {unit}, but other contents "
+                f"(checksum {self.checksum:016x}, not {right.checksum:016x})"
+            )
+        gaps = (
+            abs(own - wanted) / max(self.sums[at | 1], right.sums[at | 1])
+            for at, (own, wanted) in enumerate(zip(self.sums, right.sums, strict=True))
+            if own != wanted
+        )
+        if (gap := max(gaps, default=0)) > tolerance:
+            return f"its floats are out by {gap:.2g} of their size, and {tolerance:g} is allowed"
+        return None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     """The data as it was really made."""
@@ -34,6 +65,8 @@ class Inputs:
     right_rows: int | None = None
     left_partitions: int | None = None
     right_partitions: int | None = None
+    code_checksum: str | None = None
+    """Of the user's own source, if that is what runs."""
 
 
 class Footprint(NamedTuple):
@@ -69,12 +102,25 @@ class Workload:
 
     settings: Mapping[str, Any]
     """The spec's `workload`. Any value may be None in a run that was imported."""
+    prefix: str = field(default="", kw_only=True)
+    """On a cluster. Any plugin whose name starts so is removed when the run ends."""
 
     Options: ClassVar[type | None] = None
     """A dataclass with defaults: the keys of the spec's ``workload.<kind>``."""
     shared_keys: ClassVar[tuple[str, ...]] = ("engines",)
     """The other keys of the spec's `workload` that it reads."""
     default_engines: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The packages that workers need for it, whichever the engine."""
+    referees: ClassVar[tuple[str, ...]] = ()
+    """Engines that work out the answer, in place of `known_answer`. The first does, unless it is
+    the only engine under test."""
+    has_known_answer: ClassVar[bool] = True
+    """If not, every sample must agree with the first."""
+    tolerance: ClassVar[float] = 0
+    """Of an answer's `sums`."""
+    has_throughput: ClassVar[bool] = True
+    """Whether every operation goes through all of the inputs, and their size is known."""
     verb: ClassVar[str] = "compute"
     unit: ClassVar[str] = "rows"
     """What its answers count."""
@@ -146,12 +192,16 @@ class Workload:
         """Have the workers hold the inputs. `thread_bytes` is the memory that a thread has."""
         raise NotImplementedError
 
-    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> "Answer":
+    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> Answer:
         raise NotImplementedError
 
     def problem(self, device: "Device", operation: str | None, partitions: Partitions) -> Any:
         """What an engine is given."""
         return Problem(self, device, operation, partitions)
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """Around an engine's work. An error that it makes a `JoinbenchError` is not retried."""
+        return nullcontext()
 
     # Beside the flow.
 
@@ -160,7 +210,7 @@ class Workload:
         """Whether `local_answer` is used in place of `known_answer`."""
         return False
 
-    def local_answer(self, operation: str | None) -> "Answer":
+    def local_answer(self, operation: str | None) -> Answer:
         raise NotImplementedError
 
 
@@ -174,7 +224,7 @@ class Problem(NamedTuple):
 class DaskWorkload(Workload):
     """One whose operations are Dask code, which the engine `dask` runs as it is written."""
 
-    default_engines = ("dask",)
+    default_engines: ClassVar[tuple[str, ...]] = ("dask",)
     parts: ClassVar[str] = "partitions"
 
     def load(self, problem: Problem) -> Any:
@@ -185,6 +235,6 @@ class DaskWorkload(Workload):
         """The operation's result, as a collection that is not yet computed."""
         raise NotImplementedError
 
-    def answer_of(self, client: "Client", problem: Problem, result: Any) -> "Answer":
+    def answer_of(self, client: "Client", problem: Problem, result: Any) -> Answer:
         """Of the persisted result. Raises `WrongAnswer` for one of the wrong form."""
         raise NotImplementedError

@@ -28,7 +28,7 @@ from joinbench.common import home
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.common.extras import missing_extra
-from joinbench.spec.secrets import without_secrets
+from joinbench.common.secrets import without_secrets
 
 PATIENCE_S = 5.0
 """For workers to remove their spill files, before their jobs are cancelled."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from joinbench.clusters.kubernetes.layout import CONTAINER, Layout
 from joinbench.clusters.kubernetes.pods import GPU, Json
-from joinbench.spec.secrets import without_secrets
+from joinbench.common.secrets import without_secrets
 
 INSTALL_OPERATOR = "Have it installed with infra/kubernetes/install-operator.sh."
 # A registry can fail once, and the operator may be restarting.

@@ -17,7 +17,7 @@ from joinbench.clusters.yarn.application import local_path
 from joinbench.common.background import in_background
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import JoinbenchError
-from joinbench.spec.secrets import without_secrets
+from joinbench.common.secrets import without_secrets
 from joinbench.spec.yarn import YarnSpec
 
 ANSWER_S = 90.0

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import dask.dataframe as dd
 import pandas as pd
-from dask.dataframe.dask_expr import _expr
+from dask.dataframe.dask_expr import _expr, _repartition, _shuffle
 from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas, FusedIO
 from dask.dataframe.dask_expr.io.parquet import ReadParquet, ReadParquetPyarrowFS
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
@@ -31,6 +31,12 @@ _MERGE_METHODS = {
 def merge_method(optimised: dd.DataFrame) -> str:
     steps = {type(step).__name__ for step in optimised.expr.walk()}
     return next((method for step, method in _MERGE_METHODS.items() if step in steps), "unknown")
+
+
+def forget_results() -> None:
+    """Dask remembers the divisions and sizes that it has computed, and would spare a repeat."""
+    _shuffle.divisions_lru.clear()
+    _repartition.mem_usages_lru.clear()
 
 
 def _origin(table: Table, steps: Any) -> Table:

@@ -14,9 +14,9 @@ import yaml
 
 from joinbench.clusters.batch.keys import RENAMED, kind_of
 from joinbench.common.errors import BadInput
+from joinbench.common.secrets import sanitized
 from joinbench.plan.model import Setting
 from joinbench.spec.reading import read_file
-from joinbench.spec.secrets import sanitized
 from joinbench.spec.units import Unquoted
 
 REQUIRED = ("cores", "memory", "disk")

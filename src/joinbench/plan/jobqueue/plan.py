@@ -8,6 +8,7 @@ from typing import Any
 import dask.config
 
 from joinbench.common.errors import BadInput
+from joinbench.common.secrets import sanitized
 from joinbench.plan.jobqueue.config import Settings, as_dask, defaults, layered, over_defaults
 from joinbench.plan.jobqueue.job import Job, describe, scalings
 from joinbench.plan.jobqueue.job_checks import check_job
@@ -16,7 +17,6 @@ from joinbench.plan.model import Finding, Plan, Setting, error, note, warning
 from joinbench.plan.rendering import as_python, as_yaml
 from joinbench.plan.resources.nodes import Node, Site, survey
 from joinbench.plan.worker_options import Workers, check_spilling
-from joinbench.spec.secrets import sanitized
 
 _OF_THE_REQUEST = {
     *("job-cpu", "job-mem", "ncpus", "mem", "lsf-units", "resource-spec", "walltime"),

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from joinbench.common.secrets import sanitized
 from joinbench.plan.model import Finding, error, note, warning
 from joinbench.plan.resources.dialects import DIALECTS
-from joinbench.spec.secrets import sanitized
 
 _SBATCH_LETTERS = {
     "A": "account",

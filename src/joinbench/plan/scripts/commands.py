@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from joinbench.common.files import text_of
+from joinbench.common.secrets import sanitized
 from joinbench.plan.resources.request import Request
 from joinbench.plan.scripts.launchers import LAUNCHERS, Placement, alone, placement
 from joinbench.plan.scripts.statements import Statement, statements
-from joinbench.spec.secrets import sanitized
 
 _MOST_PYTHON_BYTES = 2**20
 Kind = Literal["dask-mpi", "worker", "gpu-worker", "python", "unread"]

@@ -10,14 +10,14 @@ from joinbench.measure.records import RunRecord
 from joinbench.report import description
 from joinbench.report.html.history_page import tone_and_word
 from joinbench.report.html.page import moment
-from joinbench.report.verdict import Outcome, rankings
+from joinbench.report.verdict import Outcome, leaderboards
 
 Row = dict[str, Any]
 _FILTERS = ("site", "hardware", "transport")
 
 
 def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
-    ranked = rankings(run)
+    ranked = leaderboards(run)
     # Engines do the same work, so the fastest speaks for the run. Operations do not.
     shown = ranked[0][0] if len(ranked) == 1 else None
     speed = shown and shown.throughput_bytes_per_s

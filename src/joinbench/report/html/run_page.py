@@ -15,7 +15,7 @@ from joinbench.report.html import link_charts, sample_charts
 from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
 from joinbench.report.html.stream_charts import stream_charts
-from joinbench.report.tables import limit_rows, result_rows, time_rows, usage_rows
+from joinbench.report.tables import grid_rows, limit_rows, result_rows, time_rows, usage_rows
 from joinbench.report.verdict import Finding, findings, outcome
 
 MOST_SET_ASIDE = 50
@@ -37,6 +37,7 @@ def run_page(
         "findings": findings(run, history),
         "limits": limit_rows(run),
         "hardware": usual(run.nodes),
+        "grid": grid_rows(run),
         "results": result_rows(run),
         "rehearsals": [
             f"{own.engine} took {seconds(own.seconds)}"

@@ -11,9 +11,9 @@ from joinbench.clusters.batch.settings import job_settings
 from joinbench.clusters.environment import KEEP_HEAP
 from joinbench.clusters.local import Local
 from joinbench.common.errors import BadInput
+from joinbench.common.secrets import without_secrets
 from joinbench.plan.rendering import CLASSES, call
 from joinbench.spec import ClusterSpec, Spec
-from joinbench.spec.secrets import without_secrets
 
 _MARK = "# Written by joinbench tune.\n"
 FILES = ("spec.yaml", "dask.yaml", "cluster.py")
@@ -63,12 +63,15 @@ def dask_configuration(spec: Spec) -> dict[str, Any]:
 
 
 def python(spec: Spec) -> str:
-    """A module with `start`, which gives a client, and `join(left, right, on)`."""
+    """A module with `start`, which gives a client, and for a join `join(left, right, on)`."""
     settings = {key: value for key, value in dask_configuration(spec).items() if key != "jobqueue"}
+    work = f"\n\n{_join(spec)}" if spec.workload.kind == "join" else ""
+    if not work and spec.workload.engines == ("radix",):
+        work = "\n\nimport joinbench\n\njoinbench.accelerate()\n"
     return (
         "import dask\nfrom distributed import Client\n\n"
         f"dask.config.update(dask.config.config, {settings!r})\n\n\n"
-        f"{_start(spec.cluster)}\n\n{_join(spec)}"
+        f"{_start(spec.cluster)}{work}"
     )
 
 

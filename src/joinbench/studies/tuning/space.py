@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from toolz import get_in
 
@@ -12,7 +12,7 @@ from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
-from joinbench.engines import STOCK_ENGINES
+from joinbench.engines import ONE_MACHINE, STOCK_ENGINES
 from joinbench.measure.records import RunRecord
 from joinbench.pipeline.preflight import Checked, check
 from joinbench.spec.reading import with_value
@@ -30,11 +30,16 @@ def starting_point(checked: Checked) -> Checked:
 
     `radix` is no setting of Dask's, so it is only tuned for a spec that starts with it.
     """
-    if checked.spec.workload.kind != "join":
-        raise BadInput("workload.kind: tune is for joins. For arrays, sweep workload.array's keys.")
+    workload = checked.workload
+    if workload.kind not in ("join", "tpch", "custom"):
+        raise BadInput(
+            "workload.kind: tune is for joins, TPC-H and your own job. Sweep this kind's own keys."
+        )
     engine, *_ = checked.spec.workload.engines or STOCK_ENGINES
+    if engine in ONE_MACHINE:
+        raise BadInput(f"workload.engines: {engine} has none of Dask's settings to tune.")
     if engine in STOCK_ENGINES:
-        files = cast(JoinWorkload, checked.workload).dataset
+        files = workload.dataset if isinstance(workload, JoinWorkload) else None
         # Dask nearly always chooses P2P, which would fail.
         engine = "dask-tasks" if files and files.nested_columns() else "dask"
     return changed(checked, {"workload.engines": [engine], "track": False})
@@ -109,8 +114,10 @@ class Space:
         return [worker.threads for worker in self.record.first_workers]
 
     def _partitions(self) -> list[int | None]:
+        if not isinstance(self.start.workload, JoinWorkload):
+            return []
         dataset, device = (
-            cast(JoinWorkload, self.start.workload).sized(len(self._threads)).dataset,
+            self.start.workload.sized(len(self._threads)).dataset,
             get_device("gpu" if self.record.device in ("gpu", "emulated") else "cpu"),
         )
         usual = choose_partitions(

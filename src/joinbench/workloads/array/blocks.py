@@ -12,9 +12,9 @@ from distributed import Client, Future, futures_of
 
 from joinbench.common.errors import WrongAnswer
 from joinbench.devices import Array, Device
-from joinbench.workloads.answer import Answer, answer_of_parts
+from joinbench.workloads.answer import answer_of_parts
 from joinbench.workloads.array.field import Field, Shape, answer_of_block
-from joinbench.workloads.base import Inputs, Partitions
+from joinbench.workloads.base import Answer, Inputs, Partitions
 
 
 def generate(client: Client, field: Field, device: Device) -> tuple[Partitions, Inputs]:

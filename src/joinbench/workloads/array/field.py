@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from math import ceil, cos, isqrt, pi, prod
 
 from joinbench.devices import Array, Device
-from joinbench.workloads.answer import Answer, answer_of_shares
+from joinbench.workloads.answer import answer_of_shares
+from joinbench.workloads.base import Answer
 from joinbench.workloads.hashing import U64, random_below, random_words
 
 Shape = tuple[int, ...]

@@ -8,6 +8,7 @@ from joinbench.common.errors import BadInput
 from joinbench.common.words import size
 from joinbench.workloads.base import (
     Advice,
+    Answer,
     Case,
     DaskWorkload,
     Footprint,
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from joinbench.devices import Device
-    from joinbench.workloads.answer import Answer
 
 MOST_CHUNKS = 100_000
 
@@ -93,7 +93,7 @@ class ArrayWorkload(DaskWorkload):
 
         return generate(client, self.field, device)
 
-    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> "Answer":
+    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> Answer:
         from joinbench.workloads.answer import answer_in_shares
 
         return answer_in_shares(client, self.field.known_answer, operation, device)
@@ -108,7 +108,7 @@ class ArrayWorkload(DaskWorkload):
 
         return OPERATIONS[str(problem.operation)](loaded, self.field, problem.device)
 
-    def answer_of(self, client: "Client", problem: Problem, result: Any) -> "Answer":
+    def answer_of(self, client: "Client", problem: Problem, result: Any) -> Answer:
         from joinbench.workloads.array.blocks import answer_of
 
         return answer_of(client, result, self.field, str(problem.operation), problem.device)

@@ -12,6 +12,15 @@ from joinbench.workloads.answer import SIDES, How, Side
 _METHOD = "dataframe.shuffle.method"
 
 
+def shuffling(method: str | None) -> dask.config.set:
+    """Around the optimising of Dask code. None is for the method that an ordinary `Client` gets.
+
+    Dask's default is p2p only beside a default client, which a stage's is not. Without one it is
+    disk, which loses rows between machines.
+    """
+    return dask.config.set({_METHOD: method or dask.config.get(_METHOD, None) or "p2p"})
+
+
 def optimised_merge(
     tables: Sequence[dd.DataFrame],
     keys: Sequence[str],
@@ -21,11 +30,8 @@ def optimised_merge(
 ) -> dd.DataFrame:
     """What is None is left to Dask, as it is for a user with an ordinary `Client`."""
     left, right = tables
-    # Dask's default is p2p only beside a default client, which a stage's is not. Without one it is
-    # disk, which loses rows between machines.
-    method = shuffle or dask.config.get(_METHOD, None) or "p2p"
-    # The setting is read as the merge is optimised. A left or right broadcast obeys nothing else.
-    with dask.config.set({_METHOD: method}):
+    # A left or right broadcast obeys nothing but the setting.
+    with shuffling(shuffle):
         joined = left.merge(
             right, on=list(keys), how=how, shuffle_method=shuffle, broadcast=broadcast
         )

@@ -11,7 +11,6 @@ from joinbench.common.errors import WrongAnswer
 from joinbench.devices import Array, Device, Frame, get_device
 from joinbench.workloads.answer import (
     SIDES,
-    Answer,
     Column,
     How,
     Side,
@@ -23,7 +22,7 @@ from joinbench.workloads.answer import (
     null_share,
     result_columns,
 )
-from joinbench.workloads.base import Partitions
+from joinbench.workloads.base import Answer, Partitions
 
 
 class Dataset(ABC):

@@ -5,14 +5,21 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from joinbench.common.words import count, size
-from joinbench.workloads.base import Advice, Footprint, Inputs, Partitions, Threads, Workload
+from joinbench.workloads.base import (
+    Advice,
+    Answer,
+    Footprint,
+    Inputs,
+    Partitions,
+    Threads,
+    Workload,
+)
 from joinbench.workloads.join import DEFAULT_ROWS, generated, options_of
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from joinbench.devices import Device
-    from joinbench.workloads.answer import Answer
     from joinbench.workloads.join.dataset import Join
 
 _OF_DATA = ("match_fraction", "skew", "key_type", "payload_columns")
@@ -168,7 +175,7 @@ class JoinWorkload(Workload):
 
         return generate(client, self.dataset, self.settings["partitions"], device, thread_bytes)
 
-    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> "Answer":
+    def known_answer(self, client: "Client", device: "Device", operation: str | None) -> Answer:
         from joinbench.workloads.answer import answer_in_shares
 
         return answer_in_shares(client, self.dataset.known_answer, self.settings["how"], device)
@@ -183,10 +190,11 @@ class JoinWorkload(Workload):
         """Workers need not have DuckDB."""
         return self._is_files
 
-    def local_answer(self, operation: str | None) -> "Answer":
-        from joinbench.workloads.join.files.oracle import known_answer
+    def local_answer(self, operation: str | None) -> Answer:
+        from joinbench.workloads.join.files.oracle import known_answer, second_opinion
 
-        return known_answer(self.dataset, self.settings["how"])
+        is_on_trial = list(self.settings["engines"] or ()) == ["duckdb"]
+        return (second_opinion if is_on_trial else known_answer)(self.dataset, self.settings["how"])
 
 
 def _missing(key: str, flag: str) -> str:

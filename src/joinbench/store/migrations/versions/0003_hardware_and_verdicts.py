@@ -1,4 +1,4 @@
-"""The hardware as delivered, CPU time, and verdicts in views for dashboards."""
+"""The hardware as delivered, CPU time, the answers of users' jobs, and verdicts in views."""
 
 from typing import Any
 
@@ -18,6 +18,8 @@ _ADDED: dict[str, dict[str, Any]] = {
         **dict.fromkeys(("cpu_s", "cpu_wait_s", "throttled_s", "steal_s"), sa.Double),
         "idle_host_bytes": sa.BigInteger,
     },
+    "runs": {"code_checksum": sa.Text},
+    "samples": {"sums": sa.Text},
     "nights": {"verdict": sa.Text, "baseline_s": sa.Double},
 }
 _RESULTS: dict[str, Any] = {

@@ -12,14 +12,15 @@ from tempfile import TemporaryDirectory, gettempdir
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from joinbench.common.errors import JoinbenchError
+from joinbench.common.progress import Progress
 from joinbench.devices import get_device
 from joinbench.workloads.answer import (
     SIDES,
-    Answer,
     Column,
     How,
     Side,
@@ -27,6 +28,7 @@ from joinbench.workloads.answer import (
     input_share,
     null_share,
 )
+from joinbench.workloads.base import Answer
 from joinbench.workloads.join.files.casts import TEXT, to_pandas
 from joinbench.workloads.join.files.dataset import Files
 
@@ -40,7 +42,9 @@ def known_answer(files: Files, how: How) -> Answer:
     schema = keys.append(pa.field("share", pa.uint64())).append(pa.field("of_keys", pa.uint64()))
     matching = " AND ".join(f"l.{name} IS NOT DISTINCT FROM r.{name}" for name in keys.names)
     no_left, no_right = (int(null_share(c for c in columns if c.origin == s)) for s in SIDES)
-    with _database(schema, lambda side: _shares(files, side, columns)) as db:
+    with _database(
+        "work out the answer", files, schema, lambda side: _shares(files, side, columns)
+    ) as db:
         joined = db.sql(
             f"""
             SELECT coalesce(l.share, {no_left}::UBIGINT), coalesce(r.share, {no_right}::UBIGINT),
@@ -55,11 +59,27 @@ def known_answer(files: Files, how: How) -> Answer:
     return total
 
 
+def second_opinion(files: Files, how: How) -> Answer:
+    """For when DuckDB is itself on trial: pandas matches the keys' hashes, in memory."""
+    columns, sides = files.columns(), []
+    for side in SIDES:
+        parts = [np.stack(own[-2:], axis=1) for own in _shares(files, side, columns)]
+        shares = np.concatenate([np.empty((0, 2), np.uint64), *parts])
+        sides.append(pd.DataFrame(shares, columns=[side, "key"]).astype({side: "UInt64"}))
+    nulls = {side: null_share(own for own in columns if own.origin == side) for side in SIDES}
+    joined = sides[0].merge(sides[1], how, on="key").fillna(nulls)
+    return answer_of_shares(joined.astype(np.uint64).to_numpy().sum(axis=1))
+
+
 def with_counts(files: Files) -> Files:
     """Fill in the size of every kind of join, from how often each side holds each key."""
     keys = _key_schema(files)
     names = ", ".join(keys.names)
-    with _database(keys, lambda s: (_keys(b, files) for b in files.batches(s, files.keys))) as db:
+
+    def keys_of(side: Side) -> Iterator[list[pa.Array]]:
+        return (_keys(batch, files) for batch in files.batches(side, files.keys))
+
+    with _database("count the keys", files, keys, keys_of) as db:
         db.execute(
             f"""
             CREATE TABLE counts AS
@@ -86,10 +106,14 @@ def with_counts(files: Files) -> Files:
 
 @contextmanager
 def _database(
-    schema: pa.Schema, batches_of: Callable[[Side], Iterable[list[pa.Array]]]
+    doing: str,
+    files: Files,
+    schema: pa.Schema,
+    batches_of: Callable[[Side], Iterable[list[pa.Array]]],
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """Offline and quiet, with the views left_rows and right_rows, and a folder to spill to."""
-    with TemporaryDirectory(prefix="joinbench-") as folder:
+    progress = Progress(doing, sum(map(files.table_rows, SIDES)))
+    with progress, TemporaryDirectory(prefix="joinbench-") as folder:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -107,6 +131,7 @@ def _database(
                     with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
                         for columns in batches_of(side):
                             writer.write(pa.record_batch(columns, schema=schema))
+                            progress.done += len(columns[0])
                     db.read_parquet(path).create_view(f"{side}_rows")
                 yield db
         except (duckdb.OutOfMemoryException, duckdb.IOException, OSError) as error:

@@ -57,10 +57,13 @@ def read_footer(
 ) -> tuple[ParquetFile, list[tuple[str, pa.DataType | None]]]:
     """The file, and the name and type of each column."""
     unit = _int96_unit(stream, path)
-    schema = _open(stream, coerce_int96_timestamp_unit=unit).schema_arrow
+    footer = _open(stream, coerce_int96_timestamp_unit=unit)
+    schema, rows = footer.schema_arrow, footer.metadata.num_rows
     index = _range_index(schema)
     columns = [(f.name, plain_type(f.type)) for f in schema if not _UNNAMED_INDEX.fullmatch(f.name)]
-    file = ParquetFile(path=path, size_bytes=size_bytes, range_index=index, int96_unit=unit)
+    file = ParquetFile(
+        path=path, size_bytes=size_bytes, rows=rows, range_index=index, int96_unit=unit
+    )
     return file, [*columns, (index[0], pa.int64())] if index else columns
 
 

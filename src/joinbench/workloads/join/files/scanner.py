@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from toolz import keyfilter
 
 from joinbench.common.delimited import folded
 from joinbench.common.errors import BadInput
+from joinbench.common.progress import Progress
 from joinbench.common.words import count
 from joinbench.workloads.join.files import columns
 from joinbench.workloads.join.files.casts import TEXT, conform
@@ -58,8 +60,18 @@ class Scanner:
         """The columns that some files lack."""
         self.ambiguities: list[Ambiguity] = []
 
+    def choose(self, names: Collection[str]) -> None:
+        """Read only the keys and these columns."""
+        self.profiles = keyfilter(lambda name: name in names or name in self.keys, self.profiles)
+        self.partial = [name for name in self.partial if name in self.profiles]
+
     def scan(self) -> None:
         """Read every row, to count them, fill in the profiles and settle their notation."""
+        total_bytes = sum(self.listing.sizes_bytes.values())
+        with Progress(f"read {self.listing.location}", total_bytes) as self._progress:
+            self._scan()
+
+    def _scan(self) -> None:
         if csv_files := self.csv_files:
             found = _for_each(csv_files, lambda path: Dialect(self._fs, csv_files[path]))
             certain = {each.quotings[0] for each in found if len(each.quotings) == 1}
@@ -122,11 +134,13 @@ class Scanner:
             )
 
     def _scan_parquet(self, path: str) -> None:
-        batches = self.files[path].read(self._fs, self.profiles)
-        self.files[path] = replace(self.files[path], rows=sum(map(self._add, batches)))
+        file = self.files[path]
+        for batch in file.read(self._fs, self.profiles):
+            self._progress.done += file.size_bytes * self._add(batch) / max(file.rows, 1)
 
     def _scan_csv(self, file: CsvFile) -> None:
         rows, totals, last = 0, 0, ""
+        end_bytes = self._progress.done + file.size_bytes
         try:
             for cells in file.cells(self._fs):
                 batch = file.tidy(cells)
@@ -139,6 +153,9 @@ class Scanner:
                 totals += pc.match_substring_regex(batch[0], _TOTAL).true_count
                 last = batch[0][-1].as_py() if len(batch) else last
                 rows += self._add(file.in_table(batch))
+                # Each cell has an offset of eight bytes where the file has a separator.
+                read_bytes = cells.nbytes - 7 * len(cells) * cells.num_columns
+                self._progress.done = min(self._progress.done + read_bytes, end_bytes)
         except (pa.ArrowInvalid, MisplacedQuote):
             check_lines(self._fs, file)
             raise
@@ -147,7 +164,7 @@ class Scanner:
         if is_total and name not in self.options.text:
             question = "seems to begin a row of totals. Remove it"
             self.ambiguities.append(Ambiguity(name, last, question))
-        self.files[file.path] = replace(file, rows=rows)
+        self.files[file.path], self._progress.done = replace(file, rows=rows), end_bytes
 
     def _add(self, batch: pa.RecordBatch) -> int:
         present = set(batch.schema.names)

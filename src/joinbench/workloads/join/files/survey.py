@@ -87,6 +87,10 @@ def survey(
             tables[side] = Scanner(location, [key.name_in(side) for key in pairs], options)
     for side, table in tables.items():
         faults.add_of_keys(*_missing_keys(side, table), side=side)
+    if (chosen := (settings or {}).get("columns")) is not None and len(tables) == 2:
+        faults.add("columns", *_missing_columns(chosen, tables))
+        for table in tables.values():
+            table.choose(chosen)
     faults.add_of_keys(*_name_faults(tables, pairs))
     fields = _infer_types(tables, pairs, faults)
     if faults:
@@ -168,6 +172,14 @@ def _missing_keys(side: Side, table: Scanner) -> Iterator[str]:
     for key in table.keys:
         if key not in table.profiles:
             yield f"the {side} table has no column {key!r}.{''.join(_hints(key, table))}"
+
+
+def _missing_columns(chosen: Sequence[str], tables: _Tables) -> Iterator[str]:
+    known = {name.casefold(): name for table in tables.values() for name in table.profiles}
+    for name in chosen:
+        if not any(name in table.profiles for table in tables.values()):
+            (nearest,) = get_close_matches(name.casefold(), known, n=1, cutoff=0)
+            yield f"neither table has a column {name!r}. The nearest is {known[nearest][:80]!r}."
 
 
 def _name_faults(tables: _Tables, keys: Sequence[_Key]) -> Iterator[str]:

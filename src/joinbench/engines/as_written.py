@@ -1,0 +1,61 @@
+"""Engines that run a `DaskWorkload`'s own code."""
+
+import gc
+from typing import Any, ClassVar
+
+from distributed import futures_of
+
+from joinbench.common.words import count
+from joinbench.engines.on_dask import OnDask
+from joinbench.engines.radix import load_kernels
+from joinbench.internals.dask import forget_results
+from joinbench.radix.accelerate import accelerate
+from joinbench.workloads.base import Answer
+from joinbench.workloads.join.dask_merge import shuffling
+
+
+class AsWritten(OnDask):
+    shuffle: ClassVar[str | None] = None
+
+    def load(self) -> None:
+        forget_results()
+        # Dask reuses a live expression of the same name, with all that it has worked out.
+        gc.collect()
+        self._loaded = self.problem.workload.load(self.problem)
+
+    def build(self) -> Any:
+        return self.problem.workload.build(self.problem, self._loaded)
+
+    def run(self) -> None:
+        with shuffling(self.shuffle):
+            super().run()
+
+    def answer(self) -> Answer:
+        answer: Answer = self.problem.workload.answer_of(self.client, self.problem, self.result)
+        return answer
+
+    def plan(self) -> str:
+        parts = self.problem.workload.parts
+        return f"{count(len(futures_of(self.result)), parts.removesuffix('s'))} out"
+
+
+class TaskShuffle(AsWritten):
+    shuffle = "tasks"
+
+
+class P2PShuffle(AsWritten):
+    shuffle = "p2p"
+
+
+class Accelerated(AsWritten):
+    def load(self) -> None:
+        super().load()
+        load_kernels(self.client, self.problem.device)
+
+    def build(self) -> Any:
+        with accelerate() as self._acceleration:
+            return super().build()
+
+    def plan(self) -> str:
+        merges = self._acceleration.merges
+        return f"{sum(own.engine == 'radix' for own in merges)} of {count(len(merges), 'merge')}"

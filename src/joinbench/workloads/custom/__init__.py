@@ -1,0 +1,1 @@
+"""The user's own job: a function that returns a Dask collection."""

@@ -1,0 +1,173 @@
+"""A job's source: found beside the flow, which never runs it, and imported on the cluster."""
+
+import ast
+import importlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.util import decode_source
+from pathlib import Path
+from traceback import FrameSummary, extract_tb, format_exception_only, format_list
+from typing import Any
+
+from distributed import Client, Scheduler, SchedulerPlugin, Worker, WorkerPlugin
+
+from joinbench.common.errors import BadInput
+from joinbench.common.words import size
+
+MOST_BYTES = 16 * 2**20
+_KEY = "workload.custom.entrypoint"
+_FOLDER = "joinbench-job-"
+_PLUMBING = ("joinbench", "dask", "distributed", "tornado", "importlib", "contextlib", "asyncio")
+
+
+@dataclass(frozen=True)
+class Code:
+    module: str
+    function: str
+    root: Path
+    sources: Mapping[str, bytes]
+    """By their paths below `root`. None, if the module is to be installed on the cluster."""
+    script: str | None = None
+    """The one of them that is imported as `module`, since its own name may be any library's."""
+
+    @property
+    def checksum(self) -> str | None:
+        return _digest(sorted(self.sources.items())) if self.sources else None
+
+    def upload(self, client: Client, prefix: str) -> None:
+        files = {self._uploaded_as(name): text for name, text in self.sources.items()}
+        client.register_plugin(_OnScheduler(files), name=f"{prefix}-job")
+        client.register_plugin(_OnWorker(files), name=f"{prefix}-job")
+
+    def load(self) -> Callable[..., Any]:
+        try:
+            module = importlib.import_module(self.module)
+        except ModuleNotFoundError as error:
+            if self.sources or not f"{self.module}.".startswith(f"{error.name}."):
+                raise
+            raise BadInput(
+                f"{_KEY}: {self.module} is neither in {self.root} nor installed on the workers."
+            ) from None
+        found = getattr(module, self.function, None)
+        if not callable(found):
+            raise BadInput(f"{_KEY}: {self.script or self.module} has no function {self.function}.")
+        function: Callable[..., Any] = found
+        return function
+
+    def traceback_of(self, error: BaseException) -> str:
+        """Without the frames that only pass it on, and with the files where the user has them."""
+        frames = [own for own in extract_tb(error.__traceback__) if not _is_plumbing(own.filename)]
+        lines = format_list(list(map(self._at_home, frames)))
+        heading = ["Traceback (most recent call last):\n"] if lines else []
+        return "".join([*heading, *lines, *format_exception_only(error)]).rstrip()
+
+    def _uploaded_as(self, name: str) -> str:
+        return f"{self.module}.py" if name == self.script else name
+
+    def _at_home(self, frame: FrameSummary) -> FrameSummary:
+        uploaded = frame.filename.partition(_FOLDER)[2].partition("/")[2]
+        for name, text in self.sources.items():
+            if self._uploaded_as(name) == uploaded and frame.lineno:
+                line = decode_source(text).split("\n")[frame.lineno - 1]
+                return FrameSummary(str(self.root / name), frame.lineno, frame.name, line=line)
+        return frame
+
+
+def find_code(entrypoint: str) -> Code:
+    """With the modules beside it that it imports. Raises `BadInput`."""
+    place, _, function = entrypoint.rpartition(":")
+    sources: dict[str, bytes] = {}
+    try:
+        if not place.endswith(".py"):
+            _add_module(place.partition(".")[0], Path.cwd(), sources)
+            return Code(place, function, Path.cwd(), sources)
+        script = Path(place).expanduser().absolute()
+        _add_file(script, script.parent, sources)
+    except OSError as error:
+        raise BadInput(f"{_KEY}: cannot read {error.filename}: {error.strerror}.") from None
+    module = f"joinbench_job_{_digest(sorted(sources.items()))}"
+    return Code(module, function, script.parent, sources, script.name)
+
+
+def _add_module(name: str, root: Path, sources: dict[str, bytes]) -> None:
+    if (root / name / "__init__.py").is_file():
+        for path in sorted((root / name).rglob("*.py")):
+            _add_file(path, root, sources)
+    elif (root / f"{name}.py").is_file():
+        _add_file(root / f"{name}.py", root, sources)
+
+
+def _add_file(path: Path, root: Path, sources: dict[str, bytes]) -> None:
+    if (name := path.relative_to(root).as_posix()) in sources:
+        return
+    if path.stat().st_size + sum(map(len, sources.values())) > MOST_BYTES:
+        raise BadInput(f"{_KEY}: its code is over the limit of {size(MOST_BYTES)}. Install it.")
+    sources[name] = path.read_bytes()
+    try:
+        tree = ast.parse(sources[name])
+    except (SyntaxError, ValueError) as error:
+        where = f", line {line}" if (line := getattr(error, "lineno", None)) else ""
+        raise BadInput(f"{_KEY}: {path}{where}: {error.args[0]}.") from None
+    for imported in _imports(tree):
+        _add_module(imported.partition(".")[0], root, sources)
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (own.name for own in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+
+
+def _digest(value: object) -> str:
+    return sha256(repr(value).encode()).hexdigest()[:12]
+
+
+def _is_plumbing(filename: str) -> bool:
+    files = (Path(sys.modules[name].__file__ or "") for name in _PLUMBING)
+    homes = (own.parent if own.stem == "__init__" else own for own in files)
+    return filename.startswith("<frozen") or any(map(Path(filename).is_relative_to, homes))
+
+
+class _Files:
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+
+    def install(self, scratch: str | None) -> None:
+        self._folder = tempfile.mkdtemp(prefix=_FOLDER, dir=scratch)
+        for name, text in self._files.items():
+            Path(self._folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(self._folder, name).write_bytes(text)
+        sys.path.insert(0, self._folder)
+
+    def uninstall(self) -> None:
+        """A cluster that is attached to must not run this code on a later night."""
+        sys.path.remove(self._folder)
+        tops = {Path(name).parts[0].removesuffix(".py") for name in self._files}
+        for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+            if _FOLDER in str(sys.modules[name].__spec__):
+                del sys.modules[name]
+        shutil.rmtree(self._folder)
+
+
+class _OnWorker(_Files, WorkerPlugin):
+    def setup(self, worker: Worker) -> None:
+        self.install(worker.local_directory)
+
+    def teardown(self, worker: Worker) -> None:
+        self.uninstall()
+
+
+class _OnScheduler(_Files, SchedulerPlugin):
+    """The scheduler unpickles task graphs."""
+
+    async def start(self, scheduler: Scheduler) -> None:
+        self.install(None)
+
+    async def close(self) -> None:
+        self.uninstall()
