@@ -45,7 +45,8 @@ def _other_answer(before: RunRecord, after: RunRecord) -> str | None:
         for run in (before, after)
     )
     workload = workload_of(after.spec)
-    return now.difference_from(was, workload.tolerance, workload.unit) if was and now else None
+    why = was and now and now.difference_from(was, workload.tolerance, workload.unit)
+    return why.replace("the right number of", "as many") if why else None
 
 
 def _unlike_sizes(first: RunRecord, second: RunRecord, is_studied: bool) -> list[str]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from joinbench.devices import Array, Device, Frame, Series
 from joinbench.radix.numbers import as_float64
 from joinbench.workloads.base import Answer
-from joinbench.workloads.hashing import U64, hash_text, mix, salt
+from joinbench.workloads.hashing import U64, hash_text, mix, mix_in_place, salt
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -122,10 +122,12 @@ def batches(rows: range, device: Device) -> Iterator[range]:
 
 def _share(rows: int, cells: Iterable[tuple[Column, Series]], device: Device) -> Array:
     xp = device.arrays
-    share = xp.zeros(rows, dtype=U64)
+    share, words, spare = (xp.zeros(rows, dtype=U64) for _ in range(3))
     for column, values in cells:
-        words = xp.where(device.nulls(values), _NULL, _words(values, column, device))
-        share += mix(words ^ salt(column.name))
+        words[...] = _words(values, column, device)
+        words[device.nulls(values)] = _NULL
+        words ^= salt(column.name)
+        share += mix_in_place(words, spare)
     return share
 
 
@@ -135,6 +137,8 @@ def _words(values: Series, column: Column, device: Device) -> Array:
         return hash_text(device.text(values), device)
     if column.kind == "other":
         listed = device.to_arrow(values)
+        if pa.types.is_decimal(listed.type) and listed.type.precision <= 38:
+            return device.arrays.asarray(_decimal_words(listed))
         # Python's times stop at microseconds.
         listed = listed.cast(pa.int64()) if pa.types.is_time64(listed.type) else listed
         printed = pa.array(map(repr, listed.to_pylist()), pa.large_string())
@@ -148,10 +152,21 @@ def _words(values: Series, column: Column, device: Device) -> Array:
     return device.arrays.where(floats != floats, _NULL, floats.view(U64))
 
 
+def _decimal_words(decimals: pa.Array | pa.ChunkedArray) -> Array:
+    scale, whole = decimals.type.scale, pa.chunked_array(decimals).combine_chunks()
+    if whole.type.bit_width != 128:
+        whole = whole.cast(pa.decimal128(38, scale))
+    halves = np.frombuffer(whole.buffers()[1] or b"", U64, 2 * len(whole), 16 * whole.offset)
+    words = halves[1::2] * (salt("scale", scale) | U64(1))
+    words += halves[::2]
+    words += salt("scale", scale)
+    return words
+
+
 def _integer_words(numbers: Array, sign: str) -> Array:
     """pandas makes floats of integers that gain nulls. Each must still be the integer it was."""
     with np.errstate(invalid="ignore"):
-        whole = numbers.astype(f"{sign}8")
+        whole = numbers.astype(f"{sign}8", copy=False)
     if numbers.dtype.kind in (sign, "b"):
         return whole.view(U64)
     # What has no such integer is cut, wrapped round or clipped by the cast.

@@ -43,7 +43,7 @@ class Answer:
             return f"it has {self.rows:,} {unit}, not {right.rows:,}"
         if self.checksum != right.checksum or len(self.sums) != len(right.sums):
             return (
-                f"it has as many {unit}, but other contents "
+                f"it has the right number of {unit}, but other contents "
                 f"(checksum {self.checksum:016x}, not {right.checksum:016x})"
             )
         gaps = (

@@ -4,6 +4,7 @@ Their random generators differ, so all generated data comes from hashing row num
 """
 
 from hashlib import blake2b
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,6 @@ U64 = np.uint64
 _ODD_A = U64(0x9E3779B97F4A7C15)
 _ODD_B = U64(0xD6E8FEB86659FD93)
 _ODD_A_INVERSE = U64(pow(int(_ODD_A), -1, 2**64))
-_TEXT_BYTES_PER_ROW = 16
 
 
 def salt(*labels: object) -> np.uint64:
@@ -24,12 +24,16 @@ def salt(*labels: object) -> np.uint64:
 
 def mix(words: Array) -> Array:
     """Scramble 64-bit words, one to one."""
-    words = words * _ODD_A
-    words ^= words >> U64(32)
-    words *= _ODD_B
-    words ^= words >> U64(29)
-    words *= _ODD_A
-    words ^= words >> U64(32)
+    return mix_in_place(words.copy(), words.copy())
+
+
+def mix_in_place(words: Array, spare: Array) -> Array:
+    """On a worker, new memory costs more than the arithmetic."""
+    for odd, bits in ((_ODD_A, 32), (_ODD_B, 29), (_ODD_A, 32)):
+        words *= odd
+        spare[...] = words
+        spare >>= U64(bits)
+        words ^= spare
     return words
 
 
@@ -70,17 +74,32 @@ def permute(size: int, rows: Array, device: Device, *labels: object) -> Array:
 
 
 def hash_text(text: Text, device: Device) -> Array:
-    """A word for each string: a polynomial of its bytes, taken from one running sum over all."""
-    xp, characters, rows = device.arrays, text.data, len(text)
-    if len(characters) > _TEXT_BYTES_PER_ROW * device.batch_rows and rows > 1:
-        # The sums take 40 bytes a character, which for long strings would outgrow a GPU.
-        halves = text[0 : rows // 2], text[rows // 2 : rows]
-        return xp.concatenate([hash_text(half, device) for half in halves])
-    powers = xp.cumprod(xp.full(len(characters) + 1, _ODD_A, dtype=U64))
-    inverse_powers = xp.cumprod(xp.full(len(characters) + 1, _ODD_A_INVERSE, dtype=U64))
-    sums = xp.zeros(len(characters) + 1, dtype=U64)
-    # Adding one makes a zero byte count.
-    sums[1:] = xp.cumsum((characters.astype(U64) + U64(1)) * powers[:-1])
-    offsets = text.offsets - text.offsets[0]
-    starts, ends = offsets[:-1], offsets[1:]
-    return (sums[ends] - sums[starts]) * inverse_powers[starts]
+    """A word for each string: a polynomial of its bytes, taken from one running sum over all.
+
+    The bytes pass through one buffer, a piece at a time.
+    """
+    xp, width = device.arrays, min(device.batch_rows, len(text.data) + 1)
+    offsets, firsts = text.offsets - text.offsets[0], range(0, len(text.data) + 1, width)
+    powers = xp.cumprod(xp.full(width, _ODD_A, dtype=U64))
+    inverse_powers = xp.cumprod(xp.full(width, _ODD_A_INVERSE, dtype=U64))
+    bounds = xp.searchsorted(offsets, xp.arange(len(firsts) + 1) * width).tolist()
+    sums, inverses = xp.empty(len(offsets), dtype=U64), xp.empty(len(offsets), dtype=U64)
+    running = xp.zeros(width + 1, dtype=U64)
+    for first, (start, stop) in zip(firsts, pairwise(bounds), strict=True):
+        characters, places = text.data[first : first + width], offsets[start:stop] - first
+        power, inverse = (U64(pow(int(own), first, 2**64)) for own in (_ODD_A, _ODD_A_INVERSE))
+        # What came before is carried on in the first place, in this piece's own powers.
+        running[:1] = running[-1:] * inverse_powers[-1:]
+        own = running[: len(characters) + 1]
+        own[1:] = characters
+        own[1:] *= powers[: len(characters)]
+        xp.cumsum(own, out=own)
+        sums[start:stop], inverses[start:stop] = (
+            own[places] * power,
+            inverse_powers[places] * inverse,
+        )
+    words = sums[1:] - sums[:-1]
+    words *= inverses[:-1]
+    # The length makes a zero byte count.
+    words += (offsets[1:] - offsets[:-1]).view(U64) * _ODD_B
+    return words

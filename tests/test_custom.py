@@ -1,0 +1,264 @@
+"""A user's own job."""
+
+import json
+from datetime import timedelta
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from typer.testing import CliRunner
+
+import joinbench
+from joinbench.analysis.summary import summarise
+from joinbench.analysis.sweeps import compare_runs, summarise_sweep
+from joinbench.cli import app
+from joinbench.common.errors import BadInput
+from joinbench.pipeline.preflight import check
+from joinbench.report.verdict import findings
+from joinbench.store.database import Database
+from joinbench.store.series import all_series
+from joinbench.studies.tuning import exports
+from joinbench.studies.tuning.space import Space, starting_point
+from tests.support import records
+from tests.support.clusters import dask_cluster, traces_of_joinbench
+
+JOB = """
+    import dask.dataframe as dd
+    import numpy as np
+    import pandas as pd
+    from prices import priced
+
+    def build(rows=1000):
+        ids = np.arange(rows)
+        sales = dd.from_pandas(pd.DataFrame({"item": ids % 97, "units": ids / 7}), 4)
+        items = dd.from_pandas(pd.DataFrame({"item": ids[:90], "shop": ids[:90] % 5}), 3)
+        return sales.merge(items, on="item", how="left").map_partitions(priced)
+"""
+PRICES = """
+    def priced(rows):
+        return rows.assign(price=rows.units * {})
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(dedent(text))
+
+
+def spec(entrypoint="job.py:build", engines=None, **custom):
+    return {"workload": {"engines": engines, "custom": {"entrypoint": entrypoint, **custom}}}
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"workload": {"kind": "custom"}}, "entrypoint: missing"),
+        (spec("job.py"), "write it as job.py:build"),
+        (spec("https://example.org/job.py:build"), "write it as job.py:build"),
+        (spec("none.py:build"), "none.py: No such file"),
+        (spec("broken.py:build"), "broken.py, line 2: invalid syntax"),
+        (spec(parameters={"api_token": "hunter2"}), "looks like a secret"),
+        (spec(engines=["duckdb"]), "duckdb does not run the kind custom"),
+        (spec() | {"limits": {"min_throughput": "1GB/s"}}, "has no throughput"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_starts(given, words):
+    write("job.py", "")
+    write("broken.py", "\ndef build(: pass")
+    with pytest.raises(BadInput, match=words) as refusal:
+        check(given)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_only_the_modules_that_it_imports_travel():
+    write("etl/job.py", "import json, tools.text\ndef build():\n    from late import x")
+    for name in ("tools/__init__.py", "tools/text.py", "late.py", "other.py"):
+        write(f"etl/{name}", "import job")
+    code = check(spec("etl/job.py:build")).workload.code
+    assert sorted(code.sources) == ["job.py", "late.py", "tools/__init__.py", "tools/text.py"]
+    assert check(spec("installed.jobs:build")).workload.code.sources == {}
+
+
+def stored(sums="6.0 6.0", seconds=1.0, workers=2, **changes):
+    samples = [
+        records.sample(seconds + at / 100, engine="dask", sums=sums, rows_out=5) for at in range(3)
+    ]
+    cluster = [records.worker(at) for at in (records.A, records.B)[:workers]]
+    usual = {"engines": ["dask"], "samples": samples, "input_bytes": None, "traces": []}
+    return records.run(spec(), workers=cluster, **usual | changes)
+
+
+def test_no_command_runs_the_code_that_a_shared_file_names(tmp_path, monkeypatch):
+    write("job.py", "open('ran', 'w')")
+    Database().save(run := stored(track=True))
+    write("spec.yaml", json.dumps(run.spec))
+
+    def command(*arguments):
+        return CliRunner().invoke(app, arguments)
+
+    assert command("export", "-o", "runs.json").exit_code == 0
+    assert command("export", "-o", "anonymous.json", "--anonymous").exit_code == 0
+    assert "6.0 6.0" not in (tmp_path / "anonymous.json").read_text()
+    monkeypatch.setenv("JOINBENCH_HOME", str(tmp_path / "other"))
+    assert command("import", "runs.json").exit_code == 0
+    assert "the job job.py:build" in command("show", run.id).output
+    for each in (["report"], ["check"], ["plan", "spec.yaml"], ["run", "spec.yaml", "--dry-run"]):
+        assert command(*each).exit_code == 0, each
+    assert "whose size is known" in str(command("plan", "--like", run.id).exception)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_two_runs_have_a_ratio_only_if_their_answers_agree():
+    same = compare_runs(stored(), stored("6.0000000001 6.0", 2))
+    assert same.points[1].verdict == "slower"
+    other = compare_runs(stored(), stored("7.0 7.0"), max_slowdown=0.05)
+    assert "their answers differ" in other.incomparable[0]
+    assert other.gate == "inconclusive"
+
+
+def test_a_sweep_of_workers_gives_its_efficiency():
+    runs = [
+        stored(seconds=100 / n, workers=n, sweep_id="a" * 32, sweep_point={"cluster.workers": n})
+        for n in (1, 2)
+    ]
+    swept = summarise_sweep(runs)
+    assert (swept.scaling, round(swept.points[1].efficiency.value, 2)) == ("strong", 1)
+
+
+def test_a_night_that_is_30_percent_slower_is_raised_with_the_change_of_code():
+    for night, seconds in enumerate([10, 10.1, 9.9, 10, 10.2, 13]):
+        started_at, code = records.NOON + timedelta(night), "new" if seconds == 13 else "old"
+        Database().save(
+            stored(seconds=seconds, track=True, started_at=started_at, code_checksum=code)
+        )
+    (series,) = all_series(Database(), started_at)
+    assert series.status == "regression"
+    assert "the job's code: old -> new" in series.message
+
+
+def test_it_is_tuned_by_its_shuffle_and_its_workers():
+    write("job.py", "")
+    start = starting_point(check(spec()))
+    options = Space(start, stored()).options()
+    assert {"shuffle", "allocator", "threads"} <= options.keys() and "partitions" not in options
+    assert [own["workload.engines"] for own in options["shuffle"][1:]] == [
+        ["dask-tasks"],
+        ["dask-p2p"],
+    ]
+    assert "def join" not in exports.python(start.spec)
+
+
+def test_the_verdict_says_that_the_check_is_weaker():
+    run = summarise(stored())
+    assert run.results[0].checked_against == "other samples"
+    assert any("weaker than a known answer" in own.text for own in findings(run))
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with dask_cluster(tmp_path_factory.mktemp("cluster")) as client:
+        yield client
+
+
+@pytest.fixture
+def run_job(prefect, cluster):
+    def run(*arguments, track=False, **options):
+        rest = {"warmup": {"enabled": False}, "repeats": 1, "track": track}
+        address = {"cluster": {"address": cluster.scheduler.address}}
+        return joinbench.run(spec(*arguments, **options) | address | rest)
+
+    def jobs_left():
+        import sys
+
+        return [own for own in (*sys.path, *sys.modules) if "job" in own or own == "prices"]
+
+    yield run
+    assert traces_of_joinbench(cluster) == []
+    assert [cluster.run_on_scheduler(jobs_left), *cluster.run(jobs_left).values()] == [[]] * 3
+
+
+@pytest.mark.slow
+def test_engines_agree_and_the_next_night_s_new_answer_is_reported(run_job):
+    write("job.py", JOB)
+    write("prices.py", PRICES.format(2))
+    first = run_job(engines=["dask", "radix", "dask-tasks"], parameters={"rows": 500}, track=True)
+    assert first.status == "completed", first.error
+    assert [(own.verified, own.rows_out) for own in first.results] == [(True, 500)] * 3
+    assert first.results[1].plan == "1 of 1 merge"
+    assert all(own.bottleneck and own.breakdown.tasks for own in first.results)
+
+    def changes():
+        night = run_job(parameters={"rows": 500}, track=True)
+        return night, [own for own in night.warnings if "answer has changed" in own]
+
+    second, unchanged = changes()
+    write("prices.py", PRICES.format(3))
+    _, (changed,) = changes()
+    assert unchanged == []
+    assert f"since run {second.id[:8]}: its floats are out" in changed
+    assert changed in next(own for own in all_series(Database()) if own.engine == "dask").message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("result", "rows"),
+    [
+        ("dask.array.arange(12.0, chunks=5).reshape(3, 4).cumsum(axis=1)", 12),
+        ("dask.bag.range(9, 3).map(lambda n: {'half': n / 2})", 9),
+        ("dask.delayed(dict)(total=dask.delayed(sum)([0.1, 0.2]))", 1),
+        ("dask.datasets.timeseries(end='2000-01-03', freq='1h', seed=1).x.mean()", 1),
+    ],
+)
+def test_any_collection_will_do(run_job, result, rows):
+    write("jobs/__init__.py", "")
+    write("jobs/etl.py", f"import dask, dask.array, dask.bag\ndef build(): return {result}")
+    run = run_job("jobs.etl:build")
+    assert (run.error, run.results[0].rows_out) == (None, rows)
+
+
+@pytest.mark.slow
+def test_no_repeat_is_spared_what_dask_remembers(run_job):
+    write("job.py", JOB.replace("map_partitions(priced)", "set_index('units')"))
+    write("prices.py", PRICES)
+    rehearsal, repeat = Database().find(run_job().id).samples
+    assert len({sum(load.tasks for load in own.loads.values()) for own in (rehearsal, repeat)}) == 1
+
+
+@pytest.mark.slow
+def test_an_answer_that_varies_fails_the_run(run_job):
+    write("job.py", "import dask, random\ndef build(): return dask.delayed(random.random)()")
+    run = run_job()
+    assert (run.fault, run.results[0].verified) == ("wrong-answer", False)
+    assert "seed its random numbers" in run.error
+
+
+@pytest.mark.slow
+def test_an_error_in_a_task_shows_the_user_s_own_lines_once(run_job, tmp_path):
+    write("job.py", JOB)
+    write("prices.py", PRICES.format("(len(rows) < 9 or open('ftp://me:hunter2@nowhere'))"))
+    run = run_job()
+    assert f'File "{tmp_path}/prices.py", line 3, in priced\n    return rows.assign(' in run.error
+    assert "FileNotFoundError" in run.error
+    assert not any(own in run.error for own in ("hunter2", "distributed/", "joinbench/"))
+    assert len(run.set_aside) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("entrypoint", "text", "words"),
+    [
+        ("job.py:build", "def other(): pass", "job.py has no function build"),
+        ("job.py:build", "def build(size): pass", "missing a required argument: 'size'"),
+        ("job.py:build", "def build(): return 3", "leave out .compute"),
+        ("absent.etl:build", "", "nor installed on the workers"),
+    ],
+)
+def test_a_function_that_is_no_job_is_bad_input(run_job, entrypoint, text, words):
+    write("job.py", text)
+    with pytest.raises(BadInput, match=words):
+        run_job(entrypoint)
