@@ -1,6 +1,7 @@
 """A user's own job."""
 
 import json
+import re
 from datetime import timedelta
 from pathlib import Path
 from textwrap import dedent
@@ -175,7 +176,7 @@ def run_job(prefect, cluster):
     def jobs_left():
         import sys
 
-        return [own for own in (*sys.path, *sys.modules) if "job" in own or own == "prices"]
+        return [own for own in (*sys.path, *sys.modules) if re.search("joinbench.job|^jobs|^prices", own)]
 
     yield run
     assert traces_of_joinbench(cluster) == []

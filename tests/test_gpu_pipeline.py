@@ -116,3 +116,18 @@ def test_a_local_cuda_cluster_has_a_worker_for_each_gpu(home):
     assert [own["verified"] for own in run["results"]] == [True, True, True]
     assert run["results"][0]["breakdown"]["device_spilled_bytes"] == 0
     assert command.processes_of(home) == []
+
+
+@pytest.mark.slow
+def test_cudf_polars_runs_a_query_of_tpch_and_duckdb_a_join_of_tables_from_the_gpus():
+    queries = {"tpch": {"scale": 0.01, "queries": [3]}, "engines": ["cudf-polars"]}
+    with standin_cluster(environment()) as address:
+        rest = {"repeats": 1, "warmup": {"enabled": False}}
+        runs = [
+            joinbench.run({"cluster": {"address": address, **cluster}, "workload": work, **rest})
+            for cluster, work in (
+                ({"security": False}, queries),
+                ({}, {"rows": 1000, "key_type": "string", "engines": ["duckdb"]}),
+            )
+        ]
+    assert [(run.error, run.results[0].verified) for run in runs] == [(None, True)] * 2

@@ -50,7 +50,7 @@ def test_the_answer_for_duckdb_itself_is_the_one_that_it_gives_others(files, how
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with dask_cluster(tmp_path_factory.mktemp("cluster")) as client:
+    with dask_cluster(tmp_path_factory.mktemp("cluster")) as client, client.as_current():
         yield client
 
 

@@ -105,7 +105,8 @@ def cluster(folder):
 def job(cluster, folder):
     path = str(folder / "kept [here] 'too'")
     made = inputs.Job("test", "cpu", workload(tpch={"scale": SCALE, "path": path}).prepared(None))
-    inputs.generate(cluster, made)
+    with cluster.as_current():
+        inputs.generate(cluster, made)
     yield made
     cluster.unpublish_dataset("test-inputs")
 

@@ -98,9 +98,8 @@ def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
     problem = workload.problem(get_device(job.device), case.operation, inputs.in_place(client, job))
     engine = get_engine(case.engine or workload.default_engines[0], workload.kind)(client, problem)
     try:
-        with workload.explaining():
-            engine.load()
-            yield engine
+        engine.load()
+        yield engine
     finally:
         engine.release()
 
@@ -108,7 +107,8 @@ def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
 def _clock(client: Client, job: Job, engine: Engine) -> float:
     """From asking for the result until the workers hold all of it, and every GPU is done."""
     start = perf_counter()
-    engine.run()
+    with job.workload.explaining():
+        engine.run()
     if job.device == "gpu":
         client.run(get_device(job.device).synchronize)
     return perf_counter() - start

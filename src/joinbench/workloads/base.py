@@ -200,7 +200,7 @@ class Workload:
         return Problem(self, device, operation, partitions)
 
     def explaining(self) -> AbstractContextManager[None]:
-        """Around an engine's work. An error that it makes a `JoinbenchError` is not retried."""
+        """Around an engine's `run`. An error that it makes a `JoinbenchError` is not retried."""
         return nullcontext()
 
     # Beside the flow.

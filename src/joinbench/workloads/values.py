@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.core import flatten
 from dask.dataframe.utils import make_meta
 from dask.tokenize import tokenize
 from distributed import Client, futures_of
@@ -42,14 +41,13 @@ def answer_of_collection(client: Client, persisted: Any) -> Answer:
     from dask.array import Array
     from dask.bag import Bag
 
-    held = {future.key: future for future in futures_of(persisted)}
-    keys = list(flatten(persisted.__dask_keys__()))
-    parts = [held[key] for key in keys]
+    parts = futures_of(persisted)
     if isinstance(persisted, Bag):
         return answer_of_parts(client, answer_of_items, parts)
     if isinstance(persisted, Array):
         # Chunks of unknown size count as empty, so their values are placed only within them.
         starts = [np.nancumsum((0, *own)).astype(int).tolist() for own in persisted.chunks]
+        keys = [part.key for part in parts]
         corners = [[own[at] for own, at in zip(starts, key[1:], strict=True)] for key in keys]
         return answer_of_parts(client, answer_of_block, parts, corners)
     meta = make_meta(persisted) if isinstance(persisted, dd.DataFrame | dd.Series) else None

@@ -79,7 +79,8 @@ class CustomWorkload(DaskWorkload):
         return [], Inputs(input_bytes=None, code_checksum=self.code.checksum)
 
     def load(self, problem: Problem) -> Callable[..., Any]:
-        function: Callable[..., Any] = self.code.load()
+        with self.explaining():
+            function: Callable[..., Any] = self.code.load()
         return function
 
     def build(self, problem: Problem, loaded: Callable[..., Any]) -> Any:

@@ -1,4 +1,7 @@
-"""The queries in Polars' lazy API, which cudf-polars runs too."""
+"""The queries in Polars' lazy API, which cudf-polars runs too.
+
+That cannot distribute a filter that holds an aggregate, so those are written as joins.
+"""
 
 from datetime import datetime
 
@@ -157,7 +160,8 @@ def q11(read: Tables) -> LazyFrame:
     sellers = read.sellers(col.n_name == "GERMANY")
     offers = _join(read("partsupp"), sellers, "ps_suppkey", "s_suppkey")
     stock = offers.group_by("ps_partkey").agg(value=(col.ps_supplycost * col.ps_availqty).sum())
-    return stock.filter(col.value > col.value.sum() * 0.0001 / read.scale)
+    least = stock.select(least=col.value.sum() * 0.0001 / read.scale)
+    return stock.join(least, how="cross").filter(col.value > col.least).drop("least")
 
 
 def q12(read: Tables) -> LazyFrame:
@@ -185,7 +189,9 @@ def q14(read: Tables) -> LazyFrame:
 def q15(read: Tables) -> LazyFrame:
     lines = read("lineitem", _during("l_shipdate", "1996-01-01", "1996-04-01"))
     sales = lines.group_by("l_suppkey").agg(total_revenue=_REVENUE.sum())
-    best = sales.filter(col.total_revenue == col.total_revenue.max())
+    # Summed twice, the floats could differ in their last bit.
+    sales = sales.with_columns(col.total_revenue.round(4))
+    best = sales.join(sales.select(col.total_revenue.max()), on="total_revenue")
     sellers = _join(read("supplier"), best, "s_suppkey", "l_suppkey")
     return sellers.select("s_suppkey", "s_name", "s_address", "s_phone", "total_revenue")
 
