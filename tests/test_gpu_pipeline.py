@@ -28,6 +28,7 @@ def synchronizations():
     return cupy.cuda.Device.synchronizations
 
 
+@pytest.mark.slow
 def test_with_cupy_alone_radix_is_verified_and_the_run_is_not_called_a_gpus(tmp_path):
     spec = {"workload": {"rows": 10_000, "how": "outer"}, "repeats": 2}
     with (
@@ -121,7 +122,7 @@ def test_a_local_cuda_cluster_has_a_worker_for_each_gpu(home):
 @pytest.mark.slow
 def test_cudf_polars_runs_a_query_of_tpch_and_duckdb_a_join_of_tables_from_the_gpus():
     queries = {"tpch": {"scale": 0.01, "queries": [3]}, "engines": ["cudf-polars"]}
-    with standin_cluster(environment()) as address:
+    with standin_cluster() as address:
         rest = {"repeats": 1, "warmup": {"enabled": False}}
         runs = [
             joinbench.run({"cluster": {"address": address, **cluster}, "workload": work, **rest})
