@@ -176,7 +176,11 @@ def run_job(prefect, cluster):
     def jobs_left():
         import sys
 
-        return [own for own in (*sys.path, *sys.modules) if re.search("joinbench.job|^jobs|^prices", own)]
+        return [
+            own
+            for own in (*sys.path, *sys.modules)
+            if re.search("joinbench.job|^jobs|^prices", own)
+        ]
 
     yield run
     assert traces_of_joinbench(cluster) == []

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from math import ceil
 from pathlib import Path
@@ -81,9 +82,9 @@ def generate(
     except OSError as error:
         raise JoinbenchError(f"{_PATH}: the workers cannot use {root}: {error}.") from error
     by_table = groupby(lambda file: file.table, files)
-    data = Data(scale, {name: [str(f.path(root)) for f in own] for name, own in by_table.items()})
+    paths = {name: [str(file.path(root)) for file in own] for name, own in by_table.items()}
     made = Inputs(input_bytes=sum(file.path(root).stat().st_size for file in files))
-    return [client.scatter([data], hash=False)], made
+    return [[client.submit(partial(Data, scale, paths), key=f"tables-{uuid4().hex}")]], made
 
 
 class _Removal(WorkerPlugin):
