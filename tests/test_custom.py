@@ -78,10 +78,11 @@ def test_a_mistake_is_refused_before_anything_starts(given, words):
 
 def test_only_the_modules_that_it_imports_travel():
     write("etl/job.py", "import json, tools.text\ndef build():\n    from late import x")
-    for name in ("tools/__init__.py", "tools/text.py", "late.py", "other.py"):
-        write(f"etl/{name}", "import job")
+    used = ["late.py", "plain/used.py", "tools/__init__.py", "tools/text.py"]
+    for name in (*used, "other.py", "plain/other.py"):
+        write(f"etl/{name}", "from plain import used")
     code = check(spec("etl/job.py:build")).workload.code
-    assert sorted(code.sources) == ["job.py", "late.py", "tools/__init__.py", "tools/text.py"]
+    assert sorted(code.sources) == ["job.py", *used]
     assert check(spec("installed.jobs:build")).workload.code.sources == {}
 
 
@@ -220,7 +221,6 @@ def test_engines_agree_and_the_next_night_s_new_answer_is_reported(run_job):
     ],
 )
 def test_any_collection_will_do(run_job, result, rows):
-    write("jobs/__init__.py", "")
     write("jobs/etl.py", f"import dask, dask.array, dask.bag\ndef build(): return {result}")
     run = run_job("jobs.etl:build")
     assert (run.error, run.results[0].rows_out) == (None, rows)

@@ -11,6 +11,7 @@ from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput, WrongAnswer
 from joinbench.measure import inputs, sample
 from joinbench.pipeline.preflight import check
+from joinbench.report.html.run_page import run_page
 from joinbench.report.terminal import print_run
 from joinbench.report.verdict import findings
 from joinbench.workloads.base import Problem
@@ -56,6 +57,10 @@ def test_rows_must_be_in_order_but_for_ties():
 
 
 def timed(**medians_s):
+    return summarise(record_of(**medians_s))
+
+
+def record_of(**medians_s):
     samples = [
         records.sample(seconds * noise, engine=f"q{number}/{engine}")
         for engine, own in medians_s.items()
@@ -63,7 +68,7 @@ def timed(**medians_s):
         for noise in (0.98, 1, 1.02)
     ]
     names, spec = list(dict.fromkeys(own.engine for own in samples)), {"workload": {"kind": "tpch"}}
-    return summarise(records.run(spec, engines=names, samples=samples, traces=[]))
+    return records.run(spec, engines=names, samples=samples, traces=[])
 
 
 @pytest.mark.parametrize(
@@ -79,6 +84,22 @@ def test_engines_are_judged_by_their_geometric_means(duckdb_s, verdict):
     assert [round(own.median_s, 9) for own in run.geometric_means[:2]] == [4, 2]
     assert {own.throughput_bytes_per_s for own in run.results} == {None}
     assert [own.text for own in findings(run) if verdict in own.text]
+
+
+@pytest.mark.parametrize(("compute_s", "kind"), [(0.95, "compute"), (1.7, "straggler")])
+def test_a_worker_that_read_its_data_itself_is_not_blamed_for_being_given_less(compute_s, kind):
+    loads = {
+        records.A: records.load(compute_s=compute_s, task_input_bytes=9),
+        records.B: records.load(),
+    }
+    samples = [records.sample(compute_s + 0.1, engine="q1/dask", loads=loads)]
+    run = records.run({"workload": {"kind": "tpch"}}, engines=["q1/dask"], samples=samples)
+    assert summarise(run).results[0].bottleneck.kind == kind
+
+
+def test_the_page_has_every_query_s_time_and_plots_of_the_longest():
+    page = run_page(record_of(dask=[1, 9, 2, 8, 7], radix=[1] * 5)).values
+    assert (len(page["grid"]), page["plotted"], len(page["times"])) == (6, "q2, q4, q5", 6)
 
 
 def test_the_terminal_has_a_row_for_each_query_and_few_findings():

@@ -113,3 +113,15 @@ def test_decimals_that_differ_in_any_part_have_different_answers():
     values = [None, *map(Decimal, ("0", "0.01", "-0.01", "184467440737095516.17", "1"))]
     answers = [*map(answer, values), answer(Decimal("0.001"), 3)]
     assert len(set(answers)) == len(answers)
+
+
+@pytest.mark.parametrize("scale", [0, 2, 12])
+def test_decimals_that_dask_has_made_objects_have_the_same_answer(scale):
+    values = [None, Decimal(0), Decimal(-7).scaleb(-scale), Decimal(10**20)]
+    cells = pa.array(values, pa.decimal128(38, scale))
+    frame = pd.DataFrame({"key": range(4), "price": pd.arrays.ArrowExtensionArray(cells)})
+    columns = result_columns(frame, frame[["key"]], ["key"])
+    as_objects = frame.assign(price=cells.to_pylist())
+    assert answer_of(as_objects, columns, CPU) == answer_of(frame, columns, CPU)
+    as_objects.loc[3, "price"] = Decimal("1e-13")
+    assert answer_of(as_objects, columns, CPU) != answer_of(frame, columns, CPU)

@@ -200,7 +200,8 @@ class _Diagnosis:
             more = f"{data:.1f} times their data" if data < 1000 else "nearly all of the data"
             return _Cause("skew", busiest, f"{evidence}, on {more}.", advice, self.task_size_key)
         # Dask takes work from a slow worker, so that it may be no busier than the rest.
-        fair_s = usual_s * data
+        # That shows only if tasks are given their data, and do not read it themselves.
+        fair_s = usual_s * (data if self.workload.has_throughput else max(data, 1))
         if own_s < max(SLOWER * fair_s, fair_s + UNEVEN_SHARE * self.seconds):
             return None
         state = _gpu_state(self.loads[busiest].gpu_health)

@@ -8,6 +8,7 @@ from toolz import merge_with
 
 from joinbench.common.words import number, size
 from joinbench.measure.records import RunRecord
+from joinbench.workloads import WORKLOADS
 
 _IGNORED = ("name", "site", "track", "repeats", "vary.", "deadlines.", "limits.", "cluster.price.")
 _OF_WORKERS = {
@@ -69,10 +70,12 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
         **{what: {getattr(w, field) for w in workers} for what, field in _OF_WORKERS.items()},
         **_versions(run),
     }
+    kind = run.spec["workload"].get("kind")
+    ignored = (*_IGNORED, *(f"workload.{own}." for own in WORKLOADS if own != kind))
     facts |= {
         f"spec {key}": {str(value)}
         for key, value in flattened(run.spec)
-        if value not in (None, []) and not key.startswith(_IGNORED)
+        if value not in (None, []) and not key.startswith(ignored)
     }
     return {what: values - {None} for what, values in facts.items()}
 

@@ -1,16 +1,16 @@
 """An object in a process of its own, which cannot outlive this one.
 
-A Dask worker is a daemon, and so may not use `multiprocessing`.
+A Dask worker is a daemon, and so may start none through `multiprocessing`.
 """
 
 import os
 import pickle
-import select
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import Any
@@ -36,7 +36,7 @@ class Process:
         try:
             pickle.dump((name, arguments), self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
-            while not select.select([self._process.stdout], [], [], _POLL_S)[0]:
+            while not wait([self._process.stdout], _POLL_S):
                 if not self._is_wanted():
                     raise JoinbenchError(f"{self._name} was called off.")
             fault, result = pickle.load(self._process.stdout)

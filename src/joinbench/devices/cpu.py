@@ -1,11 +1,13 @@
 """pandas and NumPy."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import infer_dtype
 
 from joinbench.devices.base import Array, Device, Frame, Series
 from joinbench.radix.arrow import text_from
@@ -52,7 +54,13 @@ class Cpu(Device):
         return column.to_numpy() if kind is None else column.to_numpy(kind, na_value=kind.type(0))
 
     def to_arrow(self, column: Series) -> pa.Array | pa.ChunkedArray:
-        return pa.array(_decoded(column), from_pandas=True)
+        column = _decoded(column)
+        if column.dtype == object and infer_dtype(column) == "decimal":
+            # Dask's P2P makes these. Arrow takes ten times as long if it must find their type.
+            scale = pa.array(column.dropna().iloc[:1]).type.scale
+            with suppress(pa.ArrowInvalid):
+                return pa.array(column, pa.decimal128(38, scale), from_pandas=True)
+        return pa.array(column, from_pandas=True)
 
     def to_text(self, prefix: str, numbers: Array) -> Series:
         digits = pa.array(numbers).cast(pa.large_string())

@@ -1,6 +1,7 @@
 """One run: the verdict, then the evidence for it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from toolz import groupby, merge_with
 
@@ -16,10 +17,11 @@ from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
 from joinbench.report.html.stream_charts import stream_charts
 from joinbench.report.tables import grid_rows, limit_rows, result_rows, time_rows, usage_rows
-from joinbench.report.verdict import Finding, findings, outcome
+from joinbench.report.verdict import Finding, findings, outcome, rankings
 
 MOST_SET_ASIDE = 50
 MOST_NODES = 64
+MOST_OPERATIONS = 3
 LONGEST_VALUE = 500
 
 
@@ -27,7 +29,9 @@ def run_page(
     record: RunRecord, history: Sequence[Finding] = (), series: Sequence[PageLink] = ()
 ) -> Page:
     run = summarise(record)
-    traces = {trace.sample: trace for trace in record.traces}
+    plotted = _longest_operations(record, run)
+    of_plots = run if plotted is record else summarise(plotted)
+    traces = {trace.sample: trace for trace in plotted.traces}
     values = {
         "run": run,
         "name": record.name,
@@ -44,22 +48,23 @@ def run_page(
             for own in record.samples
             if own.status == "rehearsal"
         ],
-        "samples": list(sample_charts.samples_chart(record, run)),
+        "plotted": plotted is not record and listed(own.operation for own in of_plots.results),
+        "samples": list(sample_charts.samples_chart(plotted, of_plots)),
         "set_aside": [
             {"set aside": f"{s.engine}, repeat {s.repeat}", "as": s.status, "reason": s.reason}
             for s in run.set_aside[:MOST_SET_ASIDE]
         ],
-        "breakdown": list(sample_charts.breakdown_charts(record, run)),
-        "times": time_rows(run),
+        "breakdown": list(sample_charts.breakdown_charts(plotted, of_plots)),
+        "times": time_rows(of_plots),
         "streams": [
             chart
-            for position in shown_samples(record)
+            for position in shown_samples(plotted)
             if position in traces
-            for chart in stream_charts(record, traces[position])
+            for chart in stream_charts(plotted, traces[position])
         ],
-        "profiles": list(profiles(record)),
-        "usage": usage_rows(run),
-        "memory": list(sample_charts.memory_charts(record)),
+        "profiles": list(profiles(plotted)),
+        "usage": usage_rows(of_plots),
+        "memory": list(sample_charts.memory_charts(plotted)),
         "links": list(link_charts.link_charts(record)),
         "slowest_links": link_charts.slowest_links(record),
         "about": _about(record, run),
@@ -73,6 +78,21 @@ def run_page(
         },
     }
     return Page("run.html", f"{record.name}, run {record.id[:8]}", values)
+
+
+def _longest_operations(record: RunRecord, run: Run) -> RunRecord:
+    """The part of the run that is plotted. A browser would take long over all of TPC-H."""
+    ranked = sorted(rankings(run), key=lambda results: -(results[-1].median_s or 0))
+    if not run.geometric_means or len(ranked) <= MOST_OPERATIONS:
+        return record
+    names = {own.name for results in ranked[:MOST_OPERATIONS] for own in results}
+    kept = [at for at, sample in enumerate(record.samples) if sample.engine in names]
+    return replace(
+        record,
+        engines=[name for name in record.engines if name in names],
+        samples=[record.samples[at] for at in kept],
+        traces=[replace(t, sample=kept.index(t.sample)) for t in record.traces if t.sample in kept],
+    )
 
 
 def shown_samples(record: RunRecord) -> list[int]:

@@ -30,7 +30,7 @@ class Code:
     function: str
     root: Path
     sources: Mapping[str, bytes]
-    """By their paths below `root`. None, if the module is to be installed on the cluster."""
+    """By their paths below `root`. There are none for a module that the cluster has."""
     script: str | None = None
     """The one of them that is imported as `module`, since its own name may be any library's."""
 
@@ -83,7 +83,7 @@ def find_code(entrypoint: str) -> Code:
     sources: dict[str, bytes] = {}
     try:
         if not place.endswith(".py"):
-            _add_module(place.partition(".")[0], Path.cwd(), sources)
+            _add_module(place, Path.cwd(), sources)
             return Code(place, function, Path.cwd(), sources)
         script = Path(place).expanduser().absolute()
         _add_file(script, script.parent, sources)
@@ -94,11 +94,15 @@ def find_code(entrypoint: str) -> Code:
 
 
 def _add_module(name: str, root: Path, sources: dict[str, bytes]) -> None:
-    if (root / name / "__init__.py").is_file():
-        for path in sorted((root / name).rglob("*.py")):
+    """A package travels whole. Of a plain folder, only what is imported does."""
+    place = root
+    for part in name.split("."):
+        place /= part
+        if (place / "__init__.py").is_file():
+            for path in sorted(place.rglob("*.py")):
+                _add_file(path, root, sources)
+        elif (path := place.with_suffix(".py")).is_file():
             _add_file(path, root, sources)
-    elif (root / f"{name}.py").is_file():
-        _add_file(root / f"{name}.py", root, sources)
 
 
 def _add_file(path: Path, root: Path, sources: dict[str, bytes]) -> None:
@@ -113,7 +117,7 @@ def _add_file(path: Path, root: Path, sources: dict[str, bytes]) -> None:
         where = f", line {line}" if (line := getattr(error, "lineno", None)) else ""
         raise BadInput(f"{_KEY}: {path}{where}: {error.args[0]}.") from None
     for imported in _imports(tree):
-        _add_module(imported.partition(".")[0], root, sources)
+        _add_module(imported, root, sources)
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:
@@ -121,7 +125,7 @@ def _imports(tree: ast.AST) -> Iterator[str]:
         if isinstance(node, ast.Import):
             yield from (own.name for own in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
+            yield from (f"{node.module}.{own.name}" for own in node.names)
 
 
 def _digest(value: object) -> str:

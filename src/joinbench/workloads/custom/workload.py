@@ -55,6 +55,8 @@ class CustomWorkload(DaskWorkload):
     def prepared(self, earlier: Workload | None) -> Self:
         from joinbench.workloads.custom.code import find_code
 
+        if isinstance(earlier, CustomWorkload):
+            return replace(self, code=earlier.code)
         entrypoint = self.options["entrypoint"]
         return replace(self, code=entrypoint and find_code(entrypoint))
 
