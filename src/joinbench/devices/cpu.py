@@ -57,9 +57,10 @@ class Cpu(Device):
         column = _decoded(column)
         if column.dtype == object and infer_dtype(column) == "decimal":
             # Dask's P2P makes these. Arrow takes ten times as long if it must find their type.
-            scale = pa.array(column.dropna().iloc[:1]).type.scale
+            values, is_null = column.to_numpy(), self.nulls(column)
             with suppress(pa.ArrowInvalid):
-                return pa.array(column, pa.decimal128(38, scale), from_pandas=True)
+                scale = pa.scalar(values[is_null.argmin()]).type.scale
+                return pa.array(values, pa.decimal128(38, scale), is_null)
         return pa.array(column, from_pandas=True)
 
     def to_text(self, prefix: str, numbers: Array) -> Series:
