@@ -3,7 +3,7 @@
 import pytest
 
 from joinbench.devices import get_device
-from joinbench.engines.on_dask import AsWritten
+from joinbench.engines.as_written import AsWritten
 from joinbench.spec.array import OPERATIONS
 from joinbench.workloads.array.field import Field
 from joinbench.workloads.array.workload import ArrayWorkload
