@@ -7,7 +7,6 @@ import signal
 import threading
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import dask
@@ -56,7 +55,7 @@ def _answer_as_row(partition, columns):
 
 
 def _as_row(answer):
-    return pd.DataFrame([asdict(answer)], dtype="uint64")
+    return pd.DataFrame([{"rows": answer.rows, "checksum": answer.checksum}], dtype="uint64")
 
 
 def as_answer(computed):

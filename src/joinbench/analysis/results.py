@@ -108,7 +108,7 @@ def geometric_means(results: Sequence[Result]) -> list[Result]:
     """
     found = []
     for engine, own in groupby(lambda result: result.engine, results).items():
-        if engine and own[1:] and all(result.samples_s for result in own):
+        if own[1:] and all(result.samples_s for result in own):
             repeats_s = list(map(geometric_mean, zip(*(r.samples_s for r in own), strict=False)))
             mean_s = geometric_mean(result.median_s for result in own)
             found.append(

@@ -16,6 +16,7 @@ from joinbench.analysis.results import (
     result_warnings,
 )
 from joinbench.measure.records import Fault, Link, RunRecord, Stage, Status, Transfer, Worker
+from joinbench.workloads import workload_of
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Run:
     right_rows: int | None
     results: list[Result]
     geometric_means: list[Result]
-    """For each engine, over the operations, if there are several."""
+    """Of a suite with several operations, one for each engine."""
     starved: bool
     """Whether that is any result's bottleneck. The link figures are then not the network's."""
     set_aside: list[SetAside]
@@ -72,7 +73,7 @@ def summarise(record: RunRecord) -> Run:
     limits, starved = limits_of(record, results), is_starved(results)
     derived = {
         "results": results,
-        "geometric_means": geometric_means(results),
+        "geometric_means": geometric_means(results) if workload_of(record.spec).is_suite else [],
         "starved": starved,
         "nodes": nodes_of(record.first_workers),
         "cost": cost_of(record),

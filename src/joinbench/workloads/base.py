@@ -121,6 +121,8 @@ class Workload:
     """Of an answer's `sums`."""
     has_throughput: ClassVar[bool] = True
     """Whether every operation goes through all of the inputs, and their size is known."""
+    is_suite: ClassVar[bool] = False
+    """Whether engines are compared by the geometric mean of its operations, and not on each."""
     verb: ClassVar[str] = "compute"
     unit: ClassVar[str] = "rows"
     """What its answers count."""

@@ -34,7 +34,7 @@ class TpchWorkload(DaskWorkload):
     referees = ("duckdb", "dask")
     needs = ("duckdb", "tpchgen-cli")
     tolerance = 1e-7
-    has_throughput = False
+    has_throughput, is_suite = False, True
     verb = "query"
     advice = Advice(
         more_data="a larger scale",
