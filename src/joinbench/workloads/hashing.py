@@ -82,7 +82,7 @@ def hash_text(text: Text, device: Device) -> Array:
     offsets, firsts = text.offsets - text.offsets[0], range(0, len(text.data) + 1, width)
     powers = xp.cumprod(xp.full(width, _ODD_A, dtype=U64))
     inverse_powers = xp.cumprod(xp.full(width, _ODD_A_INVERSE, dtype=U64))
-    bounds = xp.searchsorted(offsets, xp.arange(len(firsts) + 1) * width).tolist()
+    bounds = list(map(int, xp.searchsorted(offsets, xp.arange(len(firsts) + 1) * width)))
     sums, inverses = xp.empty(len(offsets), dtype=U64), xp.empty(len(offsets), dtype=U64)
     running = xp.zeros(width + 1, dtype=U64)
     for first, (start, stop) in zip(firsts, pairwise(bounds), strict=True):
