@@ -1,7 +1,7 @@
 """Ways to run a workload. `base` has what each must offer; the caller holds the clock."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -43,17 +43,32 @@ STOCK_ENGINES = ("dask", "dask-tasks", "dask-p2p", "dask-broadcast")
 """Dask's own merge: with the plan that it chooses, and with each one forced."""
 _STOCK = {"cpu": (), "gpu": ("cudf", "dask-cudf")}
 ONE_MACHINE = ("duckdb", "polars")
-_ALONE = "joinbench.engines.one_machine.engines"
-_OF_OTHERS = {
-    "cudf-polars": EngineEntry(
-        "joinbench.engines.cudf_polars:CudfPolarsJoin",
-        {"gpu": ("cudf-polars", "cudf")},
-        opens_ports=True,
-    ),
-    "duckdb": EngineEntry(f"{_ALONE}:DuckDBJoin", {"cpu": ("duckdb",), "gpu": ("duckdb",)}),
-    "polars": EngineEntry(f"{_ALONE}:PolarsJoin", {"cpu": ("polars",), "gpu": ("polars",)}),
-}
-"""Beside each class for joins is one for TPC-H's queries."""
+_WRITTEN = "joinbench.engines.as_written"
+
+
+def _of_others(work: str) -> dict[str, EngineEntry]:
+    """Each of these has a class for a `Join`, and one for a `Query`."""
+    alone = "joinbench.engines.one_machine.engines"
+    return {
+        "cudf-polars": EngineEntry(
+            f"joinbench.engines.cudf_polars:CudfPolars{work}",
+            {"gpu": ("cudf-polars", "cudf")},
+            opens_ports=True,
+        ),
+        "duckdb": EngineEntry(f"{alone}:DuckDB{work}", {"cpu": ("duckdb",), "gpu": ("duckdb",)}),
+        "polars": EngineEntry(f"{alone}:Polars{work}", {"cpu": ("polars",), "gpu": ("polars",)}),
+    }
+
+
+def _for_dask_code(needs: Mapping[str, tuple[str, ...]]) -> dict[str, EngineEntry]:
+    return {
+        "dask": EngineEntry(f"{_WRITTEN}:AsWritten", needs),
+        "dask-tasks": EngineEntry(f"{_WRITTEN}:TaskShuffle", needs),
+        "dask-p2p": EngineEntry(f"{_WRITTEN}:P2PShuffle", needs),
+        "radix": EngineEntry(f"{_WRITTEN}:Accelerated", {"cpu": ("numba",)}),
+    }
+
+
 ENGINES = Registry[EngineEntry](
     "joinbench.engines",
     {
@@ -64,31 +79,12 @@ ENGINES = Registry[EngineEntry](
         "radix": EngineEntry(
             "joinbench.engines.radix:Radix", {"cpu": ("numba",), "gpu": ("cupy",)}
         ),
-        **_OF_OTHERS,
+        **_of_others("Join"),
     },
 )
-_WRITTEN = "joinbench.engines.as_written"
-_AS_WRITTEN = EngineEntry(f"{_WRITTEN}:AsWritten", {"cpu": (), "gpu": ()}, ())
-_FOR_DASK_CODE = {
-    "dask": _AS_WRITTEN,
-    "dask-tasks": replace(_AS_WRITTEN, path=f"{_WRITTEN}:TaskShuffle"),
-    "dask-p2p": replace(_AS_WRITTEN, path=f"{_WRITTEN}:P2PShuffle"),
-    "radix": EngineEntry(f"{_WRITTEN}:Accelerated", {"cpu": ("numba",)}),
-}
 _FOR_KIND = {
-    "custom": _FOR_DASK_CODE,
-    "tpch": {
-        **_FOR_DASK_CODE,
-        **{
-            name: replace(entry, needs=_STOCK)
-            for name, entry in _FOR_DASK_CODE.items()
-            if name in STOCK_ENGINES
-        },
-        **{
-            name: replace(entry, path=entry.path.replace("Join", "Query"))
-            for name, entry in _OF_OTHERS.items()
-        },
-    },
+    "custom": _for_dask_code({"cpu": (), "gpu": ()}),
+    "tpch": _for_dask_code(_STOCK) | _of_others("Query"),
 }
 
 
@@ -96,7 +92,7 @@ def entry_of(name: str, kind: str) -> EngineEntry:
     """`dask` is what a user would write: for a join a merge, and else the workload's own code."""
     if entry := _FOR_KIND.get(kind, {}).get(name):
         return entry
-    return _AS_WRITTEN if name == "dask" and kind != "join" else ENGINES[name]
+    return _FOR_KIND["custom"]["dask"] if name == "dask" and kind != "join" else ENGINES[name]
 
 
 def engines_for(kind: str) -> list[str]:
