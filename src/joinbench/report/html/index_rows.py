@@ -24,7 +24,7 @@ def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
     several = count(len(ranked), "operation") if ranked else None
     source = [f"from {run.source}"] if run.source else []
     labels = [f"{name}={value}" for name, value in run.labels.items()]
-    others = [own.name for own in run.results if own is not shown]
+    others = [own.name for own in run.geometric_means or run.results if own is not shown]
     return {
         "id": record.id,
         "name": record.name,
