@@ -3,6 +3,7 @@
 Dask keeps joins in the order that they are written, so each starts from its most selective table.
 """
 
+import glob
 import operator
 from collections.abc import Callable
 from datetime import datetime
@@ -30,7 +31,7 @@ class Tables:
         self.scale, self._files = data
 
     def __call__(self, name: str) -> Table:
-        return dd.read_parquet(self._files[name])
+        return dd.read_parquet(list(map(glob.escape, self._files[name])))
 
     def nations(self, *names: str) -> Table:
         nation = self("nation")
