@@ -27,10 +27,11 @@ def check(tmp_path_factory):
     if subprocess.run([*offline, "true"], check=False).returncode:
         pytest.skip("taking the network away needs root, unshare and ip")
 
-    def run(*libraries):
+    def run(*libraries, **variables):
         flags = f"ARGS=--wheels {folder}/wheels --out {folder}/found.json --rows 2e4"
         python = f"PYTHON={folder}/bare/bin/python"
-        done = make("gpu-check", python, flags, before=offline, env=environment(*libraries))
+        env = environment(*libraries, **variables)
+        done = make("gpu-check", python, flags, before=offline, env=env)
         return done, json.loads((folder / "found.json").read_text())
 
     return run
@@ -52,7 +53,8 @@ def test_it_installs_offline_and_says_that_there_is_no_gpu(check):
 
 
 def test_on_the_standin_every_step_passes_and_the_whole_does_not(check, tmp_path):
-    done, found = check(cupy_alone(tmp_path))
+    # make test-kernels runs all of the last step's tests. Here, all are collected and some are run.
+    done, found = check(cupy_alone(tmp_path), PYTEST_ADDOPTS="-k 'test_device or test_refusals'")
     assert set(outcomes(found).values()) <= {"passed", "skipped"}, done.stdout
     assert {"benchmark", "whole run", "two workers on one card", "kernel tests"} <= {
         name for name, outcome in outcomes(found).items() if outcome == "passed"
