@@ -29,7 +29,7 @@ def provision(context: RunContext) -> None:
     with context.journal.stage("provision") as deadline:
         imports = needed_by_tasks(context.runner.name)
         try:
-            context.locally("provision", lambda: cluster.open(deadline, imports))
+            context.locally("provision", lambda: context.open_cluster(deadline, imports))
         finally:
             context.add_provisioning()
         if run.protection == "none":

@@ -7,6 +7,8 @@ from itertools import product, starmap
 from joinbench.analysis import choices, network
 from joinbench.analysis.capacity import capacity_of, check_fit, thread_bytes
 from joinbench.clusters.connection import Connection
+from joinbench.common import credentials
+from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.measure.inputs import Job
 from joinbench.measure.records import Link, Transfer, Worker
@@ -30,6 +32,14 @@ class Session:
         """The workers that the links, the inputs and the rehearsals were done on."""
         self.size = 0
         """How many workers a retry waits for."""
+
+    def open_cluster(self, deadline: Deadline, imports: list[str]) -> None:
+        cluster, provider = self.cluster, self.cluster.provider
+        cluster.open(deadline, imports)
+        # On any other cluster, strangers could read them.
+        if provider.starts_workers and provider.protection in ("tls", "loopback"):
+            locations = self.journal.checked.workload.locations()
+            credentials.lend(cluster.client, locations, cluster.prefix)
 
     def add_provisioning(self) -> None:
         """However it ended."""

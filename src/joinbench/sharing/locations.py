@@ -12,8 +12,9 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from dask.tokenize import tokenize
-from fsspec import AbstractFileSystem, url_to_fs
+from fsspec import AbstractFileSystem
 
+from joinbench.common import storage
 from joinbench.common.errors import BadInput
 from joinbench.common.secrets import without_secrets
 from joinbench.sharing import json_export
@@ -88,10 +89,7 @@ def reason(error: Exception) -> str:
 
 def file_system(location: str) -> tuple[AbstractFileSystem, str]:
     with explained(f"Cannot open {without_secrets(location)}"):
-        fs, path = url_to_fs(location)
-    # A bucket's listing would otherwise be remembered from one collection to the next.
-    fs.invalidate_cache()
-    return fs, path
+        return storage.file_system(location)
 
 
 def named(locations: Sequence[str]) -> list[File]:

@@ -180,6 +180,10 @@ class Workload:
     def footprint(self) -> Footprint | None:
         return None
 
+    def locations(self) -> Sequence[str]:
+        """The paths and fsspec URLs that the workers will read."""
+        return ()
+
     def notes(self) -> Sequence[str]:
         return ()
 

@@ -165,6 +165,9 @@ class JoinWorkload(Workload):
             f"{blame}Use fewer rows or more workers.",
         )
 
+    def locations(self) -> Sequence[str]:
+        return [self.dataset.left.location, self.dataset.right.location] if self._is_files else []
+
     def warnings(self) -> Sequence[str]:
         return list(self.dataset.notes)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
-from fsspec import url_to_fs
 
 from joinbench.common.errors import JoinbenchError
+from joinbench.common.storage import file_system
 from joinbench.devices import Device, Frame
 from joinbench.workloads.answer import SIDES, How, Side, keeps_unmatched
 from joinbench.workloads.join.dataset import Dataset, share_of
@@ -76,7 +76,7 @@ class Files(Dataset):
                 f"workload.files.{side}: a worker cannot read {table.location}: {error}\n"
                 "Every worker must see the same files at the same path. Put them on a shared file "
                 "system, or in an object store for which the workers have the fsspec back end "
-                "and credentials."
+                "and credentials. See docs/files.md."
             ) from error
         return device.from_host(to_pandas(read))
 
@@ -85,7 +85,7 @@ class Files(Dataset):
     ) -> Iterator[pa.RecordBatch]:
         """Stream some or all of a table's columns and rows, in their final types."""
         table = self.table(side)
-        fs, _ = url_to_fs(table.location)
+        fs, _ = file_system(table.location)
         schema = pa.schema(map(table.schema.field, names)) if names else table.schema
         sources = [table.sources[name] for name in schema.names]
         wanted = {} if rows is None else dict(overlaps((file.rows for file in table.files), rows))

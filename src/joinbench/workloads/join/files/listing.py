@@ -11,6 +11,7 @@ from fsspec import AbstractFileSystem, url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from joinbench.common.errors import BadInput
+from joinbench.common.storage import file_system
 from joinbench.common.words import size
 from joinbench.workloads.join.files.csv.reader import COMPRESSED
 from joinbench.workloads.join.files.table_file import suffix_of
@@ -64,7 +65,7 @@ def list_files(location: str) -> Listing:
 def _file_system(location: str) -> tuple[AbstractFileSystem, str, str]:
     """Also gives the location in a form that does not depend on the working folder."""
     try:
-        fs, path = url_to_fs(location)
+        fs, path = file_system(location)
         *outer, inner = location.split("::")
         inner_fs, inner_path = url_to_fs(inner)
     except ImportError as error:
@@ -124,7 +125,9 @@ def _refuse_versions(fs: AbstractFileSystem, path: str) -> None:
 def _visible(fs: AbstractFileSystem, root: str, listed: dict[str, Any]) -> dict[str, int]:
     sizes = {}
     for path, details in listed.items():
-        if any(re.match(r"\.|_[^=]*$", name) for name in _below(root, path)):
+        is_hidden = any(re.match(r"\.|_[^=]*$", name) for name in _below(root, path))
+        # Consoles and Hadoop leave such keys in an object store, to stand for folders.
+        if is_hidden or path.endswith(("/", "_$folder$")):
             continue
         if details.get("islink") and fs.isdir(path):
             raise BadInput(f"{path} is a link to a folder. Name its files with a glob.")

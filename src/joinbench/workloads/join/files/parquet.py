@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
 from joinbench.common.errors import BadInput
+from joinbench.common.storage import open_file
 from joinbench.workloads.join.files.casts import plain_type
 from joinbench.workloads.join.files.columns import quoted
 from joinbench.workloads.join.files.table_file import TableFile, overlaps, sliced
@@ -32,7 +33,8 @@ class ParquetFile(TableFile):
     def _read(
         self, fs: AbstractFileSystem, names: Collection[str], rows: range | None
     ) -> Iterator[pa.RecordBatch]:
-        with fs.open(self.path) as stream:
+        # Arrow reads a little of each column in turn, so whatever was read ahead would be lost.
+        with open_file(fs, self.path, cache_type="none") as stream:
             file = _open(stream, coerce_int96_timestamp_unit=self.int96_unit)
             stored = [name for name in file.schema_arrow.names if name in names]
             rows = range(file.metadata.num_rows) if rows is None else rows

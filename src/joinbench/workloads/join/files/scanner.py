@@ -13,6 +13,7 @@ from toolz import keyfilter
 from joinbench.common.delimited import folded
 from joinbench.common.errors import BadInput
 from joinbench.common.progress import Progress
+from joinbench.common.storage import open_file
 from joinbench.common.words import count
 from joinbench.workloads.join.files import columns
 from joinbench.workloads.join.files.casts import TEXT, conform
@@ -104,7 +105,7 @@ class Scanner:
         size_bytes, in_path = self.listing.sizes_bytes[path], self.listing.hive_columns(path)
         in_file = [key for key in self.keys if folded(key) not in map(folded, in_path)]
         file: TableFile | None
-        with self._fs.open(path) as stream:
+        with open_file(self._fs, path, cache_type="none") as stream:
             suffix = suffix_of(path)
             if suffix in PARQUET or (suffix != ".csv" and stream.read(4) == b"PAR1"):
                 file, own = read_footer(stream, path, size_bytes)

@@ -9,6 +9,7 @@ from fsspec import AbstractFileSystem
 
 from joinbench.common.delimited import CTRL_A
 from joinbench.common.errors import BadInput
+from joinbench.common.storage import open_file
 from joinbench.workloads.join.files.casts import MISSING
 from joinbench.workloads.join.files.csv.lines import check_lines, first_line
 from joinbench.workloads.join.files.csv.quoting import INSIDE_QUOTES, Syntax, blocks
@@ -149,7 +150,7 @@ def _has(block: bytes, pattern: str) -> bool:
 def _can_seek(fs: AbstractFileSystem, file: CsvFile) -> bool:
     if suffix_of(file.path) in COMPRESSED:
         return False
-    with fs.open(file.path) as stream:
+    with open_file(fs, file.path) as stream:
         try:
             stream.seek(max(file.size_bytes - 1, 1))
             stream.read(1)

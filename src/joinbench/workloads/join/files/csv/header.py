@@ -10,6 +10,7 @@ from fsspec import AbstractFileSystem
 from joinbench.common import delimited
 from joinbench.common.delimited import CTRL_A, Row, folded
 from joinbench.common.errors import BadInput
+from joinbench.common.storage import open_file
 from joinbench.common.words import count
 from joinbench.workloads.join.files.casts import MISSING, NOT_A_NUMBER
 from joinbench.workloads.join.files.columns import quoted
@@ -62,7 +63,7 @@ def read_header(
 
 def _head(fs: AbstractFileSystem, path: str) -> list[bytes]:
     if suffix_of(path) == ".zip":
-        with fs.open(path) as stream, ZipFile(stream) as archive:
+        with open_file(fs, path) as stream, ZipFile(stream) as archive:
             if len(archive.namelist()) != 1:
                 raise BadInput(f"{path} holds several files, or none. Unpack it.")
     with decompressed(fs, path) as stream:

@@ -12,6 +12,7 @@ import pyarrow.csv
 from fsspec import AbstractFileSystem
 from fsspec.utils import read_block
 
+from joinbench.common.storage import open_file
 from joinbench.workloads.join.files.casts import MISSING, TEXT
 from joinbench.workloads.join.files.csv import quoting
 from joinbench.workloads.join.files.options import FormatOptions, Quoting
@@ -61,7 +62,7 @@ class CsvFile(TableFile):
         start, stop = (
             first + (self.size_bytes - first) * row // self.rows for row in (rows.start, rows.stop)
         )
-        with fs.open(self.path) as stream:
+        with open_file(fs, self.path) as stream:
             if rows.start:
                 block = read_block(stream, start, stop - start, delimiter=b"\n")
             else:
@@ -168,6 +169,6 @@ def _is_name(name: str, values: pa.Array) -> pa.Array:
 @contextmanager
 def decompressed(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
     suffix = suffix_of(path)
-    with fs.open(path, compression=_FSSPEC_CODECS.get(suffix)) as stream:
+    with open_file(fs, path, compression=_FSSPEC_CODECS.get(suffix)) as stream:
         codec = _ARROW_CODECS.get(suffix)
         yield pa.CompressedInputStream(stream, codec) if codec else stream
