@@ -1,4 +1,4 @@
-# Eight GPUs on two Grid Engine nodes. Your site has its own names for smp, gpu and m_mem_free.
+# Eight GPUs on two Grid Engine nodes. Your site has its own names for smp, gpu and mem_free.
 # See what would be submitted: joinbench run deployments/sge.yaml --dry-run
 name: join-on-sge
 cluster:
@@ -10,7 +10,7 @@ cluster:
     queue: gpu
     processes: 4  # GPUs to a job, and so two jobs
     walltime: '00:30:00'
-    resource_spec: m_mem_free=48G
+    resource_spec: mem_free=48G
     job_extra_directives: [-pe smp 4]
 workload:
   rows_per_worker: 1e8

@@ -1,4 +1,4 @@
-"""Job scripts, as text. This is all that is tested of LSF's and Grid Engine's."""
+"""Job scripts, as text. This is all that is tested of LSF's."""
 
 import json
 import re
@@ -44,7 +44,8 @@ def worker_line(text):
     [
         ("slurm", ["-J {name}", "-p q", "--cpus-per-task=4", "--mem=8G", "--gres=gpu:2"]),
         ("pbs", ["-N {name}", "-q q", "-l select=1:ncpus=4:mem=8192MB:ngpus=2", "-j oe"]),
-        ("lsf", ["-J {name}", "-q q", "-n 4", '-R "span[hosts=1]"', '-gpu "num=2"', "-W 00:30"]),
+        ("lsf", ["-J {name}", "-q q", "-n 4", '-R "span[hosts=1]"', "-W 00:30"]),
+        ("lsf", ['-gpu "num=2:mode=shared:j_exclusive=yes"']),
         ("sge", ["-N {name}", "-q q", "-l gpu=2", "-S /bin/bash"]),
     ],
 )
@@ -76,6 +77,7 @@ def test_a_gpu_job_asks_for_gpus_and_starts_dask_cuda(provider, expected):
         ("slurm", {"job_extra_directives": ["-G 2"]}, 2),
         ("pbs", {"resource_spec": "select=1:ncpus=8:ngpus=4"}, 4),
         ("lsf", {"job_extra_directives": ['-gpu "mode=shared:num=4"']}, 4),
+        ("lsf", {"cores": 4, "job_extra_directives": ['-gpu "num=1/task"']}, 4),
         ("sge", {"resource_spec": "h_vmem=8G,gpu_card=2"}, 2),
     ],
 )
@@ -85,6 +87,19 @@ def test_the_users_own_gpu_request_is_kept_and_sets_the_workers(provider, reques
     assert {"job_extra_directives": []} | request_ == {
         key: made.keywords[key] for key in {"job_extra_directives", *request_}
     }
+
+
+@pytest.mark.parametrize(("own", "is_told"), [("num=2", True), ("num=2:j_exclusive=yes", False)])
+def test_the_user_is_told_when_lsf_may_share_their_gpus(own, is_told):
+    jobqueue = {"job_extra_directives": [f'-gpu "{own}"']}
+    made = job_settings(ClusterSpec(provider="lsf", device="gpu", jobqueue=jobqueue))
+    assert any("j_exclusive" in note for note in made.notes) == is_told
+
+
+@pytest.mark.parametrize("asked", ["gpu=1", "gpu=4"])
+def test_away_from_grid_engine_a_request_of_either_kind_is_accepted(asked):
+    jobqueue = {"processes": 4, "resource_spec": asked, "job_extra_directives": ["-pe smp 4"]}
+    assert f"-l {asked}" in directives(script("sge", device="gpu", jobqueue=jobqueue))
 
 
 @pytest.mark.parametrize("provider", SYSTEMS)

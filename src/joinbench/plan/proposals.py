@@ -7,6 +7,7 @@ from math import ceil
 from typing import Any
 
 from joinbench.analysis.capacity import SPILL_SHARE
+from joinbench.clusters.batch import SYSTEMS, sge
 from joinbench.clusters.batch.keys import GPU_WORKER
 from joinbench.common.errors import BadInput
 from joinbench.common.sizes import exact_size
@@ -112,12 +113,13 @@ def _jobqueue(
     values |= {"queue": node.queue} if node.queue else {}
     values |= {"local-directory": "$TMPDIR"} | ({"worker-command": GPU_WORKER} if gpus else {})
     if system == "sge":
-        memory = f"m_mem_free={memory_bytes // cores // 2**20}M"
-        values["resource-spec"] = f"{memory},gpu={gpus}" if gpus else memory
+        # Only Univa's and Altair's Grid Engine have the first.
+        name = "m_mem_free" if "m_mem_free" in (sge.resources() or ["m_mem_free"]) else "mem_free"
+        memory = f"{name}={memory_bytes // cores // 2**20}M"
+        values["resource-spec"] = f"{memory},{sge.gpu_resource(gpus, cores)}" if gpus else memory
         values["job-extra-directives"] = [f"-pe smp {cores}"]
     elif gpus and system == "pbs":
         values["resource-spec"] = f"select=1:ncpus={cores}:mem={memory_bytes >> 20}mb:ngpus={gpus}"
     elif gpus:
-        asked = f'-gpu "num={gpus}"' if system == "lsf" else f"--gres=gpu:{gpus}"
-        values["job-extra-directives"] = [asked]
+        values["job-extra-directives"] = [SYSTEMS[system].gpu_directive.format(count=gpus)]
     return values

@@ -80,13 +80,9 @@ both_nodes_idle() {
   [[ $(timeout 3 sinfo --noheader --states idle --format '%D %t') == "2 idle" ]]
 }
 
-ip link set lo up
 # Open MPI's daemons will not use loopback, and SLURM resolves with AI_ADDRCONFIG, which finds
-# nothing if 127.0.0.1 is the only address. Both ends of this link stay in the namespace.
-ip link add net0 type veth peer name net1
-ip address add 10.78.0.1/24 dev net0
-ip link set net0 up
-ip link set net1 up
+# nothing if 127.0.0.1 is the only address.
+make_private_network
 
 # A private /run keeps sockets within the 108-character limit, whatever TESTBED_DIR is.
 # munged also refuses a socket below a folder that not everyone may enter, such as a home.

@@ -14,12 +14,8 @@ require_tools hostname ip mount setpriv unshare
 TESTBED_SLURM_LOGS=$(mktemp --directory "$WORK_DIR/logs.XXXXXX")
 export TESTBED_SLURM_LOGS
 
-# Daemons and jobs end with the pid namespace, so teardown needs to signal no one.
-# --pdeathsig and --kill-child make that hold even if this script is killed.
 status=0
-setpriv --pdeathsig KILL \
-  unshare --net --mount --pid --fork --kill-child --mount-proc \
-  "$SCRIPT_DIR/cluster.sh" "$@" || status=$?
+in_namespaces "$SCRIPT_DIR/cluster.sh" "$@" || status=$?
 
 if ((status == 0)); then
   rm -rf -- "$TESTBED_SLURM_LOGS"

@@ -17,10 +17,7 @@ missing=()
 for tool in "${!package_of[@]}"; do
   command -v "$tool" >/dev/null || missing+=("${package_of[$tool]}")
 done
-if ((${#missing[@]})); then
-  apt-get update -qq
-  apt-get install -qq --no-install-recommends "${missing[@]}"
-fi
+((${#missing[@]} == 0)) || install_missing "${missing[@]}"
 
 wanted=$(cat "$SCRIPT_DIR/pom.xml" "$SCRIPT_DIR/Daemons.java" | sha256sum)
 if [[ -f $INSTALLED_FILE && $(<"$INSTALLED_FILE") == "$wanted" ]]; then

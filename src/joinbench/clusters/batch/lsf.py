@@ -18,7 +18,18 @@ class Lsf(System):
     keys = frozenset({"ncpus", "mem", "lsf_units", "use_stdin"})
     submit, name_flag, cancel, query = "bsub", "-J", "bkill", "bjobs"
     gpu_request = re.compile(r"(?<!\S)-gpu\b(.*?num=(?P<count>\d+))?|\bngpus_")
-    gpu_directive = '-gpu "num={count}"'
+    # By default LSF may give a card to two jobs. Its other mode would shut the scheduler out.
+    gpu_directive = '-gpu "num={count}:mode=shared:j_exclusive=yes"'
+
+    def gpus_asked_for(self, lines: Sequence[str], cores: int) -> int | None:
+        count = super().gpus_asked_for(lines, cores)
+        return count and count * (cores if "/task" in _gpu_option(lines) else 1)
+
+    def notes(self, keywords: dict[str, Any]) -> list[str]:
+        option = _gpu_option(keywords["job_extra_directives"])
+        if not option or re.search("j_exclusive=yes|exclusive_process", option):
+            return []
+        return ["Your -gpu lacks j_exclusive=yes, so LSF may give those GPUs to another job too."]
 
     def faults(self, keywords: dict[str, Any]) -> list[str]:
         hours_minutes, _, seconds = keywords.get("walltime", "").rpartition(":")
@@ -36,3 +47,7 @@ class Lsf(System):
             job: JobState(_PHASES.get(state, "ended"), " ".join(r for r in reasons if r != "-"))
             for job, state, *reasons in rows
         }
+
+
+def _gpu_option(lines: Sequence[str]) -> str:
+    return next((line for line in lines if re.search(r"(?<!\S)-gpu\b", line)), "")

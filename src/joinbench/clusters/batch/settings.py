@@ -12,7 +12,6 @@ from joinbench.clusters import cuda
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.conflicts import conflicts
 from joinbench.clusters.batch.keys import CPU_WORKER, GPU_WORKER, Keys, read_keys
-from joinbench.clusters.batch.system import System
 from joinbench.common.words import size
 from joinbench.internals.distributed import usual_layout
 from joinbench.spec import ClusterSpec
@@ -46,7 +45,8 @@ def job_settings(cluster: ClusterSpec) -> JobSettings:
     keys, faults = read_keys(cluster.provider, cluster.jobqueue)
     starts_gpu_workers = "dask_cuda" in (keys.worker_command or "")
     device = {"auto": "gpu" if starts_gpu_workers else "cpu"}.get(cluster.device, cluster.device)
-    gpus = _gpus_asked_for(system, keys)
+    requests = [*keys.job_extra_directives, keys.resource_spec or ""]
+    gpus = system.gpus_asked_for(requests, keys.ncpus or keys.cores or keys.processes or 1)
     processes, cores = _shape(cluster, keys, device, gpus)
     each_bytes = cluster.memory_limit or DEFAULT_MEMORY_BYTES[device]
     memory_bytes = keys.memory if keys.memory and not cluster.memory_limit else None
@@ -77,14 +77,6 @@ def job_settings(cluster: ClusterSpec) -> JobSettings:
         faults=faults,
         notes=[*_notes(cluster, keys, keywords, jobs, device), *system.notes(keywords)],
     )
-
-
-def _gpus_asked_for(system: System, keys: Keys) -> int | None:
-    """0 if some are, but the request does not say how many."""
-    for line in (*keys.job_extra_directives, keys.resource_spec or ""):
-        if found := system.gpu_request.search(line):
-            return int(found["count"] or 0)
-    return None
 
 
 def _shape(cluster: ClusterSpec, keys: Keys, device: str, gpus: int | None) -> tuple[int, int]:

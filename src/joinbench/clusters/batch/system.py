@@ -39,6 +39,11 @@ class System(ABC):
     other_directives: ClassVar[tuple[str, ...]] = ()
     """What every job needs, beside the name of its log."""
 
+    def gpus_asked_for(self, lines: Sequence[str], cores: int) -> int | None:
+        """By the user's own directives. 0 if some are, but they do not say how many."""
+        found = self.gpu_request.search("\n".join(lines))
+        return found and int(found["count"] or 0)
+
     def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
         """The keywords to change, so that a job gets `count` GPUs."""
         directive = self.gpu_directive.format(count=count)

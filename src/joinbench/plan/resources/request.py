@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil
 
+from joinbench.clusters.batch import sge
 from joinbench.common.words import count
 from joinbench.plan.model import Finding, error, note, warning
 from joinbench.plan.quantities import whole
@@ -294,7 +295,13 @@ def _sge(request: Request) -> None:
         elif "-" in environment.value.split()[-1]:
             request.doubt(environment, "leaves the number to SGE", "cores")
         request.unknown |= {"tasks"} if "cores" in request.unknown else set()
-    request.gpus = _gpus(request, "gpu", "gpus", "ngpus", "gpu_card")
+    option = request.pick("gpus", "gpu", "gpus", "ngpus", "gpu_card")
+    request.gpus = 0
+    if option and re.fullmatch(r"\d{0,4}\.?\d{1,9}", option.value):
+        request.gpus = sge.gpus_of(option.name, float(option.value), request.cores or 1)
+        # A fraction makes sense only for each slot.
+        if (request.cores or 1) > 1 and option.value.isdigit() and not sge.resources():
+            request.doubt(option, "counts for each slot at some sites and once at others", "gpus")
 
 
 def _gpus(request: Request, *names: str) -> int:
