@@ -132,3 +132,14 @@ def test_cudf_polars_runs_a_query_of_tpch_and_duckdb_a_join_of_tables_from_the_g
             )
         ]
     assert [(run.error, run.results[0].verified) for run in runs] == [(None, True)] * 2
+
+
+@pytest.mark.slow
+def test_a_gpu_that_takes_one_process_is_named_before_any_timing(tmp_path):
+    """The scheduler shares the first worker's GPU."""
+    with standin_cluster(STANDIN_EXCLUSIVE=str(tmp_path)) as address:
+        spec = {"cluster": {"address": address}, "workload": {"rows": 10_000}}
+        with pytest.raises(BadInput, match=r"the scheduler\. .*EXCLUSIVE_PROCESS.*-c DEFAULT"):
+            joinbench.run(spec)
+    (run,) = Database().newest(1)
+    assert (run.stage, run.samples) == ("inspect", [])

@@ -14,6 +14,7 @@ import distributed
 import psutil
 from distributed import Client
 
+from joinbench.common.errors import BadInput
 from joinbench.devices import CUDA_BUILDS
 from joinbench.internals.distributed import machine_bytes
 from joinbench.measure import gpu, hardware
@@ -31,6 +32,8 @@ def inspect_workers(
 ) -> tuple[list[Worker], dict[str, str]]:
     """The workers, with their versions of `packages` too, and why any cannot use a GPU."""
     faults = client.run(gpu.gpu_fault) if wants_gpu else {}
+    if wants_gpu:
+        _refuse_taken_gpus(client)
     found = client.run(_describe, wants_gpu, packages)
     hardware.share_cores(found.values())
     if times_disks:
@@ -52,6 +55,14 @@ def versions(packages: Sequence[str] = ()) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
+
+
+def _refuse_taken_gpus(client: Client) -> None:
+    """After the workers have opened their GPUs. The scheduler opens one to read cuDF graphs."""
+    shut_out = [f"worker {at}" for at, is_out in client.run(gpu.is_taken).items() if is_out]
+    if shut_out or client.run_on_scheduler(gpu.is_taken, "cudf"):
+        who = shut_out[0] if shut_out else "the scheduler"
+        raise BadInput(f"cluster.device: another process has the GPU of {who}. {gpu.SHARE_IT}")
 
 
 def _describe(

@@ -4,6 +4,7 @@ Runs on workers, which may have no GPU and none of its libraries.
 """
 
 import os
+import re
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -12,6 +13,12 @@ from joinbench.common.extras import missing_extra
 from joinbench.devices import EMULATED_GPU, get_device
 from joinbench.radix.gpu.launch import is_emulated
 
+TAKEN = "cudaErrorDevicesUnavailable|busy or unavailable"
+"""In CUDA's words."""
+SHARE_IT = (
+    "A GPU in EXCLUSIVE_PROCESS mode takes one process, and Dask's scheduler shares a worker's. "
+    "Ask for the default mode (on LSF, mode=shared; as root, nvidia-smi -c DEFAULT), or for MPS."
+)
 _EXTRA = "cupy-cu12 or cupy-cu13"
 # NVML's bits for why clocks are held down, but for 0x1: the GPU is idle.
 _THROTTLING = {
@@ -105,6 +112,28 @@ def gpu_fault() -> str | None:
     except Exception as error:  # The loader, the driver and the compiler each have their own.
         return f"It has no usable GPU ({type(error).__name__}: {error})."
     return None
+
+
+def is_taken(if_installed: str = "cupy") -> bool:
+    """Whether this process's GPU allows one process, and has another.
+
+    The mode alone does not tell: under MPS, many can share such a GPU.
+    """
+    if not (find_spec("cupy") and find_spec(if_installed)) or _driver_fault():
+        return False
+    import pynvml
+
+    modes = []
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        with suppress(pynvml.NVMLError):
+            modes.append(pynvml.nvmlDeviceGetComputeMode(pynvml.nvmlDeviceGetHandleByIndex(index)))
+    if pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS not in modes:
+        return False
+    try:
+        get_device("gpu").synchronize()
+    except Exception as error:  # The rest are `gpu_fault`'s to report.
+        return bool(re.search(TAKEN, str(error)))
+    return False
 
 
 def _driver_fault() -> str | None:

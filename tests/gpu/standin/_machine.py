@@ -1,7 +1,9 @@
 """The pretend machine behind the stand-in libraries. STANDIN_GPUS=0 takes its driver away."""
 
+import fcntl
 import os
 import weakref
+from functools import cache
 from typing import NamedTuple
 
 
@@ -14,6 +16,8 @@ class Card(NamedTuple):
 
 MODEL = "Stand-in GPU"
 DRIVER = "0.0-standin"
+EXCLUSIVE = os.environ.get("STANDIN_EXCLUSIVE")
+"""A folder for locks, if each GPU is to take one process."""
 CARDS = [
     Card("GPU-aaaa0000-0000-0000-0000-000000000000", "0000:0a:00.0", 8 * 2**30, 7 * 2**30),
     Card("GPU-bbbb0000-0000-0000-0000-000000000000", "0000:0b:00.0", 16 * 2**30, 15 * 2**30),
@@ -35,6 +39,18 @@ def current_card():
         if first in (str(ordinal), card.uuid):
             return card
     raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+
+
+@cache
+def open_context(card):
+    if EXCLUSIVE:
+        try:
+            lock = os.open(f"{EXCLUSIVE}/{card.uuid}", os.O_CREAT | os.O_RDWR)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CUDARuntimeError(
+                "cudaErrorDevicesUnavailable: CUDA-capable device(s) is/are busy or unavailable"
+            ) from None
 
 
 copied_to_host = [0]

@@ -248,6 +248,7 @@ class _Device:
         self.pci_bus_id, self.mem_info = card.bus_id, (card.free, card.total)
 
     def synchronize(self):
+        _machine.open_context(_machine.current_card())
         _Device.synchronizations += 1
 
 

@@ -78,6 +78,13 @@ def nvmlDeviceGetUtilizationRates(handle):
     return SimpleNamespace(gpu=0)
 
 
+NVML_COMPUTEMODE_EXCLUSIVE_PROCESS = 3
+
+
+def nvmlDeviceGetComputeMode(handle):
+    return NVML_COMPUTEMODE_EXCLUSIVE_PROCESS if _machine.EXCLUSIVE else 0
+
+
 NVML_CLOCK_SM = 1
 NVML_MEMORY_ERROR_TYPE_CORRECTED, NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 0, 1
 NVML_VOLATILE_ECC = 0
