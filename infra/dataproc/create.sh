@@ -5,11 +5,11 @@
 #
 #   --bucket               a Cloud Storage bucket, for the initialization action and the source
 #   --zone                 default: Dataproc chooses
-#   --image                default: 2.2-debian12
+#   --image                2.2 or 2.3; default: 2.2-debian12
 #   --workers              default: 2
 #   --master-machine-type  default: n1-standard-4
 #   --worker-machine-type  default: n1-standard-8
-#   --accelerator          default: nvidia-tesla-t4
+#   --accelerator          not an A100, H100 or V100; default: nvidia-tesla-t4
 #   --accelerator-count    of each worker; default: 1
 #   --local-ssds           of each worker; default: 1
 #   --cuda                 default: 12.6
@@ -35,19 +35,29 @@ bucket=${bucket#gs://} bucket=${bucket%/}
 components=$(tr '[:lower:]' '[:upper:]' <<<"${components// /}")
 expect bucket '[a-z0-9][a-z0-9._-]+' "the name of a bucket of yours, as --bucket NAME"
 expect zone "($region-[a-z0-9]+)?" "a zone of $region"
-expect image '(2\.[2-9]|[3-9]\.[0-9])[a-z0-9.-]*' "2.2 or later, whose Python is new enough"
+# Earlier images have too old a Python, and Google's install_gpu_driver.sh knows no later one.
+expect image '2\.[23](\.[0-9]+)?(-(debian12|ubuntu22|rocky9))?' "2.2 or 2.3, such as 2.3-debian12"
 expect workers '[2-9]|[1-9][0-9]{1,3}' "from 2 to 9999"
 expect master_machine_type '[a-z0-9-]+' "a machine type, such as n1-standard-4"
 expect worker_machine_type '[a-z0-9-]+' "a machine type, such as n1-standard-8"
 expect accelerator '[a-z0-9-]+' "a type, such as nvidia-l4"
 expect accelerator_count '1|2|4|8|16' "1, 2, 4, 8 or 16"
 expect local_ssds '[1-9]?[0-9]' "a number"
-expect cuda '1[23]\.[0-9]+(\.[0-9]+)?' "a release of CUDA 12 or 13, such as 12.6"
+# The releases that RAPIDS takes, and that Google's action has a driver and an installer for.
+expect cuda '12\.([23](\.[0-2])?|[4589](\.[01])?|6(\.[0-3])?)|13\.(0(\.[0-2])?|1(\.[01])?)' \
+  "12.2 to 12.6, 12.8, 12.9, 13.0 or 13.1"
 expect rapids '26\.1[0-2]|(2[7-9]|[3-9][0-9])\.[01][0-9]' "26.10 or later"
 expect components '([A-Z_]+(,[A-Z_]+)*)?' "names with commas between, such as JUPYTER,ZEPPELIN"
 expect gateway '(true|false)?' "true or false"
 expect public_ip 'true|false' "true or false"
 expect max_idle '[1-9][0-9]*[smhd]' "a number and a unit, such as 30m or 2h"
+# Machines of the types a2 and a3 come with such GPUs.
+for given in "$accelerator" "$worker_machine_type" "$master_machine_type"; do
+  [[ ! $given =~ [pvah]100|^a[23]- ]] ||
+    refuse "Google's driver action tries to turn MIG on for $given, and then fails or leaves no \
+usable GPU. Use another, such as nvidia-l4."
+done
+[[ ! $accelerator =~ -(p4|k80)(-|$) ]] || refuse "$accelerator is too old for RAPIDS."
 
 # A folder for each attempt, since a cluster of this name may exist and still need its files.
 staged=gs://$bucket/joinbench/$cluster-$(date -u +%Y%m%d-%H%M%S)

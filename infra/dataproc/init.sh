@@ -42,7 +42,7 @@ touch "$source/constraints.txt"
 "$root/opt/conda/default/bin/python" -m venv "$prefix"
 "$prefix/bin/python" -m pip install --no-cache-dir --retries 10 \
   --constraint "$source/constraints.txt" \
-  "${source}[yarn,gpu-$cuda,ucx-$cuda]" "cudf-$cuda==$rapids.*" "dask-cuda==$rapids.*"
+  "${source}[yarn,gcs,s3,gpu-$cuda,ucx-$cuda]" "cudf-$cuda==$rapids.*" "dask-cuda==$rapids.*"
 ln -sf "$prefix/bin/joinbench" "$root/usr/local/bin/joinbench"
 
 set_property resource-types.xml yarn.resource-types yarn.io/gpu

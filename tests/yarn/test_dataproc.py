@@ -149,7 +149,7 @@ def test_every_parameter_reaches_gcloud_or_the_workers(world):
 
     assert world.start_node(flags, "Worker").returncode == 0
     ((*_, source, cudf, dask_cuda),) = world.calls("python -m pip install")
-    assert source.endswith("[yarn,gpu-cu13,ucx-cu13]")
+    assert source.endswith("[yarn,gcs,s3,gpu-cu13,ucx-cu13]")
     assert (cudf, dask_cuda) == ("cudf-cu13==27.02.*", "dask-cuda==27.02.*")
     assert world.properties()["yarn-site:yarn.nodemanager.resource-plugins"] == "yarn.io/gpu"
     assert world.calls()[-1] == ["systemctl", "try-restart", "hadoop-yarn-nodemanager.service"]
@@ -174,7 +174,17 @@ def test_a_cluster_that_failed_to_start_is_not_forgotten(world):
         ("create.sh demo R --bucket=b1 --workers=1", "from 2 to 9999"),
         ("create.sh demo R --bucket=b1 --cuda=12.6,startup-script=x", "cuda is '12.6,"),
         ("create.sh demo R --bucket=b1 --rapids=24.08", "26.10 or later"),
-        ("create.sh demo R --bucket=b1 --image=2.1-debian11", "2.2 or later"),
+        ("create.sh demo R --bucket=b1 --image=2.1-debian11", "2.2 or 2.3"),
+        ("create.sh demo R --bucket=b1 --image=2.4-debian12", "2.2 or 2.3"),
+        ("create.sh demo R --bucket=b1 --image=3.0", "2.2 or 2.3"),
+        ("create.sh demo R --bucket=b1 --image=2.3-ubuntu22-arm", "2.2 or 2.3"),
+        ("create.sh demo R --bucket=b1 --cuda=12.7", "12.6, 12.8"),
+        ("create.sh demo R --bucket=b1 --cuda=13.2", "13.0 or 13.1"),
+        ("create.sh demo R --bucket=b1 --cuda=12.6.9", "cuda is '12.6.9'"),
+        ("create.sh demo R --bucket=b1 --accelerator=nvidia-tesla-a100", "MIG"),
+        ("create.sh demo R --bucket=b1 --accelerator=nvidia-h100-80gb", "MIG"),
+        ("create.sh demo R --bucket=b1 --worker-machine-type=a2-highgpu-1g", "MIG"),
+        ("create.sh demo R --bucket=b1 --accelerator=nvidia-tesla-p4", "too old"),
         ("create.sh demo R --bucket=b1 --zone=us-west1-a", "a zone of us-east1"),
         ("create.sh demo R --bucket=b1 --max-idle=30", "a number and a unit"),
         ("delete.sh demo other R", "unexpected argument 'other'"),
