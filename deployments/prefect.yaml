@@ -11,6 +11,12 @@
 #   "envFrom": [{"secretRef": {"name": "joinbench"}}]
 name: joinbench
 
+# Makes two automations: one ends a run that has gone silent, and one alerts of a crashed night.
+# They go by the tags below. Allow for a pod's start, and for the heartbeat, which takes 180 s.
+build:
+  - joinbench.orchestration.pools.watch:
+      silence_s: 1200
+
 # joinbench is installed where the flows run, so there is no code to fetch.
 pull:
   - prefect.deployments.steps.set_working_directory:
@@ -18,10 +24,13 @@ pull:
 
 definitions:
   every_night: &every_night
-    - cron: 0 2 * * *
-      timezone: UTC
+    tags: [joinbench-pool, joinbench-nightly]
+    schedules:
+      - cron: 0 2 * * *
+        timezone: UTC
 
   process: &process
+    tags: [joinbench-pool]
     work_pool:
       name: joinbench-process
     parameters:
@@ -32,6 +41,7 @@ definitions:
         repeats: 7
 
   kubernetes: &kubernetes
+    tags: [joinbench-pool]
     work_pool:
       name: joinbench-kubernetes
       job_variables:
@@ -40,6 +50,11 @@ definitions:
         namespace: bench
         service_account_name: joinbench  # infra/kubernetes/account.yaml
         finished_job_ttl: 86400
+        # A pod that asks for nothing is the first to be evicted.
+        cpu_request: 250m
+        memory_request: 2Gi
+        # Or the pod would be given the worker's, which it cannot use.
+        env: {PREFECT_HOME: /tmp/prefect}
     parameters:
       spec:
         name: nightly-join
@@ -53,8 +68,7 @@ definitions:
 deployments:
   - name: nightly-process
     entrypoint: joinbench.flows.deployments.nightly
-    schedules: *every_night
-    <<: *process
+    <<: [*every_night, *process]
   - name: ad-hoc-process
     entrypoint: joinbench.flows.deployments.ad_hoc
     <<: *process
@@ -64,8 +78,7 @@ deployments:
 
   - name: nightly-kubernetes
     entrypoint: joinbench.flows.deployments.nightly
-    schedules: *every_night
-    <<: *kubernetes
+    <<: [*every_night, *kubernetes]
   - name: ad-hoc-kubernetes
     entrypoint: joinbench.flows.deployments.ad_hoc
     <<: *kubernetes

@@ -41,7 +41,7 @@ def notify(
 ) -> None:
     """One message to each block, of what it has not been `sent` and what earlier runs owe it."""
     logger = get_run_logger() if TaskRunContext.get() else get_logger("joinbench")
-    link = _link(flow_run_id)
+    link = link_to(flow_run_id)
     new = [PendingAlert(alert=_without_secrets(alert), link=link) for alert in alerts]
     late = outbox.waiting(but=alerts)
     if (owed := late + new) and not receivers.is_complete:
@@ -87,7 +87,7 @@ def _untold(owed: list[PendingAlert], block: str) -> list[PendingAlert]:
     return [each for each in owed if block not in each.told]
 
 
-def _link(flow_run_id: UUID | None) -> str | None:
+def link_to(flow_run_id: UUID | None) -> str | None:
     if not flow_run_id or not (url := url_for("flow-run", obj_id=flow_run_id)):
         return None
     parts = urlsplit(url)

@@ -32,13 +32,18 @@ class Receivers:
     """
 
     def __init__(self) -> None:
-        self.names: list[str] = []
+        self.ids: dict[str, str] = {}
+        """Prefect's, by name."""
         self.faults: list[str] = []
         """Why a block that has the right name will not be told."""
         self.is_complete = False
         """Whether `names` is known, and each of them is loaded."""
         self._loaded: dict[str, tuple[str, Block]] = {}
         self.refresh()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.ids)
 
     def refresh(self) -> None:
         """If the server does not answer, those that were found before stay."""
@@ -49,14 +54,14 @@ class Receivers:
         except Exception as error:
             self.faults = [f"Prefect's server did not list the blocks: {_kind(error)}."]
             return
-        names, faults = [], []
+        ids, faults = {}, []
         for each in (each for each in found if each["name"].startswith(PREFIX)):
             kind = each["block_type"]
             name = f"{kind['slug']}/{each['name']}"
             if kind["slug"] != "webhook" and "notify" not in each["block_schema"]["capabilities"]:
                 faults.append(f"{name} gets no alerts: a {kind['name']} block cannot send one.")
                 continue
-            names.append(name)
+            ids[name] = each["id"]
             try:
                 self._load(name, each["updated"])
             except Exception as error:
@@ -64,8 +69,8 @@ class Receivers:
                     f"{name} could not be loaded: {_kind(error)}. Check its fields, "
                     "and that the package of its type is installed."
                 )
-        self.names, self.faults = names, faults
-        self.is_complete = self._loaded.keys() >= set(names)
+        self.ids, self.faults = ids, faults
+        self.is_complete = self._loaded.keys() >= ids.keys()
 
     def send(self, name: str, subject: str, body: str) -> str | None:
         """Gives why the message was not taken, if it was not."""

@@ -81,15 +81,20 @@ class Postgres:
         )
         return found and Path(found).resolve().parent
 
+    def __init__(self, host="127.0.0.1"):
+        self.host = host
+
     def __enter__(self):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="joinbench-postgres-"))
+        # Not in TMPDIR, which the server's user may be unable to enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="joinbench-postgres-", dir="/tmp"))
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
         (self.folder / "password").write_text(self.PASSWORD)
         if self.user:
             shutil.chown(self.folder, self.user)
         self._run("initdb", "-U", "bench", "--pwfile=password", "--auth=scram-sha-256", "--no-sync")
+        (self.folder / "data/pg_hba.conf").write_text("host all all all scram-sha-256\n")
         self.start()
         return self
 
@@ -99,7 +104,7 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def url(self, database="postgres"):
-        return f"postgresql://bench:{self.PASSWORD}@127.0.0.1:{self.port}/{database}"
+        return f"postgresql://bench:{self.PASSWORD}@{self.host}:{self.port}/{database}"
 
     def new_database(self):
         """Gives its URL."""
@@ -111,7 +116,7 @@ class Postgres:
         return self.url(name)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c timezone=Asia/Tokyo"
+        options = f"-h {self.host} -p {self.port} -k '' -c fsync=off -c timezone=Asia/Tokyo"
         self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 
     def stop(self):

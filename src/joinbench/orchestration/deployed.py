@@ -23,7 +23,7 @@ from joinbench.common.errors import BadInput
 from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
 from joinbench.measure.records import RunRecord
-from joinbench.orchestration import run_states
+from joinbench.orchestration import pools, run_states
 from joinbench.orchestration.database import open_database
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
@@ -110,6 +110,9 @@ def nightly(given: Mapping[str, Any]) -> State[Any]:
     with suppress(Exception):
         if missed := run_states.skip_other_due_runs(runtime.flow_run.id):
             logger.info("This run stands in for %d more that were due.", missed)
+    if pools.NIGHTLY_TAG in flow_run.tags and receivers.is_complete:
+        with suppress(Exception):
+            pools.alert_of_crashes(receivers)
     try:
         database = open_database(None, logger.warning)
         sent = SentAlerts(database, topic)
@@ -129,6 +132,8 @@ def nightly(given: Mapping[str, Any]) -> State[Any]:
 
 def report_crash(flow_run: FlowRun) -> None:
     """In the process that started the flow's, which is gone."""
+    if pools.NIGHTLY_TAG in flow_run.tags:
+        return  # The server tells of it.
     spec, sent = validate(flow_run.parameters.get("spec") or {})[0], None
     topic = _topic(flow_run, spec)
     with suppress(Exception):
