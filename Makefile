@@ -78,31 +78,34 @@ test-gpu: setup
 	$(INSTALL) -e '.[gpu-cu$(CUDA)]'
 	$(BIN)/pytest -m gpu $(ARGS)
 
+# Each has a network of its own, and spends much of its time waiting. The network's tests judge
+# what held a join back, so nothing runs beside them.
+test-clusters:
+	$(MAKE) --jobs 2 --output-sync test-kubernetes test-batch test-yarn test-sge test-s3
+	$(MAKE) test-network
+
 KUBE_VENV := .venv/kubernetes
 KUBE_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(KUBE_VENV)/bin/python
 
 .PHONY: test-kubernetes kubernetes-venv
-test-clusters: test-kubernetes
 
 test-kubernetes: kubernetes-venv
 	tests/testbeds/kubernetes/with_kubernetes.sh $(KUBE_VENV) env STARTS=$(STARTS) \
 		pytest tests/clusters/kubernetes -m clusters --junitxml=build/clusters/kubernetes.xml $(ARGS)
 
-# This venv becomes the testbed's images, so joinbench is copied into it, not linked.
 kubernetes-venv: $(KUBE_VENV)/installed
-	$(KUBE_INSTALL) --no-deps --reinstall-package joinbench .
 	PYTHONPATH=$(STANDIN) $(KUBE_VENV)/bin/python -c 'import joinbench.radix.gpu.kernels'
 	cp -r tests/gpu/standin/. $(KUBE_VENV)/cuda
 
+# With the Python of the testbed's images, which is Debian 12's.
 $(KUBE_VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
-	$(KUBE_INSTALL) -c constraints.txt '.[kubernetes]' pytest pytest-timeout
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(@D)
+	$(KUBE_INSTALL) -c constraints.txt -e '.[kubernetes,postgres]' prefect-kubernetes pytest pytest-timeout
 	$(KUBE_INSTALL) --no-deps --target $(@D)/cuda --group dask-cuda
 	$(KUBE_INSTALL) --no-deps --target $(@D)/old-dask dask==2026.7.0 distributed==2026.7.0
 	@touch $@
 
 .PHONY: test-batch
-test-clusters: test-batch
 
 test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/installed
 	tests/testbeds/slurm/install.sh
@@ -115,8 +118,24 @@ test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/i
 		--target $(@D) dask==2026.7.0 distributed==2026.7.0
 	@touch $@
 
+.PHONY: test-sge
+
+test-sge: setup .venv/dask-cuda/installed .venv/minio/installed
+	tests/testbeds/sge/with_sge.sh $(BIN)/pytest tests/clusters/sge -m clusters \
+		--junitxml=build/clusters/sge.xml $(ARGS)
+
+.PHONY: test-s3
+
+test-s3: setup .venv/minio/installed
+	unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(BIN)/pytest tests/clusters/s3 \
+		-m clusters --junitxml=build/clusters/s3.xml $(ARGS)
+
+.venv/minio/installed: | $(BIN)/uv
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
+		minio-server=2025.01.20.14.49.07
+	@touch $@
+
 .PHONY: test-network
-test-clusters: test-network
 
 test-network: setup .venv/ucx/installed
 	TESTBED_NETWORK=$$(readlink /proc/self/ns/mnt) PYTHONPATH=$(CURDIR)/.venv/ucx \
@@ -124,7 +143,6 @@ test-network: setup .venv/ucx/installed
 		--junitxml=build/clusters/network.xml $(ARGS)
 
 .PHONY: test-yarn
-test-clusters: test-yarn
 
 test-yarn: setup .venv/dask-cuda/installed .venv/yarn/installed
 	tests/testbeds/yarn/install.sh

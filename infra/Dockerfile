@@ -15,10 +15,12 @@ ARG EXTRAS=
 USER root
 RUN --mount=type=bind,target=/source \
     python -m pip install --no-cache-dir --constraint /source/constraints.txt \
-    "/source[kubernetes,postgres${EXTRAS:+,$EXTRAS}]"
+    "/source[kubernetes,postgres,s3,gcs${EXTRAS:+,$EXTRAS}]"
 
 # The NVIDIA runtime then mounts CUDA's driver library and NVML into pods that were given a GPU.
+# GKE mounts them itself, in a folder where the loader does not look.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64 \
     HOME=/tmp \
     USER=joinbench \
     NUMBA_CACHE_DIR=/tmp/numba \

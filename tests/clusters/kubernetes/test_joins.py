@@ -48,8 +48,7 @@ def test_example_job_runs_its_tasks_on_a_cluster_in_its_own_namespace(tmp_path):
         *("--json", "--rows=1e5", "--repeats=1", "--engine=dask-tasks"),
         "--set=cluster.kubernetes.spread=require",
     ]
-    # The testbed's own address, in a network namespace with no way out.
-    with servers.prefect_server(tmp_path, host="10.77.0.1") as url:
+    with servers.prefect_server(tmp_path, testbed.HOST) as url:
         kubectl("create", "secret", "generic", "joinbench", f"--from-literal=PREFECT_API_URL={url}")
         try:
             testbed.apply(settings, job)
@@ -105,6 +104,35 @@ def test_dask_cuda_workers_take_every_gpu_and_the_scheduler_is_still_placed(tmp_
             <= pod["metadata"]["labels"].items()
         )
     assert [node["status"]["allocatable"]["nvidia.com/gpu"] for node in get("nodes")] == ["1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("image", "is_gpu_pod", "phase"),
+    [("joinbench", False, "Succeeded"), ("dask", True, "Succeeded"), ("dask", False, "Failed")],
+)
+def test_a_driver_is_found_where_gke_mounts_it(image, is_gpu_pod, phase):
+    """By our image, which also reads buckets; and in any image by a GPU pod's script."""
+    from joinbench.clusters.kubernetes.pods import worker_pod
+
+    layout = testbed.provider(cluster_spec(device="gpu" if is_gpu_pod else "cpu"))._layout
+    script = worker_pod(layout)["spec"]["containers"][0]["args"][-1].partition("echo 'Waiting")[0]
+    script += "cp /usr/lib/*/libz.so.1 /usr/local/nvidia/lib64/libcuda.so.1\n"
+    modules = "ctypes, gcsfs, s3fs" if image == "joinbench" else "ctypes"
+    script += f"python -c 'import {modules}; ctypes.CDLL(\"libcuda.so.1\")'"
+    container = {"name": "probe", "image": f"localhost/{image}:1", "args": ["sh", "-c", script]}
+    container["volumeMounts"] = [{"name": "driver", "mountPath": "/usr/local/nvidia/lib64"}]
+    spec = {"containers": [container], "volumes": [{"name": "driver", "emptyDir": {}}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}}
+    testbed.apply(pod | {"spec": spec | {"restartPolicy": "Never"}})
+
+    def ended():
+        now = get("pods", "--field-selector=metadata.name=probe")[0]["status"]["phase"]
+        return now in ("Succeeded", "Failed") and now
+
+    try:
+        assert wait_until(ended, "the pod") == phase, kubectl("logs", "probe")
+    finally:
+        kubectl("delete", "pod", "probe")
 
 
 def test_other_dask_release_and_missing_flow_are_told_before_any_timing(tmp_path, prefect):

@@ -20,14 +20,16 @@ from tests.support.servers import wait_for
 
 INFRA = Path(__file__).parents[3] / "infra/kubernetes"
 NAMESPACE = "bench"
+HOST = "10.77.0.1"
+"""The testbed's own address, in a network namespace with no way out."""
 ADMIN = f"{os.getenv('TESTBED_DIR')}/kubernetes/run/admin.kubeconfig"
 _KINDS = "daskclusters,daskworkergroups,jobs,deployments,replicasets,pods,services,secrets,netpol"
 
 
-def kubectl(*arguments, stdin=None, namespace=NAMESPACE):
+def kubectl(*arguments, stdin=None, namespace=NAMESPACE, check=True):
     command = ["kubectl", "--kubeconfig", ADMIN, "--namespace", namespace, *map(str, arguments)]
     done = subprocess.run(command, input=stdin, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 or not check, done.stderr
     return done.stdout
 
 

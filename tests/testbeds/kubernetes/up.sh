@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: up.sh VENV
-# Start a two-node cluster with the Dask operator. make_images.py makes its images of VENV.
+# Start a two-node cluster with the Dask operator. VENV is its users' environment.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=settings.sh
 source "$(dirname "$(realpath "$0")")/settings.sh"
@@ -140,7 +140,7 @@ require_cgroup_v1
 [[ -f $INSTALLED_FILE ]] || die "nothing is installed in $WORK_DIR; run install.sh first"
 [[ ! -e $RUN_DIR ]] || die "$RUN_DIR exists; run down.sh first"
 PATH=$TOOL_PATH
-require_tools ip ldd mount openssl setsid sysctl tar unshare kubectl helm containerd
+require_tools ip mount openssl setsid sysctl tar unshare kubectl helm containerd
 
 venv=$(realpath --canonicalize-missing -- "$1")
 
@@ -150,9 +150,7 @@ mkdir "$LOG_DIR" "$PKI_DIR" "$RUN_DIR/home" "$RUN_DIR/tmp"
 touch "$RUN_DIR/processes" "$RUN_DIR/namespaces" "$RUN_DIR/cgroups"
 ln --symbolic "$venv" "$RUN_DIR/venv"
 
-"$venv/bin/python" "$SCRIPT_DIR/make_images.py" "$venv" \
-  --busybox "$DEBIAN_DIR/bin/busybox" \
-  --output "$RUN_DIR/images"
+"$venv/bin/python" "$SCRIPT_DIR/make_images.py" "$IMAGE_DIR" "$venv" "$RUN_DIR/images"
 log "images built"
 
 make_credentials >/dev/null

@@ -23,6 +23,7 @@ finish() {
 # Under the lock, a cluster that is there can only be one that a killed run left.
 [[ ! -e $RUN_DIR ]] || "$SCRIPT_DIR/down.sh"
 "$SCRIPT_DIR/install.sh"
+"$SCRIPT_DIR/build_image.sh"
 trap finish EXIT
 "$SCRIPT_DIR/up.sh" "$1" 7>&-
 # In a pid namespace, so that nothing which COMMAND started outlives it.

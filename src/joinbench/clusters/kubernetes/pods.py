@@ -27,6 +27,10 @@ TLS_FILE = "tls.pem"
 _TLS_FOLDER = "/etc/joinbench"
 _TLS_PATH = f"{_TLS_FOLDER}/{TLS_FILE}"
 _HAS_WORKERS = "joinbench-workers"
+# GKE mounts the driver there, and tells the loader nothing. `env` would replace the image's path.
+_FIND_DRIVER = (
+    'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64"'
+)
 
 # The operator polls this route, and removes the cluster when the answer is idleTimeout old.
 # Dask's own route comes with one that lets anyone retire workers, and it would call a cluster idle
@@ -99,6 +103,8 @@ def _worker_command(layout: Layout, host: str) -> str:
 
 def _pod(layout: Layout, script: str, has_workers: bool, has_scheduler: bool) -> Json:
     wanted = layout.spec.kubernetes
+    if layout.device == "gpu":
+        script = f"{_FIND_DRIVER}\n{script}"
     container: Json = {
         "name": CONTAINER,
         "image": layout.image,
