@@ -78,6 +78,8 @@ test-gpu: setup
 	$(INSTALL) -e '.[gpu-cu$(CUDA)]'
 	$(BIN)/pytest -m gpu $(ARGS)
 
+.PHONY: test-kubernetes kubernetes-venv test-batch test-sge test-s3 test-network test-yarn
+
 # Each has a network of its own, and spends much of its time waiting. The network's tests judge
 # what held a join back, so nothing runs beside them.
 test-clusters:
@@ -86,8 +88,6 @@ test-clusters:
 
 KUBE_VENV := .venv/kubernetes
 KUBE_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(KUBE_VENV)/bin/python
-
-.PHONY: test-kubernetes kubernetes-venv
 
 test-kubernetes: kubernetes-venv
 	tests/testbeds/kubernetes/with_kubernetes.sh $(KUBE_VENV) env STARTS=$(STARTS) \
@@ -105,8 +105,6 @@ $(KUBE_VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(KUBE_INSTALL) --no-deps --target $(@D)/old-dask dask==2026.7.0 distributed==2026.7.0
 	@touch $@
 
-.PHONY: test-batch
-
 test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/installed
 	tests/testbeds/slurm/install.sh
 	tests/testbeds/slurm/with_slurm.sh $(BIN)/pytest tests/clusters/batch -m clusters \
@@ -118,13 +116,9 @@ test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/i
 		--target $(@D) dask==2026.7.0 distributed==2026.7.0
 	@touch $@
 
-.PHONY: test-sge
-
 test-sge: setup .venv/dask-cuda/installed .venv/minio/installed
 	tests/testbeds/sge/with_sge.sh $(BIN)/pytest tests/clusters/sge -m clusters \
 		--junitxml=build/clusters/sge.xml $(ARGS)
-
-.PHONY: test-s3
 
 test-s3: setup .venv/minio/installed
 	unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(BIN)/pytest tests/clusters/s3 \
@@ -135,14 +129,10 @@ test-s3: setup .venv/minio/installed
 		minio-server=2025.01.20.14.49.07
 	@touch $@
 
-.PHONY: test-network
-
 test-network: setup .venv/ucx/installed
 	TESTBED_NETWORK=$$(readlink /proc/self/ns/mnt) PYTHONPATH=$(CURDIR)/.venv/ucx \
 		unshare --net --mount $(BIN)/pytest tests/clusters/network -m clusters \
 		--junitxml=build/clusters/network.xml $(ARGS)
-
-.PHONY: test-yarn
 
 test-yarn: setup .venv/dask-cuda/installed .venv/yarn/installed
 	tests/testbeds/yarn/install.sh

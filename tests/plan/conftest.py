@@ -6,6 +6,7 @@ import textwrap
 import dask
 import pytest
 
+from joinbench.clusters.batch import sge
 from joinbench.plan.explain import explain
 
 
@@ -19,6 +20,9 @@ def bare_machine(tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "dask"))
     monkeypatch.setattr(dask.config, "paths", [str(tmp_path / "dask")])
     monkeypatch.chdir(tmp_path)
+    sge.resources.cache_clear()
+    yield
+    sge.resources.cache_clear()
 
 
 @pytest.fixture

@@ -30,9 +30,12 @@ def test_the_way_to_launch_follows_the_size(data_gib, launch, jobs):
     assert proposal.partitions % (proposal.workers * 4) == 0
 
 
-@pytest.mark.parametrize("system", ["slurm", "pbs", "lsf", "sge"])
+@pytest.mark.parametrize(
+    ("system", "counted"), [("slurm", ""), ("pbs", ""), ("lsf", ""), ("sge", "YES"), ("sge", "JOB")]
+)
 @pytest.mark.parametrize("node", [Node(48, 192 * 10**9), Node(7, 8 * GIB), Node(32, 500 * GIB, 4)])
-def test_proposed_settings_pass_the_checks(plan_of, monkeypatch, tmp_path, system, node):
+def test_proposed_settings_pass_the_checks(plan_of, install, tmp_path, system, counted, node):
+    install("qconf", f"gpu gpu INT <= YES {counted} 0 0")
     (tmp_path / "lsf.conf").write_text("LSF_UNIT_FOR_LIMITS=MB\n")
     proposal = explain(None, section=system, node=node, data_bytes=node.memory_bytes).proposal
     lines = [line.strip(" ,").split("=", 1) for line in proposal.python.splitlines()[3:-2]]

@@ -210,3 +210,9 @@ def test_no_script_ends_in_a_traceback(plan_of, system, directives, commands):
     plan = plan_of(script(system, directives, commands))
     why = [f for f in plan.findings if f.severity == "error" or "left out" in f.message]
     assert plan.workers or why
+
+
+@pytest.mark.parametrize(("asked", "workers"), [("0.5", 2), ("1", None)])
+def test_away_from_grid_engine_only_a_fraction_tells_a_jobs_gpus(plan_of, asked, workers):
+    plan = plan_of(script("sge", f"-pe smp 4; -l gpu={asked}", "dask-cuda-worker"))
+    assert plan.workers == workers

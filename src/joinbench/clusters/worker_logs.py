@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from joinbench.common.secrets import without_secrets
-from joinbench.measure import gpu
+from joinbench.devices import GPU_TAKEN, SHARE_THE_GPU
 
 TAIL_BYTES = 2**16
 MORE_MEMORY = "Raise cluster.memory_limit, or use fewer rows or more workers."
@@ -26,7 +26,7 @@ _SIGNS = (
         "lacks software",
         "The nodes need the same Python environment as this machine.",
     ),
-    (gpu.TAKEN, "could not open its GPU", gpu.SHARE_IT),
+    (GPU_TAKEN, "could not open its GPU", SHARE_THE_GPU),
     (
         r"is not a valid network interface|doesn't have an IPv4 address",
         "has no such network",

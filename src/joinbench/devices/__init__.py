@@ -6,6 +6,12 @@ from joinbench.devices.base import Array, Device, Frame, Series
 
 __all__ = ["Array", "Device", "Frame", "Series", "get_device"]
 
+GPU_TAKEN = "cudaErrorDevicesUnavailable|busy or unavailable"
+"""In CUDA's words."""
+SHARE_THE_GPU = (
+    "A GPU in EXCLUSIVE_PROCESS mode takes one process, and Dask's scheduler shares a worker's. "
+    "Ask for the default mode (on LSF, mode=shared; as root, nvidia-smi -c DEFAULT), or for MPS."
+)
 EMULATED_GPU = "a CPU that emulates a GPU"
 """The model of a worker's GPU, if its kernels turn out to be executed by a CPU, as in the tests."""
 CUDF_VIEW = "cudf-view"

@@ -15,7 +15,7 @@ import psutil
 from distributed import Client
 
 from joinbench.common.errors import BadInput
-from joinbench.devices import CUDA_BUILDS
+from joinbench.devices import CUDA_BUILDS, SHARE_THE_GPU
 from joinbench.internals.distributed import machine_bytes
 from joinbench.measure import gpu, hardware
 from joinbench.measure.records import Worker
@@ -62,7 +62,7 @@ def _refuse_taken_gpus(client: Client) -> None:
     shut_out = [f"worker {at}" for at, is_out in client.run(gpu.is_taken).items() if is_out]
     if shut_out or client.run_on_scheduler(gpu.is_taken, "cudf"):
         who = shut_out[0] if shut_out else "the scheduler"
-        raise BadInput(f"cluster.device: another process has the GPU of {who}. {gpu.SHARE_IT}")
+        raise BadInput(f"cluster.device: another process has the GPU of {who}. {SHARE_THE_GPU}")
 
 
 def _describe(

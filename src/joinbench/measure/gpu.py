@@ -10,15 +10,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from joinbench.common.extras import missing_extra
-from joinbench.devices import EMULATED_GPU, get_device
+from joinbench.devices import EMULATED_GPU, GPU_TAKEN, get_device
 from joinbench.radix.gpu.launch import is_emulated
 
-TAKEN = "cudaErrorDevicesUnavailable|busy or unavailable"
-"""In CUDA's words."""
-SHARE_IT = (
-    "A GPU in EXCLUSIVE_PROCESS mode takes one process, and Dask's scheduler shares a worker's. "
-    "Ask for the default mode (on LSF, mode=shared; as root, nvidia-smi -c DEFAULT), or for MPS."
-)
 _EXTRA = "cupy-cu12 or cupy-cu13"
 # NVML's bits for why clocks are held down, but for 0x1: the GPU is idle.
 _THROTTLING = {
@@ -132,7 +126,7 @@ def is_taken(if_installed: str = "cupy") -> bool:
     try:
         get_device("gpu").synchronize()
     except Exception as error:  # The rest are `gpu_fault`'s to report.
-        return bool(re.search(TAKEN, str(error)))
+        return bool(re.search(GPU_TAKEN, str(error)))
     return False
 
 
