@@ -78,13 +78,17 @@ test-gpu: setup
 	$(INSTALL) -e '.[gpu-cu$(CUDA)]'
 	$(BIN)/pytest -m gpu $(ARGS)
 
-.PHONY: test-kubernetes kubernetes-venv test-batch test-sge test-s3 test-network test-yarn
+.PHONY: test-kubernetes kubernetes-venv beside-kubernetes test-batch test-sge test-s3 test-network test-yarn
 
 # Each has a network of its own, and spends much of its time waiting. The network's tests judge
 # what held a join back, so nothing runs beside them.
-test-clusters:
-	$(MAKE) --jobs 2 --output-sync test-kubernetes test-batch test-yarn test-sge test-s3
+test-clusters: setup
+	$(MAKE) --jobs 2 --output-sync test-kubernetes beside-kubernetes
 	$(MAKE) test-network
+
+# Together, these take about as long as Kubernetes does.
+beside-kubernetes:
+	$(MAKE) --jobs 1 test-batch test-yarn test-sge test-s3
 
 KUBE_VENV := .venv/kubernetes
 KUBE_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(KUBE_VENV)/bin/python
