@@ -63,7 +63,9 @@ def test_example_job_runs_its_tasks_on_a_cluster_in_its_own_namespace(tmp_path):
         finally:
             kubectl("delete", "job,configmap,secret", "joinbench", "--ignore-not-found")
         print(log)
-        run, _ = json.JSONDecoder().raw_decode(log, re.search("^{", log, re.M).start())
+        # A pod's log mixes the lines of its two streams, in any order.
+        document = "\n".join(re.findall(r"(?m)^(?:[{}]$|  .*)", log[log.index("\n{\n") :]))
+        run, _ = json.JSONDecoder().raw_decode(document)
         assert_verified_across_nodes(run)
         assert (run["runner"], run["protection"]) == ("cluster", "tls")
         with SyncPrefectClient(url) as client:
