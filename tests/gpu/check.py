@@ -31,6 +31,7 @@ class Check:
     def __init__(self, scratch, budget_s):
         self.scratch, self.python = scratch, scratch / "env/bin/python"
         self.steps, self._end = {}, time.monotonic() + budget_s
+        self._patience = budget_s / BUDGET_S
         inherited = {
             k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "JOINBENCH_"))
         }
@@ -46,7 +47,7 @@ class Check:
     def step(self, name, most_s, *command, report=None):
         """Gives whether it passed. `report` is a JSON file that the command writes."""
         start, log = time.monotonic(), self.scratch / "log"
-        if (limit_s := min(most_s, self._end - start)) <= 0:
+        if (limit_s := min(most_s * self._patience, self._end - start)) <= 0:
             return self.skip(name, "no time was left", "failed")
         with log.open("w") as output:
             process = subprocess.Popen(
@@ -139,6 +140,9 @@ def main():
     parser.add_argument("--wheels", type=Path, default=WHEELS, metavar="FOLDER")
     parser.add_argument("--out", type=Path, default=ROOT / "build/gpu-check.json", metavar="FILE")
     parser.add_argument("--rows", help="of the benchmark and the runs, in place of their own sizes")
+    parser.add_argument(
+        "--budget", type=float, default=BUDGET_S, metavar="SECONDS", help="each step has a share"
+    )
     options = parser.parse_args()
     options.wheels = options.wheels.resolve()
     if not all(any(options.wheels.glob(f"{name}-*.whl")) for name in ("pip", "joinbench")):
@@ -146,7 +150,7 @@ def main():
     options.out.parent.mkdir(parents=True, exist_ok=True)
 
     with TemporaryDirectory(prefix="joinbench-gpu-check-") as scratch:
-        check, fault = Check(Path(scratch), BUDGET_S), "The check was interrupted."
+        check, fault = Check(Path(scratch), options.budget), "The check was interrupted."
         try:
             fault = run_all(check, options)
         finally:

@@ -29,6 +29,8 @@ def check(tmp_path_factory):
 
     def run(*libraries, **variables):
         flags = f"ARGS=--wheels {folder}/wheels --out {folder}/found.json --rows 2e4"
+        # The default is for a GPU's machine. This test shares two cores, and judges no speed.
+        flags += " --budget 850"
         python = f"PYTHON={folder}/bare/bin/python"
         env = environment(*libraries, **variables)
         done = make("gpu-check", python, flags, before=offline, env=env)
