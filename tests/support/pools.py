@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -67,7 +66,7 @@ class Pool:
 
     def until(self, condition, what, timeout_s=300):
         """Slowly, since the server shares two cores with the runs."""
-        return servers.wait_for(lambda: condition() or time.sleep(0.5), what, timeout_s)
+        return servers.wait_for(condition, what, timeout_s, pause_s=0.5)
 
     def record(self, flow_run_id):
         runs = self.database.newest(9)

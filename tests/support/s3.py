@@ -12,7 +12,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from tests.support.servers import free_port, running, wait_for
+from tests.support.servers import free_port, http_service
 
 PROGRAM = Path(sys.prefix, "minio/bin/minio")
 
@@ -69,16 +69,8 @@ def object_store(folder):
         "PATH": os.defpath,
     }
     command = [PROGRAM, "server", "--address", store.url.removeprefix("http://"), folder / "data"]
-
-    def answers():
-        assert server.poll() is None, (folder / "log").read_text()
-        try:
-            return httpx.get(f"{store.url}/minio/health/cluster", trust_env=False).is_success
-        except httpx.TransportError:
-            return False
-
     with (
-        running(command, folder / "log", env=settings) as server,
+        http_service(command, folder / "log", f"{store.url}/minio/health/cluster", env=settings),
         pytest.MonkeyPatch.context() as p,
     ):
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
@@ -87,7 +79,6 @@ def object_store(folder):
             p.setenv(name, os.devnull)
         p.setenv("AWS_EC2_METADATA_DISABLED", "true")
         p.setenv("AWS_ENDPOINT_URL", store.url)
-        wait_for(answers, "MinIO")
         yield store
 
 

@@ -19,11 +19,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, what, timeout_s=120):
+def wait_for(condition, what, timeout_s=120, pause_s=0.05):
     give_up = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < give_up, f"waited {timeout_s} s for {what}"
-        time.sleep(0.05)
+        time.sleep(pause_s)
     return value
 
 
@@ -43,6 +43,22 @@ def running(command, log, **options):
 
 
 @contextmanager
+def http_service(command, log, health_url, **options):
+    """As `running`, once that URL answers."""
+
+    def answers():
+        assert server.poll() is None, log.read_text()
+        try:
+            return httpx.get(health_url, trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    with running(command, log, **options) as server:
+        wait_for(answers, health_url)
+        yield
+
+
+@contextmanager
 def prefect_server(folder, host="127.0.0.1"):
     """A stock server, as users run it, without its UI and analytics. Gives its API's URL."""
     port = free_port()
@@ -55,16 +71,7 @@ def prefect_server(folder, host="127.0.0.1"):
     }
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", host, f"--port={port}"]
     log = Path(folder) / "server.log"
-
-    def answers():
-        assert server.poll() is None, log.read_text()
-        try:
-            return httpx.get(f"{url}/health", trust_env=False).is_success
-        except httpx.TransportError:
-            return False
-
-    with running(command, log, env=env) as server:
-        wait_for(answers, "Prefect's server")
+    with http_service(command, log, f"{url}/health", env=env):
         yield url
 
 

@@ -138,8 +138,7 @@ class Service:
 
     def until(self, condition, what):
         """Slowly, since the server shares two cores with the runs."""
-        pause = threading.Event()
-        return wait_for(lambda: condition() or pause.wait(0.4), what, timeout_s=400)
+        return wait_for(condition, what, timeout_s=400, pause_s=0.4)
 
     def ended(self, flow_run_id):
         def state():
