@@ -4,6 +4,7 @@ import re
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
@@ -16,7 +17,7 @@ from joinbench.store.database import Database
 from tests.reports import support
 from tests.reports.support import HOSTILE, imported, measured, nights, report, swept
 from tests.support import browser
-from tests.support.records import sample, worker
+from tests.support.records import NOON, sample, worker
 
 pytestmark = pytest.mark.slow
 MARKS = ".barlayer .point path, .scatterlayer .point, .js-fill, .hm image, .iciclelayer .slice"
@@ -200,8 +201,8 @@ def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
 
 
 def numbers_on(page, axis):
-    """They must not run into each other."""
-    ticks = [own for own in page.locator(f"{axis}tick text").all() if own.text_content()]
+    """Those that a reader sees, for Plotly hides one that the edge would cut. None may touch."""
+    ticks = page.locator(f"{axis}tick text").filter(visible=True).all()
     boxes = [own.bounding_box() for own in ticks]
     start, length = ("x", "width") if axis.endswith("x") else ("y", "height")
     spans = sorted((box[start], box[start] + box[length]) for box in boxes)
@@ -213,13 +214,19 @@ def numbers_on(page, axis):
 def test_axes_can_be_read(chromium, tmp_path, viewport):
     runs = swept("cluster.workers", {1: 4.5, 2: 2.6})
     runs[-1].samples = [sample(9.0)]
-    Database().save(*runs, *nights([1.0]))
+    # A lone night's axis ends on a tick if it began on the hour, and beyond one otherwise.
+    alone = [
+        replace(*nights([1.0], f"after {minutes}"), started_at=NOON + timedelta(minutes=minutes))
+        for minutes in (0, 30, 400, 715)
+    ]
+    Database().save(*runs, *alone)
     with opened(chromium, file_of(runs[0].sweep_id, tmp_path), viewport=viewport) as page:
         assert len(numbers_on(page, "#scaling figure:first-child .y")) >= 4
         assert "1x" in (ratios := numbers_on(page, "#ratios .x")) and len(ratios) >= 4
     with opened(chromium, file_of("history", tmp_path), viewport=viewport) as page:
-        days = numbers_on(page, ".series .x")
-        assert days and not re.search(r"\d\d:\d\d:\d\d", str(days))
+        for at in range(len(alone)):
+            times = str(numbers_on(page, f".series >> nth={at} >> .x"))
+            assert "Dec 1, 2026" in times and not re.search(r"\d\d:\d\d:\d\d", times)
 
 
 def test_hints_are_for_a_mouse_and_plots_follow_the_theme(chromium, tmp_path):
