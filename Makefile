@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 EXTRAS ?=
 SIDE_BY_SIDE ?= -n 2 --dist loadgroup
+# Images often set it. Each process of a test would then compile whatever no installer has.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run setup lint test test-newest test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
 
@@ -40,8 +42,6 @@ NEWEST := .venv/newest
 # What pip gives today, so it is resolved anew each time. Each Numba would discard the other's
 # kernels from beside their source, so this one keeps them in its environment.
 test-newest: export NUMBA_CACHE_DIR := $(CURDIR)/$(NEWEST)/numba-cache
-# Only the modules that are used get compiled, and each only once.
-test-newest: export PYTHONDONTWRITEBYTECODE :=
 test-newest: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(NEWEST)
 	$(BIN)/uv pip install --quiet --python $(NEWEST)/bin/python --upgrade -e . --group dev
@@ -103,7 +103,7 @@ kubernetes-venv: $(KUBE_VENV)/installed
 
 # With the Python of the testbed's images, which is Debian 12's.
 $(KUBE_VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(@D)
+	$(BIN)/uv venv --quiet --allow-existing --python /usr/bin/python3.11 $(@D)
 	$(KUBE_INSTALL) -c constraints.txt -e '.[kubernetes,postgres]' prefect-kubernetes pytest pytest-timeout
 	$(KUBE_INSTALL) --no-deps --target $(@D)/cuda --group dask-cuda
 	$(KUBE_INSTALL) --no-deps --target $(@D)/old-dask dask==2026.7.0 distributed==2026.7.0

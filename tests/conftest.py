@@ -1,5 +1,6 @@
 """One Prefect server for the whole session, and a new home for every test."""
 
+import gc
 import os
 import tempfile
 
@@ -8,6 +9,8 @@ _prefect_home = tempfile.TemporaryDirectory(prefix="joinbench-tests-")
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "JOINBENCH_"))]:
     del os.environ[_name]
 os.environ.update(PREFECT_HOME=_prefect_home.name, DO_NOT_TRACK="1")
+# Or a tenth of the time goes in looking for garbage among the imports.
+gc.set_threshold(50_000)
 
 import pytest  # noqa: E402
 

@@ -1,5 +1,6 @@
 """A pytest plugin that runs Dask's own tests under `accelerate`, and counts who did each merge."""
 
+import gc
 import json
 from collections import Counter
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import joinbench
 from joinbench.radix import accelerate
 
+gc.set_threshold(50_000)  # As for our own tests.
 _shuffles = []
 
 

@@ -54,16 +54,7 @@ def everything():
 
 def wait_until(condition, what, timeout_s=120):
     """As `wait_for`, at a pace that leaves the cores to the cluster."""
-    pause = Deadline("", 0)
-
-    def now_and_then():
-        nonlocal pause
-        if pause.remaining_s:
-            return None
-        value, pause = condition(), Deadline("", 1)
-        return value
-
-    return wait_for(now_and_then, what, timeout_s)
+    return wait_for(condition, what, timeout_s, pause_s=1)
 
 
 def kubeconfig_of(account, path):
