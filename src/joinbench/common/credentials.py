@@ -42,6 +42,6 @@ class Credentials(WorkerPlugin):
 
 
 def lend(client: Client, locations: Iterable[str], prefix: str) -> None:
-    for number, plugin in enumerate(map(Credentials, locations)):
+    for protocol, plugin in {own.protocol: own for own in map(Credentials, locations)}.items():
         if plugin.settings or plugin.variables:
-            client.register_plugin(plugin, name=f"{prefix}-credentials-{number}")
+            client.register_plugin(plugin, name=f"{prefix}-credentials-{protocol}")

@@ -24,9 +24,8 @@ class Sge(System):
     def gpus_asked_for(self, lines: Sequence[str], cores: int) -> int | None:
         if not (found := self.gpu_request.search("\n".join(lines))):
             return None
-        if _slots(lines) > 1 and not resources():
-            return 0
-        return gpus_of(found["name"], float(found["count"]), _slots(lines))
+        asked = found["name"], float(found["count"]), _slots(lines)
+        return 0 if is_in_doubt(*asked) else gpus_of(*asked)
 
     def asking_for_gpus(self, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
         lines = keywords["job_extra_directives"]
@@ -79,6 +78,11 @@ def resources() -> dict[str, str]:
 def gpus_of(name: str, asked: float, slots: int) -> int:
     """What a job gets."""
     return math.ceil(round(asked * _multiplier(name, slots), 2))
+
+
+def is_in_doubt(name: str, asked: float, slots: int) -> bool:
+    """Whether only the site could say what a job gets. A fraction is surely for each slot."""
+    return slots > 1 and asked.is_integer() and name not in resources()
 
 
 def gpu_resource(count: int, slots: int) -> str:

@@ -298,9 +298,9 @@ def _sge(request: Request) -> None:
     option = request.pick("gpus", "gpu", "gpus", "ngpus", "gpu_card")
     request.gpus = 0
     if option and re.fullmatch(r"\d{0,4}\.?\d{1,9}", option.value):
-        request.gpus = sge.gpus_of(option.name, float(option.value), request.cores or 1)
-        # A fraction makes sense only for each slot.
-        if (request.cores or 1) > 1 and option.value.isdigit() and not sge.resources():
+        asked = option.name, float(option.value), request.cores or 1
+        request.gpus = sge.gpus_of(*asked)
+        if sge.is_in_doubt(*asked):
             request.doubt(option, "counts for each slot at some sites and once at others", "gpus")
 
 
