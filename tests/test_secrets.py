@@ -174,6 +174,13 @@ def test_only_the_secret_is_masked():
     assert without_secrets("a; curl -u me:pw x?token=t&b=2") == "a; curl -u me:*** x?token=***&b=2"
 
 
+@pytest.mark.parametrize(
+    ("given", "shown"), [("token abc123", "token ***"), ("tokenabc123", "***")]
+)
+def test_a_header_keeps_its_scheme_but_no_part_of_its_secret(given, shown):
+    assert without_secrets(f"Authorization: {given}") == f"Authorization: {shown}"
+
+
 def test_cleanup_reads_a_stored_spec_that_would_now_be_refused(tmp_path):
     run = records.run(place={"shared": str(tmp_path)})
     run.spec["cluster"] |= {"provider": "mpi", "mpi": {"launcher": "mpirun -x GITHUB_PAT=a1"}}

@@ -43,7 +43,7 @@ _NO_VALUE = re.compile(
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,100})"
 _VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"',;&]+)"""
-_SCHEME = r"(?:(?:api-?key|aws\S*|basic|bearer|digest|negotiate|ntlm|oauth|sharedkey|token) +)?+"
+_SCHEME = r"(?>(?:api-?key|aws\S*|basic|bearer|digest|negotiate|ntlm|oauth|sharedkey|token) +|)"
 _SAME_COMMAND = r"\b(?:\\\n|(?!&&)[^\n;|]){0,500}?\s"
 _LOGS_IN = r"\b(?:(?:docker|podman|buildah|skopeo|az|oc|oras|registry|remote) +login|twine)"
 _NAMED = [

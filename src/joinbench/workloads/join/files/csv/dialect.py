@@ -99,9 +99,10 @@ def _syntaxes(file: CsvFile) -> dict[str, Syntax]:
     figures = "-+0-9.,:/eETZ ".replace(separator, "")
     found = {
         "no escapes": Syntax(separator, r'[^"\\]*'),
-        "no bare \\": Syntax(separator, INSIDE_QUOTES["backslash"], no_backslash),
+        "no bare \\": Syntax(separator, INSIDE_QUOTES["backslash"] + "*", no_backslash),
     }
-    for name, inside in INSIDE_QUOTES.items():
+    for name, piece in INSIDE_QUOTES.items():
+        inside = f"{piece}*"
         found[name] = Syntax(separator, inside)
         found[f"{name} on one line"] = Syntax(separator, inside.replace("[^", r"[^\r\n"))
         if file.quotes_text:
@@ -113,7 +114,7 @@ def _syntaxes(file: CsvFile) -> dict[str, Syntax]:
 
 def _signs(file: CsvFile) -> dict[str, str]:
     """Each holds if it is found anywhere in the file."""
-    syntax = Syntax(file.separator, INSIDE_QUOTES["double"])
+    syntax = Syntax(file.separator, INSIDE_QUOTES["double"] + "*")
     start, end, pad = rf"(?:\A|{syntax.end})", rf"(?:{syntax.end}|\z)", syntax.pad[:-1]
     return {
         "padding": rf'{start}(?:{pad}+"|"\s)|(?:"{pad}+|\s"){end}',

@@ -17,10 +17,11 @@ MAX_ROW_BYTES = 2**20
 GUARD = "\uffff"
 """Stands at the ends of a quoted cell until cells have been trimmed. It is no character."""
 INSIDE_QUOTES: dict[Quoting, str] = {
-    "double": r'(?:[^"]|"")*',
-    "backslash": r'(?:[^"\\]|\\["\\])*',
-    "backslash-quotes": r'(?:[^"\\]|\\+[^\\])*',
+    "double": r'(?:[^"]|"")',
+    "backslash": r'(?:[^"\\]|\\["\\])',
+    "backslash-quotes": r'(?:[^"\\]|\\+[^\\])',
 }
+"""One piece of a quoted cell's text."""
 _ESCAPED = {"backslash": re.compile(rb'\\(["\\])'), "backslash-quotes": re.compile(rb'\\(")')}
 _POSTGRES_ESCAPES = dict(zip("tnrbfv", "\t\n\r\b\f\v", strict=True))
 
@@ -56,10 +57,10 @@ def blocks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def requoted(lines: Iterable[bytes], separator: str, quoting: Quoting) -> Iterator[bytes]:
     """Blocks of whole rows, with quotes doubled, no spaces outside them, and guards inside."""
-    inside, escaped = INSIDE_QUOTES[quoting] + "+", _ESCAPED.get(quoting)
+    inside, escaped = _all(INSIDE_QUOTES[quoting]), _ESCAPED.get(quoting)
     syntax = Syntax(separator, inside)
-    row = f"(?:{syntax.cell}{syntax.separator})*+{syntax.cell}"
-    rows = re.compile(rf"(?:{row}[\r\n])*+".encode())
+    row = _all(syntax.cell + syntax.separator) + syntax.cell
+    rows = re.compile(_all(rf"{row}[\r\n]").encode())
     quoted = re.compile(rf'(?:\A|(?<={syntax.end})){syntax.pad}"({inside})"{syntax.pad}'.encode())
 
     def rewrite(found: re.Match[bytes]) -> bytes:
@@ -77,6 +78,15 @@ def requoted(lines: Iterable[bytes], separator: str, quoting: Quoting) -> Iterat
     if not re.fullmatch(row.encode(), rest):
         raise MisplacedQuote(rest.splitlines()[0].decode(errors="replace"))
     yield quoted.sub(rewrite, rest)
+
+
+def _all(pattern: str) -> str:
+    """As many as there are, never given back.
+
+    Without the atomic group, a Python before 3.11.5, such as Debian 12's, also keeps part of a
+    try that failed.
+    """
+    return f"(?>{pattern})*+"
 
 
 def unescaped(cells: pa.Array) -> pa.Array:
