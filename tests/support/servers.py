@@ -3,11 +3,13 @@
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from importlib import metadata
 from pathlib import Path
 from uuid import uuid4
 
@@ -71,7 +73,17 @@ def prefect_server(folder, host="127.0.0.1"):
     }
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", host, f"--port={port}"]
     log = Path(folder) / "server.log"
+    # Most of a first start is migrations, so their outcome is kept, before any test has used it.
+    database = Path(folder) / "prefect.db"
+    migrated = Path(__file__).parents[2] / f"build/prefect-{metadata.version('prefect')}.db"
+    if migrated.exists():
+        shutil.copy(migrated, database)
     with http_service(command, log, f"{url}/health", env=env):
+        if not migrated.exists():
+            migrated.parent.mkdir(exist_ok=True)
+            with closing(sqlite3.connect(database)) as source:
+                source.execute("VACUUM INTO ?", [unfinished := f"{migrated}.{uuid4().hex}"])
+            Path(unfinished).replace(migrated)
         yield url
 
 
