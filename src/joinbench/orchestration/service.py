@@ -95,6 +95,8 @@ async def _run_until(gone: threading.Event, runner: Runner, server: Server) -> N
     running = asyncio.create_task(runner.start())
     while not running.done() and not (runner.started and gone.is_set()):
         if server.has_died():
+            # Or the alert would wait while Prefect's client tried that again for a minute.
+            runner.pause_on_shutdown = False
             await runner.cancel_all()
             running.cancel()
             raise ChildProcessError(f"Prefect's server has ended. See {server.log}")
