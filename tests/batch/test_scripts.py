@@ -102,6 +102,12 @@ def test_away_from_grid_engine_a_request_of_either_kind_is_accepted(asked):
     assert f"-l {asked}" in directives(script("sge", device="gpu", jobqueue=jobqueue))
 
 
+def test_away_from_grid_engine_a_fraction_is_for_each_slot():
+    jobqueue = {"resource_spec": "gpu=0.5", "job_extra_directives": ["-pe smp 4"]}
+    made = job_settings(ClusterSpec(provider="sge", device="gpu", jobqueue=jobqueue))
+    assert made.keywords["processes"] == 2
+
+
 @pytest.mark.parametrize("provider", SYSTEMS)
 def test_every_system_has_a_default_job_with_tls(provider):
     line = worker_line(script(provider))

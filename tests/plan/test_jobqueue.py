@@ -298,3 +298,11 @@ def test_no_value_ends_in_a_traceback(plan_of, data):
     section = {"cores": 4, "memory": "8GB"} | data.draw(st.dictionaries(keys, values, max_size=3))
     plan = plan_of(yaml.safe_dump({"jobqueue": {system: section}}))
     assert plan.job_script or any(finding.severity == "error" for finding in plan.findings)
+
+
+@pytest.mark.parametrize("workers", ["", CUDA])
+def test_no_advice_rests_on_a_count_of_gpus_that_only_the_site_knows(plan_of, workers):
+    lines = f"cores: 4; processes: 4; {EXTRA}: ['-pe smp 4', '-l gpu=4']; {workers}"
+    plan = plan_of(jobqueue("sge", lines), node=Node(32, 500 * GIB, 4))
+    (said,) = [own.message for own in plan.findings if "gpu" in own.message.lower()]
+    assert "for each slot at some sites" in said
