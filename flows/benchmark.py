@@ -30,6 +30,7 @@ def benchmark(spec: Spec = Spec(), journal: Local[Journal] | None = None) -> Run
             context.journal.outcome(),
             run_states.naming_cancellation(),
             context.cluster.diagnosing(),
+            context.runner.sigterms.listening(),
         ):
             setting = settings_text(context.run.sweep_point or {})
             run_states.label(f"{spec.name} {setting}".strip(), context.run.id)

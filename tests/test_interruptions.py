@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import sqlite3
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -173,6 +175,24 @@ def test_ctrl_c_and_sigterm(home, prefect, hanging_run, number, runner):
     assert len(finished.json["results"][0]["samples_s"]) == 1
     (attempt,) = finished.json["set_aside"]
     assert (attempt["repeat"], "stopped by" in attempt["reason"]) == (2, True)
+
+
+def test_a_sigterm_whose_exception_is_swallowed_still_stops_the_run(home, prefect):
+    script = """
+import contextlib, signal, joinbench
+from joinbench.orchestration.runner import Runner
+
+def swallow_one(self, real=Runner._choose_host):
+    Runner._choose_host = real
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGTERM)
+    return real(self)
+
+Runner._choose_host = swallow_one
+joinbench.run({"workload": {"rows": 2e4, "engines": "dask-tasks"}, "repeats": 1})
+"""
+    subprocess.run([sys.executable, "-c", script], check=False)
+    assert assert_ended(home, prefect, "cancelled", "CANCELLED").torn_down
 
 
 def test_ctrl_c_while_a_private_server_starts_on_a_new_home(home):

@@ -19,6 +19,7 @@ from joinbench.common.errors import BadInput, WorkerLost
 from joinbench.measure.environment import missing_modules
 from joinbench.measure.hosting import Host, credentials
 from joinbench.orchestration import run_states
+from joinbench.orchestration.sigterm import Sigterms
 
 if TYPE_CHECKING:
     from joinbench.clusters.base import Provider
@@ -45,6 +46,7 @@ class Runner:
         )
         self.abandoned: set[UUID] = set()
         """Task runs that were given up on, which may never report their end to Prefect."""
+        self.sigterms = Sigterms()
         self._cluster, self._on_cluster = cluster, self.name == "cluster"
         self._hosts: set[str] = set()
         self._stack = ExitStack()
@@ -66,6 +68,7 @@ class Runner:
             self._runner.client  # noqa: B018 (connects)
 
     def call(self, task: Task[..., Any], deadline: "Deadline", **parameters: Any) -> Any:
+        self.sigterms.raise_lost()
         cluster = self._cluster
         departed = len(cluster.departures)
         cluster.wait_for_workers(1, deadline)
@@ -78,6 +81,7 @@ class Runner:
         future.wrapped_future.add_done_callback(lambda _: done.set())
         try:
             while not done.wait(POLL_S):
+                self.sigterms.raise_lost()
                 cluster.check_alive()
                 if lost := cluster.departures[departed:]:
                     raise WorkerLost(f"worker {lost[0]} died or left")
