@@ -35,6 +35,8 @@ class Tuning:
     slot_bytes: int
     broadcast_bytes: int
     bucket_rows: int
+    most_bucket_rows: int
+    """A slot whose buckets would build from more rows than this sorts them into smaller ones."""
     most_buckets: int
     """That one scatter fills, besides the two for hot keys."""
     most_slots: int
@@ -53,17 +55,20 @@ TUNING = {
         slot_bytes=2**29,
         broadcast_bytes=2**26,
         bucket_rows=2**13,
+        most_bucket_rows=2**62,
         most_buckets=1024,
         most_slots=2**14,
         gather_rows=2**16,
         exact_text_bytes=8,
         filtered_rows=range(2**15, 2**23),
     ),
-    # A bucket's part of the hash table stays in the L2 cache, and its number fits a byte.
+    # A bucket's number fits a byte. Its words and its part of the hash table take 20 bytes a row,
+    # and should stay in the half of an A100's or H100's L2 cache that is near a multiprocessor.
     "gpu": Tuning(
         slot_bytes=2**32,
         broadcast_bytes=2**28,
         bucket_rows=2**18,
+        most_bucket_rows=2**20,
         most_buckets=254,
         most_slots=254,
         gather_rows=2**62,
@@ -166,9 +171,13 @@ class Frames(ABC):
         frame.index.names = names
         return frame
 
+    def constant(self, rows: int) -> Any:
+        """The key of a cross join."""
+        return pd.Series(np.zeros(rows, CONSTANT_TYPE))
+
     def series(self, frame: Frame, name: Hashable) -> Any:
         if isinstance(name, Constant):
-            return self.from_host(pd.DataFrame({0: np.zeros(len(frame), CONSTANT_TYPE)}))[0]
+            return self.constant(len(frame))
         if isinstance(name, Level):
             return frame.index.get_level_values(name.position).to_series()
         return frame[name]

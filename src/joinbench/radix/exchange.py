@@ -4,11 +4,11 @@ With many slots this is done in stages, each of which fixes one digit of a row's
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from math import prod
+from dataclasses import dataclass, field, replace
+from math import ceil, prod
 
 from joinbench.radix.backend import Frame
-from joinbench.radix.columns import Array, Block, bytes_in, concat, cut
+from joinbench.radix.columns import Array, Block, bytes_in, concat, cut, rows_in
 from joinbench.radix.filtering import passing
 from joinbench.radix.query import SIDES
 from joinbench.radix.schema import Schema
@@ -131,6 +131,23 @@ def relay(
     leaving = made[:home] + made[home + 1 :]
     kernels.expect(sum(bytes_in(shard.hashed) for piece in leaving for shard in piece))
     return made
+
+
+def in_small_buckets(
+    schema: Schema, used: int, sides: Sequence[Shard], building: int
+) -> Sequence[Shard]:
+    """One scatter shares its buckets among all the slots, which may leave each too few."""
+    tuning, shard = schema.tuning, sides[building]
+    rows, buckets = rows_in(shard.hashed), max(map(len, shard.bounds), default=2) - 1
+    ways = min(ceil(rows / tuning.bucket_rows), tuning.most_buckets)
+    if rows <= buckets * tuning.most_bucket_rows or ways < 2 * buckets:
+        return sides
+
+    def scattered(side: Shard) -> Shard:
+        block, bounds = by_hash(schema, side.hashed, schema.keys, used, ways)
+        return replace(side, hashed=[block], bounds=[bounds])
+
+    return [scattered(side) if side.hashed else side for side in sides]
 
 
 def by_hash(

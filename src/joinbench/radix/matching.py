@@ -8,17 +8,9 @@ from typing import Any
 import numpy as np
 
 from joinbench.radix.backend import Matches, Relation
-from joinbench.radix.columns import (
-    Array,
-    Block,
-    Fixed,
-    has_nulls,
-    lengths_of,
-    positions,
-    rows_in,
-    starts_of,
-)
-from joinbench.radix.exchange import Shard
+from joinbench.radix.columns import Array, Block, Fixed, has_nulls, rows_in
+from joinbench.radix.exchange import Shard, in_small_buckets
+from joinbench.radix.flags import flags_at
 from joinbench.radix.query import LEFT, RIGHT, SIDES
 from joinbench.radix.schema import Schema
 
@@ -59,19 +51,17 @@ def find_matches(
 ) -> tuple[list[list[Block]], list[Run], list[Array]]:
     """Each side's blocks, the result's rows, and each side's copied rows that match nothing here.
 
-    Those last are packed bits on the host, and empty unless the join keeps such rows.
+    Those last are `flags`, and empty unless the join keeps such rows.
     """
+    is_left_smaller = rows_in(sides[LEFT].hashed) < rows_in(sides[RIGHT].hashed)
+    small = LEFT if is_left_smaller and not schema.query.is_semi else RIGHT
+    sides = in_small_buckets(schema, used, sides, small)
     copied, spread, hashed = zip(*map(_relations, SIDES, sides, schema.keeps), strict=True)
     runs, unseen = [], []
     for side in SIDES:
         found, lone = _runs(schema, used, copied[side], spread[1 - side])
-        flags = np.zeros(rows_in(sides[side].copied) * schema.keeps[side], bool)
-        starts = starts_of(lengths_of(sides[side].copied))
-        flags[positions(schema.kernels.to_host(lone), starts)] = True
         runs += found
-        unseen.append(np.packbits(flags))
-    is_left_smaller = rows_in(sides[LEFT].hashed) < rows_in(sides[RIGHT].hashed)
-    small = LEFT if is_left_smaller and not schema.query.is_semi else RIGHT
+        unseen.append(flags_at(schema.kernels, sides[side].copied * schema.keeps[side], lone))
     found, lone = _runs(schema, used, hashed[small], hashed[1 - small])
     runs += [*found, Run(Unmatched(small, lone))]
     return [own.blocks for own in hashed], [run for run in runs if run.matches.rows], unseen

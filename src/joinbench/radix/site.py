@@ -15,10 +15,12 @@ from distributed import Client, Future
 from joinbench.internals.dask import Table, local_bytes, parquet_files, persisted_partitions
 from joinbench.internals.distributed import machine_bytes
 from joinbench.radix.backend import TUNING
+from joinbench.radix.gpu.memory import total_bytes
 
 _SLOTS_IN_MEMORY = 16
 """A slot's rows are held several times over as they are sent, matched and built."""
 _SMALL_GPU_BYTES = 16 * 2**30
+"""For one that cannot be asked."""
 _MOST_FILES = 10_000
 _TEXT_BYTES = 32
 """A guess at a value that has no fixed width."""
@@ -47,17 +49,33 @@ class Cluster:
         workers = client.scheduler_info(n_workers=-1).get("workers") if client else None
         workers = workers or {"": {"nthreads": CPU_COUNT if device == "cpu" else 1}}
         threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
-        thread_bytes = min(_memory_bytes(own, device) / own["nthreads"] for own in workers.values())
+        if device == "cpu":
+            limits = {address: _host_bytes(worker) for address, worker in workers.items()}
+        else:
+            limits = _gpu_bytes(client, workers)
+        thread_bytes = min(limits[address] / count for address, count in threads.items())
         slot_bytes = min(TUNING[device].slot_bytes, thread_bytes / _SLOTS_IN_MEMORY)
         broadcast_bytes = min(TUNING[device].broadcast_bytes, thread_bytes / 32)
         return cls(threads, thread_bytes, slot_bytes, broadcast_bytes)
 
 
-def _memory_bytes(worker: Mapping[str, Any], device: str) -> int:
-    if device == "cpu":
-        return int(worker.get("memory_limit") or machine_bytes())
-    # Dask reads this from NVML as a worker starts, unless its diagnostics are turned off.
-    return int((worker.get("gpu") or {}).get("memory-total") or _SMALL_GPU_BYTES)
+def _host_bytes(worker: Mapping[str, Any]) -> int:
+    return int(worker.get("memory_limit") or machine_bytes())
+
+
+def _gpu_bytes(client: Client | None, workers: Mapping[str, Any]) -> dict[str, int]:
+    """By worker. Dask has them from NVML, unless that is turned off or the GPU has no memory of
+    its own. Then CUDA is asked.
+    """
+    # Not `worker["gpu"]`: a worker copies its start-up information before it starts NVML.
+    sizes = {at: info.get("metrics", {}).get("gpu-memory-total") for at, info in workers.items()}
+    unknown = [address for address, size_bytes in sizes.items() if not size_bytes]
+    if not client:
+        with suppress(ImportError, RuntimeError):
+            sizes[""] = total_bytes()
+    elif any(unknown) and not client.asynchronous:
+        sizes |= client.run(total_bytes, workers=unknown, on_error="ignore")
+    return {address: int(size_bytes or _SMALL_GPU_BYTES) for address, size_bytes in sizes.items()}
 
 
 @dataclass(frozen=True)

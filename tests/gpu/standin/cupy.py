@@ -19,7 +19,7 @@ import numpy as np
 __version__ = "14.0.0"
 _METHODS = "all any copy max min ravel reshape sum view".split()  # noqa: SIM905
 _FUNCTIONS = """add arange bincount broadcast_to cumprod cumsum empty_like expand_dims
-flatnonzero full full_like mean ones_like searchsorted sum take tensordot unpackbits where
+flatnonzero full full_like mean ones_like packbits searchsorted sum take tensordot where
 zeros zeros_like""".split()  # noqa: SIM905
 _allocations = {}
 """By the id of each NumPy array that owns device memory, its first and past-the-end address."""
@@ -182,6 +182,10 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "invert", "neg", "getitem", "s
     setattr(ndarray, f"__{_name}__", _on_device(getattr(operator, _name), "item" not in _name))
 for _name in _FUNCTIONS:
     globals()[_name] = _on_device(getattr(np, _name))
+
+
+def unpackbits(a, axis=None, bitorder="big"):
+    return _on_device(np.unpackbits)(a, axis, bitorder=bitorder)
 
 
 argsort = _on_device(lambda values: np.argsort(values, kind="stable"))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from joinbench.radix.backend import Codec, Dtype, Field, Frame, Frames
+from joinbench.radix.backend import CONSTANT_TYPE, Codec, Dtype, Field, Frame, Frames
 from joinbench.radix.columns import Array, Column, Fixed, concat
 from joinbench.radix.cpu.codecs import holds_no_nulls, masked
 from joinbench.radix.cpu.frames import PandasFrames
@@ -121,6 +121,10 @@ class CupyFrames(Frames):
             for name, series in frames[0].columns.items()
         }
         return DeviceFrame(whole)
+
+    def constant(self, rows: int) -> Any:
+        zeros = DeviceSeries(CONSTANT_TYPE, Fixed(arrays().zeros(rows, CONSTANT_TYPE)))
+        return self.frame([zeros], pd.Index([0]), rows)[0]
 
     def listed(self, values: DeviceSeries) -> list[Any]:
         return list(values.to_arrow().to_pylist())

@@ -92,10 +92,9 @@ class Splitter:
 
     def _is_mixed(self, rows: Rows) -> bool:
         """Whether they are from several partitions. One partition's rows are known to fit."""
-        to_host = self._schema.kernels.to_host
         columns: Iterator[Any] = (block[-1] for block in rows.blocks(only_keys=True))
-        numbers = (to_host(column.values) for column in columns)
-        return len({int(end) for own in numbers for end in (own.min(), own.max())}) > 1
+        ends = ((column.values.min(), column.values.max()) for column in columns)
+        return len({int(end) for pair in ends for end in pair}) > 1
 
     def _ways(self, size_bytes: int) -> int:
         wanted = max(ceil(2 * size_bytes / self._most_bytes), _FEWEST_WAYS)

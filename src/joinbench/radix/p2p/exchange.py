@@ -94,7 +94,7 @@ class Exchange:
     def _copied(self, column: Column) -> Column:
         kernels = self.job.schema.kernels
         if isinstance(column, Opaque):
-            return column.take(kernels.to_device(np.arange(len(column))))
+            return column.take(np.arange(len(column), like=kernels.empty(0, np.int64)))
         return mapped(
             column, lambda own: np.concatenate([own], out=kernels.empty(len(own), own.dtype))
         )

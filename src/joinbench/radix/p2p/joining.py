@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate, pairwise
 from math import ceil
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from joinbench.radix.columns import (
     Array,
     Block,
     Fixed,
-    first_id,
+    concat,
     ids_at,
     lengths_of,
     rows_in,
@@ -26,6 +28,7 @@ from joinbench.radix.columns import (
 )
 from joinbench.radix.exchange import Shard, by_hash
 from joinbench.radix.filtering import taken
+from joinbench.radix.flags import NO_FLAGS, ids_flagged
 from joinbench.radix.matching import Run, Unmatched, find_matches
 from joinbench.radix.p2p.buckets import Bucket, Rows, Splitter
 from joinbench.radix.p2p.inbox import Slot
@@ -42,8 +45,8 @@ _SNAPPING_SHARE = 0.25
 class Counted:
     bucket: Bucket
     rows: int
-    alone: Array | None = None
-    """If its result is not of matches: packed bits for the copied side's rows that it gives."""
+    unseen: Array | None = None
+    """If its result is not of matches: flags for the copied side's rows that match nothing."""
 
 
 class SlotJoin:
@@ -53,7 +56,7 @@ class SlotJoin:
         self._splitter = Splitter(slot, row_bytes, check)
         self._counted: list[Counted] = []
         self.row_bytes = sum(row_bytes[side] for side in _shown_sides(self._schema))
-        room_bytes, no_bits = result.room_bytes(self._schema), [np.empty(0, np.uint8)] * 2
+        room_bytes, no_bits = result.room_bytes(self._schema), [NO_FLAGS] * 2
         self.tally = Tally(0, 0, 0, room_bytes, Counter(), no_bits, set(), set(), [[], []], None)
         self.input_bytes = 0
         for bucket in self._splitter.buckets():
@@ -100,15 +103,13 @@ class SlotJoin:
                 f"worker's thread has room for {format_bytes(int(self.tally.room_bytes / 2))}. "
                 "Drop or aggregate the repeats on one side, or join on more columns."
             )
-        unseen = np.packbits(np.ones(len(rows) * self._schema.keeps[small], bool))
-        for part in self._splitter.parts(bucket.sides[1 - small], 1 - small):
-            sides = (rows, part)[:: 1 - 2 * small]
-            unseen &= self._count(replace(bucket, sides=sides))[small]
+        parts = self._splitter.parts(bucket.sides[1 - small], 1 - small)
+        meetings = (replace(bucket, sides=(rows, part)[:: 1 - 2 * small]) for part in parts)
+        unseen = reduce(and_, (self._count(meeting)[small] for meeting in meetings))
         if self._schema.keeps[small]:
-            alone = ~unseen if self._schema.query.is_semi else unseen
-            run = _run_of(self._schema, small, alone, len(rows))
+            run = _alone(self._schema, small, unseen, len(rows))
             sides = (rows, Rows(rows.slot, [], 0))[:: 1 - 2 * small]
-            self._add(Counted(replace(bucket, sides=sides), run.matches.rows, alone), [run])
+            self._add(Counted(replace(bucket, sides=sides), run.matches.rows, unseen), [run])
 
     def _add(self, counted: Counted, runs: list[Run]) -> None:
         if counted.rows:
@@ -141,12 +142,12 @@ class SlotJoin:
         schema, bucket = self._schema, counted.bucket
         loaded = [list(own.blocks()) for own in bucket.sides]
         shards = _shards(schema, bucket, [_keys_in_order(schema, own) for own in loaded])
-        if counted.alone is None or bucket.copied is None:
-            _, runs, _ = find_matches(schema, bucket.used, shards)
+        if counted.unseen is None or bucket.copied is None:
+            matched, runs, _ = find_matches(schema, bucket.used, shards)
         else:
-            rows = len(bucket.sides[bucket.copied])
-            runs = [_run_of(schema, bucket.copied, counted.alone, rows)]
-        places = [[block[-1] for block in shard.blocks] for shard in shards]
+            matched, rows = [shard.blocks for shard in shards], len(bucket.sides[bucket.copied])
+            runs = [_alone(schema, bucket.copied, counted.unseen, rows)]
+        places = [[block[-1] for block in side] for side in matched]
         readers = [schema.kernels.reader(own) if own else None for own in places]
         keys = schema.keys
         blocks = [[[*block[:keys], *block[keys + 1 :]] for block in own] for own in loaded]
@@ -162,9 +163,10 @@ def _snapped(row: int, ends: list[int], each: int) -> int:
     return nearest if abs(nearest - row) <= _SNAPPING_SHARE * each else min(row, ends[-1])
 
 
-def _run_of(schema: Schema, side: int, bits: Array, length: int) -> Run:
-    rows = np.flatnonzero(np.unpackbits(bits, count=length))
-    return Run(Unmatched(side, schema.kernels.to_device(rows + first_id(0))))
+def _alone(schema: Schema, side: int, unseen: Array, rows: int) -> Run:
+    """The copied rows that the join gives with no partner."""
+    ids = ids_flagged(schema.kernels, [rows], unseen, not schema.query.is_semi)
+    return Run(Unmatched(side, ids))
 
 
 def _shards(schema: Schema, bucket: Bucket, sides: list[list[Block]]) -> list[Shard]:
@@ -180,9 +182,10 @@ def _shards(schema: Schema, bucket: Bucket, sides: list[list[Block]]) -> list[Sh
 
 
 def _hashed(schema: Schema, blocks: list[Block], used: int, ways: int) -> Shard:
-    if ways <= _BUCKETS_IN_CACHE:
+    tuning = schema.tuning
+    if ways <= min(_BUCKETS_IN_CACHE, tuning.most_bucket_rows / tuning.bucket_rows):
         return Shard(schema.device, blocks, [np.array([0, own]) for own in lengths_of(blocks)])
-    ways = min(ways, schema.tuning.most_buckets)
+    ways = min(ways, tuning.most_buckets)
     block, bounds = by_hash(schema, blocks, schema.keys, used, ways)
     return Shard(schema.device, [block], [bounds])
 
@@ -195,14 +198,17 @@ def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
     if not blocks:
         return []
     kernels, lengths = schema.kernels, lengths_of(blocks)
-    columns: list[Any] = [block[schema.keys] for block in blocks]
-    numbers = np.concatenate([kernels.to_host(own.values) for own in columns])
-    firsts = np.union1d(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, starts_of(lengths)[1:-1])
-    order = np.argsort(numbers[firsts], kind="stable")
-    runs = np.diff(firsts, append=len(numbers))[order]
-    ids = np.repeat(ids_at(firsts[order], lengths) - (np.cumsum(runs) - runs), runs)
-    ids += np.arange(len(ids))
-    ids = kernels.to_device(ids)
+    numbers = concat([block[schema.keys] for block in blocks], kernels.empty).values
+    # Only where each run of one partition's rows starts goes to the host.
+    changes = kernels.to_host(np.flatnonzero(numbers[1:] != numbers[:-1])) + 1
+    firsts = np.union1d(changes, starts_of(lengths)[1:-1])
+    order = np.argsort(kernels.to_host(numbers[kernels.to_device(firsts)]), kind="stable")
+    runs, first_ids = np.diff(firsts, append=len(numbers))[order], ids_at(firsts[order], lengths)
+    # Each id is one more than the last, except where a run starts.
+    (ids := kernels.empty(len(numbers), np.int64))[:] = 1
+    jumps = first_ids - np.append(0, first_ids + runs - 1)[:-1]
+    ids[kernels.to_device(np.cumsum(runs) - runs)] = kernels.to_device(jumps)
+    ids = np.cumsum(ids, out=ids)
     (keys,) = taken(schema, [block[: schema.keys] for block in blocks], ids)
     return [[*keys, Fixed(ids.view(np.uint64))]]
 
