@@ -56,11 +56,18 @@ test-slow: .venv/dask-cuda/installed .venv/bokeh/installed .venv/ucx/installed
 STANDIN := $(CURDIR)/tests/gpu/standin
 
 # In processes of its own, because Dask never forgets a library that it has been taught.
-test-kernels: setup .venv/nvrtc/installed .venv/rapids-source/installed
+test-kernels: setup .venv/cupy/installed .venv/rapids-source/installed
 	PYTHONPATH=$(STANDIN) $(BIN)/pytest $(SIDE_BY_SIDE) -m 'gpu or kernels' \
 		tests/gpu tests/internals tests/radix $(ARGS)
 
-APART := dask-cuda bokeh ucx nvrtc rapids-source
+# The real CuPy, installed as a user installs it.
+.venv/cupy/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -c constraints.txt \
+		-e '.[cupy-cu12]' --group real-cupy
+	@touch $@
+
+APART := dask-cuda bokeh ucx rapids-source
 $(APART:%=.venv/%/installed): pyproject.toml | $(BIN)/uv
 	$(INSTALL) --no-deps --target $(@D) --group $(notdir $(@D))
 	@touch $@

@@ -11,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 STANDIN = Path(__file__).with_name("standin")
+REAL_CUPY = ROOT / ".venv/cupy"
+"""An environment that make test-kernels makes."""
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",

@@ -3,7 +3,6 @@
 import ctypes
 import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,10 @@ import pytest
 from joinbench.radix.backend import Relation, kernels_of
 from joinbench.radix.columns import Fixed, Text, first_id
 from joinbench.radix.gpu import launch
+from tests.gpu.cluster import REAL_CUPY
 
 pytestmark = pytest.mark.kernels
-NVRTC = Path(sys.prefix, "nvrtc/nvidia/cuda_nvrtc/lib/libnvrtc.so.12")
+NVRTC = next(REAL_CUPY.glob("lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"), None)
 SOURCE = launch.source()
 GUARDS = {
     r"__sync(threads|warp)\(\);": ";",
@@ -39,7 +39,7 @@ def mutants():
 
 def compiled(architecture):
     """NVRTC's log, with what ptxas says of each kernel."""
-    if not NVRTC.exists():
+    if not NVRTC:
         pytest.skip("make test-kernels installs NVRTC")
     ctypes.CDLL(str(next(NVRTC.parent.glob("libnvrtc-builtins.so.*"))))
     nvrtc, program, size = ctypes.CDLL(str(NVRTC)), ctypes.c_void_p(), ctypes.c_size_t()
