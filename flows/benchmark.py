@@ -1,9 +1,13 @@
 """The pipeline."""
 
+from contextlib import suppress
+
 from prefect import flow, get_run_logger
+from prefect.exceptions import ObjectNotFound
 
 from joinbench.analysis.summary import Run, summarise
-from joinbench.orchestration import run_states
+from joinbench.common import signals
+from joinbench.orchestration import run_states, stopping
 from joinbench.orchestration.context import RunContext
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
@@ -21,25 +25,25 @@ def benchmark(spec: Spec = Spec(), journal: Local[Journal] | None = None) -> Run
         spec: The benchmark.
         journal: Leave this out. It is how joinbench's commands pass on a run that they have begun.
     """
-    if journal is None:
-        with _new_journal(spec).recording(get_run_logger().warning) as own:
-            return benchmark.fn(spec, Local(own))
-    context = RunContext(journal.value)
+    with stopping.flow_body():
+        if journal is not None:
+            return _run_stages(RunContext(journal.value))
+        with _new_journal(spec).recording(get_run_logger().warning) as begun:
+            return _run_stages(RunContext(begun))
+
+
+def _run_stages(context: RunContext) -> Run:
     try:
-        with (
-            context.journal.outcome(),
-            run_states.naming_cancellation(),
-            context.cluster.diagnosing(),
-            context.runner.sigterms.listening(),
-        ):
+        with context.journal.outcome(), run_states.naming_cancellation():
             setting = settings_text(context.run.sweep_point or {})
-            run_states.label(f"{spec.name} {setting}".strip(), context.run.id)
-            stages.provision(context)
-            stages.inspect(context)
-            stages.warm_up(context)
-            stages.generate(context)
-            stages.work_out_answer(context)
-            stages.measure_and_verify(context)
+            run_states.label(f"{context.spec.name} {setting}".strip(), context.run.id)
+            with context.cluster.diagnosing(), signals.interruptible():
+                stages.provision(context)
+                stages.inspect(context)
+                stages.warm_up(context)
+                stages.generate(context)
+                stages.work_out_answer(context)
+                stages.measure_and_verify(context)
     finally:
         try:
             stages.store(context)
@@ -54,7 +58,8 @@ def run_flow(journal: Journal) -> None:
         benchmark(journal.spec, Local(journal))
     finally:
         if journal.run.status == "cancelled" and journal.run.flow_run_id:
-            with journal.warning_on_error("Prefect was not told of the cancellation"):
+            unheard = "Prefect was not told of the cancellation"
+            with journal.warning_on_error(unheard), suppress(ObjectNotFound):
                 run_states.mark_cancelled(journal.run.flow_run_id, journal.run.error)
 
 
@@ -63,5 +68,6 @@ def _new_journal(spec: Spec) -> Journal:
     from joinbench.orchestration.database import open_database
     from joinbench.pipeline.preflight import check
 
-    database = open_database(None, get_run_logger().warning)
-    return Journal(check(spec.model_dump()), database, ProgressBar())
+    with signals.interruptible():
+        database, checked = open_database(None, get_run_logger().warning), check(spec.model_dump())
+    return Journal(checked, database, ProgressBar())

@@ -9,6 +9,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from joinbench.analysis.sweeps import MOST_ROUNDS, Sweep, summarise_sweep
 from joinbench.clusters.batch.pool import pooling_jobs
+from joinbench.orchestration import stopping
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.study import Study, run_within
@@ -19,6 +20,7 @@ from joinbench.studies.sweep import Candidate, Gating, candidates, is_done, turn
 
 
 @flow(name="joinbench sweep", flow_run_name="sweep {spec.name}", persist_result=False)
+@stopping.flow_body()
 def sweep(
     spec: Spec,
     vary: dict[str, list[Any]] | None = None,

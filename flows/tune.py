@@ -7,6 +7,7 @@ from prefect.artifacts import create_table_artifact
 
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import JoinbenchError
+from joinbench.orchestration import stopping
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.study import Study, run_within
@@ -24,6 +25,7 @@ LEAST_PATIENCE_S = 120
 
 
 @flow(name="joinbench tune", flow_run_name="tune {spec.name}", persist_result=False)
+@stopping.flow_body()
 def tune(
     spec: Spec,
     budget: float = 1800,

@@ -3,11 +3,13 @@
 import atexit
 import gc
 import os
+import signal
 
 import typer
 
 from joinbench.cli import check, cleanup, history, plan, report, run, serve, sharing, sweep, tune
 from joinbench.cli.common import BAD_INPUT, complain, show_progress
+from joinbench.common import signals
 from joinbench.common.errors import BadInput
 
 app = typer.Typer(
@@ -45,7 +47,10 @@ def main() -> None:
     atexit.register(gc.freeze)
     show_progress()
     try:
-        app(prog_name="joinbench")
+        with signals.interruptible():
+            app(prog_name="joinbench")
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
     except BadInput as error:
         complain(error.args)
         raise SystemExit(BAD_INPUT) from None

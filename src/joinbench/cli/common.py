@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from joinbench.common import progress
+from joinbench.common import progress, signals
 from joinbench.common.errors import BadInput, JoinbenchError
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ def resumable(what: str) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
+        signals.take()
         tell(f"Stopped. The same command resumes the {what}.")
         raise typer.Exit(FAILED) from None
     except BadInput:

@@ -8,6 +8,7 @@ import typer
 from joinbench.cli import common, outputs, specs
 from joinbench.cli.common import AsJson, DatabaseUrl, print_json, tell
 from joinbench.cli.specs import Settings, SpecFile, checked_spec, flag
+from joinbench.common import signals
 
 if TYPE_CHECKING:
     from joinbench.analysis.summary import Run
@@ -88,18 +89,20 @@ def run(
         return
     common.quieten_libraries()
     database = open_database(db, tell)
-    with Progress(Console(stderr=True)) as progress:
-        journal = Journal(checked, database, progress)
-        journal.dask_report = dask_report
-        with suppress(KeyboardInterrupt, SystemExit):
-            launch(journal, tell)
-    result = summarise(journal.run)
-    if as_json:
-        print_json(result)
-    if not as_json or result.error or result.missed_limits:
-        print_run(Console(stderr=as_json), result)
-    outputs.write_for_ci(ci.of_run(result), junit, markdown)
-    raise typer.Exit(_exit_code(result))
+    with signals.held():
+        with Progress(Console(stderr=True)) as progress:
+            journal = Journal(checked, database, progress)
+            journal.dask_report = dask_report
+            with suppress(KeyboardInterrupt, SystemExit):
+                launch(journal, tell)
+        result = summarise(journal.run)
+        if as_json:
+            print_json(result)
+        if not as_json or result.error or result.missed_limits:
+            print_run(Console(stderr=as_json), result)
+        outputs.write_for_ci(ci.of_run(result), junit, markdown)
+        # A signal during teardown leaves the run completed, and must still stop a script's loop.
+        raise typer.Exit(common.FAILED if signals.take() else _exit_code(result))
 
 
 def _print_dry_run(checked: "Checked", as_json: bool) -> None:

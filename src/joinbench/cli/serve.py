@@ -76,28 +76,31 @@ def _as_given(read: Any, given: Any) -> Any:
 def _supervise(asked: dict[str, Any], env: "Mapping[str, str]") -> None:
     import json
 
-    from joinbench.common import home
+    from joinbench.common import home, signals
     from joinbench.common.child import SERVICE_GRACE_S, Child
-    from joinbench.orchestration.launch import exit_on_sigterm
 
     log = home.folder("serve") / "serve.log"
     # With PYTHONSAFEPATH, a file in the user's folder cannot stand in for a library in a run.
     env = {**env, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING", "PYTHONSAFEPATH": "1"}
-    service = Child("The service", "joinbench.orchestration.service", asked, env, log)
-    try:
-        with exit_on_sigterm():
-            tell("Starting Prefect.")
-            for news in map(json.loads, service.announcements()):
-                if news.get("bad"):
-                    raise BadInput(news["error"])
-                if "error" in news:
-                    common.complain([news["error"]])
-                    raise typer.Exit(common.FAILED)
-                print(*news["lines"], f"Log     {log}", "Ctrl-C stops it.", sep="\n", flush=True)
-    except (KeyboardInterrupt, SystemExit):
-        tell("Stopping. A run that is under way is cancelled, and its cluster removed.")
-        return
-    finally:
-        service.stop(SERVICE_GRACE_S)
+    with signals.held():
+        service = Child("The service", "joinbench.orchestration.service", asked, env, log)
+        try:
+            with signals.interruptible():
+                tell("Starting Prefect.")
+                for news in map(json.loads, service.announcements()):
+                    if news.get("bad"):
+                        raise BadInput(news["error"])
+                    if "error" in news:
+                        common.complain([news["error"]])
+                        raise typer.Exit(common.FAILED)
+                    print(
+                        *news["lines"], f"Log     {log}", "Ctrl-C stops it.", sep="\n", flush=True
+                    )
+        except (KeyboardInterrupt, SystemExit):
+            tell("Stopping. A run that is under way is cancelled, and its cluster removed.")
+            return
+        finally:
+            service.stop(SERVICE_GRACE_S)
+            signals.take()
     common.complain([f"The service has ended by itself. See {log}"])
     raise typer.Exit(common.FAILED)

@@ -10,6 +10,10 @@ from joinbench.common.background import in_background
 LOOPBACK_PORT = "127.0.0.1:0"
 """With no address, Dask's HTTP servers listen on every interface, even with no dashboard."""
 NO_DASHBOARD = f"--no-dashboard --dashboard-address {LOOPBACK_PORT}"
+NO_PAGES: dict[str, list[str]] = {
+    f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
+}
+"""Dask's settings for HTTP servers that show nothing. TLS does not cover them."""
 # Stages run clients on the workers, and Dask's TLS flags leave that role out.
 _ROLES = ("scheduler", "worker", "client")
 

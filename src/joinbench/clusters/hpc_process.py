@@ -5,11 +5,12 @@ import os
 import sys
 from contextlib import suppress
 
+import dask
 from distributed import Scheduler
 
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
-from joinbench.clusters.comms import listen_for_client, tls_security
+from joinbench.clusters.comms import NO_PAGES, listen_for_client, tls_security
 from joinbench.common.child import GRACE_S, Parent
 from joinbench.common.errors import JoinbenchError
 from joinbench.spec import ClusterSpec
@@ -40,6 +41,7 @@ async def _serve(parent: Parent) -> None:
     """Until the parent goes, or the scheduler has been idle for too long."""
     credentials = parent.settings["credentials"]
     security = tls_security(*credentials) if credentials else None
+    dask.config.set(NO_PAGES)
     scheduler = await Scheduler(**parent.settings["scheduler"] | {"security": security})
     parent.announce(f"{scheduler.address} {await listen_for_client(scheduler)}")
     ends = [

@@ -26,7 +26,9 @@ from joinbench.clusters.environment import KEEP_HEAP, worker_environment
 from joinbench.clusters.faults import missing_interface, missing_ucx, too_much_memory
 from joinbench.clusters.managed import ManagedProvider
 from joinbench.clusters.packages import python_with
+from joinbench.common import signals
 from joinbench.common.deadline import Deadline
+from joinbench.common.peers import can_tell_peers
 from joinbench.internals.distributed import machine_bytes
 
 
@@ -42,16 +44,17 @@ class Local(ManagedProvider):
         by_cores = max(allocation.cores // spec.threads_per_worker, 1) if allocation else 2
         self.workers = spec.workers or gpus or by_cores
         # UCX listens on every interface, whatever it is told.
-        self._is_on_loopback = spec.protocol == "tcp" and _is_loopback(spec.interface)
+        is_on_loopback = spec.protocol == "tcp" and _is_loopback(spec.interface)
+        self._is_owners_only = is_on_loopback and can_tell_peers()
 
     @property
     def uses_tls(self) -> bool:
-        wanted = not self._is_on_loopback if self.spec.security is None else self.spec.security
+        wanted = not self._is_owners_only if self.spec.security is None else self.spec.security
         return wanted and self.spec.protocol == "tcp"
 
     @property
     def protection(self) -> str:
-        return "loopback" if self._is_on_loopback and not self.uses_tls else super().protection
+        return "loopback" if self._is_owners_only and not self.uses_tls else super().protection
 
     def notes(self) -> list[str]:
         notes = super().notes()
@@ -90,7 +93,7 @@ class Local(ManagedProvider):
             return None
         all_bytes = self._memory_bytes
         memory_bytes = min(self.workers * (self.spec.memory_limit or all_bytes), all_bytes)
-        return Capacity(memory_bytes, shutil.disk_usage(_scratch()).free)
+        return Capacity(memory_bytes, shutil.disk_usage(scratch_root()).free)
 
     def render(self) -> str:
         keywords = "".join(f"    {name}={value!r},\n" for name, value in self.options().items())
@@ -126,10 +129,15 @@ class Local(ManagedProvider):
             self._boot(logs, imports, None)
 
     def _boot(self, logs: Path, imports: list[str], python: Path | None) -> None:
+        with signals.held():
+            scratch = tempfile.mkdtemp(prefix="joinbench-", dir=scratch_root())
+            # The child removes it if this process is killed, and this process if the child is.
+            self.on_stop(lambda _: shutil.rmtree(scratch, ignore_errors=True))
         settings: dict[str, object] = {
             "class": self.cluster_class(),
             "options": self.options(),
-            "scratch": _scratch(),
+            "scratch": scratch,
+            "screens_peers": can_tell_peers(),
             "imports": imports,
         }
         # An earlier cluster in this process may have left its nanny's settings behind.
@@ -152,7 +160,7 @@ def _is_loopback(interface: str | None) -> bool:
     return address is not None and ip_address(address).is_loopback
 
 
-def _scratch() -> str:
+def scratch_root() -> str:
     """Where workers spill."""
     path = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
     path.mkdir(parents=True, exist_ok=True)

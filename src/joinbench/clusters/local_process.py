@@ -4,12 +4,15 @@ import asyncio
 import json
 import multiprocessing
 import os
+import shutil
+import signal
+import threading
 import traceback
 from importlib import import_module
 from pkgutil import resolve_name
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
+from joinbench.common.background import in_background
 from joinbench.common.child import GRACE_S, Parent
 from joinbench.common.importing import without_collecting
 
@@ -17,27 +20,35 @@ if TYPE_CHECKING:
     from distributed import Worker
 
 _IMPORTS = "JOINBENCH_IMPORTS"
+_MAIN = threading.main_thread().ident or 0
 
 
 def main() -> None:
     parent = Parent()
-    with TemporaryDirectory(prefix="joinbench-", dir=parent.settings["scratch"]) as scratch:
-        os.environ["DASK_TEMPORARY_DIRECTORY"] = scratch
-        os.environ[_IMPORTS] = json.dumps(parent.settings["imports"])
-        try:
-            # Not asyncio.run: once the loop has stopped, no nanny may restart its worker.
-            asyncio.new_event_loop().run_until_complete(_serve(parent))
-        except Exception:
-            # Now, so that it ends the log: Python's exit would add Dask's complaints.
-            traceback.print_exc()
-        finally:
-            # Their data is of no more use. An orderly close is slow, and a stuck worker stalls it.
-            for worker in (workers := multiprocessing.active_children()):
-                worker.kill()
-            for worker in workers:
-                worker.join(GRACE_S / 2)
-    # Python's own exit would run Dask's orderly close.
-    os._exit(0)
+    os.environ["DASK_TEMPORARY_DIRECTORY"] = scratch = parent.settings["scratch"]
+    os.environ[_IMPORTS] = json.dumps(parent.settings["imports"])
+    # By a signal, so that the main thread stops making workers and folders even while it boots.
+    signal.signal(signal.SIGTERM, lambda *_: _leave(scratch))
+    in_background(lambda: parent.gone.wait() and signal.pthread_kill(_MAIN, signal.SIGTERM))
+    try:
+        asyncio.new_event_loop().run_until_complete(_serve(parent))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        _leave(scratch)
+
+
+def _leave(scratch: str) -> NoReturn:
+    """The workers' data is of no more use. Dask's orderly close is slow, and one may stall it."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        for worker in (workers := multiprocessing.active_children()):
+            worker.kill()
+        for worker in workers:
+            worker.join(GRACE_S / 2)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)
 
 
 async def _serve(parent: Parent) -> None:
@@ -45,21 +56,25 @@ async def _serve(parent: Parent) -> None:
     with without_collecting():
         import dask
 
-        from joinbench.clusters.comms import listen_for_client, tls_security
+        from joinbench.clusters.comms import NO_PAGES, listen_for_client, tls_security
 
         if credentials := parent.settings["credentials"]:
             options["security"] = tls_security(*credentials)
         # By default the cluster closes a nanny whose worker is not back 15 s after it died.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"})
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1d", **NO_PAGES})
         preload = [*dask.config.get("distributed.worker.preload", []), __spec__.name]
+        if parent.settings["screens_peers"]:
+            preload.append(import_module("joinbench.clusters.owner_only").__name__)
         loading = asyncio.create_task(
             _import_while_workers_boot(options["n_workers"], parent.settings["imports"])
         )
         cluster_class = resolve_name(parent.settings["class"])
-        cluster = await cluster_class(asynchronous=True, preload=preload, **options)
+        cluster = await cluster_class(
+            asynchronous=True, preload=preload, scheduler_kwargs={"dashboard": False}, **options
+        )
         loading.cancel()
     parent.announce(await listen_for_client(cluster.scheduler))
-    await asyncio.to_thread(parent.gone.wait)
+    await asyncio.Event().wait()
 
 
 async def _import_while_workers_boot(workers: int, modules: list[str]) -> None:

@@ -15,6 +15,7 @@ from distributed import Security
 
 from joinbench.clusters.base import Owner, Provider
 from joinbench.clusters.faults import unused_settings
+from joinbench.common import signals
 from joinbench.common.child import GRACE_S, Child
 from joinbench.common.deadline import POLL_S, Deadline
 from joinbench.spec import ClusterSpec
@@ -77,8 +78,9 @@ class ManagedProvider(Provider):
     ) -> Child:
         """A process that cannot outlive the run. Its settings also hold the credentials."""
         settings = settings | {"credentials": self.credentials}
-        self.child = Child(what, module, settings, env, log, python)
-        self.on_stop(self.stop_child)
+        with signals.held():
+            self.child = Child(what, module, settings, env, log, python)
+            self.on_stop(self.stop_child)
         return self.child
 
     def stop_child(self, deadline: Deadline) -> None:
@@ -116,6 +118,6 @@ class ManagedProvider(Provider):
             remove(deadline)
             self._removals.remove(remove)
 
-        with ExitStack() as stack:
+        with signals.held(), ExitStack() as stack:
             for remove in self._removals:
                 stack.callback(run, remove)

@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ class Child:
         python: Path | None = None,
     ) -> None:
         self._what, self._log = what, log
-        with log.open("ab") as errors:
+        with open(log, "ab", opener=partial(os.open, mode=0o600)) as errors:
             self._process = subprocess.Popen(
                 # -P: a file in the user's folder must not stand in for a library.
                 [python or sys.executable, "-P", "-m", module],

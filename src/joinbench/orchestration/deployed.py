@@ -19,11 +19,12 @@ from prefect.states import Completed, Failed
 
 from joinbench.analysis.history import Series
 from joinbench.analysis.summary import summarise
+from joinbench.common import signals
 from joinbench.common.errors import BadInput
 from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
 from joinbench.measure.records import RunRecord
-from joinbench.orchestration import pools, run_states
+from joinbench.orchestration import pools, run_states, stopping
 from joinbench.orchestration.database import open_database
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
@@ -99,6 +100,7 @@ def _failing_on_bad_input(
     return attempt
 
 
+@stopping.flow_body()
 def nightly(given: Mapping[str, Any]) -> State[Any]:
     """Whatever goes wrong in a night, its alerts are sent."""
     logger, receivers = get_run_logger(), Receivers()
@@ -143,9 +145,11 @@ def report_crash(flow_run: FlowRun) -> None:
     notify.fn([alert], Receivers(), flow_run.id, sent)
 
 
+@stopping.flow_body()
 @_failing_on_bad_input
 def ad_hoc(form: Form) -> State[Any]:
-    checked, receivers = one_off(form.given(), {}), Receivers()
+    with signals.interruptible():
+        checked, receivers = one_off(form.given(), {}), Receivers()
     record, _ = _run(checked, open_database(None, get_run_logger().warning), None)
     if record.status != "completed":
         return _failed([_cause(record)])
@@ -154,13 +158,15 @@ def ad_hoc(form: Form) -> State[Any]:
     return _failed(missed) if missed else _completed(record)
 
 
+@stopping.flow_body()
 @_failing_on_bad_input
 def sweep(form: Form, vary: list[str], rounds: int, restart: bool) -> State[Any]:
     given = form.given()
     asked: dict[str, list[Any]] = {}
     for key, values in (read_values(line, "vary:") for line in _lines(vary)):
         asked.setdefault(key, []).extend(values)
-    found = candidates(given, validate(given)[0].vary | asked)
+    with signals.interruptible():
+        found = candidates(given, validate(given)[0].vary | asked)
     spec, receivers = found[0].checked.spec, Receivers()
     run_states.label(f"sweep {spec.name}")
     swept = sweeps.sweep.fn(spec, None, rounds, restart, Local((Study.in_flow(), found, None)))
@@ -173,7 +179,8 @@ def sweep(form: Form, vary: list[str], rounds: int, restart: bool) -> State[Any]
 
 def _checked(given: Mapping[str, Any], otherwise: Checked) -> tuple[Checked, Exception | None]:
     try:
-        return check(given), None
+        with signals.interruptible():
+            return check(given), None
     except Exception as error:
         return otherwise, error
 

@@ -3,20 +3,19 @@
 import logging
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from joinbench.analysis.summary import Run, summarise
-from joinbench.common import home
+from joinbench.common import home, signals
 from joinbench.common.deadline import Deadline
-from joinbench.common.errors import BadInput
+from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.common.importing import needed_by_tasks
 from joinbench.orchestration.database import open_database
+from joinbench.pipeline.causes import stopper
 from joinbench.pipeline.journal import Journal, Tell
 from joinbench.pipeline.preflight import check
 from joinbench.spec.model import Deadlines
@@ -34,46 +33,66 @@ def run(spec: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> Run:
     `ValueError` that lists every fault.
     """
     tell = logging.getLogger("joinbench").warning
-    checked = check(read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec or {})
-    journal = Journal(checked, open_database(None, tell))
-    launch(journal, tell)
+    with signals.interruptible():
+        given = read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec or {}
+        checked, database = check(given), open_database(None, tell)
+        with signals.held():
+            launch(journal := Journal(checked, database), tell)
     if journal.run.fault == "bad-input":
         raise BadInput(str(journal.run.error))
     return summarise(journal.run)
 
 
 def launch(journal: Journal, tell: Tell) -> None:
-    """Run the flow to its end, which the journal records. Only Ctrl-C and SIGTERM are raised."""
-    with exit_on_sigterm(), suppress(Exception), journal.recording(tell), ExitStack() as stack:
+    """Run the flow to its end, which the journal records. Only a signal's exception is raised."""
+    with signals.held(), suppress(Exception), journal.recording(tell), ExitStack() as stack:
         with journal.stage("start") as deadline:
+            signals.raise_pending()
             provider = journal.provider
             if provider.on_this_machine:
                 stack.callback(lambda: provider.stop(journal.step("teardown")))
                 provider.start_early(journal.logs, needed_by_tasks(journal.spec.runner))
             has_ui = stack.enter_context(_prefect(journal.run.id, journal.logs, deadline))
 
+        from prefect.exceptions import Abort
+
         from joinbench.flows.benchmark import run_flow
         from joinbench.orchestration.progress import ProgressBar
 
         journal.watchers += [ProgressBar()] if has_ui else []
-        run_flow(journal)
+        with suppress(Abort):
+            run_flow(journal)
 
 
 @contextmanager
 def launch_study(database: Database, tell: Tell) -> Iterator["Study"]:
     """For a flow that makes many runs. They share a tag, by which a kill is recorded."""
     study_id = uuid4().hex
-    logs = home.folder("logs", study_id[:8])
     deadline = Deadline("deadlines.provision", Deadlines().provision)
-    with exit_on_sigterm(), _prefect(study_id, logs, deadline) as has_ui, ExitStack() as stack:
+    with signals.held(), ExitStack() as stack:
+        logs = home.folder("logs", study_id[:8])
+        try:
+            has_ui = stack.enter_context(_prefect(study_id, logs, deadline))
+        except (KeyboardInterrupt, SystemExit):
+            shutil.rmtree(logs, ignore_errors=True)
+            raise
+        stack.callback(shutil.rmtree, logs, ignore_errors=True)
+
         from prefect import tags
+        from prefect.exceptions import Abort
 
         from joinbench.orchestration import run_states
         from joinbench.orchestration.study import Study
 
-        stack.callback(shutil.rmtree, logs, ignore_errors=True)
-        with tags(run_states.tag(study_id)):
-            yield Study(database, tell, has_ui)
+        try:
+            with tags(run_states.tag(study_id)):
+                yield Study(database, tell, has_ui)
+        except Abort as stop:
+            raise JoinbenchError(str(stop)) from None
+        except (KeyboardInterrupt, SystemExit) as stop:
+            with suppress(Exception):
+                run_states.mark_study_cancelled(study_id, f"Stopped by {stopper(stop)}.")
+            raise
 
 
 @contextmanager
@@ -84,29 +103,13 @@ def _prefect(run_id: str, logs: Path, deadline: Deadline) -> Iterator[bool]:
     with ExitStack() as stack:
         server = Server(run_id, logs)
         stack.callback(server.stop)
-        # Now, since the server takes as long to boot as these do to load.
+        # Now, since the server takes as long to boot as these do to load. A stop waits for them,
+        # since a notebook could not use a package whose import was cut short.
         import joinbench.flows.benchmark  # noqa: F401
-        from joinbench.orchestration import run_states
+        from joinbench.orchestration import run_states, stopping
 
-        stack.enter_context(server.in_use(deadline))
+        with signals.interruptible():
+            stack.enter_context(server.in_use(deadline))
         stack.callback(run_states.send_queued)
+        stack.enter_context(stopping.before_flows(server.has_ui))
         yield server.has_ui
-
-
-@contextmanager
-def exit_on_sigterm() -> Iterator[None]:
-    """By default SIGTERM ends Python on the spot, and so it would once Prefect had handled it."""
-
-    def leave(number: int, frame: object) -> NoReturn:
-        raise SystemExit(128 + number)
-
-    is_ours = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGTERM, signal.SIGHUP] if is_ours else []
-    taken = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)

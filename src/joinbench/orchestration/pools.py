@@ -18,6 +18,7 @@ TAG, NIGHTLY_TAG = "joinbench-pool", "joinbench-nightly"
 _SIGNS_OF_LIFE = ("Pending", "Submitting", "InfrastructurePending", "Running", "heartbeat")
 # A pod that is evicted puts its run back in the queue.
 _ENDS = ("Completed", "Failed", "Crashed", "Cancelled", "Scheduled", "AwaitingRetry")
+_PAUSES = ("Paused", "Suspended", "Resuming")
 _ANY_RUN = uuid4()
 _SUBJECT = "joinbench: {{ deployment.name }} crashed"
 _BODY = "The flow run {{ flow_run.name }} was killed, or could not start."
@@ -26,7 +27,7 @@ _BODY = "The flow run {{ flow_run.name }} was killed, or could not start."
 def watch(silence_s: int = 1200) -> dict[str, Any]:
     """A step of `prefect deploy`. A run that is silent for so long is ended, to free its pool."""
     message = f"Nothing was heard from it for {silence_s} s."
-    trigger = _trigger(TAG, *_SIGNS_OF_LIFE, *_ENDS) | {
+    trigger = _trigger(TAG, *_SIGNS_OF_LIFE, *_ENDS, *_PAUSES) | {
         "posture": "Proactive",
         "after": _events(*_SIGNS_OF_LIFE),
         "within": timedelta(seconds=silence_s),

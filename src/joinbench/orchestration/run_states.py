@@ -1,5 +1,6 @@
 """Keep Prefect's records true: nothing stays Running there once its process is gone."""
 
+import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.states import Cancelled, Crashed
 
 from joinbench.internals.prefect import drain_queues, is_made_up
-from joinbench.pipeline.causes import CANCEL
+from joinbench.pipeline.causes import CANCEL, StoppedOnPage
 
 PATIENCE_S = 10.0
 _PAGE = 200
@@ -35,6 +36,8 @@ def finish_tasks(last_task: str, abandoned: Collection[UUID]) -> None:
             task_runs = _task_runs(client, runtime.flow_run.id)
             waiting = {run.id for run in task_runs if not _has_ended(run.state)}
             has_last = any(run.name == last_task for run in task_runs)
+            if not has_last and _is_deleted(client):
+                return
             if (has_last and waiting <= set(abandoned)) or time.monotonic() > give_up:
                 break
             time.sleep(0.05)
@@ -48,9 +51,16 @@ def label(name: str, run_id: str = "") -> None:
     tags = [*runtime.flow_run.tags, tag(run_id)] if run_id else None
     with get_client(sync_client=True) as client:
         # A name that a person gave it stays.
-        if is_made_up(own := client.read_flow_run(runtime.flow_run.id).name):
-            own = f"{name} {run_id[:8]}".strip()
-        client.update_flow_run(runtime.flow_run.id, name=own, tags=tags)
+        title = client.read_flow_run(runtime.flow_run.id).name
+        if is_made_up(title) or _names_earlier_run(title):
+            title = f"{name} {run_id[:8]}".strip()
+        client.update_flow_run(runtime.flow_run.id, name=title, tags=tags)
+
+
+def _names_earlier_run(title: str) -> bool:
+    """Retry on its page runs a flow run again, which makes a new run of ours."""
+    found = re.search(r"\b[0-9a-f]{8}$", title)
+    return found is not None and tag(found[0]) in runtime.flow_run.tags
 
 
 @contextmanager
@@ -59,7 +69,7 @@ def naming_cancellation() -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        if not isinstance(error, Exception | KeyboardInterrupt):
+        if not isinstance(error, Exception | KeyboardInterrupt | StoppedOnPage):
             with suppress(Exception), get_client(sync_client=True) as client:
                 ids = filter(None, (runtime.flow_run.id, runtime.flow_run.root_flow_run_id))
                 states = (client.read_flow_run(own).state for own in set(ids))
@@ -108,8 +118,21 @@ def mark_cancelled(flow_run_id: str, message: str | None) -> None:
         client.set_flow_run_state(UUID(flow_run_id), Cancelled(message=message), force=True)
 
 
+def mark_study_cancelled(study_id: str, message: str) -> None:
+    wanted = FlowRunFilter(tags=FlowRunFilterTags(any_=[tag(study_id)]))
+    with get_client(sync_client=True) as client:
+        for flow_run in client.read_flow_runs(flow_run_filter=wanted):
+            if flow_run.state and flow_run.state.is_crashed():
+                client.set_flow_run_state(flow_run.id, Cancelled(message=message), force=True)
+
+
 def tag(run_id: str) -> str:
     return _TAG + run_id[:8]
+
+
+def _is_deleted(client: SyncPrefectClient) -> bool:
+    wanted = FlowRunFilter(id=FlowRunFilterId(any_=[UUID(runtime.flow_run.id)]))
+    return not client.read_flow_runs(flow_run_filter=wanted)
 
 
 def _has_ended(state: State[Any] | None) -> bool:

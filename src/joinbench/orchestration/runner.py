@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack, suppress
 from ipaddress import ip_address
 from socket import gethostname
+from tempfile import TemporaryDirectory
 from threading import Event
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -15,11 +16,13 @@ from prefect import Task
 from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
 
+from joinbench.clusters.comms import LOOPBACK_PORT, NO_PAGES
+from joinbench.clusters.local import scratch_root
+from joinbench.common import signals
 from joinbench.common.errors import BadInput, WorkerLost
 from joinbench.measure.environment import missing_modules
 from joinbench.measure.hosting import Host, credentials
 from joinbench.orchestration import run_states
-from joinbench.orchestration.sigterm import Sigterms
 
 if TYPE_CHECKING:
     from joinbench.clusters.base import Provider
@@ -46,7 +49,6 @@ class Runner:
         )
         self.abandoned: set[UUID] = set()
         """Task runs that were given up on, which may never report their end to Prefect."""
-        self.sigterms = Sigterms()
         self._cluster, self._on_cluster = cluster, self.name == "cluster"
         self._hosts: set[str] = set()
         self._stack = ExitStack()
@@ -56,7 +58,8 @@ class Runner:
         if self._on_cluster:
             _check_cluster_can_run_tasks(client, self._cluster.provider)
         else:
-            client = self._stack.enter_context(Client(self._driver(), set_as_default=False))
+            with signals.held():
+                client = self._stack.enter_context(Client(self._driver(), set_as_default=False))
             self._stack.enter_context(
                 credentials(self._cluster.address, self._cluster.client.security)
             )
@@ -68,7 +71,6 @@ class Runner:
             self._runner.client  # noqa: B018 (connects)
 
     def call(self, task: Task[..., Any], deadline: "Deadline", **parameters: Any) -> Any:
-        self.sigterms.raise_lost()
         cluster = self._cluster
         departed = len(cluster.departures)
         cluster.wait_for_workers(1, deadline)
@@ -81,7 +83,6 @@ class Runner:
         future.wrapped_future.add_done_callback(lambda _: done.set())
         try:
             while not done.wait(POLL_S):
-                self.sigterms.raise_lost()
                 cluster.check_alive()
                 if lost := cluster.departures[departed:]:
                     raise WorkerLost(f"worker {lost[0]} died or left")
@@ -121,19 +122,30 @@ class Runner:
     def _driver(self) -> LocalCluster:
         # Dask would poll this machine's GPUs, and fails to start if their driver is broken.
         self._stack.enter_context(dask.config.set({"distributed.diagnostics.nvml": False}))
-        driver = LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            processes=False,
-            memory_limit=0,
-            # With None, both would listen on every interface.
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.ERROR,
+        scratch = TemporaryDirectory(
+            prefix="joinbench-", dir=scratch_root(), ignore_cleanup_errors=True
         )
+        folder = self._stack.enter_context(scratch)
+        with dask.config.set({**NO_PAGES, "temporary-directory": folder}):
+            driver = LocalCluster(
+                n_workers=1,
+                threads_per_worker=1,
+                processes=False,
+                memory_limit=0,
+                dashboard_address=LOOPBACK_PORT,
+                worker_dashboard_address=LOOPBACK_PORT,
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+            )
         self._stack.enter_context(driver)
+        # They talk within this process. Dask cannot be told to open no HTTP port.
+        for server in (driver.scheduler, *driver.workers.values()):
+            driver.sync(_close_http_port, server)
         return driver
+
+
+async def _close_http_port(server: Any) -> None:
+    server.http_server.stop()
 
 
 def _api_is_on_loopback() -> bool:

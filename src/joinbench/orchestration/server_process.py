@@ -21,6 +21,7 @@ _LAST_EVENTS_S = 1.0
 
 def main() -> None:
     parent = Parent()
+    os.umask(0o077)
     folder, port = Path(parent.settings["folder"]), parent.settings["port"]
     # Prefect reads settings from files in the current folder too.
     os.chdir(folder)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from prefect import get_run_logger
 
+from joinbench.common import signals
 from joinbench.flows.benchmark import run_flow
 from joinbench.measure.records import RunRecord
 from joinbench.orchestration.database import open_database
@@ -36,4 +37,5 @@ def run_within(journal: Journal) -> RunRecord:
     """A run that fails, as for lack of memory, is a finding and not the end of the study."""
     with suppress(Exception), journal.recording(get_run_logger().warning):
         run_flow(journal)
+    signals.raise_pending()
     return journal.run

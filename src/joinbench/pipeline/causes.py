@@ -5,8 +5,12 @@ from joinbench.common.secrets import without_secrets
 
 EXPLAINED = JoinbenchError | ConnectionError | ChildProcessError
 """Errors whose text is written for users."""
-CANCEL = "a cancel in Prefect"
+CANCEL, PAUSE, DELETE = "a cancel in Prefect", "a pause in Prefect", "a deletion in Prefect"
 _LONGEST_CAUSE = 500
+
+
+class StoppedOnPage(BaseException):
+    """Someone stopped the run on its page in Prefect. Its text is one of the causes above."""
 
 
 def cause_of(error: BaseException) -> str:
@@ -18,6 +22,8 @@ def cause_of(error: BaseException) -> str:
 
 
 def stopper(error: BaseException) -> str:
+    if isinstance(error, StoppedOnPage):
+        return str(error)
     if CANCEL in getattr(error, "__notes__", ()):
         return CANCEL
     return "Ctrl-C" if isinstance(error, KeyboardInterrupt) else "a signal"

@@ -5,7 +5,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
@@ -115,7 +115,9 @@ class Journal:
     def show(self, doing: str = "") -> None:
         self.progress.doing = stage_in_words(self._stage, self.run) + f" ({doing})" * bool(doing)
         for watcher in self.watchers:
-            watcher(self.run, self._stage, doing)
+            # The terminal or the pipe may have gone with the signal. Rich exits on a broken pipe.
+            with suppress(OSError, SystemExit):
+                watcher(self.run, self._stage, doing)
 
     def save(self) -> None:
         self.writer.save()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from joinbench.common import signals
 from joinbench.common.errors import JoinbenchError, WorkerLost
 from joinbench.pipeline.causes import cause_of
 
@@ -25,9 +26,11 @@ def retried(
     """`on_retry` is given each failure's cause, to record. `lost` words one by workers alone."""
     errors: list[Exception] = []
     while True:
+        signals.raise_lost()
         try:
             return attempt()
         except Exception as error:
+            signals.raise_lost()
             # A fault that joinbench can explain, such as bad input, would only come back.
             if isinstance(error, JoinbenchError) and not isinstance(error, WorkerLost):
                 raise

@@ -9,6 +9,7 @@ from kubernetes import client, stream
 from websocket import WebSocketException
 
 from joinbench.clusters.kubernetes.api import Api
+from joinbench.common.peers import can_tell_peers, is_admitted
 
 _CHUNK_BYTES = 2**18
 
@@ -23,6 +24,11 @@ class PortForward(socketserver.ThreadingTCPServer):
         self.trouble: str | None = None
         """Why the last connection could not be made."""
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+
+    def verify_request(self, request: object, client_address: object) -> bool:
+        """What comes this way has the owner's rights, and passes any NetworkPolicy."""
+        assert isinstance(request, socket.socket)
+        return not can_tell_peers() or is_admitted(request)
 
     def finish_request(self, request: object, client_address: object) -> None:
         assert isinstance(request, socket.socket)
