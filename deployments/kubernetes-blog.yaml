@@ -9,7 +9,7 @@ cluster:
   kubernetes:
     gpus_per_pod: 4
     spread: require
-    # TLS would be most of what is timed.
+    # TLS would be most of what is timed. The run stops if this policy is not enforced.
     protection: network-policy
 workload:
   dataset: blog

@@ -172,6 +172,8 @@ def _sample(
         if operation not in context.answers:
             standing = "is the one that all must give"
             context.add_answer(operation, taken.answer)
+        if taken.reason:
+            standing = "could not be checked"
         get_run_logger().info("%s: %.3f s, and the answer %s", which, taken.seconds, standing)
     return taken, trace
 

@@ -6,14 +6,15 @@ import socket
 import sqlite3
 import subprocess
 import sys
+from uuid import UUID
 
 import psutil
 import pytest
 
 from joinbench.store.database import Database
-from tests.support import command, sabotage
+from tests.support import command, sabotage, strangers
 from tests.support.clusters import dask_cluster, traces_of_joinbench
-from tests.support.command import SMALL, finish, joinbench, start
+from tests.support.command import SMALL, Finished, finish, joinbench, start
 from tests.support.servers import Postgres, free_port, wait_for
 
 pytestmark = pytest.mark.slow
@@ -195,6 +196,123 @@ joinbench.run({"workload": {"rows": 2e4, "engines": "dask-tasks"}, "repeats": 1}
     assert assert_ended(home, prefect, "cancelled", "CANCELLED").torn_down
 
 
+def with_signals(patches, *arguments):
+    """Run a command in which `before(owner, name, act)` has had things done at exact moments."""
+    script = f"""
+import contextlib, signal
+from joinbench.cli import main
+from joinbench.clusters.connection import Connection
+from joinbench.orchestration.runner import Runner
+
+def before(owner, name, act):
+    def once(*arguments, real=getattr(owner, name)):
+        setattr(owner, name, real)
+        act()
+        return real(*arguments)
+    setattr(owner, name, once)
+
+{patches}
+main()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=240
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def test_a_ctrl_c_that_pydantic_wraps_cancels_and_more_signals_wait_for_teardown(home, prefect):
+    patches = """
+import pydantic
+from joinbench.store.recovery import RunWriter
+
+class Interrupted(pydantic.BaseModel):
+    value: int = 0
+
+    @pydantic.field_serializer("value")
+    def interrupt(self, value):
+        signal.raise_signal(signal.SIGINT)
+
+before(RunWriter, "begin_sample", Interrupted().model_dump)
+for name, number in [("close", signal.SIGTERM), ("_remove_source", signal.SIGINT)]:
+    before(Connection, name, lambda number=number: signal.raise_signal(number))
+"""
+    assert with_signals(patches, "run", *SMALL).code == 1
+    record = assert_ended(home, prefect, "cancelled", "CANCELLED")
+    assert (record.error, record.torn_down, record.samples) == ("Stopped by Ctrl-C.", True, [])
+
+
+def test_a_signal_during_teardown_lets_the_run_end_and_stops_its_sweep(home, prefect):
+    patches = "before(Connection, 'close', lambda: signal.raise_signal(signal.SIGHUP))"
+    finished = with_signals(patches, "sweep", *SMALL, "--vary", "cluster.workers=1,2")
+    assert (finished.code, "resumes the sweep" in finished.err) == (1, True)
+    record = assert_ended(home, prefect, "completed", "COMPLETED")
+    assert record.torn_down
+    parent = prefect.read_task_run(
+        prefect.read_flow_run(UUID(record.flow_run_id)).parent_task_run_id
+    )
+    assert prefect.read_flow_run(parent.flow_run_id).state.is_cancelled()
+
+
+def test_a_ctrl_c_that_is_swallowed_before_the_flow_starts_nothing(home):
+    patches = """
+from joinbench.pipeline import preflight
+
+def swallow():
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGINT)
+
+before(preflight, "_limit_faults", swallow)
+"""
+    assert with_signals(patches, "run", *SMALL).code in (1, 130)
+    assert {run.status for run in Database().newest(5)} <= {"cancelled"}
+    assert not (home / "prefect").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_while_a_local_cluster_is_slow_to_start(home, prefect, tmp_path, number):
+    (tmp_path / "slow.py").write_text("import time; time.sleep(120)")
+    env = {
+        "DASK_TEMPORARY_DIRECTORY": str(scratch := tmp_path / "scratch"),
+        "DASK_DISTRIBUTED__NANNY__PRELOAD": repr([str(tmp_path / "slow.py")]),
+    }
+    process = start("run", *SMALL, env=os.environ | env)
+    wait_for(lambda: list(scratch.glob("*/dask-scratch-space")), "the cluster to begin", 120)
+    # As when a terminal closes, nothing can be printed from here on.
+    process.stdout.close()
+    process.stderr.close()
+    os.killpg(process.pid, number)
+    assert process.wait(120)
+    command.assert_no_process_left(home)
+    assert list(scratch.iterdir()) == []
+    assert Database().newest(1)[0].status == ("cancelled" if number == signal.SIGHUP else "running")
+
+
+def test_a_cancel_on_the_page_of_a_run_that_a_command_started(home, prefect, hanging_run):
+    from prefect.states import Cancelling
+
+    process = hanging_run()
+    prefect.set_flow_run_state(Database().newest(1)[0].flow_run_id, Cancelling())
+    assert finish(process, timeout_s=60).code == 1
+    record = assert_ended(home, prefect, "cancelled", "CANCELLED")
+    assert (record.error, record.torn_down) == ("Stopped by a cancel in Prefect.", True)
+
+
+@strangers.needs_root
+def test_a_default_run_shows_nothing_to_the_machines_other_users(home, hanging_run, tmp_path):
+    process = hanging_run("--set", "runner=driver")
+    family = strangers.family(process.pid)
+    ports = strangers.ports_of(family)
+    (refusal,) = strangers.answers(ports).values()
+    assert refusal.startswith("HTTP/1.1 401"), "only Prefect answers, and asks for its password"
+    assert list(strangers.answers(ports, os.geteuid())) == ports
+    (password,) = {each.environ().get("PREFECT_SERVER_API_AUTH_STRING") for each in family} - {None}
+    assert password.partition(":")[2] not in str([each.cmdline() for each in family])
+    assert [path.name for path in home.iterdir() if path.stat().st_mode & 0o077] == []
+    (tmp_path / "hanging").unlink()
+    assert finish(process).json["protection"] == "loopback"
+
+
 def test_ctrl_c_while_a_private_server_starts_on_a_new_home(home):
     process = start("run", *SMALL, "--json")
     wait_for(lambda: list(home.glob("prefect/**/prefect.db")), "the server's first start")
@@ -220,13 +338,7 @@ def test_kill_9(home, prefect, hanging_run):
 def test_kill_9_with_a_private_server(home, hanging_run, tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", str(scratch := tmp_path / "scratch"))
     process = hanging_run()
-    listening = [
-        connection.laddr.ip
-        for each in command.processes_of(home)
-        for connection in each.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    ]
-    assert set(listening) == {"127.0.0.1"}
+    assert strangers.ports_of(command.processes_of(home))
     process.kill()
     command.assert_no_process_left(home)
     assert [run["status"] for run in joinbench("runs", "--json").json] == ["crashed"]

@@ -197,6 +197,46 @@ def test_a_cancel_in_the_ui_removes_the_cluster_and_is_stored(service, first_nig
     assert len(service.alerts) == 1 + any("slower" in alert["subject"] for alert in service.alerts)
 
 
+def stopped(service, flow_run_id):
+    def ended():
+        return (run := record_of(service, flow_run_id)).finished_at and run
+
+    run = service.until(ended, "the run to stop")
+    assert not [p for p in command.processes_of(service.home) if "clusters" in str(p.cmdline())]
+    return run
+
+
+def test_pause_cancels_retry_is_a_new_run_by_name_and_delete_stops_it(service, first_night):
+    running = under_way(service)
+    details = {"pause_reschedule": True}
+    pause = {"type": "PAUSED", "name": "Suspended", "state_details": details}
+    service.post(f"/flow_runs/{running}/set_state", state=pause)
+    paused = stopped(service, running)
+    assert (paused.status, paused.torn_down) == ("cancelled", True)
+    state = service.get(f"/flow_runs/{running}")["state"]
+    assert (state["type"], state["message"]) == ("CANCELLED", paused.error)
+    assert paused.error == "Stopped by a pause in Prefect."
+    assert service.post(f"/flow_runs/{running}/resume")["status"] == "ABORT"
+
+    service.until(lambda: not flow_processes(service), "its process to end")
+    retry = {"type": "SCHEDULED", "name": "AwaitingRetry"}
+    service.post(f"/flow_runs/{running}/set_state", state=retry, force=True)
+
+    def again():
+        return (run := record_of(service, running)).id != paused.id and run.samples and run
+
+    second = service.until(again, "a sample of the second run")
+    assert service.get(f"/flow_runs/{running}")["name"] == f"{NAME} {second.id[:8]}"
+    service.delete(f"/flow_runs/{running}")
+    deleted = stopped(service, running)
+    assert (deleted.status, deleted.torn_down) == ("cancelled", True)
+    assert deleted.error == "Stopped by a deletion in Prefect."
+
+
+def flow_processes(service):
+    return [p for p in command.processes_of(service.home) if "PREFECT__FLOW_RUN_ID" in p.environ()]
+
+
 def test_ctrl_c_cancels_a_sweep_and_leaves_nothing(service, first_night):
     service.start("sweep", vary=["repeats=1,1000"], rounds=1, settings=[NO_LIMIT])
 

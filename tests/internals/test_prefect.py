@@ -1,9 +1,12 @@
 """What `internals.prefect` relies on."""
 
 import inspect
+import signal
 import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
+
+import pytest
 
 from joinbench.internals import prefect as internals
 
@@ -26,3 +29,28 @@ def test_on_a_network_file_system_the_server_keeps_no_write_ahead_log(tmp_path, 
         connection.execute("PRAGMA journal_mode = WAL")
         theirs.setup_sqlite(SimpleNamespace(begin_sqlite_conn=id), connection, None)
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+
+
+def test_prefect_takes_our_handler_of_sigterm_for_its_own():
+    from prefect.utilities.engine import can_ack_control_intent, capture_sigterm
+
+    with capture_sigterm():
+        theirs = signal.getsignal(signal.SIGTERM)
+        with internals.sigterm_handled_by(print), capture_sigterm():
+            assert (signal.getsignal(signal.SIGTERM), can_ack_control_intent()) == (print, True)
+        assert (signal.getsignal(signal.SIGTERM), can_ack_control_intent()) == (theirs, True)
+
+
+def test_a_request_to_suspend_can_still_be_ignored(monkeypatch):
+    from prefect import _flow_run_suspension as theirs
+    from prefect.exceptions import Pause
+    from prefect.states import Suspended
+
+    assert "flow_run_suspension_request" in internals.FlowRunContext.model_fields
+    context = SimpleNamespace(flow_run_suspension_request=theirs.FlowRunSuspensionRequest())
+    monkeypatch.setattr(internals.FlowRunContext, "get", lambda: context)
+    context.flow_run_suspension_request.mark_requested(Suspended())
+    with pytest.raises(Pause):
+        theirs.raise_if_flow_run_suspension_requested()
+    internals.ignore_suspension()
+    theirs.raise_if_flow_run_suspension_requested()

@@ -32,6 +32,7 @@ def in_container(keys):
         ),
         ("device: cpu, kubernetes: {gpus_per_pod: 2}", "gpus_per_pod: these workers use no GPU"),
         ("protocol: ucx, kubernetes: {protection: tls}", "protection: UCX has no TLS"),
+        ("protocol: ucx, kubernetes: {rdma: {rdma/hca: 1}}", "NetworkPolicy does not cover RDMA"),
         (
             "device: gpu, protocol: ucx, ucx: {nvlink: true}",
             "NVLink joins only the GPUs of one pod",

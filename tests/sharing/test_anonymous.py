@@ -1,12 +1,15 @@
 import getpass
 import json
+import re
 import socket
+from dataclasses import replace
 
 import pytest
 
 from joinbench.measure.records import Link, Trace, Transfer
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.store.database import Database
+from tests.reports.support import report
 from tests.sharing.support import SAMPLES, command, full_run, imported, task, written
 from tests.support.records import load, run, sample, worker
 
@@ -153,3 +156,23 @@ def test_other_tools_addresses_go_too(tmp_path):
     text = command("export", "--anonymous").out
     assert "127.0.0.1" in command("export").out and "127.0.0.1" not in text
     assert command("import", written(tmp_path / "e.json", text)).code == 0
+
+
+def test_no_name_is_left_in_any_report_or_in_a_site_that_had_them(tmp_path):
+    told = telling_run()
+    told = replace(told, track=True, spec=told.spec | {"track": True})
+    Database().save(told, run(workers=[worker(node="gpu09")]))
+
+    def pages(*flags):
+        for what in (told.id, told.sweep_id, "history", "site"):
+            folder = tmp_path / ("site" if what == "site" else "files")
+            report(what, "-o", f"{folder}/", *flags)
+        files = [path for path in tmp_path.rglob("*.*") if path.suffix != ".js"]
+        # Without Plotly, whose source has all sorts of words.
+        return [re.sub(r"(?s)<script>.*?</script>", "", path.read_text()).lower() for path in files]
+
+    plain, anonymous = pages(), pages("--anonymous")
+    assert len(plain) == len(anonymous) > 7
+    assert all(name in "".join(plain) for name in ("annika", "gpu07", "borys", "proj123"))
+    assert [name for name in SECRETS if any(name.lower() in page for page in anonymous)] == []
+    assert "host-" in "".join(anonymous)

@@ -116,6 +116,9 @@ class Service:
         reply.raise_for_status()
         return reply.json() if reply.content else None
 
+    def delete(self, path):
+        self._http.delete(path).raise_for_status()
+
     def deployment(self, name):
         return self.get(f"/deployments/name/joinbench/{name}")
 

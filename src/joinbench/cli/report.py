@@ -26,6 +26,9 @@ def report(
             help="The file to write, or a folder for it or for the site. Default: in this folder.",
         ),
     ] = None,
+    anonymous: Annotated[
+        bool, typer.Option("--anonymous", help="Take out the names of hosts and users.")
+    ] = False,
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
@@ -41,17 +44,22 @@ def report(
     if "" in (what, output):
         raise BadInput(f"The {'id' if what == '' else 'path'} is empty. Give one, or leave it out.")
     path = local_path(output or ("joinbench-site" if what == "site" else "."))
-    database = stored_runs(db)
+    database, rename = stored_runs(db), None
+    if anonymous:
+        from joinbench.sharing.anonymous_database import AnonymousDatabase
+
+        database = AnonymousDatabase(db)
+        rename = database.anonymise.name
     if what == "site":
-        published = publish_site(database, path)
+        published = publish_site(database, path, rename)
         for problem in published.problems:
             tell(f"warning: {problem}")
         result = {"kind": what, "id": None} | asdict(published)
     else:
         if what == "history":
-            kind, found, page = what, None, stored_history_page(database)
+            kind, found, page = what, None, stored_history_page(database, rename)
         else:
-            kind, found, page = page_by_id(database, what)
+            kind, found, page = page_by_id(database, what, rename)
         with explaining(path):
             if path.is_dir() or (output or "").endswith("/"):
                 short = "".join(filter(str.isalnum, found or ""))[:8]

@@ -14,6 +14,7 @@ NO_PAGES: dict[str, list[str]] = {
     f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
 }
 """Dask's settings for HTTP servers that show nothing. TLS does not cover them."""
+NO_PAGES_VARIABLES = {f"DASK_{key.replace('.', '__').upper()}": "[]" for key in NO_PAGES}
 # Stages run clients on the workers, and Dask's TLS flags leave that role out.
 _ROLES = ("scheduler", "worker", "client")
 
@@ -25,11 +26,12 @@ def tls_security(certificate: str, key: str) -> Security:
 
 
 def tls_variables(certificate: str, key: str, *, roles: Sequence[str] = _ROLES) -> dict[str, str]:
-    """The same as environment variables, from the names of files."""
+    """The same as environment variables, from the names of files, and with no pages."""
     settings = {"REQUIRE_ENCRYPTION": "True", "TLS__CA_FILE": certificate}
     for role in roles:
         settings |= {f"TLS__{role}__CERT": certificate, f"TLS__{role}__KEY": key}
-    return {f"DASK_DISTRIBUTED__COMM__{name.upper()}": value for name, value in settings.items()}
+    variables = {f"DASK_DISTRIBUTED__COMM__{key.upper()}": value for key, value in settings.items()}
+    return variables | NO_PAGES_VARIABLES
 
 
 async def listen_for_client(scheduler: Scheduler) -> str:

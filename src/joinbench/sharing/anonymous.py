@@ -34,7 +34,8 @@ WITHHELD = "Its message was left out of the export, as it may name hosts and use
 
 # A key whose text is not listed here gets an alias, so one that is added later is safe too.
 _PLAIN_KEYS = re.compile(
-    r"name|site|limits\.transport|workload\.(dataset|engines|array\.operations)|cluster\."
+    r"name|site|limits\.transport|workload\."
+    r"(dataset|engines|array\.operations|files\.(left|right)_format\.encoding)|cluster\."
     r"(provider|interface|price\.currency|jobqueue\.(cores|processes|memory|walltime|interface))"
 )
 _DEFAULTS = dict(flattened(Spec().model_dump(mode="json")))
@@ -102,8 +103,8 @@ class Anonymiser:
         )
         return replace(
             run,
-            name=self._name(run.name),
-            spec=run.spec | {"name": self._name(run.spec["name"])},
+            name=self.name(run.name),
+            spec=run.spec | {"name": self.name(run.spec["name"])},
             error=run.error and WITHHELD,
             notes=[self._prose(note) for note in run.notes],
             # After its colon, a warning may quote another program's error.
@@ -118,7 +119,7 @@ class Anonymiser:
                 )
                 for sample in run.samples
             ],
-            traces=[self._trace(trace) for trace in run.traces],
+            traces=[self.trace(trace) for trace in run.traces],
         )
 
     def _reason(self, sample: Sample) -> str:
@@ -130,9 +131,9 @@ class Anonymiser:
 
     def _metrics(self, metrics: WorkerMetrics) -> WorkerMetrics:
         """The figures stay. A site's own package may have named a metric after one of its hosts."""
-        return replace(metrics, other_metrics=rewritten(metrics.other_metrics, self._name))
+        return replace(metrics, other_metrics=rewritten(metrics.other_metrics, self.name))
 
-    def _name(self, text: str) -> str:
+    def name(self, text: str) -> str:
         return self._prose(text)[:LONGEST_NAME]
 
     def _learn_from(self, run: RunRecord) -> None:
@@ -215,7 +216,7 @@ class Anonymiser:
                     return name[: start.start()] + alias + self._within(name[end.end() :])
         return name
 
-    def _trace(self, trace: Trace) -> Trace:
+    def trace(self, trace: Trace) -> Trace:
         profile = Counter[str]()
         for stack, count in trace.profile.items():
             # A frame names its file's folder, which may be somebody's home.
@@ -236,7 +237,7 @@ class Anonymiser:
 
 def _key() -> bytes:
     path = home.folder() / "aliases.key"
-    with FileLock(path.with_suffix(".lock")):
+    with FileLock(path.with_suffix(".lock"), mode=0o600):
         path.touch(mode=0o600)
         if not path.stat().st_size:
             path.write_text(secrets.token_hex(32))

@@ -78,8 +78,10 @@ def test_example_job_runs_its_tasks_on_a_cluster_in_its_own_namespace(tmp_path):
 def test_dask_cuda_workers_take_every_gpu_and_the_scheduler_is_still_placed(tmp_path, prefect):
     """The real dask-cuda, on the stand-in GPU libraries, for a client that has neither."""
     assert not any(map(find_spec, ("dask_cuda", "cudf", "ucxx")))
-    own = {"image": "localhost/cuda:1", "protection": "network-policy"}
-    spec = spec_file(tmp_path, cluster_spec(own, device="gpu"), warmup={"enabled": False})
+    section = {"image": "localhost/cuda:1", "protection": "network-policy"}
+    # The testbed's network plug-in enforces no policy.
+    cluster = cluster_spec(section, device="gpu", security=False)
+    spec = spec_file(tmp_path, cluster, warmup={"enabled": False})
     process = command.start("run", spec, "--json")
 
     def both_running():
@@ -92,7 +94,7 @@ def test_dask_cuda_workers_take_every_gpu_and_the_scheduler_is_still_placed(tmp_
     finally:
         run = command.finish(process).json
     assert_verified_across_nodes(run)
-    assert (run["device"], run["protection"]) == ("emulated", "network-policy")
+    assert (run["device"], run["protection"]) == ("emulated", "none")
     assert not run["cost"]["gpu_hours"]
     for worker in run["workers"]:
         assert (worker["gpu_model"], worker["protocol"]) == ("a CPU that emulates a GPU", "tcp")

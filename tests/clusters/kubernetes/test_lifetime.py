@@ -22,11 +22,18 @@ OURS = ("-l", f"joinbench-run,joinbench-run!={'b' * 32}")
 
 
 def test_a_scheduler_that_speaks_first_is_always_heard_through_the_port_forward():
-    with started(cluster_spec({"protection": "network-policy"}, workers=1)) as connection:
+    with started(cluster_spec(workers=1, security=False)) as connection:
         address = urlsplit(connection.address)
         for _ in range(200):
             with socket.create_connection((address.hostname, address.port), timeout=20) as call:
                 assert call.recv(1)
+
+
+def test_a_network_policy_that_the_plug_in_does_not_enforce_is_refused():
+    spec = cluster_spec(workers=1, protocol="ucx")
+    assert "a pod that it should keep out could connect" in testbed.failure_of(spec)
+    wait_until(lambda: not get("pods", "-l", "joinbench-outsider"), "the outsider to go")
+    wait_until(lambda: not get("pods,jobs,daskclusters,netpol", *OURS), "the trial to go")
 
 
 def test_cleanup_lists_then_removes_what_a_killed_run_left(tmp_path, prefect):

@@ -10,7 +10,7 @@ import dask
 
 from joinbench.clusters.batch.settings import JobSettings
 from joinbench.clusters.batch.system import System
-from joinbench.clusters.comms import tls_variables
+from joinbench.clusters.comms import NO_PAGES_VARIABLES, tls_variables
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,16 @@ def job_script(system: System, settings: JobSettings, wiring: Wiring, number: in
     keywords = settings.keywords
     own_log, system_log = (shlex.quote(str(path)) for path in wiring.log_files(number))
     flags = ["--protocol", wiring.protocol]
+    environment = wiring.environment
     if wiring.tls_files:
+        environment = NO_PAGES_VARIABLES | environment
         certificate, key = map(shlex.quote, wiring.tls_files)
         flags += ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key]
     prologue = [
         # PBS and LSF would hand the output over only when the job has ended.
         f"exec >>{own_log} 2>&1",
         *keywords["job_script_prologue"],
-        *(f"export {name}={shlex.quote(value)}" for name, value in wiring.environment.items()),
+        *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
     ]
     if isinstance(wiring.scheduler, Path):
         scheduler = f"--scheduler-file {shlex.quote(str(wiring.scheduler))}"

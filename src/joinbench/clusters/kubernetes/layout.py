@@ -46,6 +46,8 @@ class Layout(ContainerLayout):
         if patch.get("spec", {}).get("hostNetwork") or has_more:
             network = "a second network" if has_more else "the host's network"
             return f"cluster.kubernetes.pod_patch: a NetworkPolicy does not cover {network}"
+        if self.spec.protocol == "ucx" and self.spec.kubernetes.rdma:
+            return "cluster.kubernetes.rdma: a NetworkPolicy does not cover RDMA"
         return None
 
     @property

@@ -52,13 +52,22 @@ def start_timer(layout: Layout, patience_s: float) -> Json:
     }
 
 
+def job_of(layout: Layout, role: str, pod: Json) -> Json:
+    job = _object(layout, "batch/v1", "Job")
+    job["metadata"]["name"] += f"-{role}"
+    template = pod | {"spec": pod["spec"] | {"restartPolicy": "Never"}}
+    return job | {"spec": {"backoffLimit": 0, "template": template}}
+
+
 def guard(layout: Layout, certificate_and_key: str) -> Json | None:
     """What keeps others out, if anything does."""
     if layout.protection == "tls":
         content = {"immutable": True, "stringData": {pods.TLS_FILE: certificate_and_key}}
         return _object(layout, "v1", "Secret") | content
-    if layout.protection == "none":
-        return None
+    return None if layout.protection == "none" else network_policy(layout)
+
+
+def network_policy(layout: Layout) -> Json:
     ours = {"podSelector": {"matchLabels": {RUN_LABEL: layout.run_id}}}
     # The open port tells the operator whether the cluster is idle, and serves nothing else.
     ingress = [{"from": [ours]}, {"ports": [{"port": HTTP_PORT}]}]

@@ -27,6 +27,7 @@ TLS_FILE = "tls.pem"
 _TLS_FOLDER = "/etc/joinbench"
 _TLS_PATH = f"{_TLS_FOLDER}/{TLS_FILE}"
 _HAS_WORKERS = "joinbench-workers"
+_SMALL = {"cpu": "250m", "memory": "256Mi"}
 # GKE mounts the driver there, and tells the loader nothing. `env` would replace the image's path.
 _FIND_DRIVER = (
     'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64"'
@@ -78,6 +79,15 @@ def worker_pod(layout: Layout) -> Json:
         f"exec {_worker_command(layout, host)}"
     )
     return _patched(layout, _pod(layout, script, has_workers=True, has_scheduler=False))
+
+
+def small_pod(layout: Layout, script: str, labels: Json) -> Json:
+    """One that is admitted and placed as the cluster's are. A label of None is taken away."""
+    pod = _patched(layout, _pod(layout, script, has_workers=False, has_scheduler=False))
+    for container in pod["spec"]["containers"]:
+        if container["name"] == CONTAINER:
+            container["resources"] = {kind: dict(_SMALL) for kind in ("requests", "limits")}
+    return _merged(pod, {"metadata": {"labels": labels}})  # type: ignore[no-any-return]
 
 
 def _scheduler_command(layout: Layout) -> str:
@@ -157,7 +167,7 @@ def _environment(layout: Layout, has_workers: bool, has_scheduler: bool) -> list
         if layout.spec.protocol == "ucx" and layout.device == "gpu":
             values |= SCHEDULER_ON_GPU
     if layout.protection == "tls":
-        values |= tls_variables(_TLS_PATH, _TLS_PATH)
+        values = tls_variables(_TLS_PATH, _TLS_PATH) | values
     fields = {"JOINBENCH_NODE": "spec.nodeName", "POD_IP": "status.podIP"}
     return [
         *(

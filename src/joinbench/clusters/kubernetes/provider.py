@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from distributed.comm import unparse_host_port
 
 from joinbench.clusters.base import Leftover
-from joinbench.clusters.kubernetes import diagnosis, manifests, permissions, removal
+from joinbench.clusters.kubernetes import diagnosis, manifests, permissions, policy_trial, removal
 from joinbench.clusters.kubernetes.layout import CLIENT_PORT, CONTAINER, Layout
 from joinbench.clusters.kubernetes.pods import Json
 from joinbench.clusters.managed import ManagedProvider
@@ -30,8 +30,8 @@ _CLEANUP_S = 120.0
 _NOTES = {
     "tls": "Workers spoke TLS, which slows transfers. To time plain TCP, set "
     "cluster.kubernetes.protection to network-policy.",
-    "network-policy": "A NetworkPolicy kept others out, if the cluster's network plug-in enforces "
-    "them. It does not cover RDMA.",
+    "network-policy": "A NetworkPolicy was to keep others out. No cluster starts until a trial has "
+    "shown that it holds.",
 }
 
 
@@ -66,7 +66,8 @@ class Kubernetes(ManagedProvider):
 
     @property
     def protection(self) -> str:
-        return "none" if self.exposure() else self._layout.protection
+        """A NetworkPolicy is not tried if an open cluster is accepted, and then does not count."""
+        return "none" if self.exposure() or self.spec.security is False else self._layout.protection
 
     def exposure(self) -> str | None:
         return self._layout.exposure
@@ -101,6 +102,9 @@ class Kubernetes(ManagedProvider):
         # A NetworkPolicy keeps this pod out too, but not what comes through the API.
         forwards_port = not api.in_pod or layout.protection == "network-policy"
         self._check_allowed(forwards_port)
+        self.on_stop(self._remove)
+        if self.protection == "network-policy":
+            policy_trial.show_policy_holds(api, layout, deadline, self.wait_for)
         self._create(deadline)
         pod = self.wait_for(
             self._ready_scheduler, deadline, lambda: "The scheduler had not started"
@@ -134,7 +138,6 @@ class Kubernetes(ManagedProvider):
 
     def _create(self, deadline: Deadline) -> None:
         api, layout = self._api, self._layout
-        self.on_stop(self._remove)
         timer = api.create(manifests.start_timer(layout, deadline.remaining_s))
         cluster = api.create(manifests.owned_by(manifests.dask_cluster(layout), timer))
         if guard := manifests.guard(layout, "".join(self.credentials or ())):
@@ -176,7 +179,9 @@ class Kubernetes(ManagedProvider):
             events=api.find("events", fields="type!=Normal"),
             logs={name: api.log(name, CONTAINER, previous) for name, previous in telling},
         )
-        return diagnosis.causes(layout, seen)
+        causes = diagnosis.causes(layout, seen)
+        # While the NetworkPolicy is tried, there is no cluster yet.
+        return [cause for cause in causes if self._is_started or cause.kind != "removed"]
 
     def _remove(self, deadline: Deadline) -> None:
         forward, self._forward, self._is_started = self._forward, None, False

@@ -15,7 +15,7 @@ from toolz import groupby, partition_all
 from joinbench.analysis.history import Series
 from joinbench.common.errors import ODD_VALUES
 from joinbench.measure.records import RunRecord
-from joinbench.report.html.from_store import stored_run_page
+from joinbench.report.html.from_store import Rename, stored_run_page, stored_series
 from joinbench.report.html.history_page import by_urgency, series_by_run, series_page
 from joinbench.report.html.index_rows import Row, run_row, series_row, sweep_row
 from joinbench.report.html.output import SITE_MARK, SiteFolder, explaining, local_path
@@ -23,7 +23,6 @@ from joinbench.report.html.page import Page, PageLink, in_site, scripts
 from joinbench.report.html.sweep_page import sweep_page
 from joinbench.report.series import findings_by_run
 from joinbench.store.database import Database, Header
-from joinbench.store.series import all_series
 
 INDEX, LEDGER = "index.html", ".joinbench-site.json"
 _PLOTS_SCRIPT, _INDEX_SCRIPT = "assets/joinbench-plots.js", "assets/joinbench-index.js"
@@ -42,7 +41,9 @@ class Published:
     """A line for each run or sweep that has no page."""
 
 
-def publish_site(database: Database, folder: str | os.PathLike[str]) -> Published:
+def publish_site(
+    database: Database, folder: str | os.PathLike[str], rename: Rename = None
+) -> Published:
     """Make or update the site in `folder`. Raises `BadInput` if another's file is in the way."""
     site = SiteFolder(local_path(folder))
     with explaining(site.path):
@@ -50,9 +51,9 @@ def publish_site(database: Database, folder: str | os.PathLike[str]) -> Publishe
             site.check(name)
         site.write(_PLOTS_SCRIPT, f"// {SITE_MARK}\n{scripts(plots=True)}")
         site.write(_INDEX_SCRIPT, f"// {SITE_MARK}\n{scripts(plots=False)}")
-        pages = _Pages(site)
+        pages = _Pages(site, is_anonymous=bool(rename))
         # Series first: every run that they name is then among the headers.
-        series = by_urgency(all_series(database))
+        series = by_urgency(stored_series(database, rename))
         headers = database.headers()
         try:
             runs = _run_pages(database, pages, headers, series)
@@ -70,8 +71,8 @@ def publish_site(database: Database, folder: str | os.PathLike[str]) -> Publishe
 class _Pages:
     """The site's pages, and a ledger of what each was made from, with its row of the index."""
 
-    def __init__(self, site: SiteFolder) -> None:
-        self._site, self._design = site, _design()
+    def __init__(self, site: SiteFolder, is_anonymous: bool) -> None:
+        self._site, self._design = site, f"{_design()} {is_anonymous}"
         self.found = {name for kind in _KINDS for name in site.listing(kind)}
         self.wanted: set[str] = set()
         self.problems: list[str] = []

@@ -1,0 +1,27 @@
+"""The store as an anonymous report reads it."""
+
+from collections.abc import Collection
+from typing import Any
+
+from toolz import partition_all
+
+from joinbench.measure.records import RunRecord, Trace
+from joinbench.sharing.anonymous import Anonymiser
+from joinbench.store.database import Database
+
+
+class AnonymousDatabase(Database):
+    """Every run that it gives is as an anonymous export would have it. Only for reading."""
+
+    def __init__(self, url: str | None) -> None:
+        super().__init__(url, create=False)
+        self.anonymise = Anonymiser(self.hosts())
+        # One run may name a user that only another's paths show to be one.
+        for ids in partition_all(500, self.ended_ids()):
+            self.records_of(ids, lists=())
+
+    def traces_of(self, run_id: str, streams: Collection[int]) -> list[Trace]:
+        return list(map(self.anonymise.trace, super().traces_of(run_id, streams)))
+
+    def _read(self, *arguments: Any, **options: Any) -> list[RunRecord]:
+        return list(map(self.anonymise, super()._read(*arguments, **options)))
