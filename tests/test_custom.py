@@ -6,16 +6,19 @@ from datetime import timedelta
 from pathlib import Path
 from textwrap import dedent
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import joinbench
+from joinbench.analysis.comparability import answer_change
 from joinbench.analysis.summary import summarise
 from joinbench.analysis.sweeps import compare_runs, summarise_sweep
 from joinbench.cli import app
 from joinbench.common.errors import BadInput
 from joinbench.pipeline.preflight import check
-from joinbench.report.verdict import findings
+from joinbench.report import ci
+from joinbench.report.verdict import findings, outcome
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 from joinbench.studies.tuning import exports
@@ -123,6 +126,31 @@ def test_two_runs_have_a_ratio_only_if_their_answers_agree():
     assert other.gate == "inconclusive"
 
 
+def written(status="accepted", **answer):
+    answer = {"sums": '{"sums":[],"written":true}', "rows_out": 5, "checksum": "a" * 16} | answer
+    samples = [
+        records.sample(1 + at / 1000, engine="dask", status=status, **answer) for at in range(3)
+    ]
+    return stored(samples=samples)
+
+
+def test_what_was_not_checked_is_not_verified_and_passes_no_gate():
+    # An earlier release accepted the None that `to_parquet` gives.
+    earlier = written(sums="0.0 0.0", rows_out=1, checksum="139d1c0f40084512")
+    unchecked = written("unverified", reason="What the job wrote was not checked.")
+    assert compare_runs(written(), written(), max_slowdown=0.05).gate == "pass"
+    for run in (earlier, unchecked):
+        assert compare_runs(run, run, max_slowdown=0.05).gate == "inconclusive"
+        assert outcome(summarise(run)).word == "unverified"
+        assert b"<error" in ci.as_junit(ci.of_run(summarise(run)))
+    assert "What the job wrote was not checked." in summarise(unchecked).warnings
+
+
+def test_the_first_night_whose_writes_are_checked_is_no_change_of_answer():
+    assert answer_change(stored(), written()) is None
+    assert "6 rows, not 5" in answer_change(written(), written(rows_out=6))
+
+
 def test_a_sweep_of_workers_gives_its_efficiency():
     runs = [
         stored(seconds=100 / n, workers=n, sweep_id="a" * 32, sweep_point={"cluster.workers": n})
@@ -169,8 +197,8 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def run_job(prefect, cluster):
-    def run(*arguments, track=False, **options):
-        rest = {"warmup": {"enabled": False}, "repeats": 1, "track": track}
+    def run(*arguments, track=False, repeats=1, **options):
+        rest = {"warmup": {"enabled": False}, "repeats": repeats, "track": track}
         address = {"cluster": {"address": cluster.scheduler.address}}
         return joinbench.run(spec(*arguments, **options) | address | rest)
 
@@ -234,12 +262,50 @@ def test_no_repeat_is_spared_what_dask_remembers(run_job):
     assert len({sum(load.tasks for load in own.loads.values()) for own in (rehearsal, repeat)}) == 1
 
 
+WRITER = """
+    import dask, dask.dataframe as dd, numpy as np, pandas as pd
+
+    def build(out, rows=100_021, seed=1, append=False):
+        prices = np.random.default_rng(seed or None).random(rows)
+        table = dd.from_pandas(pd.DataFrame({"price": prices}), 4)
+        table.to_csv(f"{out}.csv", single_file=True)
+        return table.to_parquet(out, append=append, ignore_divisions=True, compute=False)
+
+    def unseen(out):
+        return dask.delayed(lambda: np.arange(9).tofile(out))()
+"""
+
+
 @pytest.mark.slow
-def test_an_answer_that_varies_fails_the_run(run_job):
-    write("job.py", "import dask, random\ndef build(): return dask.delayed(random.random)()")
-    run = run_job()
+def test_a_change_that_writes_other_rows_or_cannot_be_checked_passes_no_gate(run_job, tmp_path):
+    def run(name="build", **parameters):
+        parameters["out"] = str(tmp_path / name)
+        done = run_job(f"job.py:{name}", repeats=3, parameters=parameters)
+        assert done.status == "completed", done.error
+        return done.results[-1], Database().find(done.id)
+
+    write("job.py", WRITER)
+    (whole, before), (_, after), (unseen, unchecked) = run(), run(rows=4), run("unseen")
+    assert (whole.verified, whole.rows_out, unseen.verified) == (True, 200_042, False)
+    compared = compare_runs(before, after, max_slowdown=0.05)
+    assert (compared.gate, compared.points[1].speedup) == ("inconclusive", None)
+    assert compare_runs(unchecked, unchecked, max_slowdown=100).gate == "inconclusive"
+
+
+@pytest.mark.slow
+def test_a_job_that_writes_other_rows_each_time_fails_the_run(run_job, tmp_path):
+    write("job.py", WRITER)
+    run = run_job(parameters={"out": str(tmp_path / "out"), "rows": 99, "seed": 0})
     assert (run.fault, run.results[0].verified) == ("wrong-answer", False)
     assert "seed its random numbers" in run.error
+
+
+@pytest.mark.slow
+def test_a_job_that_appends_leaves_one_copy_of_its_rows(run_job, tmp_path):
+    write("job.py", WRITER)
+    with pytest.raises(BadInput, match="must not append"):
+        run_job(parameters={"out": str(tmp_path / "out"), "rows": 16_000, "append": True})
+    assert len(pd.read_parquet(tmp_path / "out")) == 16_000
 
 
 @pytest.mark.slow

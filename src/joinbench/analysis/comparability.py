@@ -5,12 +5,19 @@ from typing import Any
 
 from joinbench.analysis.input_size import differ_in_size
 from joinbench.common.words import size
-from joinbench.measure.records import RunRecord
+from joinbench.measure.records import RunRecord, Sample
 from joinbench.workloads import workload_of
+from joinbench.workloads.base import Answer
 
 ANSWER_CHANGED = "The answer has changed since"
 _MEMORY_MARGIN = 0.25
 """Batch systems round a limit. Dask cuts one down to the machine's memory."""
+_CHECKSUM_OF_NONE = "139d1c0f40084512"
+"""Earlier releases took the None that a writer returns for the job's answer, and accepted it."""
+
+
+def is_verified(sample: Sample) -> bool:
+    return sample.status == "accepted" and sample.checksum != _CHECKSUM_OF_NONE
 
 
 def unlike_work(first: RunRecord, second: RunRecord, varied: Collection[str]) -> list[str]:
@@ -34,16 +41,22 @@ def unlike_work(first: RunRecord, second: RunRecord, varied: Collection[str]) ->
 
 
 def answer_change(before: RunRecord, after: RunRecord) -> str | None:
+    was, now = _answer_of(before), _answer_of(after)
+    # An earlier release did not look at what a job writes.
+    if was and now and now.is_written and not was.is_written:
+        return None
     why = _other_answer(before, after)
     return why and f"{ANSWER_CHANGED} run {before.id[:8]}: {why}."
 
 
-def _other_answer(before: RunRecord, after: RunRecord) -> str | None:
+def _answer_of(run: RunRecord) -> Answer | None:
     """Of a workload whose samples all agree."""
-    was, now = (
-        next((own.answer for own in run.samples if own.status == "accepted"), None)
-        for run in (before, after)
-    )
+    counted = (sample for sample in run.samples if sample.status in ("accepted", "unverified"))
+    return next((sample.answer for sample in counted if sample.checksum != _CHECKSUM_OF_NONE), None)
+
+
+def _other_answer(before: RunRecord, after: RunRecord) -> str | None:
+    was, now = _answer_of(before), _answer_of(after)
     workload = workload_of(after.spec)
     why = was and now and now.difference_from(was, workload.tolerance, workload.unit)
     return why.replace("the right number of", "as many") if why else None

@@ -1,9 +1,10 @@
 """Engines that run a `DaskWorkload`'s own code."""
 
 import gc
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
-from distributed import futures_of
+from distributed import Client, futures_of
 
 from joinbench.common.words import count
 from joinbench.engines.on_dask import OnDask
@@ -17,7 +18,12 @@ from joinbench.workloads.join.dask_merge import shuffling
 class AsWritten(OnDask):
     shuffle: ClassVar[str | None] = None
 
+    def __init__(self, client: Client, problem: Any) -> None:
+        super().__init__(client, problem)
+        self._watch = ExitStack()
+
     def load(self) -> None:
+        self._watch.enter_context(self.problem.workload.watching(self.client, self.problem))
         forget_results()
         # Dask reuses a live expression of the same name, with all that it has worked out.
         gc.collect()
@@ -37,6 +43,10 @@ class AsWritten(OnDask):
     def plan(self) -> str:
         parts = self.problem.workload.parts
         return f"{count(len(futures_of(self.result)), parts.removesuffix('s'))} out"
+
+    def release(self) -> None:
+        with self._watch:
+            super().release()
 
 
 class TaskShuffle(AsWritten):
@@ -58,4 +68,5 @@ class Accelerated(AsWritten):
 
     def plan(self) -> str:
         merges = self._acceleration.merges
-        return f"{sum(own.engine == 'radix' for own in merges)} of {count(len(merges), 'merge')}"
+        taken = sum(merge.engine == "radix" for merge in merges)
+        return f"{taken} of {count(len(merges), 'merge')}"

@@ -28,7 +28,9 @@ class OnDask(Engine):
 
     def run(self) -> None:
         self.built = self.build()
-        self.result = self.client.persist(self.built)
+        # A job that has computed and written all by itself leaves nothing to do.
+        is_done = isinstance(self.built, list) and not self.built
+        self.result: Any = [] if is_done else self.client.persist(self.built)
         self.hold(futures_of(self.result))
 
     def hold(self, futures: Sequence[Future[Any]]) -> None:

@@ -58,6 +58,9 @@ def of_run(run: Run) -> Summary:
     for result in run.results:
         if result.name in wrong:
             checks.append(Check(result.name, "failure", f"Wrong answer: {wrong[result.name]}."))
+        elif result.samples_s and not result.verified:
+            text = f"A median of {seconds(result.median_s)}, but the answer was not checked."
+            checks.append(Check(result.name, "error", text, result.median_s))
         elif result.samples_s:
             which = "right" if result.checked_against == "known answer" else "same"
             text = f"The {which} answer, in a median of {seconds(result.median_s)}."

@@ -156,8 +156,10 @@ def _figures(run: Run) -> str | None:
 
 def checks(run: Run) -> Iterator[Finding]:
     if any(result.samples_s and not result.verified for result in run.results):
-        tool = run.source or "Another tool"
-        yield Finding("warn", "unverified", f"{tool} took these times, and checked no answer.")
+        text = f"{run.source or 'Another tool'} took these times, and checked no answer."
+        if not workload_of(run.spec).has_known_answer:
+            text = "Not all that the job made was checked, so these times pass no gate."
+        yield Finding("warn", "unverified", text)
     elif checked := sum(len(result.samples_s) for result in run.results):
         gave = "the known answer"
         if not workload_of(run.spec).has_known_answer:

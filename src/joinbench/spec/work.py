@@ -44,7 +44,7 @@ class TpchSpec(Section):
 
 class CustomSpec(Section):
     entrypoint: Annotated[Location, AfterValidator(_entrypoint)] | None = None
-    """`job.py:build` or `package.module:build`: a function that returns a Dask collection."""
+    """`job.py:build` or `package.module:build`: a function that returns Dask collections."""
     parameters: Annotated[PassedOn, no_secret("Have the job read it from its environment")] = Field(
         default={}
     )

@@ -4,11 +4,16 @@ Commands that only show runs use these classes too, so a workload imports anythi
 pandas, inside its methods.
 """
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from math import inf
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from joinbench.common.errors import ODD_VALUES
+from joinbench.workloads.floats import ColumnSketch, Sketch, added, sketches_differ
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -32,10 +37,49 @@ class Answer:
     checksum: int = 0
     sums: tuple[float, ...] = ()
     """Of floats that the checksum leaves out: in turn a sum, and the sum of their magnitudes."""
+    sketches: Mapping[str, Sketch] = field(default_factory=dict, hash=False)
+    """Of the same floats, for each table. An answer that an earlier release stored has none."""
+    is_written: bool = False
+    """Whether it is of a job that writes."""
+    unchecked: str | None = field(default=None, compare=False)
+    """What it tells nothing of, as a sentence. A sample with this is not verified."""
 
     def __add__(self, other: "Answer") -> "Answer":
-        sums = tuple(map(sum, zip_longest(self.sums, other.sums, fillvalue=0.0)))
-        return Answer(self.rows + other.rows, (self.checksum + other.checksum) % 2**64, sums)
+        return Answer(
+            self.rows + other.rows,
+            (self.checksum + other.checksum) % 2**64,
+            tuple(map(sum, zip_longest(self.sums, other.sums, fillvalue=0.0))),
+            {name: added(*pair) for name, pair in self._beside(other)},
+            self.is_written or other.is_written,
+            self.unchecked or other.unchecked,
+        )
+
+    @classmethod
+    def from_stored(cls, rows: int | None, checksum: str | None, details: str | None) -> "Answer":
+        """`details` is `stored_details`, or only sums between spaces. Raises `ValueError`."""
+        details = details or ""
+        stored = json.loads(details) if details.startswith("{") else {"sums": details.split()}
+        try:
+            sums = tuple(map(float, stored["sums"]))
+            sketches = {
+                name: tuple(ColumnSketch.checked(parts, at) for at, parts in enumerate(columns))
+                for name, columns in stored.get("sketches", {}).items()
+            }
+        except ODD_VALUES:
+            raise ValueError("not the details of an answer") from None
+        pairs = zip(sums[::2], sums[1::2], strict=True)
+        if not all(sketches.values()) or not all(abs(n) <= 2 * size < inf for n, size in pairs):
+            raise ValueError("not the details of an answer")
+        return cls(rows or 0, int(checksum or "0", 16), sums, sketches, "written" in stored)
+
+    @property
+    def stored_details(self) -> str | None:
+        """All that is compared but the rows and the checksum."""
+        if not (self.sums or self.is_written):
+            return None
+        written = {"written": True} if self.is_written else {}
+        details = {"sums": self.sums, "sketches": self.sketches, **written}
+        return json.dumps(details, separators=(",", ":"))
 
     def difference_from(self, right: "Answer", tolerance: float, unit: str) -> str | None:
         """As a clause, if there is one."""
@@ -47,13 +91,25 @@ class Answer:
                 f"(checksum {self.checksum:016x}, not {right.checksum:016x})"
             )
         gaps = (
-            abs(own - wanted) / max(self.sums[at | 1], right.sums[at | 1])
-            for at, (own, wanted) in enumerate(zip(self.sums, right.sums, strict=True))
-            if own != wanted
+            abs(total - wanted) / max(self.sums[at | 1], right.sums[at | 1])
+            for at, (total, wanted) in enumerate(zip(self.sums, right.sums, strict=True))
+            if total != wanted
         )
-        if (gap := max(gaps, default=0)) > tolerance:
-            return f"its floats are out by {gap:.2g} of their size, and {tolerance:g} is allowed"
+        pairs = dict(self._beside(right))
+        factors = (column.factor for pair in pairs.values() for side in pair for column in side)
+        if (gap := max(gaps, default=0)) > (allowed := tolerance * max(factors, default=1)):
+            return f"its floats are out by {gap:.2g} of their size, and {allowed:g} is allowed"
+        has_both = self.sketches and right.sketches
+        if has_both and sketches_differ(pairs, tolerance):
+            return (
+                "some of its floats are on other rows, or are out by more of their size than the "
+                f"{allowed:g} that is allowed"
+            )
         return None
+
+    def _beside(self, other: "Answer") -> Iterator[tuple[str, tuple[Sketch, Sketch]]]:
+        for name in sorted({*self.sketches, *other.sketches}):
+            yield name, (self.sketches.get(name, ()), other.sketches.get(name, ()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +174,7 @@ class Workload:
     has_known_answer: ClassVar[bool] = True
     """If not, every sample must agree with the first."""
     tolerance: ClassVar[float] = 0
-    """Of an answer's `sums`."""
+    """Of an answer's floats."""
     has_throughput: ClassVar[bool] = True
     """Whether every operation goes through all of the inputs, and their size is known."""
     is_suite: ClassVar[bool] = False
@@ -232,6 +288,10 @@ class DaskWorkload(Workload):
 
     default_engines: ClassVar[tuple[str, ...]] = ("dask",)
     parts: ClassVar[str] = "partitions"
+
+    def watching(self, client: "Client", problem: Problem) -> AbstractContextManager[None]:
+        """Around one execution, from before `load` until after `answer_of`."""
+        return nullcontext()
 
     def load(self, problem: Problem) -> Any:
         """The inputs as collections. This is off the clock."""

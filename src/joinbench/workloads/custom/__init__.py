@@ -1,1 +1,1 @@
-"""The user's own job: a function that returns a Dask collection."""
+"""The user's own job: a function that returns Dask collections, or writes them."""

@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from joinbench.common.errors import BadInput, JoinbenchError
@@ -15,7 +15,6 @@ from joinbench.workloads.base import (
     DaskWorkload,
     Inputs,
     Partitions,
-    Problem,
     Workload,
 )
 
@@ -23,6 +22,20 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from joinbench.devices import Device
+    from joinbench.workloads.custom.recording import Recording
+
+
+@dataclass
+class Execution:
+    """The `Problem` of one sample, and what the job has made of it."""
+
+    workload: Workload
+    device: "Device"
+    partitions: Partitions
+    operation: None = None
+    recording: "Recording" = field(init=False)
+    outputs: list[tuple[str, Any]] = field(init=False)
+    """What the function returned, each with its place in that."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,7 @@ class CustomWorkload(DaskWorkload):
         return float(self.options["tolerance"] or 0)
 
     def describe(self, made: Inputs) -> str:
-        given = [f"{name}={own}" for name, own in (self.options["parameters"] or {}).items()]
+        given = [f"{name}={value}" for name, value in (self.options["parameters"] or {}).items()]
         return f"the job {self.options['entrypoint']}" + (
             f", with {', '.join(given)}" * bool(given)
         )
@@ -70,6 +83,9 @@ class CustomWorkload(DaskWorkload):
     def generate(
         self, client: "Client", device: "Device", thread_bytes: int | None
     ) -> tuple[Partitions, Inputs]:
+        from joinbench.workloads.custom.recording import install
+
+        install(client, self.prefix)
         if self.code.sources and f"{self.prefix}-job" not in client.run_on_scheduler(_plugins):
             self.code.upload(client, self.prefix)
         with self.explaining():
@@ -80,26 +96,41 @@ class CustomWorkload(DaskWorkload):
             raise BadInput(f"workload.custom.parameters: {self.code.function}: {error}.") from None
         return [], Inputs(input_bytes=None, code_checksum=self.code.checksum)
 
-    def load(self, problem: Problem) -> Callable[..., Any]:
+    def problem(self, device: "Device", operation: str | None, partitions: Partitions) -> Execution:
+        return Execution(self, device, partitions)
+
+    def watching(self, client: "Client", problem: Any) -> AbstractContextManager[None]:
+        from joinbench.workloads.custom.recording import Recording
+
+        problem.recording = recording = Recording(client, self.prefix)
+        return recording.running()
+
+    def load(self, problem: Any) -> Callable[..., Any]:
         with self.explaining():
             function: Callable[..., Any] = self.code.load()
         return function
 
-    def build(self, problem: Problem, loaded: Callable[..., Any]) -> Any:
-        from dask.base import is_dask_collection
+    def build(self, problem: Any, loaded: Callable[..., Any]) -> list[Any]:
+        from joinbench.workloads.custom.outputs import collections_in, outputs_of
 
-        built = loaded(**deepcopy(self.options["parameters"]))
-        if not is_dask_collection(built):
+        with problem.recording.in_entry_point():
+            problem.outputs = list(outputs_of(loaded(**deepcopy(self.options["parameters"]))))
+        return list(collections_in(problem.outputs).values())
+
+    def answer_of(self, client: "Client", problem: Any, result: list[Any]) -> Answer:
+        from joinbench.workloads.custom.outputs import answer_of_job, collections_in
+        from joinbench.workloads.custom.written import written_in
+
+        written = written_in(problem.recording)
+        if not (result or written.outputs or written.unread):
             raise BadInput(
                 f"workload.custom.entrypoint: {self.code.function} returned a "
-                f"{type(built).__name__}. Return one Dask collection, and leave out .compute()."
+                f"{type(problem.outputs[0][1]).__name__}, and wrote nothing that joinbench saw. "
+                "Return Dask collections, and leave out .compute()."
             )
-        return built
-
-    def answer_of(self, client: "Client", problem: Problem, result: Any) -> Answer:
-        from joinbench.workloads.values import answer_of_collection
-
-        return answer_of_collection(client, result)
+        persisted = dict(zip(collections_in(problem.outputs), result, strict=True))
+        outputs = [(label, persisted.get(label, output)) for label, output in problem.outputs]
+        return answer_of_job(client, outputs, written)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
