@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from prefect import get_run_logger
 
+from joinbench.common import progress
 from joinbench.orchestration.context import task_of
 from joinbench.pipeline.retry import retried
 
@@ -26,7 +27,8 @@ def import_inbox(database: "Database", inbox: str) -> "list[Imported]":
             (logger.warning if outcome.error else logger.info)("%s", outcome)
             outcomes.append(outcome)
 
-    _run("import new files", work)
+    with progress.told_to(lambda line: logger.info("%s", line)):
+        _run("import new files", work)
     return outcomes
 
 

@@ -1,5 +1,12 @@
 """Runs from Python on a running cluster: every engine and join, and engines broken on purpose."""
 
+import re
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
 import pandas as pd
 import pytest
 
@@ -145,6 +152,67 @@ def test_a_worker_that_stays_paused_fails_the_run_long_before_the_deadline(
     assert (run.status, run.stage) == ("failed", "join")
     assert "stayed paused for lack of memory" in run.error
     wait_for(lambda: not traces_of_joinbench(cluster), "the cluster to be clean", 20)
+
+
+NAP_S = 0.5
+NAPPING = f"""
+import time
+import dask
+
+def nap():
+    time.sleep({NAP_S})
+    return 1
+
+def build():
+    return dask.delayed(nap)()
+"""
+
+
+def run_napping(cluster, tmp_path):
+    """Gives the run, and the trace of its sample."""
+    (tmp_path / "job.py").write_text(NAPPING)
+    workload = {"custom": {"entrypoint": f"{tmp_path}/job.py:build"}}
+    spec = {"cluster": {"address": cluster.scheduler.address}, "warmup": {"enabled": False}}
+    run = joinbench.run(spec | {"workload": workload, "repeats": 1})
+    assert run.status == "completed", run.error
+    return run, Database().find(run.id, traces=True).traces[-1]
+
+
+def test_a_job_that_sleeps_is_said_to_wait_and_its_function_leads_the_profile(cluster, tmp_path):
+    run, trace = run_napping(cluster, tmp_path)
+    ((stack, _),) = Counter(trace.profile).most_common(1)
+    assert stack.rpartition(";")[2].startswith("nap (")
+    cause = run.results[0].bottleneck
+    assert (cause.kind, cause.message[:12]) == ("waiting", "Tasks waited")
+    assert not any("other tasks" in warning for warning in run.warnings)
+
+
+def test_a_colleague_s_tasks_are_in_none_of_our_figures(cluster, tmp_path):
+    def spin():
+        until = time.monotonic() + 0.02
+        while time.monotonic() < until:
+            pass
+
+    def colleague(worker):
+        # Their tasks have the name of ours.
+        while not ended.is_set():
+            cluster.submit(spin, key=f"nap-{uuid4().hex}", workers=[worker]).result()
+
+    ended = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        jobs = pool.map(colleague, cluster.nthreads())
+        try:
+            run, trace = run_napping(cluster, tmp_path)
+        finally:
+            ended.set()
+        list(jobs)
+    (task,), (result,) = trace.task_stream, run.results
+    ((_, start, stop),) = task["spans"]
+    assert result.breakdown.tasks == 1
+    assert result.breakdown.compute_s == pytest.approx(stop - start, abs=1e-3)
+    assert trace.profile and not any("spin" in stack for stack in trace.profile)
+    (warning,) = [each for each in run.warnings if "other tasks" in each]
+    assert re.search(r"which took [\d.]+ s, or \d+% of", warning)
 
 
 def test_a_gpu_that_is_not_there_is_bad_input_and_the_run_is_stored(cluster):

@@ -81,7 +81,7 @@ def test_a_history_is_judged_as_a_person_would(spells, status, began, noise):
 def test_a_step_on_the_fourth_night_does_not_become_the_baseline():
     verdict = judge_history([1, 1.02, 0.99] + [3, 3.1, 2.9] * 4)
     assert (verdict.status, verdict.began) == ("regression", 3)
-    assert (verdict.baseline_s, verdict.change) == pytest.approx((1, 2), rel=0.02)
+    assert (verdict.baseline_s, verdict.change) == pytest.approx((1, 1.9), rel=0.02)
 
 
 @pytest.mark.parametrize("noise", [0, 0.02, 0.05])

@@ -333,3 +333,45 @@ def test_a_step_is_raised_in_a_table_that_grows_every_night():
     Database().save(slow := night(0, 1.3 * sizes[0] / 2**30, input_bytes=sizes[0]))
     (series,) = check()[1]
     assert (series["began_run"], series["change"]) == (slow.id, pytest.approx(0.3))
+
+
+def edited(days_ago, seconds, code, **changes):
+    return night(days_ago, seconds, code_checksum=code, **changes)
+
+
+@pytest.mark.parametrize("times_s", [(19.7, 37.3), (19.7, 45), (37.3, 19.7), (12, 13, 30, 14)])
+def test_a_regression_is_of_the_newest_night_and_of_what_that_one_changed(times_s):
+    usual = [edited(ago, 8.5, "original") for ago in range(20, 9, -1)]
+    undone = {"workers": both(versions={"dask": "undone", "numba": "0.64.0"})}
+    slow = [edited(9 - at, time_s, "original", **undone) for at, time_s in enumerate(times_s[:-1])]
+    Database().save(*usual, *slow, edited(0, times_s[-1], "second"))
+    (series,) = check()[1]
+    assert (series["status"], series["before_run"]) == ("regression", usual[-1].id)
+    assert series["change"] == pytest.approx(times_s[-1] / 8.5 - 1)
+    assert f": {times_s[-1]} s, from 8.5 s." in series["message"]
+    assert series["differences"] == [
+        {"what": "the job's code", "before": "original", "after": "second"}
+    ]
+    assert "original -> second" in series["message"] and "undone" not in series["message"]
+
+
+def test_what_changed_after_a_regression_began_is_told_apart():
+    steady()
+    Database().save(edited(1, 2, "edit"), edited(0, 2, "edit", workers=both(node="n2")))
+    assert "code: none -> edit. Changed later: nodes: n1 -> n2." in check()[1][0]["message"]
+
+
+def test_a_spell_that_one_good_night_has_not_yet_cleared_says_what_that_night_took():
+    steady(last=5)
+    Database().save(night(4, 2), night(3, 2.1), last_slow := night(2, 2.2), night(1, 1.01))
+    message = check()[1][0]["message"]
+    assert f"120% slower in run {last_slow.id[:8]}: 2.2 s, from 1 s." in message
+    assert "The last night took 1.01 s." in message
+
+
+def test_an_improvement_that_has_become_the_baseline_is_still_of_the_newest_night():
+    steady(first=30, last=9)
+    Database().save(*(night(ago, 0.5) for ago in range(8, 0, -1)), night(0, 0.505))
+    (series,) = check()[1]
+    assert (series["status"], series["change"]) == ("improvement", pytest.approx(-0.495))
+    assert "0.505 s, from 1 s" in series["message"]

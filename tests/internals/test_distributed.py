@@ -6,11 +6,12 @@ import time
 import dask.datasets
 import numpy as np
 import pytest
-from distributed import Client, get_worker, secede, wait
+from distributed import Client, get_worker, profile, secede, wait, worker_client
 from distributed.system import MEMORY_LIMIT
 
 from joinbench.internals import distributed as internals
 from joinbench.measure import readers, watch
+from joinbench.measure.profiler import Profiler
 from tests.support.servers import wait_for
 
 SIZE_BYTES = 2**20
@@ -59,14 +60,34 @@ def test_a_task_is_told_its_workers_limits(client, workers):
 def test_a_transfer_is_counted_timed_and_recorded(client, workers, held):
     source, target = workers
     client.register_plugin(watch.Watch("t"), name=watch.name_of("t"))
-    assert client.run_on_scheduler(watch.start_recording, "t") == 0
+    assert client.run_on_scheduler(watch.start_recording, "t", client.id) == 0
     wait(client.submit(np.copy, held, key="copy", workers=[target.address]))
-    (task,) = client.run_on_scheduler(watch.stop_recording, "t")
+    (task,), _ = client.run_on_scheduler(watch.stop_recording, "t", [])
     assert {span[0] for span in task.pop("spans")} == {"transfer", "compute"}
     sizes = {"input_bytes": SIZE_BYTES, "output_bytes": SIZE_BYTES}
     assert task == {"name": "copy", "group": "copy", "worker": target.address, **sizes}
     wait_for(lambda: internals.served_bytes(source) == SIZE_BYTES, "the transfer's count")
     assert min(readers.transfer_s(target), *map(readers.serialize_s, workers)) > 0
+    assert internals.transfers_since(source, 0) == {"held": (SIZE_BYTES, 0)}
+    assert internals.transfers_since(target, 0)["held"][1] > 0
+    assert internals.transfers_since(source, time.time() + 60) == {}
+
+
+def delegate():
+    with worker_client() as inner:
+        return inner.submit(abs, -1, key="delegated").result()
+
+
+def test_a_client_s_tasks_are_told_from_another_s_and_include_those_that_they_submit(client):
+    client.register_plugin(watch.Watch("t"), name=watch.name_of("t"))
+    client.run_on_scheduler(watch.start_recording, "t", client.id)
+    with Client(client.scheduler.address, set_as_default=False) as colleague:
+        assert colleague.submit(abs, -2, key=("theirs", 0)).result() == 2
+    assert client.submit(delegate, key="ours").result() == 1
+    seen = [("theirs", 0), "ours", "delegated"]
+    tasks, are_others = client.run_on_scheduler(watch.stop_recording, "t", seen)
+    assert {task["name"] for task in tasks} == {"ours", "delegated"}
+    assert list(are_others) == [True, False, False]
 
 
 def test_what_p2p_sends_is_counted(client, workers):
@@ -102,17 +123,29 @@ def test_tasks_that_left_the_pool_are_neither_running_nor_profiled(client, worke
     wait_for(lambda: scheduler.workers[worker.address].long_running, "a task to leave the pool")
     assert internals.running_tasks(scheduler) == 1
 
-    def since(mark):
-        return client.sync(on_loop, internals.profile_since, worker, mark)
+    def profiled():
+        profiler = client.sync(on_loop, Profiler, worker)
+        client.sync(on_loop, profiler.stop)
+        return {stack for task in profiler.tasks().values() for stack in task.stacks}
 
-    mark = client.sync(on_loop, internals.mark_profile, worker)
-    stacks = wait_for(lambda: since(mark), "a sample of the profiler")
-    assert {stack.partition(";")[0] for stack in stacks} == {"block"}
-    frame = f";block (internals/test_distributed.py:{block.__code__.co_firstlineno})"
-    assert any(frame in stack for stack in stacks)
+    def blocked():
+        return [stack for stack in profiled() if stack.count(";wait (") == 2]
+
+    (stack,) = wait_for(blocked, "a task to wait at the gate")
+    assert profiled() == {stack}
+    frame = f";block (internals/test_distributed.py:{block.__code__.co_firstlineno});wait ("
+    assert stack.startswith("block;") and frame in stack and "worker.py" not in stack
     gate.set()
     wait(running)
-    assert since(client.sync(on_loop, internals.mark_profile, worker)) == {}
+    assert profiled() == set()
+
+
+def test_dask_s_profiler_still_has_its_name():
+    ended = threading.Event()
+    profile.watch(stop=ended.is_set)
+    names = {thread.name for thread in threading.enumerate()}
+    ended.set()
+    assert internals.PROFILER_THREAD in names
 
 
 async def on_loop(function, *arguments):

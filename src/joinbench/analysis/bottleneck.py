@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 from joinbench.analysis.breakdown import breakdown_of, median_sample
 from joinbench.analysis.network import slow_links
 from joinbench.common.words import count, size
-from joinbench.measure.records import RunRecord, Sample
+from joinbench.measure.records import RunRecord, Sample, WorkerMetrics
 from joinbench.workloads import workload_of
 
-Kind = Literal["compute", "network", "spill", "overhead", "skew", "straggler", "starved"]
+Kind = Literal["compute", "network", "spill", "overhead", "skew", "straggler", "starved", "waiting"]
 
 # Shares of the thread time that the cluster had while the clock ran.
 SPILL_SHARE = 0.1
@@ -29,6 +29,15 @@ OUTSIZED_SHARE = 0.08
 STARVED_SHARE = 0.55
 # Less than this of the clock, or these seconds, it may lose to any passing process.
 LOST_SHARE, LOST_S = 0.25, 0.1
+# Other clients' tasks are the cause if they took this share of the thread time.
+OTHERS_SHARE = 0.12
+# Tasks waited if they wanted no CPU for this share of their time. Shorter tasks than this, which
+# leave the threads mostly idle, are overhead whatever they do.
+BLOCKED_SHARE, SHORT_TASK_S = 0.5, 0.01
+# A worker is all but asleep if its CPU time is under this share of its time in tasks.
+ASLEEP_SHARE = 0.15
+# Tasks waited for the GIL if their worker kept a core busy for this share of the clock meanwhile.
+GIL_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,7 @@ class _Diagnosis:
     def __init__(self, sample: Sample, record: RunRecord) -> None:
         self.seconds, self.loads, self.record = sample.seconds or 0.0, sample.loads, record
         self.total, self.stalled_s = breakdown_of(sample), sample.stalled_s or 0.0
+        self.others_s = sample.other_tasks_s or 0.0
         self.threads = record.threads_of(self.loads)
         self.busy_s = {at: load.compute_s / self.threads[at] for at, load in self.loads.items()}
         self.available_s = self.seconds * sum(self.threads.values())
@@ -113,8 +123,44 @@ class _Diagnosis:
         return max(self.seconds / left_s, 1.0)
 
     def cause(self) -> _Cause:
+        if shared := self._shared():
+            return shared
+        waiting = self._waiting()
+        # Tasks that sleep make a worker look starved or slow. Those that wait for the GIL do not.
+        if waiting and not waiting.setting:
+            return self._spill() or self._network() or waiting
         uneven = self._uneven() or self._outsized()
-        return self._starved() or self._spill() or self._network() or uneven or self._threads()
+        found = self._starved() or self._spill() or self._network() or uneven
+        return found or waiting or self._threads()
+
+    def _shared(self) -> _Cause | None:
+        if (share := self.others_s / self.available_s) < OTHERS_SHARE:
+            return None
+        evidence = f"Other clients' tasks had the threads {min(share, 1):.0%} of the time."
+        return _Cause("starved", None, evidence, "Measure the cluster when it is idle.")
+
+    def _waiting(self) -> _Cause | None:
+        """A task that waits for its GPU is computing, so this is only for CPUs."""
+        total = self.total
+        if self.record.device == "gpu" or total.cpu_s is None or not total.compute_s:
+            return None
+        blocked_s = sum(map(_blocked_s, self.loads.values()))
+        is_busy = total.compute_s >= BUSY_SHARE * self.available_s
+        if blocked_s < max(BLOCKED_SHARE * total.compute_s, BUSY_SHARE * self.seconds, LOST_S) or (
+            not is_busy and total.compute_s < SHORT_TASK_S * total.tasks
+        ):
+            return None
+        evidence = f"Tasks waited for {blocked_s / total.compute_s:.0%} of their time"
+        worst = max(self.loads, key=lambda at: _blocked_s(self.loads[at]))
+        load = self.loads[worst]
+        if self.threads[worst] > 1 and load.cpu_s > GIL_SHARE * min(self.seconds, load.compute_s):
+            evidence += ", while other threads of their worker ran: most likely for Python's GIL."
+            advice = "Use more workers, with fewer threads each."
+            return _Cause("waiting", None, evidence, advice, "cluster.threads_per_worker")
+        advice = (
+            "The profile shows in which function: it may sleep, or wait for a disk or a service."
+        )
+        return _Cause("waiting", None, f"{evidence}, and wanted no CPU.", advice)
 
     def _starved(self) -> _Cause | None:
         """First, since a lack of CPU slows spills and transfers too."""
@@ -240,6 +286,14 @@ class _Diagnosis:
         )
         advice = f"Give each task more to do: {self.workload.advice.larger_tasks}."
         return _Cause("overhead", None, evidence, advice, self.task_size_key)
+
+
+def _blocked_s(load: WorkerMetrics) -> float:
+    """The time in tasks that was neither on a CPU nor spent in wanting one."""
+    # An event loop with next to nothing to do may still wait long for a core, and delays no task.
+    is_asleep = load.task_cpu_wait_s is not None and load.cpu_s < ASLEEP_SHARE * load.compute_s
+    denied_s = load.denied_with(load.task_cpu_wait_s if is_asleep else load.cpu_wait_s)
+    return float(max(load.compute_s - load.cpu_s - denied_s, 0))
 
 
 def _gpu_state(health: Mapping[str, Any] | None) -> str:

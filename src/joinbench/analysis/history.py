@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from math import isclose
 from typing import Literal
 
 from joinbench.analysis.differences import Difference
-from joinbench.analysis.input_size import ScaledVerdict, differ_in_size, judge_with_sizes
-from joinbench.analysis.regression import NEWS_NIGHTS, Judgement, Verdict
+from joinbench.analysis.input_size import ScaledVerdict, SizedDetector, differ_in_size
+from joinbench.analysis.regression import LEAST_CHANGE, NEWS_NIGHTS, Judgement, Verdict
 from joinbench.common.words import size
 
 SeriesStatus = Judgement | Literal["missed-limit", "failing", "overdue", "superseded", "retired"]
@@ -28,6 +29,9 @@ class Night:
     was_wrong: bool = False
     verdict: Verdict | None = None
     """As it stood after that night. None if the run failed or crashed."""
+
+    def took_as_long_as(self, other: "Night") -> bool:
+        return isclose(self.seconds or 0, other.seconds or 0, rel_tol=LEAST_CHANGE)
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,11 @@ class Series:
     before_id: str | None = None
     """The last run that was at the baseline."""
     differences: list[Difference] = field(default_factory=list)
-    """Between those two runs."""
+    """Between that run and the `newest`."""
+    later_differences: list[Difference] = field(default_factory=list)
+    """Those of them that the night it `began` did not have."""
+    disturbances: list[str] = field(default_factory=list)
+    """Warnings that other work went on beside the nights that its message rests on."""
     missed_limits: list[str] = field(default_factory=list)
     """By its last completed run."""
     answer_change: str | None = None
@@ -89,6 +97,11 @@ class Series:
         return [night for night in self.nights if night.seconds]
 
     @property
+    def newest(self) -> Night:
+        """The night that the verdict's figures are of."""
+        return self.timed[-1 if self.verdict.newest is None else self.verdict.newest]
+
+    @property
     def message(self) -> str:
         if self.status == "retired":
             return "Retired. Another run would bring it back."
@@ -100,6 +113,7 @@ class Series:
             *self.missed_limits,
             self._growth(),
             self._times() if is_current or self.verdict.status == "regression" else None,
+            *self.disturbances,
             self.answer_change,
             self._failure(),
         )
@@ -114,15 +128,26 @@ class Series:
             usual += " for an input of this size"
         if verdict.change is None or verdict.began is None:
             return f"Last took {timed[-1].seconds:.3g} s, and usually {usual}."
-        change, began = verdict.change, timed[verdict.began]
-        shift = (
-            f"{change_text(change)} since {_day(began)} "
-            f"(run {began.run_id[:8]}): {verdict.baseline_s * (1 + change):.3g} s, from {usual}."
-        )
-        if began is not self.began:
-            return shift
-        changed = "; ".join(map(str, self.differences)) or "nothing that joinbench records"
-        return f"{shift} Changed after run {(self.before_id or '')[:8]}: {changed}."
+        change, began, newest = change_text(verdict.change), timed[verdict.began], self.newest
+        since = f"since {_day(began)} (run {began.run_id[:8]})"
+        times = f"{newest.seconds:.3g} s, from {usual}."
+        parts = [f"{change} {since}: {times}"]
+        if not newest.took_as_long_as(began):
+            way = "slower" if verdict.change > 0 else "faster"
+            parts = [f"{change} in run {newest.run_id[:8]}: {times} It has been {way} {since}."]
+        if newest is not timed[-1]:
+            parts.append(f"The last night took {timed[-1].seconds:.3g} s.")
+        if began is self.began:
+            parts.append(self._changes())
+        return " ".join(parts)
+
+    def _changes(self) -> str:
+        """Those of the first night are the likelier cause, so they come first."""
+        later = self.later_differences
+        first = [each for each in self.differences if each not in later]
+        changed = "; ".join(map(str, first or later)) or "nothing that joinbench records"
+        text = f"Changed after run {(self.before_id or '')[:8]}: {changed}."
+        return f"{text} Changed later: {'; '.join(map(str, later))}." if first and later else text
 
     def _growth(self) -> str | None:
         """Of late, or since before the times changed."""
@@ -158,15 +183,13 @@ def judge_series(
 ) -> Series:
     """Fills in the verdicts. A decision names the run that was the series' last as it was made."""
     nights, timed = series.nights, series.timed
-    verdicts = judge_with_sizes(
-        [night.seconds or 0 for night in timed],
-        [night.input_bytes for night in timed],
-        {at for at, night in enumerate(timed) if night.run_id in accepted},
-    )
-    for night, verdict in zip(timed, verdicts, strict=True):
+    detector = SizedDetector.for_sizes([night.input_bytes for night in timed])
+    for night in timed:
+        verdict = detector.judge(night.seconds or 0, night.input_bytes, night.run_id in accepted)
         night.verdict = series.verdict = verdict
-    if (began := series.verdict.began) is not None:
-        series.began, series.before_id = timed[began], timed[began - 1].run_id
+    began, before = series.verdict.began, series.verdict.before
+    if began is not None and before is not None:
+        series.began, series.before_id = timed[began], timed[before].run_id
     if nights[-1].run_id in retired:
         series.status = "retired"
     elif not timed or series.left_out_of or nights[-1].was_wrong or _has_failed_twice(nights):

@@ -1,9 +1,10 @@
 """Judge nights whose input changes in size, as a user's own tables do."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from joinbench.analysis.regression import Verdict, judge_nights
+from joinbench.analysis.regression import Detector, Verdict
 
 SAME_SIZE = 1.02
 """Sizes within this factor are one size: partitions carry bytes, and arrays hold whole days."""
@@ -18,17 +19,37 @@ def differ_in_size(sizes_bytes: Collection[int]) -> bool:
     return bool(sizes_bytes) and max(sizes_bytes) > SAME_SIZE * min(sizes_bytes)
 
 
-def judge_with_sizes(
-    seconds: Sequence[float], sizes_bytes: Sequence[int | None], accepted: Collection[int]
-) -> list[Verdict]:
-    """As `judge_nights`. A time may follow its input's size wholly, in part or not at all, so a
-    change counts only if it shows both in the seconds and in the seconds for each byte.
+@dataclass
+class SizedDetector:
+    """A time may follow its input's size wholly, in part or not at all, so a change counts only if
+    it shows both in the seconds and in the seconds for each byte.
     """
-    plain, sizes = judge_nights(seconds, accepted), [size for size in sizes_bytes if size]
-    if len(sizes) < len(seconds) or not differ_in_size(sizes):
-        return plain
-    per_byte = judge_nights([s / size for s, size in zip(seconds, sizes, strict=True)], accepted)
-    return list(map(_agreed, plain, per_byte, sizes))
+
+    plain: Detector = field(default_factory=Detector)
+    per_byte: Detector | None = None
+    """None if the nights are of one size, or one has no size."""
+    extremes_bytes: tuple[int, ...] = ()
+
+    @classmethod
+    def for_sizes(cls, sizes_bytes: Sequence[int | None]) -> Self:
+        return cls(per_byte=Detector() if _count(sizes_bytes) else None)
+
+    def can_judge(self, sizes_bytes: Sequence[int | None]) -> bool:
+        """False if nights of these sizes change how the earlier ones are to be judged."""
+        return _count([*self.extremes_bytes, *sizes_bytes]) == (self.per_byte is not None)
+
+    def judge(self, time_s: float, size_bytes: int | None, is_accepted: bool = False) -> Verdict:
+        sizes_bytes = [*self.extremes_bytes, size_bytes or 0]
+        self.extremes_bytes = min(sizes_bytes), max(sizes_bytes)
+        plain = self.plain.judge(time_s, is_accepted)
+        if not self.per_byte or not size_bytes:
+            return plain
+        return _agreed(plain, self.per_byte.judge(time_s / size_bytes, is_accepted), size_bytes)
+
+
+def _count(sizes_bytes: Sequence[int | None]) -> bool:
+    """Whether these sizes have a part in the verdicts."""
+    return all(sizes_bytes) and differ_in_size([size or 0 for size in sizes_bytes])
 
 
 def _agreed(plain: Verdict, per_byte: Verdict, size_bytes: int) -> Verdict:
@@ -37,6 +58,7 @@ def _agreed(plain: Verdict, per_byte: Verdict, size_bytes: int) -> Verdict:
     baseline_s = per_byte.baseline_s and per_byte.baseline_s * size_bytes
     if per_byte.status != plain.status:
         return ScaledVerdict("ok", baseline_s) if baseline_s else per_byte
-    scaled = ScaledVerdict(per_byte.status, baseline_s, per_byte.change, per_byte.began)
+    scaled = replace(ScaledVerdict(**vars(per_byte)), baseline_s=baseline_s)
     smaller = min(plain, scaled, key=lambda verdict: abs(verdict.change or 0))
-    return replace(smaller, began=max(plain.began, scaled.began or 0))
+    later = max(plain, scaled, key=lambda verdict: verdict.began or 0)
+    return replace(smaller, began=later.began, before=later.before)

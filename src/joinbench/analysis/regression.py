@@ -10,7 +10,7 @@ a leap, a night that takes twice the median, is raised without it.
 
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import takewhile
 from math import copysign, exp, inf, log, log1p, nan, sqrt
@@ -54,9 +54,13 @@ class Verdict:
     baseline_s: float | None = None
     """The usual time."""
     change: float | None = None
-    """Of a regression or an improvement: 0.3 is 30% slower than the baseline."""
+    """Of a regression or an improvement: 0.3 if its `newest` night was 30% slower than usual."""
     began: int | None = None
     """The position of its first night, from 0."""
+    newest: int | None = None
+    """That of the last night, unless that one was back at the baseline, or past it."""
+    before: int | None = None
+    """That of the last night before it that was at the baseline."""
 
 
 def judge_history(seconds: Iterable[float]) -> Verdict:
@@ -70,13 +74,8 @@ def judge_history(seconds: Iterable[float]) -> Verdict:
 
 def judge_nights(seconds: Iterable[float], accepted: Collection[int] = ()) -> list[Verdict]:
     """The verdict as of each night. On the `accepted` nights, a person took the level as usual."""
-    detector, verdicts = _Detector(), []
-    for night, time_s in enumerate(seconds):
-        detector.see(night, log(time_s))
-        if night in accepted and detector.sign > 0:
-            detector.adopt()
-        verdicts.append(detector.verdict(night))
-    return verdicts
+    detector = Detector()
+    return [detector.judge(time_s, night in accepted) for night, time_s in enumerate(seconds)]
 
 
 def _checked(seconds: Iterable[float]) -> list[float]:
@@ -139,81 +138,108 @@ def _squares(values: list[float]) -> float:
     return sum((value - mean) ** 2 for value in values)
 
 
-class _Detector:
-    def __init__(self) -> None:
-        self.sign = 0
-        """Of the open episode: 1 for slower, -1 for faster."""
-        self._usual: list[float] = []
-        self._usual_nights: list[int] = []
-        self._episode: list[float] = []
-        self._episode_nights: list[int] = []
-        self._baseline: _Level | None = None
-        """Fixed while an episode is open."""
-        self._earlier: _Level | None = None
-        """The level before this one, which still tells how noisy the series is."""
-        self._news: Verdict | None = None
-        self._leaps: list[tuple[int, float]] = []
-        """Within a regression: where in the episode each began, and the level that would end it."""
+@dataclass
+class Detector:
+    """All that it knows is in its fields, so it can be stored, and go on with the next night."""
 
-    def see(self, night: int, value: float) -> None:
+    nights: int = 0
+    sign: int = 0
+    """Of the open episode: 1 for slower, -1 for faster."""
+    usual: list[float] = field(default_factory=list)
+    usual_nights: list[int] = field(default_factory=list)
+    episode: list[float] = field(default_factory=list)
+    episode_nights: list[int] = field(default_factory=list)
+    baseline: _Level | None = None
+    """Fixed while an episode is open."""
+    earlier: _Level | None = None
+    """The level before this one, which still tells how noisy the series is."""
+    news: Verdict | None = None
+    leaps: list[tuple[int, float]] = field(default_factory=list)
+    """Within a regression: where in the episode each began, and the level that would end it."""
+
+    def judge(self, time_s: float, is_accepted: bool = False) -> Verdict:
+        """Take in the next night."""
+        night, self.nights = self.nights, self.nights + 1
+        self._see(night, log(time_s))
+        if is_accepted and self.sign > 0:
+            self._adopt()
+        if self.news and (usual_s := self.news.baseline_s) and time_s < usual_s / exp(LEAST_CHANGE):
+            self.news = replace(self.news, change=time_s / usual_s - 1, newest=night)
+        return self._verdict(night)
+
+    def _see(self, night: int, value: float) -> None:
         if self.sign:
             self._note_leap(value)
-            self._episode.append(value)
-            self._episode_nights.append(night)
+            self.episode.append(value)
+            self.episode_nights.append(night)
             self._follow_episode()
         else:
-            self._usual.append(value)
-            self._usual_nights.append(night)
+            self.usual.append(value)
+            self.usual_nights.append(night)
         if not self.sign:
             self._look_for_shift()
         elif self.sign < 0 and self._has_held():
-            news = self.verdict(night)
-            self.adopt()
-            self._news = news
+            news = self._verdict(night)
+            self._adopt()
+            self.news = news
 
-    def adopt(self) -> None:
+    def _adopt(self) -> None:
         """The episode's latest level is the baseline from now on."""
-        assert self._baseline
-        latest, reach = sorted(self._episode[-3:]), 4 * sqrt(self._baseline.variance)
-        centre = latest[1] if len(latest) == 3 else self._episode[-1]
-        kept = [at for at, value in enumerate(self._episode) if abs(value - centre) <= reach]
-        self._usual = [self._episode[at] for at in kept]
-        self._usual_nights = [self._episode_nights[at] for at in kept]
-        self._earlier, self._news, self.sign = self._baseline, None, 0
-        self._baseline = self._level(self._usual)
+        assert self.baseline
+        latest, reach = sorted(self.episode[-3:]), 4 * sqrt(self.baseline.variance)
+        centre = latest[1] if len(latest) == 3 else self.episode[-1]
+        kept = [at for at, value in enumerate(self.episode) if abs(value - centre) <= reach]
+        self.usual = [self.episode[at] for at in kept]
+        self.usual_nights = [self.episode_nights[at] for at in kept]
+        self.earlier, self.news, self.sign = self.baseline, None, 0
+        self.baseline = self._level(self.usual)
 
-    def verdict(self, night: int) -> Verdict:
-        if self._baseline is None or (night < FEWEST_NIGHTS and not self.sign):
+    def _verdict(self, night: int) -> Verdict:
+        if self.baseline is None or (night < FEWEST_NIGHTS and not self.sign):
             return Verdict("too-little-data")
-        usual = self._baseline.mean
+        usual = self.baseline.mean
         if self.sign:
-            first = self._leaps[-1][0] if self._leaps else 0
-            change = exp(min(self._latest_level() - usual, 700)) - 1
-            status: Judgement = "regression" if self.sign > 0 else "improvement"
-            return Verdict(status, exp(usual), change, self._episode_nights[first])
-        if self._news and night < (self._news.began or 0) + NEWS_NIGHTS:
-            return self._news
+            first = self.leaps[-1][0] if self.leaps else 0
+            newest = self._newest_apart(usual, first)
+            return Verdict(
+                "regression" if self.sign > 0 else "improvement",
+                exp(usual),
+                change=exp(min(self.episode[newest] - usual, 700)) - 1,
+                began=self.episode_nights[first],
+                newest=self.episode_nights[newest],
+                before=self.usual_nights[-1],
+            )
+        if self.news and night < (self.news.began or 0) + NEWS_NIGHTS:
+            return self.news
         return Verdict("ok", exp(usual))
 
+    def _newest_apart(self, usual: float, first: int) -> int:
+        """Where in the episode, from `first` on, the newest night that is off the baseline is."""
+        places = range(len(self.episode) - 1, first - 1, -1)
+        apart = (at for at in places if self.sign * (self.episode[at] - usual) >= LEAST_CHANGE)
+        if (found := next(apart, None)) is not None:
+            return found
+        return max(places, key=lambda at: self.sign * self.episode[at])
+
     def _latest_level(self) -> float:
-        first = self._leaps[-1][0] if self._leaps else 0
-        return median(self._episode[max(first, len(self._episode) - 5) :])
+        first = self.leaps[-1][0] if self.leaps else 0
+        return median(self.episode[max(first, len(self.episode) - 5) :])
 
     def _note_leap(self, value: float) -> None:
         """A regression that is known, or small, must not hide a far larger one."""
-        self._leaps = [(at, floor) for at, floor in self._leaps if value > floor]
-        if self.sign > 0 and self._baseline:
-            level = max(self._latest_level(), self._baseline.mean)
-            if value - level >= max(LEAP, _CLEAR * sqrt(self._baseline.variance)):
-                self._leaps.append((len(self._episode), (value + level) / 2))
+        self.leaps = [(at, floor) for at, floor in self.leaps if value > floor]
+        if self.sign > 0 and self.baseline:
+            level = max(self._latest_level(), self.baseline.mean)
+            if value - level >= max(LEAP, _CLEAR * sqrt(self.baseline.variance)):
+                self.leaps.append((len(self.episode), (value + level) / 2))
 
     def _level(self, values: list[float]) -> _Level:
         count, total = len(values), sum(values)
         squares = sum(map(mul, values, values)) - total * total / count
         carried = 0.0
-        if self._earlier:
-            carried = max(0, min(self._earlier.freedom, _CARRIED_FREEDOM - count))
-            squares += carried * self._earlier.variance
+        if self.earlier:
+            carried = max(0, min(self.earlier.freedom, _CARRIED_FREEDOM - count))
+            squares += carried * self.earlier.variance
         return _Level(count, total / count, squares, count - 1 + carried)
 
     def _level_without_odd(self, values: list[float]) -> _Level:
@@ -228,26 +254,26 @@ class _Detector:
         return level
 
     def _look_for_shift(self) -> None:
-        del self._usual[:-BASELINE_NIGHTS], self._usual_nights[:-BASELINE_NIGHTS]
-        usual = self._usual
-        longest = min(LONGEST_WINDOW, len(usual) - (1 if self._earlier else EARLY_NIGHTS))
+        del self.usual[:-BASELINE_NIGHTS], self.usual_nights[:-BASELINE_NIGHTS]
+        usual = self.usual
+        longest = min(LONGEST_WINDOW, len(usual) - (1 if self.earlier else EARLY_NIGHTS))
         if longest < 1:
             return
-        self._baseline = self._level_without_odd(usual[:-1])
-        if shift := self._leap() or self._shift(self._baseline, longest):
-            self._baseline, self.sign, count = shift
-            self._episode, self._episode_nights = usual[-count:], self._usual_nights[-count:]
-            self._leaps = []
-            del usual[-count:], self._usual_nights[-count:]
+        self.baseline = self._level_without_odd(usual[:-1])
+        if shift := self._leap() or self._shift(self.baseline, longest):
+            self.baseline, self.sign, count = shift
+            self.episode, self.episode_nights = usual[-count:], self.usual_nights[-count:]
+            self.leaps = []
+            del usual[-count:], self.usual_nights[-count:]
 
     def _leap(self) -> _Shift | None:
-        *before, last = self._usual
+        *before, last = self.usual
         if last - min(before) < LEAP:
             return None
         centre = median(before)
         deviation = _MAD_TO_DEVIATION * median(abs(value - centre) for value in before)
         reach = max(LEAP, _CLEAR * deviation)
-        count = sum(1 for _ in takewhile(lambda value: value - centre >= reach, self._usual[::-1]))
+        count = sum(1 for _ in takewhile(lambda value: value - centre >= reach, self.usual[::-1]))
         if not count:
             return None
         ordinary = [value for value in before if abs(value - centre) < reach]
@@ -255,12 +281,12 @@ class _Detector:
 
     def _shift(self, overall: _Level, longest: int) -> _Shift | None:
         """The last nights that stand out most from those before them, if any do."""
-        usual, found = self._usual, None
+        usual, found = self.usual, None
         # Most windows are plainly ordinary, and a history may have thousands of nights.
         worth_a_test, total, best = 2 * overall.variance, 0.0, 0.0
         for count in range(1, longest + 1):
             total += usual[-count] - overall.mean
-            is_early = not self._earlier and len(usual) - count < FEWEST_NIGHTS
+            is_early = not self.earlier and len(usual) - count < FEWEST_NIGHTS
             if total * total < worth_a_test * count and not is_early:
                 continue
             before, recent = self._level_without_odd(usual[:-count]), usual[-count:]
@@ -275,14 +301,14 @@ class _Detector:
 
     def _follow_episode(self) -> None:
         """End it if its last nights are back at the baseline, or if it was chance after all."""
-        baseline = self._baseline
+        baseline = self.baseline
         assert baseline
-        if self.sign < 0 and self._episode[-1] - baseline.mean >= LEAP / 2:
+        if self.sign < 0 and self.episode[-1] - baseline.mean >= LEAP / 2:
             self._end_episode(1)
             return
         # Distances in the episode's direction. A night far the other way counts as ordinary.
         floor = -2 * sqrt(baseline.variance)
-        away = [max(self.sign * (value - baseline.mean), floor) for value in self._episode[-30:]]
+        away = [max(self.sign * (value - baseline.mean), floor) for value in self.episode[-30:]]
 
         def stands_out(nights: list[float]) -> bool:
             mean = fmean(nights)
@@ -292,7 +318,7 @@ class _Detector:
             return mean >= LEAP or (score >= _CLEAR and mean >= LEAST_CHANGE * 2 / 3)
 
         # One night ends a spike, and a slow one ends any improvement. A spell takes two.
-        is_slow = self.sign < 0 and baseline.score(self._episode[-1], 1) >= _RAISE[0]
+        is_slow = self.sign < 0 and baseline.score(self.episode[-1], 1) >= _RAISE[0]
         fewest = 1 if len(away) <= 2 or is_slow else 2
         for count in reversed(range(fewest, min(LONGEST_WINDOW, len(away) - 1) + 1)):
             recent, level = away[-count:], fmean(away[:-count])
@@ -308,12 +334,12 @@ class _Detector:
             self._end_episode(len(away))
 
     def _end_episode(self, ordinary: int) -> None:
-        self._usual += self._episode[-ordinary:]
-        self._usual_nights += self._episode_nights[-ordinary:]
+        self.usual += self.episode[-ordinary:]
+        self.usual_nights += self.episode_nights[-ordinary:]
         self.sign = 0
 
     def _has_held(self) -> bool:
-        assert self._baseline
-        nights = len(self._episode)
-        score = self._baseline.score(median(self._episode), nights)
+        assert self.baseline
+        nights = len(self.episode)
+        score = self.baseline.score(median(self.episode), nights)
         return nights >= NEWS_NIGHTS or (nights >= FEWEST_NIGHTS and -score >= _CERTAIN)

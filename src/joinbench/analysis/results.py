@@ -9,7 +9,9 @@ from toolz import groupby
 
 from joinbench.analysis.bottleneck import Bottleneck, find_bottleneck
 from joinbench.analysis.breakdown import Breakdown, breakdown_of, median_sample
+from joinbench.analysis.comparability import is_verified
 from joinbench.analysis.cost import hourly_rate
+from joinbench.analysis.disturbances import other_tasks_warning
 from joinbench.analysis.memory import memory_of
 from joinbench.common.words import listed
 from joinbench.engines import ONE_MACHINE
@@ -81,7 +83,7 @@ def result_of(engine: str, record: RunRecord) -> Result:
         total_above_idle_bytes=sum(above_bytes) if above_bytes else None,
         worker_hours=len(record.first_workers) * hours or None,
         money=None if rate is None else rate * hours,
-        verified=all(sample.status == "accepted" for sample in samples),
+        verified=all(map(is_verified, samples)),
         samples_s=times_s,
         median_s=median_s,
         first_s=rehearsals[0].seconds if rehearsals else None,
@@ -150,8 +152,10 @@ def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
             yield f"Dask would not broadcast this join, and ran a {result.plan} join instead."
     if any(0 < len(result.samples_s) < FEWEST_SAMPLES for result in results):
         yield f"Under {FEWEST_SAMPLES} samples say little about noise. Use more repeats."
-    if any(sample.other_tasks for sample in record.samples if sample.status == "accepted"):
-        yield "The cluster was running other tasks too. Measure it when it is idle."
+    yield from other_tasks_warning(record, record.engines)
+    yield from dict.fromkeys(
+        s.reason for s in record.samples if s.status == "unverified" and s.reason
+    )
 
 
 def _named(results: Sequence[Result]) -> list[tuple[str, str]]:

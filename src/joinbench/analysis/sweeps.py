@@ -1,6 +1,5 @@
 """What a sweep, or a comparison of two runs, shows: ratios with intervals, and scaling."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from joinbench.analysis.differences import Difference, differences, version_diff
 from joinbench.analysis.gate import Gate, GateResult, judge, overall, unjudged
 from joinbench.analysis.input_size import differ_in_size
 from joinbench.analysis.intervals import Ratio, noise_of, ratio_of, rounds_to_show
+from joinbench.analysis.merged_warnings import merged_warnings
 from joinbench.analysis.results import Result, throughput
 from joinbench.analysis.summary import Run, summarise
 from joinbench.measure.records import RunRecord
@@ -157,7 +157,7 @@ def _summarise(
             *_design_warnings(points, list(runs.values()), sweep_id is not None),
             # A gate says this in its own terms.
             *([] if max_slowdown else filter(None, map(_inconclusive, measured, bases))),
-            *_run_warnings(list(runs.values())),
+            *merged_warnings(list(runs.values())),
         ],
         gate=overall(gates) if max_slowdown else None,
         gates=gates,
@@ -188,7 +188,7 @@ def _gates(
         elif name not in pairs:
             found.append(unjudged(name, "A and B do not both have times of this same work."))
         elif not all(side.point.verified for side in pairs[name]):
-            found.append(unjudged(name, "Another tool took these times, and checked no answer."))
+            found.append(unjudged(name, "A or B has times for which joinbench checked no answer."))
         else:
             before_s, after_s = _times_s(*pairs[name])
             found.append(judge(name, before_s, after_s, max_slowdown))
@@ -363,18 +363,7 @@ def _design_warnings(
         if run.status != "completed":
             yield f"Run {run.id[:8]} is {run.status}: its times are those that it had checked."
     if not all(point.verified for point in points):
-        yield "Some of these times are from another tool, which did not check its answer."
+        yield "Some of these times are unverified: their answer was not checked."
     placed = {(len(run.workers), frozenset(w.node for w in run.workers)) for run in runs}
     if is_interleaved and len(placed) > len({count for count, _ in placed}):
         yield "Not all runs had the same nodes, so a slow node may be in a ratio."
-
-
-def _run_warnings(runs: Sequence[Run]) -> Iterator[str]:
-    """The runs' own warnings. Those that differ only in their figures are given once."""
-    alike: dict[str, list[tuple[Run, str]]] = {}
-    for run in runs:
-        for warning in run.warnings:
-            alike.setdefault(re.sub(r"\w*\d\w*", "", warning), []).append((run, warning))
-    for (run, warning), *rest in alike.values():
-        others = len({each.id for each, _ in rest} - {run.id})
-        yield f"Run {run.id[:8]}{f' and {others} more' if others else ''}: {warning}"

@@ -89,12 +89,13 @@ def import_files(
     if not (found := named(locations)):
         raise BadInput(f"There is no file to import in {', '.join(locations)}.")
     database, say, outcomes = Database(db), tell if as_json else print, []
-    for file in found:
-        outcomes.append(outcome := import_file(database, file, site))
-        if outcome.error:
-            tell(f"joinbench: {outcome.error} Nothing was added from it.")
-        else:
-            say(str(outcome))
+    with database.adding_many():
+        for file in found:
+            outcomes.append(outcome := import_file(database, file, site))
+            if outcome.error:
+                tell(f"joinbench: {outcome.error} Nothing was added from it.")
+            else:
+                say(str(outcome))
     if as_json:
         print_json({**totals(outcomes), "files": outcomes})
     raise typer.Exit(BAD_INPUT if any(outcome.error for outcome in outcomes) else FINE)

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Self
 
@@ -15,8 +15,8 @@ _under_way: list["Progress"] = []
 class Progress:
     """A context manager. Within another, it speaks for both."""
 
-    def __init__(self, doing: str, total: float = 0) -> None:
-        self.doing, self.done, self.total = doing, 0.0, total
+    def __init__(self, doing: str, total: float = 0, period_s: float | None = None) -> None:
+        self.doing, self.done, self.total, self._period_s = doing, 0.0, total, period_s
         self.share: Callable[[], float | None] = lambda: self.total and self.done / self.total
         """How much is done. It is asked only when a line is due, and in another thread."""
         self._ended = threading.Event()
@@ -31,13 +31,35 @@ class Progress:
         _under_way.remove(self)
 
     def _report(self, began_s: float) -> None:
-        while not self._ended.wait(PERIOD_S):
+        while not self._ended.wait(self._period_s or PERIOD_S):
             if _under_way[-1:] == [self] and log.isEnabledFor(logging.INFO):
                 share = None
                 # Whatever is wrong, the work itself will say.
                 with suppress(Exception):
                     share = self.share()
                 log.info("%s", line(self.doing, monotonic() - began_s, share))
+
+
+class Telling(logging.Handler):
+    def __init__(self, tell: Callable[[str], object]) -> None:
+        super().__init__()
+        self._tell = tell
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._tell(record.getMessage())
+
+
+@contextmanager
+def told_to(tell: Callable[[str], object]) -> Iterator[None]:
+    """For a flow that Prefect runs, where no command shows the lines."""
+    handler, level = Telling(tell), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def line(doing: str, spent_s: float, share: float | None) -> str:

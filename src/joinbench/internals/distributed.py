@@ -5,14 +5,19 @@ for the metrics' sake, so it imports Dask only where that is used.
 """
 
 import asyncio
-from collections import Counter
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from contextlib import contextmanager
+from itertools import islice
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dask.typing import Key
     from distributed import Client, Future, Scheduler, Worker
+
+PROFILER_THREAD = "Profile"
+"""The name of each thread in which Dask samples an event loop."""
 
 
 def machine_bytes() -> int:
@@ -84,40 +89,49 @@ def unspilled(worker: "Worker") -> dict["Key", Any]:
     return dict(data.fast.d if hasattr(data, "fast") else data)
 
 
-def mark_profile(worker: "Worker") -> object:
-    worker.cycle_profile()
-    return worker.profile_keys_history[-1]
+@contextmanager
+def busy_threads(worker: "Worker") -> Iterator[dict[int, "Key"]]:
+    """The task that each thread is in. None of them can leave it within the block.
 
-
-def profile_since(worker: "Worker", mark: object) -> dict[str, int]:
-    """Samples by call stack. Tasks that have left the thread pool only wait, and are left out."""
-    from dask.utils import key_split
-
-    worker.cycle_profile()
-    waiting = {key_split(task.key) for task in worker.state.long_running}
-    stacks: Counter[str] = Counter()
-    for cycle in reversed(worker.profile_keys_history):
-        if cycle is mark:
-            break
-        for task, tree in cycle[1].items():
-            if task not in waiting:
-                stacks.update(dict(_fold(tree, task)))
-    return dict(stacks)
-
-
-def _fold(tree: dict[str, Any], stack: str) -> Iterator[tuple[str, int]]:
-    """Dask's profile tree as call stacks, each with the samples that ended in it.
-
-    Dask does not count a sample's innermost frame, so each stack ends at that frame's caller.
+    Tasks that have left the thread pool only wait, and are left out.
     """
-    children = tree["children"].values()
-    if own := tree["count"] - sum(child["count"] for child in children):
-        yield stack, own
-    for child in children:
-        where = child["description"]
-        file = "/".join(Path(where["filename"]).parts[-2:])
-        line = child["identifier"].rpartition(";")[2]
-        yield from _fold(child, f"{stack};{where['name']} ({file}:{line})")
+    waiting = {task.key for task in worker.state.long_running}
+    with worker.active_threads_lock:
+        yield {thread: key for thread, key in worker.active_threads.items() if key not in waiting}
+
+
+def call_stacks(threads: Collection[int]) -> dict[int, tuple[CodeType, ...]]:
+    """Of threads that are in tasks: the functions below the worker's own, the innermost last."""
+
+    def below_worker(frame: FrameType | None) -> Iterator[CodeType]:
+        while frame and not frame.f_code.co_filename.endswith("distributed/worker.py"):
+            yield frame.f_code
+            frame = frame.f_back
+
+    frames = sys._current_frames()
+    return {each: tuple(islice(below_worker(frames.get(each)), 100))[::-1] for each in threads}
+
+
+def allows_profiling(worker: "Worker") -> bool:
+    return "profile" in worker.periodic_callbacks
+
+
+def transfers_since(worker: "Worker", since: float) -> dict["Key", tuple[int, float]]:
+    """By result: the bytes of it that were served, and the time that went on fetching it.
+
+    `since` is on the worker's clock. Its logs hold only the last 1,000 transfers each way.
+    """
+    found: dict[Key, tuple[int, float]] = {}
+    for log in (worker.transfer_outgoing_log, worker.transfer_incoming_log):
+        for entry in (each for each in log if each["stop"] - worker.scheduler_delay > since):
+            for key, size_bytes in entry["keys"].items():
+                sent_bytes, fetch_s = found.get(key, (0, 0.0))
+                if log is worker.transfer_outgoing_log:
+                    sent_bytes += size_bytes
+                else:
+                    fetch_s += entry["duration"] * (size_bytes or 0) / (entry["total"] or 1)
+                found[key] = sent_bytes, fetch_s
+    return found
 
 
 async def fetch(worker: "Worker", key: "Key", source: str) -> dict["Key", Any] | None:
@@ -170,6 +184,17 @@ def task_counts(scheduler: "Scheduler") -> tuple[int, int]:
     done = sum(task.state == "memory" for task in scheduler.tasks.values())
     hosts = sum(len(own.long_running) for own in scheduler.workers.values())
     return done, len(scheduler.tasks) - done - hosts
+
+
+def submitting_task() -> "Key | None":
+    """Within a plugin's `update_graph`: the task that submitted the graph, if one did.
+
+    The scheduler knows, and does not pass it on.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "_create_taskstate_from_graph":
+        frame = frame.f_back
+    return frame.f_locals.get("submitting_task") if frame else None
 
 
 def finished_task(scheduler: "Scheduler", key: "Key", details: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """How much CPU this process may have, and how long it has gone without. Linux alone tells."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from time import process_time
 from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
+
+from joinbench.internals.distributed import PROFILER_THREAD
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -53,15 +56,24 @@ def throttled_s(worker: "Worker") -> float | None:
     return total_s
 
 
-def cpu_wait_s(worker: "Worker") -> "Reading":
+def cpu_wait_s(worker: "Worker", left_out: Collection[str] = ()) -> "Reading":
     """Thread by thread, since one that ends takes its count with it."""
     before = _run_queue_ns()
 
     def read() -> float | None:
         after = _run_queue_ns()
-        return sum(ns - before.get(own, 0) for own, ns in after.items()) / 1e9 if after else None
+        waits_ns = (after[thread] - before.get(thread, 0) for thread in after.keys() - left_out)
+        return sum(waits_ns) / 1e9 if after else None
 
     return read
+
+
+def task_cpu_wait_s(worker: "Worker") -> "Reading":
+    """Without the event loop, which calls this, and Dask's profilers. They wake many times a
+    second, so on a busy machine they wait for a core though every task is asleep."""
+    profilers = [thread for thread in threading.enumerate() if thread.name == PROFILER_THREAD]
+    left_out = [threading.current_thread(), *profilers]
+    return cpu_wait_s(worker, {str(thread.native_id) for thread in left_out})
 
 
 def _run_queue_ns() -> dict[str, int]:

@@ -1,11 +1,16 @@
 """What only a worker sees of a sample: its metrics and its profile."""
 
+from collections import Counter
+from collections.abc import Set
+from time import time
 from typing import Any, NamedTuple, cast
 
+from dask.typing import Key
 from distributed import Worker, WorkerPlugin
 
-from joinbench.internals.distributed import mark_profile, profile_since, threads_of
+from joinbench.internals.distributed import threads_of, transfers_since
 from joinbench.measure.metrics import METRICS
+from joinbench.measure.profiler import Profiler, TaskProfile
 from joinbench.measure.readers import Reading, counter, p2p_send_s, radix_total
 
 
@@ -15,7 +20,31 @@ class Readout(NamedTuple):
     p2p_send_s: float
     matched_bytes: int
     """What tasks took from the radix join's P2P, which Dask does not count as their input."""
-    profile: dict[str, int]
+    tasks: dict[Key, TaskProfile]
+    """Of every client, as is all else here."""
+    transfers: dict[Key, tuple[int, float]]
+    """By result: the bytes that were served, and the seconds of fetching."""
+
+    def seconds_in(self, keys: Set[Key]) -> float:
+        return sum((task.seconds for key, task in self.tasks.items() if key in keys), 0.0)
+
+    def profile(self) -> Counter[str]:
+        stacks: Counter[str] = Counter()
+        for task in self.tasks.values():
+            stacks.update(task.stacks)
+        return stacks
+
+    def without(self, others: Set[Key]) -> "Readout":
+        """Less what the tasks and results of these keys took, as far as that can be told."""
+        moved = [each for key, each in self.transfers.items() if key in others]
+        taken = {
+            "cpu_s": sum(task.cpu_s for key, task in self.tasks.items() if key in others),
+            "transfer_bytes": sum(size_bytes for size_bytes, _ in moved),
+            "transfer_s": sum(seconds for _, seconds in moved),
+        }
+        left = {name: max(self.figures[name] - part, 0) for name, part in taken.items()}
+        tasks = {key: task for key, task in self.tasks.items() if key not in others}
+        return self._replace(figures=self.figures | left, tasks=tasks)
 
 
 class Meter(WorkerPlugin):
@@ -23,6 +52,7 @@ class Meter(WorkerPlugin):
 
     def __init__(self) -> None:
         self._readings: dict[str, Reading] = {}
+        self._profiler: Profiler | None = None
 
     @staticmethod
     def name_of(prefix: str) -> str:
@@ -30,27 +60,36 @@ class Meter(WorkerPlugin):
 
     def start(self, worker: Worker, device: str) -> None:
         self.teardown(worker)
-        self._profile_mark, self._device = mark_profile(worker), device
+        self._began_at, self._device = time(), device
         for name, metric in METRICS.items():
             if metric.read and metric.device in (None, device):
                 self._readings[name] = metric.read(worker)
         self._sending_s = counter(p2p_send_s)(worker)
-        self._matched_bytes = counter(lambda own: radix_total(own, "matched", "bytes"))(worker)
+        self._matched_bytes = counter(lambda each: radix_total(each, "matched", "bytes"))(worker)
+        self._profiler = Profiler(worker)
 
     def stop(self, worker: Worker) -> Readout:
         sending_s = self._sending_s() or 0
-        figures = self.teardown(worker)
+        figures, profiler = self._end()
         if self._device == "gpu":
             from joinbench.measure.gpu import gpu_health
 
             figures["gpu_health"] = gpu_health()
-        profile = profile_since(worker, self._profile_mark)
+        tasks, transfers = (
+            profiler.tasks() if profiler else {},
+            transfers_since(worker, self._began_at),
+        )
         matched_bytes = int(self._matched_bytes() or 0)
-        return Readout(threads_of(worker), figures, sending_s, matched_bytes, profile)
+        return Readout(threads_of(worker), figures, sending_s, matched_bytes, tasks, transfers)
 
-    def teardown(self, worker: Worker) -> Any:
-        readings, self._readings = self._readings, {}
-        return {name: METRICS[name].number(read()) for name, read in readings.items()}
+    def teardown(self, worker: Worker) -> None:
+        self._end()
+
+    def _end(self) -> tuple[dict[str, Any], Profiler | None]:
+        if profiler := self._profiler:
+            profiler.stop()
+        readings, self._readings, self._profiler = self._readings, {}, None
+        return {name: METRICS[name].number(read()) for name, read in readings.items()}, profiler
 
 
 def start(prefix: str, device: str, dask_worker: Worker) -> None:

@@ -58,6 +58,7 @@ BUILT_IN = {
     "cpu_s": Metric("seconds", counter(lambda _: process_time()), heading="on CPU"),
     # Time in which its threads were ready to run: behind others, past a quota, or in a paused VM.
     "cpu_wait_s": Metric("seconds", cpu.cpu_wait_s),
+    "task_cpu_wait_s": Metric("seconds", cpu.task_cpu_wait_s, add=None),
     "throttled_s": Metric("seconds", counter(cpu.throttled_s)),
     "steal_s": Metric("seconds", cpu.steal_s),
 }

@@ -17,7 +17,7 @@ from joinbench.workloads.base import Answer, Inputs
 Status = Literal["running", "completed", "failed", "cancelled", "crashed"]
 Fault = Literal["bad-input", "wrong-answer", "deadline", "error"]
 SampleStatus = Literal["rehearsal", "accepted", "rejected", "wrong", "unverified"]
-"""Only another tool's samples are `unverified`."""
+"""`unverified` is for another tool's samples, and for a job whose output could not be checked."""
 Memory = Literal["host", "device"]
 _DOMAIN = re.compile(r"(?<=\w)\.[a-zA-Z][\w.-]*$")
 """It is left out of a worker's name, if the rest tells the nodes apart."""
@@ -128,9 +128,12 @@ class WorkerMetrics(_BuiltInMetrics):  # type: ignore[misc]
 
     @property
     def denied_s(self) -> float:
-        """How long its threads could have run, and were not let. Some kernels count a throttled
-        thread as waiting for a core."""
-        return float(max(self.cpu_wait_s or 0, self.throttled_s or 0) + (self.steal_s or 0))
+        """How long its threads could have run, and were not let."""
+        return self.denied_with(self.cpu_wait_s)
+
+    def denied_with(self, cpu_wait_s: float | None) -> float:
+        """Some kernels count a throttled thread as waiting for a core."""
+        return float(max(cpu_wait_s or 0, self.throttled_s or 0) + (self.steal_s or 0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,16 +144,18 @@ class Sample:
     """From 1. An engine's rehearsal, which compiles its kernels and is not counted, is 0."""
     status: SampleStatus
     reason: str | None = None
-    """Why it was rejected, or how it was wrong."""
+    """Why it was rejected, how it was wrong, or what was not checked."""
     seconds: float | None = None
     verify_s: float | None = None
     plan: str | None = None
     rows_out: int | None = None
     checksum: str | None = None
     sums: str | None = None
-    """Its answer's, between spaces."""
+    """Its answer's `stored_details`."""
     other_tasks: int | None = None
     """Tasks of the cluster's other users that were running as the clock started."""
+    other_tasks_s: float | None = None
+    """The time of the workers' threads that other users' tasks took while the clock ran."""
     stalled_s: float | None = None
     """How long no thread of the whole cluster computed, while data was on its way."""
     loads: dict[str, WorkerMetrics] = field(default_factory=dict)
@@ -158,8 +163,7 @@ class Sample:
 
     @property
     def answer(self) -> Answer:
-        sums = tuple(map(float, (self.sums or "").split()))
-        return Answer(self.rows_out or 0, int(self.checksum or "0", 16), sums)
+        return Answer.from_stored(self.rows_out, self.checksum, self.sums)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -37,19 +38,25 @@ def take_sample(
 ) -> tuple[Sample, Trace]:
     """With nothing `expected`, any answer will do."""
     with _loaded(client, job, name) as engine:
-        other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix)
+        other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix, client.id)
         metered = list(client.run(meter.start, job.prefix, job.device))
 
         seconds = _clock(client, job, engine)
 
         readouts = client.run(meter.stop, job.prefix, workers=metered)
-        tasks = client.run_on_scheduler(watch.stop_recording, job.prefix)
+        seen = list({key for each in readouts.values() for key in (*each.tasks, *each.transfers)})
+        tasks, are_others = client.run_on_scheduler(watch.stop_recording, job.prefix, seen)
         verify_start = perf_counter()
         answer, mismatch = _verify(engine, expected, job.workload)
         verify_s = perf_counter() - verify_start
         plan = engine.plan()
 
-    status: SampleStatus = "wrong" if mismatch else "accepted" if repeat else "rehearsal"
+    unchecked = answer.unchecked if answer else None
+    counted: SampleStatus = "unverified" if unchecked else "accepted"
+    status: SampleStatus = "wrong" if mismatch else counted if repeat else "rehearsal"
+    others = set(compress(seen, are_others))
+    other_tasks_s = sum((readout.seconds_in(others) for readout in readouts.values()), 0.0)
+    readouts = {address: readout.without(others) for address, readout in readouts.items()}
     shared = at_barriers(tasks)
     by_worker, extra_s = groupby("worker", tasks), outsized_s(tasks)
     loads = {
@@ -60,18 +67,19 @@ def take_sample(
         engine=name,
         repeat=repeat,
         status=status,
-        reason=mismatch,
+        reason=mismatch or unchecked,
         seconds=seconds,
         verify_s=verify_s,
         plan=plan,
         rows_out=answer.rows if answer and job.workload.unit == "rows" else None,
         checksum=f"{answer.checksum:016x}" if answer else None,
-        sums=" ".join(map(repr, answer.sums)) if answer and answer.sums else None,
+        sums=answer.stored_details if answer else None,
         other_tasks=other_tasks,
+        other_tasks_s=other_tasks_s,
         stalled_s=stalled_s(tasks) if engine.runs_tasks else None,
         loads=loads if engine.runs_tasks else {},
     )
-    profile = sum((Counter(each.profile) for each in readouts.values()), Counter[str]())
+    profile = sum((each.profile() for each in readouts.values()), Counter[str]())
     return sample, Trace(task_stream=kept_part(tasks), profile=dict(profile))
 
 

@@ -1,6 +1,7 @@
-"""What only the scheduler sees: workers coming, going and pausing, and every task's times."""
+"""What only the scheduler sees: workers coming, going and pausing, and our tasks' times."""
 
 import asyncio
+from collections.abc import Iterable
 from time import time
 from typing import Any, cast
 
@@ -21,6 +22,10 @@ class Watch(SchedulerPlugin):
         self.topic = topic
         self.disturbances: list[str] = []
         self.tasks: list[dict[str, Any]] | None = None
+        self.client: str | None = None
+        """The one whose work is being recorded."""
+        self.keys: set[Key] = set()
+        """Of the tasks that it has asked for, or that its tasks have, with their inputs."""
 
     async def start(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
@@ -38,8 +43,18 @@ class Watch(SchedulerPlugin):
         if status == "paused":
             self.disturbances.append(f"worker {topic} paused for lack of memory")
 
+    def update_graph(
+        self, scheduler: Scheduler, *, client: str, tasks: Iterable[Key], **_: Any
+    ) -> None:
+        if self.client and (client == self.client or dask_state.submitting_task() in self.keys):
+            self.keys.update(tasks)
+
     def transition(self, key: Key, start: str, finish: str, *_: Any, **details: Any) -> None:
-        if self.tasks is not None and (start, finish) == ("processing", "memory"):
+        if (
+            self.tasks is not None
+            and (start, finish) == ("processing", "memory")
+            and key in self.keys
+        ):
             task = dask_state.finished_task(self.scheduler, key, details)
             self.tasks.append({"name": key_split(key), **task})
 
@@ -72,20 +87,25 @@ def share_done(dask_scheduler: Scheduler) -> float | None:
     return done / (done + unfinished) if done else None
 
 
-async def start_recording(prefix: str, dask_scheduler: Scheduler) -> int:
+async def start_recording(prefix: str, client: str, dask_scheduler: Scheduler) -> int:
     """Give stray tasks a moment to end. Returns how many are still running."""
     for _ in range(50):
         if not dask_state.running_tasks(dask_scheduler):
             break
         await asyncio.sleep(_STRAY_TASKS_S / 50)
-    _find(prefix, dask_scheduler).tasks = []
+    watch = _find(prefix, dask_scheduler)
+    watch.tasks, watch.client, watch.keys = [], client, set()
     return dask_state.running_tasks(dask_scheduler)
 
 
-def stop_recording(prefix: str, dask_scheduler: Scheduler) -> list[dict[str, Any]]:
+def stop_recording(
+    prefix: str, seen: Iterable[Key], dask_scheduler: Scheduler
+) -> tuple[list[dict[str, Any]], list[bool]]:
+    """The client's tasks, and whether each key that the workers have `seen` is another's."""
     watch = _find(prefix, dask_scheduler)
-    tasks, watch.tasks = watch.tasks, None
-    return tasks or []
+    tasks, keys = watch.tasks, watch.keys
+    watch.tasks, watch.client, watch.keys = None, None, set()
+    return tasks or [], [key not in keys for key in seen]
 
 
 async def restore_placement(homes: dict[Key, str], dask_scheduler: Scheduler) -> None:

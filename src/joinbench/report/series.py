@@ -51,11 +51,14 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
             verdict = night.verdict
             if verdict is None or verdict.began is None or verdict.change is None:
                 continue
-            words = (
-                f"{change_text(verdict.change)} since "
-                f"{timed[verdict.began].started_at.astimezone(UTC):%Y-%m-%d} UTC. "
-                f"It took {seconds(verdict.baseline_s)} before."
-            )
+            began, newest = timed[verdict.began], timed[verdict.newest or 0]
+            change, usual = change_text(verdict.change), seconds(verdict.baseline_s)
+            day = f"{began.started_at.astimezone(UTC):%Y-%m-%d} UTC"
+            words = f"{change} since {day}. It took {usual} before."
+            if not newest.took_as_long_as(began):
+                words = f"{change} than the {usual} that it took before {day}."
+            if newest is not night:
+                words = f"It took {seconds(night.seconds)}. Run {newest.run_id[:8]}: {words}"
             if night is series.nights[-1] and series.status == verdict.status:
                 words = series.message
             finding = Finding(tone_of(verdict.status), verdict.status, f"{series.engine}: {words}")

@@ -45,7 +45,7 @@ def import_new(database: Database, inbox: str) -> Iterator[Imported]:
     fs, path = locations.file_system(inbox)
     key = sha256(ascii([database.name, fs.unstrip_protocol(path)]).encode()).hexdigest()[:16]
     memory = home.folder("inboxes") / f"{key}.json"
-    with FileLock(memory.with_suffix(".lock")):
+    with FileLock(memory.with_suffix(".lock")), database.adding_many():
         listing, seen = locations.listed(inbox), _remembered(memory)
         # The database may have been replaced since.
         stored = set(database.ended_ids())

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import datetime
-from math import inf
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -23,6 +22,7 @@ from joinbench.measure.records import (
 from joinbench.sharing.stored_spec import StoredSpec
 from joinbench.sharing.untrusted import Where
 from joinbench.store.schema import INT32_COLUMNS
+from joinbench.workloads.base import Answer
 
 OURS = "joinbench"
 """The `source` of a run that another site made with this tool."""
@@ -58,11 +58,8 @@ def is_time(seconds: float) -> bool:
 
 
 def _are_sums(text: str) -> bool:
-    with suppress(ValueError):
-        sums = list(map(float, text.split()))
-        return all(
-            abs(own) <= 2 * size < inf for own, size in zip(sums[::2], sums[1::2], strict=True)
-        )
+    with suppress(ValueError, RecursionError):
+        return bool(Answer.from_stored(None, None, text))
     return False
 
 
@@ -90,7 +87,7 @@ _RULES: dict[type, dict[str, tuple[Callable[[Any], object], str]]] = {
         "seconds": _TIME,
         "loads": _NAMES,
         "checksum": (re.compile("[0-9a-f]{16}").fullmatch, "it must be 16 hex digits"),
-        "sums": (_are_sums, "it must be pairs of a sum and its magnitude, between spaces"),
+        "sums": (_are_sums, "it must be an answer's sums, as joinbench stores them"),
     },
     WorkerMetrics: {"other_metrics": _NAMES},
     Trace: {

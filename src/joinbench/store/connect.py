@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from joinbench.common import home
 from joinbench.common.errors import BadInput
 from joinbench.common.extras import missing_extra
 from joinbench.store import schema, verdicts
+from joinbench.store.locks import lock
 
 WAIT_S = 10
 _EXAMPLES = "such as sqlite:///results.db or postgresql://user@host/database"
@@ -77,8 +78,12 @@ def is_named(given: str | None) -> bool:
 
 def connect(url: sa.URL, create: bool) -> sa.Engine | None:
     """None, and nothing is made, if our tables are not there and it is not to `create` them."""
-    if not create and url.drivername == "sqlite" and not Path(url.database or "").exists():
-        return None
+    if url.drivername == "sqlite" and not (file := Path(url.database or "")).exists():
+        if not create:
+            return None
+        # SQLite would let everyone read it. Its journals take the file's mode.
+        with suppress(FileExistsError):
+            file.touch(mode=0o600, exist_ok=False)
     with (engine := _engine(url)).connect() as connection:
         found = _revision(connection)
     if not create and not found:
@@ -103,12 +108,6 @@ def reading(engine: sa.Engine) -> sa.Connection:
 
 def writing(engine: sa.Engine) -> AbstractContextManager[sa.Connection]:
     return engine.execution_options(writes=True).begin()
-
-
-def lock(connection: sa.Connection, name: bytes) -> None:
-    """Until the transaction ends. SQLite lets only one write at a time anyway."""
-    if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(name))))
 
 
 def _engine(url: sa.URL) -> sa.Engine:
@@ -139,7 +138,10 @@ def _revision(connection: sa.Connection) -> str | None:
 
 
 def _migrate(engine: sa.Engine) -> None:
-    """In one locked transaction: commands that start together wait, and a kill leaves no half."""
+    """In one locked transaction: commands that start together wait, and a kill leaves no half.
+
+    What is derived from the runs takes far longer, so that is left to `Database.catch_up`.
+    """
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -157,4 +159,4 @@ def _migrate(engine: sa.Engine) -> None:
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
         if found != schema.REVISION:
-            verdicts.rebuild(connection)
+            verdicts.mark_stale(connection)

@@ -1,7 +1,7 @@
 """The stored runs, and every question that is asked of them."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,10 +9,13 @@ import sqlalchemy as sa
 from toolz import partition_all
 
 from joinbench.common.errors import BadInput
+from joinbench.common.progress import Progress
 from joinbench.measure.records import RunRecord, Trace
-from joinbench.store import connect, rows, schema, verdicts
+from joinbench.store import connect, judging, locks, rows, schema, verdicts
 
 _BATCH, _BATCH_WITH_TRACES = 500, 20
+_MOST_RUNS, _MOST_ROWS = 100, 5000
+"""In one transaction of a long write."""
 _runs, _traces = schema.runs.c, schema.traces.c
 _OLDEST_FIRST = schema.runs.select().order_by(_runs.started_at, _runs.id)
 _NEWEST_FIRST = schema.runs.select().order_by(_runs.started_at.desc(), _runs.id)
@@ -27,6 +30,20 @@ class Header(NamedTuple):
     finished_at: datetime | None
     expires_at: datetime | None
     """Moves on with every step of a run."""
+
+
+def batches(runs: Iterable[RunRecord]) -> Iterator[list[RunRecord]]:
+    """Each is quick to write, unless it is a single large run."""
+    batch: list[RunRecord] = []
+    size = 0
+    for run in runs:
+        size += (more := rows.size_of(run))
+        if batch and (len(batch) == _MOST_RUNS or size > _MOST_ROWS):
+            yield batch
+            batch, size = [], more
+        batch.append(run)
+    if batch:
+        yield batch
 
 
 class Database:
@@ -49,6 +66,11 @@ class Database:
                 "JOINBENCH_DB. Only run, sweep, tune, serve and import make a new one."
             )
         self._import: nullcontext[sa.Connection] | None = None
+        self._is_adding_many, self._turns = False, locks.Turns(self._engine)
+        # Whoever may only read has the views as they were last derived.
+        with suppress(connect.DatabaseError):
+            if self.query(sa.select(schema.stale_runs).limit(1)):
+                self.catch_up()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -63,15 +85,50 @@ class Database:
             yield opened
 
     @contextmanager
-    def importing(self) -> Iterator[None]:
-        """One transaction for all that is read and saved inside, while other imports wait."""
+    def _turn(self) -> Iterator[sa.Connection]:
+        """One of the short transactions of a long write."""
+        self._turns.let_others_in()
         with self.writing() as connection:
-            connect.lock(connection, b"jbimport")
+            yield connection
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """One transaction for a batch that is read and saved inside, while other imports wait."""
+        with self._turn() as connection:
+            locks.lock(connection, b"jbimport")
             self._import = nullcontext(connection)
             try:
                 yield
             finally:
                 self._import = None
+
+    @contextmanager
+    def adding_many(self) -> Iterator[None]:
+        """A series whose nights come out of order is judged again once, at the outermost's end."""
+        was_adding, self._is_adding_many = self._is_adding_many, True
+        try:
+            yield
+        finally:
+            self._is_adding_many = was_adding
+        if not was_adding:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Derive what an upgrade or an import has left waiting. Others may do so meanwhile."""
+        stale = sa.select(schema.stale_runs.c.run_id)
+        if ids := [run_id for (run_id,) in self.query(stale)]:
+            with Progress("bring the stored verdicts up to date", len(ids)) as progress:
+                # A run's size is not known until it is read, so these are few.
+                for some in partition_all(_BATCH_WITH_TRACES, ids):
+                    with self._turn() as connection:
+                        left = stale.where(schema.stale_runs.c.run_id.in_(some))
+                        verdicts.rebuild(connection, connection.scalars(left).all())
+                    progress.done += len(some)
+        with self.reading() as connection:
+            waiting = judging.waiting(connection)
+        for series in waiting:
+            with self._turn() as connection:
+                verdicts.replay(connection, [series])
 
     def query(self, statement: sa.Executable) -> Sequence[Any]:
         with self.reading() as connection:
@@ -85,14 +142,20 @@ class Database:
     def save(self, *runs: RunRecord) -> None:
         """Add what is not there yet, all or nothing. Saving it again changes nothing."""
         with self.writing() as connection:
-            for run in runs:
-                rows.write_run(connection, run)
-            verdicts.index(connection, runs)
+            outdated: set[str] = set()
+            for batch in batches({run.id: run for run in runs}.values()):
+                rows.write_runs(connection, batch)
+                outdated |= verdicts.index(connection, batch)
+            if not self._is_adding_many:
+                verdicts.replay(connection, outdated)
 
     def drop_traces(self, before: datetime) -> None:
         """Of the runs that ended before then. All else of them stays."""
-        old = sa.select(_runs.id).where(_runs.finished_at < before)
-        self.change(schema.traces.delete().where(_traces.run_id.in_(old)))
+        old = sa.select(_traces.run_id).join(schema.runs).where(_runs.finished_at < before)
+        ids = [run_id for (run_id,) in self.query(old.distinct())]
+        for some in partition_all(_BATCH_WITH_TRACES, ids):
+            with self._turn() as connection:
+                connection.execute(schema.traces.delete().where(_traces.run_id.in_(some)))
 
     def mark_torn_down(self, run_id: str) -> None:
         self.change(schema.runs.update().filter_by(id=run_id).values(torn_down=True))
@@ -103,7 +166,7 @@ class Database:
         crashed = update.values(status="crashed", fault="error", error=error, finished_at=now)
         with self.writing() as connection:
             if is_marked := bool(connection.execute(crashed).rowcount):
-                verdicts.rebuild(connection, _runs.id == run_id)
+                verdicts.replay(connection, verdicts.rebuild(connection, [run_id]))
         return is_marked
 
     def newest(self, limit: int) -> list[RunRecord]:
@@ -189,10 +252,14 @@ class Database:
         query = sa.union(sa.select(_runs.host), sa.select(schema.workers.c.node))
         return sorted(host for (host,) in self.query(query))
 
-    def sweep_keys(self) -> dict[str, set[str] | None]:
-        """By id, the keys that each imported sweep varies. None for one that was made here."""
+    def sweep_keys(self, ids: Iterable[str]) -> dict[str, set[str] | None]:
+        """The keys that each of these sweeps varies, if it is stored. None for one made here."""
         query = sa.select(_runs.sweep_id, _runs.source, _runs.sweep_point)
-        found = self.query(query.where(_runs.sweep_id.is_not(None)))
+        found = (
+            row
+            for some in partition_all(_BATCH, ids)
+            for row in self.query(query.where(_runs.sweep_id.in_(some)))
+        )
         return {id: set(point or ()) if source else None for id, source, point in found}
 
     def _read(

@@ -4,17 +4,17 @@ It holds nothing that the other tables do not. It spares `check` from reading ev
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from hashlib import sha256
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
+from toolz import groupby
 
 from joinbench.analysis.differences import flattened
-from joinbench.analysis.input_size import judge_with_sizes
 from joinbench.measure.records import RunRecord
-from joinbench.store import schema
+from joinbench.store import judging, schema
 from joinbench.workloads import workload_of
 
 if TYPE_CHECKING:
@@ -22,29 +22,59 @@ if TYPE_CHECKING:
 
 EVERY_ENGINE = ""
 """For a run that ended before its engines were chosen."""
+_COLUMNS = ("run_id", "engine", "request", "series", "setting", "seconds")
 _ALWAYS = ("kind", "dataset", "rows")
 _NOT_WORKLOAD = ("engines", "array.operations", "tpch.queries", "custom.tolerance")
 
 
-def index(connection: sa.Connection, run: RunRecord) -> set[str]:
-    """Gives the series that have a time from it."""
-    if not run.track:
+def index(connection: sa.Connection, runs: Sequence[RunRecord]) -> set[str]:
+    """Gives the series that this leaves waiting for `judging.replay`."""
+    tracked = {run.id: run for run in runs if run.track}
+    if not tracked:
         return set()
-    asked, found = _asked(run), _found(run)
-    rows = [
+    nights = schema.nights.c
+    query = sa.select(*nights[_COLUMNS]).where(nights.run_id.in_(tracked))
+    stored = groupby("run_id", map(dict, connection.execute(query).mappings()))
+    added: list[dict[str, Any]] = []
+    outdated: set[str] = set()
+    for run in tracked.values():
+        rows, before = _rows(run), stored.get(run.id, [])
+        # A run is saved many times, and most of them change nothing here.
+        if len(rows) == len(before) and all(row in before for row in rows):
+            continue
+        if before:
+            connection.execute(schema.nights.delete().filter_by(run_id=run.id))
+        outdated |= {row["series"] for row in before if row["seconds"] and row["series"]}
+        added += [row | {"verdict": None, "baseline_s": None} for row in rows]
+    timed = [row for row in added if row["seconds"] and row["series"]]
+    for series, rows in groupby("series", timed).items():
+        rows.sort(key=lambda row: judging.place_of(tracked[row["run_id"]]))
+        times = [(tracked[row["run_id"]], row["seconds"]) for row in rows]
+        if series in outdated or not (verdicts := judging.resume(connection, series, times)):
+            outdated.add(series)
+            continue
+        for row, verdict in zip(rows, verdicts, strict=True):
+            row.update(verdict=verdict.status, baseline_s=verdict.baseline_s)
+    if added:
+        connection.execute(schema.nights.insert(), added)
+    judging.forget(connection, outdated)
+    return outdated
+
+
+def _rows(run: RunRecord) -> list[dict[str, Any]]:
+    asked, found, setting = _asked(run), _found(run), _setting(run)
+    request = _request(run, asked)
+    return [
         {
             "run_id": run.id,
             "engine": engine,
-            "request": _request(run),
+            "request": request,
             "series": _digest(asked, found, engine) if found and engine else None,
-            "setting": _setting(run),
+            "setting": setting,
             "seconds": _median_s(run, engine),
         }
         for engine in run.engines or run.spec["workload"].get("engines") or [EVERY_ENGINE]
     ]
-    connection.execute(schema.nights.delete().where(schema.nights.c.run_id == run.id))
-    connection.execute(schema.nights.insert(), rows)
-    return {str(row["series"]) for row in rows if row["seconds"]}
 
 
 def night_before(database: "Database", run: RunRecord) -> RunRecord | None:
@@ -53,36 +83,13 @@ def night_before(database: "Database", run: RunRecord) -> RunRecord | None:
     query = (
         sa.select(runs.id)
         .join(schema.nights)
-        .where(nights.request == _request(run), nights.seconds.is_not(None))
+        .where(nights.request == _request(run, _asked(run)), nights.seconds.is_not(None))
         .where(runs.started_at < run.started_at)
         .order_by(runs.started_at.desc())
     )
     with database.reading() as connection:
         found = connection.scalars(query.limit(1)).all()
     return next(iter(database.records_of(found, lists=("samples",))), None)
-
-
-def judge(connection: sa.Connection, series: Iterable[str]) -> None:
-    """Store each night's verdict, as it stood after that night."""
-    nights, runs, decisions = schema.nights.c, schema.runs.c, schema.decisions.c
-    timed = sa.select(schema.nights, runs.input_bytes).join(schema.runs)
-    timed = timed.where(nights.seconds.is_not(None)).order_by(runs.started_at, runs.id)
-    accepts = sa.select(decisions.run_id).where(decisions.kind == "accept")
-    # In one order, so that two writers cannot each wait for the other.
-    for own in sorted(series):
-        rows = connection.execute(timed.where(nights.series == own)).all()
-        accepted = set(connection.scalars(accepts.where(decisions.series == own)))
-        verdicts = judge_with_sizes(
-            [row.seconds for row in rows],
-            [row.input_bytes for row in rows],
-            {at for at, row in enumerate(rows) if row.run_id in accepted},
-        )
-        for row, verdict in zip(rows, verdicts, strict=True):
-            if (row.verdict, row.baseline_s) != (verdict.status, verdict.baseline_s):
-                update = schema.nights.update().filter_by(run_id=row.run_id, engine=row.engine)
-                connection.execute(
-                    update.values(verdict=verdict.status, baseline_s=verdict.baseline_s)
-                )
 
 
 def _asked(run: RunRecord) -> list[Any]:
@@ -107,9 +114,9 @@ def _asked(run: RunRecord) -> list[Any]:
     return [run.site, run.name, workload, memory, *filter(None, [run.source])]
 
 
-def _request(run: RunRecord) -> str:
+def _request(run: RunRecord, asked: list[Any]) -> str:
     keys = ("workers", "threads_per_worker", "device", "protocol", "allocator")
-    return _digest(_asked(run), [run.spec["runner"], *(run.spec["cluster"][key] for key in keys)])
+    return _digest(asked, [run.spec["runner"], *(run.spec["cluster"][key] for key in keys)])
 
 
 def _found(run: RunRecord) -> list[Any] | None:

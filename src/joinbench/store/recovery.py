@@ -96,7 +96,7 @@ def live_runs() -> list[str]:
 def recover(database: Database) -> tuple[list[RunRecord], list[str]]:
     """Store backups and mark dead runs. Gives those that crashed, and what to tell the user."""
     crashed = []
-    with FileLock(home.folder() / "settle.lock"):
+    with FileLock(home.folder() / "settle.lock", mode=0o600):
         messages = [_store_backup(database, path) for path in _backups(database)]
         for run in filter(_is_dead, database.running()):
             killed = f"Run {run.id[:8]} was killed in {run.stage}"
@@ -106,6 +106,9 @@ def recover(database: Database) -> tuple[list[RunRecord], list[str]]:
                     messages.append(f"{killed}: marked crashed.")
             except DatabaseError as error:
                 messages.append(f"{killed}, which the database did not take: {error.reason}.")
+    # After an import that was stopped. If the database will not, a later command does.
+    with suppress(DatabaseError):
+        database.catch_up()
     return crashed, messages
 
 

@@ -1,7 +1,7 @@
 """A run record as rows of the tables, and back."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,28 +10,42 @@ from joinbench.measure.records import RunRecord, WorkerMetrics
 from joinbench.store import schema
 
 
-def write_run(connection: sa.Connection, run: RunRecord) -> None:
-    """A run's lists only ever grow, so only their new items are written."""
-
-    def insert(table: sa.Table, rows: list[dict[str, Any]]) -> None:
-        if rows:
-            connection.execute(table.insert().values(run_id=run.id), rows)
-
-    header = _row(schema.runs, run)
-    if not connection.execute(schema.runs.update().filter_by(id=run.id), header).rowcount:
-        connection.execute(schema.runs.insert(), header)
+def write_runs(connection: sa.Connection, runs: Sequence[RunRecord]) -> None:
+    """In a few statements for all. Lists only ever grow, so only their new items are written."""
+    new: dict[str, list[dict[str, Any]]] = {name: [] for name in ("runs", *schema.LISTS, "loads")}
+    ids = schema.runs.c.id
+    stored = set(connection.scalars(sa.select(ids).where(ids.in_([run.id for run in runs]))))
+    for run in runs:
+        if run.id in stored:
+            connection.execute(schema.runs.update().filter_by(id=run.id), _row(schema.runs, run))
+        else:
+            new["runs"].append(_row(schema.runs, run))
     for name in schema.LISTS:
         table = schema.metadata.tables[name]
-        stored = connection.scalar(sa.select(sa.func.count()).where(table.c.run_id == run.id))
-        new = list(enumerate(getattr(run, name)))[stored:]
-        insert(table, [_row(table, item, position=at) for at, item in new])
-        if name == "samples":
-            loads = [
-                _row(schema.loads, metrics, position=at, worker=worker)
-                for at, sample in new
-                for worker, metrics in sample.loads.items()
-            ]
-            insert(schema.loads, loads)
+        lengths = _lengths(connection, table, stored)
+        for run in runs:
+            first = lengths.get(run.id, 0)
+            for at, item in enumerate(getattr(run, name)[first:], first):
+                new[name].append(_row(table, item, run_id=run.id, position=at))
+                new["loads"] += [
+                    _row(schema.loads, metrics, run_id=run.id, position=at, worker=worker)
+                    for worker, metrics in (item.loads.items() if name == "samples" else ())
+                ]
+    for name, rows in new.items():
+        if rows:
+            connection.execute(schema.metadata.tables[name].insert(), rows)
+
+
+def size_of(run: RunRecord) -> int:
+    """Roughly, in rows. It takes about as long to write ten tasks of a stream as one row."""
+    listed = sum(len(getattr(run, name)) for name in schema.LISTS)
+    traced = sum(len(trace.task_stream) + len(trace.profile) for trace in run.traces)
+    return 1 + listed + sum(len(sample.loads) for sample in run.samples) + traced // 10
+
+
+def _lengths(connection: sa.Connection, table: sa.Table, ids: Collection[str]) -> dict[str, int]:
+    query = sa.select(table.c.run_id, sa.func.count()).where(table.c.run_id.in_(ids))
+    return dict(connection.execute(query.group_by(table.c.run_id)).all()) if ids else {}
 
 
 def _row(table: sa.Table, record: object, **keys: object) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from joinbench.analysis import flat
 from joinbench.measure import records
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration. Known here, so that an ordinary command need not load Alembic."""
 VERSION_TABLE = "joinbench_version"
 """Not Alembic's default name, which Prefect takes if it shares the database."""
@@ -119,13 +119,23 @@ nights = sa.Table(
     metadata,
     sa.Column("run_id", sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("engine", sa.Text, primary_key=True),
-    sa.Column("request", sa.Text, nullable=False),
-    sa.Column("series", sa.Text),
+    sa.Column("request", sa.Text, nullable=False, index=True),
+    sa.Column("series", sa.Text, index=True),
     sa.Column("setting", sa.Text, nullable=False),
     sa.Column("seconds", sa.Double),
     sa.Column("verdict", sa.Text),
     sa.Column("baseline_s", sa.Double),
 )
+# What judging a series' nights came to, so that one more needs none of the earlier ones. It is
+# null while the series waits to be judged from its first night.
+series_states = sa.Table(
+    "series_states",
+    metadata,
+    sa.Column("series", sa.Text, primary_key=True),
+    sa.Column("state", sa.Text),
+)
+# Runs whose derived rows an earlier release wrote, and that wait for this one's.
+stale_runs = sa.Table("stale_runs", metadata, sa.Column("run_id", sa.Text, primary_key=True))
 
 # `run_id` is the series' last run when a person accepted its level, or retired it.
 decisions = sa.Table(

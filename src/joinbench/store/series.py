@@ -13,13 +13,13 @@ import sqlalchemy as sa
 from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
 from joinbench.analysis.comparability import ANSWER_CHANGED
 from joinbench.analysis.differences import differences
+from joinbench.analysis.disturbances import disturbances_of
 from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
-from joinbench.store import schema
+from joinbench.store import schema, verdicts
 from joinbench.store.database import Database
-from joinbench.store.nights import judge
 from joinbench.workloads import workload_of
 
 _runs = schema.runs.c
@@ -80,6 +80,7 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
         judge_series(series, accepted=accepted, retired=retired, now=now)
     _follow_clusters(database, groups, decided["accept"])
     _add_differences(database, found)
+    _add_disturbances(database, found)
     return sorted(found, key=lambda each: (each.site or "", each.name, each.engine or ""))
 
 
@@ -96,7 +97,7 @@ def decide(database: Database, *, accept: Sequence[str] = (), retire: Sequence[s
         for row in rows:
             connection.execute(schema.decisions.delete().filter_by(**row))
             connection.execute(schema.decisions.insert().values(**row, made_at=datetime.now(UTC)))
-        judge(connection, {row["series"] for row in rows})
+        verdicts.replay(connection, {row["series"] for row in rows})
 
 
 def _named(known: list[Series], id_start: str) -> Series:
@@ -194,10 +195,30 @@ def _follow_clusters(
 
 
 def _add_differences(database: Database, found: list[Series]) -> None:
-    pairs = [(each, each.before_id, each.began.run_id) for each in found if each.began]
-    runs = _clusters_of(database, {str(run_id) for _, *ids in pairs for run_id in ids})
-    for series, before, began in pairs:
-        series.differences = differences(runs[str(before)], runs[began])
+    changed = [
+        (series, str(series.before_id), series.began.run_id, series.newest.run_id)
+        for series in found
+        if series.began
+    ]
+    runs = _clusters_of(database, {run_id for _, *ids in changed for run_id in ids})
+    for series, before, began, newest in changed:
+        series.differences = differences(runs[before], runs[newest])
+        at_first = differences(runs[before], runs[began])
+        series.later_differences = [each for each in series.differences if each not in at_first]
+
+
+def _add_disturbances(database: Database, found: list[Series]) -> None:
+    shown = [
+        (series, run_id)
+        for series in found
+        if series.timed
+        for run_id in dict.fromkeys((series.newest.run_id, series.timed[-1].run_id))
+    ]
+    records = database.records_of({run_id for _, run_id in shown}, lists=("workers", "samples"))
+    runs = {run.id: run for run in records}
+    for series, run_id in shown:
+        warnings = disturbances_of(runs[run_id], series.engine or "")
+        series.disturbances += [f"Run {run_id[:8]}: {warning}" for warning in warnings]
 
 
 def _clusters_of(database: Database, ids: Collection[str]) -> dict[str, RunRecord]:

@@ -1,0 +1,82 @@
+"""Look at a worker's threads a hundred times a second, and note what each task is doing.
+
+Dask's own profile would not do. It does not count a stack's innermost frame, and it merges the
+tasks of one name, whichever client they are of.
+"""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import CodeType
+
+from dask.typing import Key
+from dask.utils import key_split
+from distributed import Worker
+
+from joinbench.internals.distributed import allows_profiling, busy_threads, call_stacks
+
+PERIOD_S = 0.01
+
+
+@dataclass
+class TaskProfile:
+    """What was seen of one task while the clock ran, whether or not it ended."""
+
+    seconds: float = 0.0
+    cpu_s: float = 0.0
+    stacks: dict[str, int] = field(default_factory=dict)
+    """As in `Trace.profile`."""
+
+
+class Profiler:
+    """It lives on the worker's event loop."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._wants_stacks = worker, allows_profiling(worker)
+        self._tasks: defaultdict[Key, TaskProfile] = defaultdict(TaskProfile)
+        self._stacks: Counter[tuple[Key, tuple[CodeType, ...]]] = Counter()
+        self._cpu_s: dict[int, float] = {}
+        self._looked_at = time.perf_counter()
+        self._look()
+
+    def stop(self) -> None:
+        self._next.cancel()
+
+    def tasks(self) -> dict[Key, TaskProfile]:
+        """Once, after it has stopped."""
+        frame = cache(_frame)
+        shared: dict[str, str] = {}
+        for (key, stack), seen in self._stacks.items():
+            # Many tasks have the same stack, which is then pickled once.
+            folded = shared.setdefault(text := key_split(key) + "".join(map(frame, stack)), text)
+            stacks = self._tasks[key].stacks
+            stacks[folded] = stacks.get(folded, 0) + seen
+        return dict(self._tasks)
+
+    def _look(self) -> None:
+        self._next = asyncio.get_running_loop().call_later(PERIOD_S, self._look)
+        with busy_threads(self._worker) as keys:
+            stacks = call_stacks(keys) if keys and self._wants_stacks else {}
+            cpu_s = {thread: _thread_cpu_s(thread) for thread in keys}
+        before, self._looked_at = self._looked_at, time.perf_counter()
+        for thread, key in keys.items():
+            task = self._tasks[key]
+            task.seconds += self._looked_at - before
+            task.cpu_s += max(cpu_s[thread] - self._cpu_s.get(thread, cpu_s[thread]), 0)
+        self._cpu_s |= cpu_s
+        self._stacks.update((keys[thread], stack) for thread, stack in stacks.items())
+
+
+def _thread_cpu_s(thread: int) -> float:
+    """The thread must be alive. macOS does not tell."""
+    if not hasattr(time, "pthread_getcpuclockid"):
+        return 0
+    return time.clock_gettime(time.pthread_getcpuclockid(thread))
+
+
+def _frame(code: CodeType) -> str:
+    file = "/".join(Path(code.co_filename).parts[-2:])
+    return f";{code.co_name} ({file}:{code.co_firstlineno})"
