@@ -8,6 +8,7 @@ programs. The fixtures go to tests/releases/COMMIT/.
 
 import json
 import os
+import platform
 import re
 import shutil
 import socket
@@ -28,6 +29,8 @@ name: nightly-join
 site: north
 track: true
 repeats: 2
+labels: {commit: abc123}
+limits: {min_workers: 2, min_throughput: 1kB/s}
 cluster: {workers: 2, device: cpu, memory_limit: 2GiB, price: {worker_hour: 0.5}}
 workload: {rows: 20000, partitions: 2, engines: [dask-tasks, radix]}
 """
@@ -37,6 +40,18 @@ repeats: 1
 workload:
   kind: array
   array: {chunk_size: 256KiB, chunks_per_worker: 1, operations: [rechunk, temporal_mean]}
+"""
+JOB = """\
+import dask.datasets
+
+
+def build():
+    return dask.datasets.timeseries("2000-01-01", "2000-01-03", seed=1).groupby("name").x.mean()
+"""
+CUSTOM = """\
+name: my-job
+repeats: 1
+workload: {custom: {entrypoint: "job.py:build"}}
 """
 PANGEO = """\
 chunk_size,chunking_scheme,dataset_size,machine,num_nodes,operation,runtime,worker_per_node
@@ -82,13 +97,15 @@ class Release:
 
 
 def make_runs(release):
-    for name, text in {"night.yaml": NIGHT, "array.yaml": ARRAY, "pangeo.csv": PANGEO}.items():
+    specs = {"night.yaml": NIGHT, "array.yaml": ARRAY, "job.yaml": CUSTOM}
+    for name, text in (specs | {"job.py": JOB, "pangeo.csv": PANGEO}).items():
         (release.scratch / name).write_text(text)
     (release.scratch / "server").mkdir()
     with servers.prefect_server(release.scratch / "server") as url:
         release.env["PREFECT_API_URL"] = url
         release.joinbench("run", *SMALL, "--set", "deadlines.join=0.001s", code=1)
         release.joinbench("run", "array.yaml")
+        release.joinbench("run", "job.yaml")
         for _ in range(3):
             release.joinbench("run", "night.yaml")
         release.joinbench("sweep", *SMALL, "--vary", "cluster.workers=1,2", "--rounds", "1")
@@ -99,6 +116,8 @@ def make_runs(release):
 def without_this_machine(text, scratch):
     for folder, neutral in {scratch: "/srv", sys.prefix: "/venv", sys.base_prefix: "/usr"}.items():
         text = text.replace(str(folder), neutral)
+    # A kernel's build may be named after its site.
+    text = text.replace(platform.release(), platform.release().partition("-")[0])
     return re.sub(rf"\b{re.escape(socket.gethostname())}\b", "node1", text)
 
 
@@ -152,7 +171,8 @@ def record_interface(release, folder):
     migrations = sorted(release.tree.glob("src/joinbench/store/migrations/versions/*.py"))
     interface = json.loads(release.inside("interface")) | {
         "migrations": {path.name: sha256(path.read_bytes()).hexdigest() for path in migrations},
-        "command_lines": re.findall(r"(?m)^ *(joinbench .*)", shell),
+        "command_lines": re.findall(r"(?m)^ *(joinbench .*)", re.sub(r"\\\n *", "", shell)),
+        "files": dict(re.findall(r"(?s)Save this as `(\S+)`:\n\n```python\n(.*?)```", text)),
         "yaml": re.findall(r"(?s)```yaml\n(.*?)```", text),
         "sql": re.findall(r"(?s)```sql\n(.*?)```", text),
     }

@@ -102,8 +102,8 @@ def test_the_export_imports_whole(release, url, new_database):
     # Its nights are in series of their own.
     kept = ("run_id", "engine", "setting", "seconds")
     expected["nights"] = [{key: night[key] for key in kept} for night in expected["nights"]]
-    for run in expected["runs"]:
-        run["source"] = run["source"] or "joinbench"
+    for row in (*expected["runs"], *expected.get("result_verdicts", ())):
+        row["source"] = row["source"] or "joinbench"
     told = printed("import", release / "export.json", "--db", other := new_database())
     counts = [told[field] for field in ("runs_added", "samples_added", "samples_skipped")]
     assert counts == [len(expected["runs"]), len(expected["samples"]), 0]
@@ -134,6 +134,20 @@ def test_its_runs_appear_in_the_views(url):
     assert len(limits) == sum(len(run["limits"]) for run in runs)
     assert len(nights) == sum(series["nights"] for series in printed("check", "--db", url))
     assert all(night.verdict for night in nights)
+
+
+def test_an_upgrade_that_was_stopped_is_finished_by_the_next_command(release, url, monkeypatch):
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("joinbench.store.verdicts.summarise", stop)
+        Database(url)
+    # The tables' own change is committed, so that nobody waits for the verdicts.
+    assert len(tables(url)["stale_runs"]) == len(tables(url)["runs"])
+    runs, after = printed("runs", "--db", url), tables(url)
+    assert {row["run_id"] for row in after["result_verdicts"]} == {run["id"] for run in runs}
+    assert not after["stale_runs"] and all(row["state"] for row in after["series_states"])
 
 
 def test_a_retired_series_stays_retired(url):

@@ -14,7 +14,13 @@ from tests.releases.support import command, command_line, each_release, interfac
 today = cache(inside.interface)
 
 # The upgrade steps that CHANGELOG.md gives for a release's example specs.
-UPGRADES = {("4499b95", "tcp-vs-ucx.yaml"): ["--set", "cluster.security=false"]}
+UPGRADES = {
+    ("4499b95", "tcp-vs-ucx.yaml"): ["--set", "cluster.security=false"],
+    ("4499b95", "kubernetes-blog-10x.yaml"): [
+        "--set",
+        "cluster.kubernetes.protection=network-policy",
+    ],
+}
 PLAN_FIELDS = {
     *("jobs", "workers", "threads_per_worker", "memory_per_worker_bytes", "findings", "settings"),
     *("scaling", "job_script", "python", "yaml", "proposal"),
@@ -83,7 +89,10 @@ def test_the_example_specs_are_accepted_at_every_point(release):
 
 
 @each_release
-def test_the_yaml_in_the_docs_is_accepted(release, tmp_path):
+def test_the_yaml_in_the_docs_is_accepted(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in interface_of(release).get("files", {}).items():
+        (tmp_path / name).write_text(text)
     for text in interface_of(release)["yaml"]:
         (path := tmp_path / "example.yaml").write_text(text)
         if "jobqueue" in yaml.safe_load(text):
