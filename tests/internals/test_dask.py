@@ -81,11 +81,18 @@ def test_unknown_categories_are_told_from_known_ones():
 
 @pytest.mark.parametrize(
     "step",
-    [ours.RadixMerge, ours.RadixJoin, ours.RadixBroadcast, ours.RadixBlockwise, OfferedMerge],
+    [
+        ours.RadixMerge,
+        ours.RadixJoin,
+        ours.RadixBroadcast,
+        ours.RadixBlockwise,
+        ours._Unfused,
+        OfferedMerge,
+    ],
 )
 def test_each_hook_that_a_step_overrides_is_still_called_so(step):
     theirs = step.__bases__[-1]
-    helpers = {"_prefix", "_plan", "_is_taken", "_tested_by", "_sides_for", "_filtered"}
+    helpers = {"_prefix", "_plan", "_pushed_into", "_tested_by", "_sides_for", "_filtered"}
     # Dask itself gives the class its `_instances`, once one is made.
     for name in vars(step).keys() - helpers - {"_instances"}:
         if name.startswith("_") and not name.startswith("__"):

@@ -21,7 +21,7 @@ LOOPBACK = {
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
     monkeypatch.setattr("joinbench.radix.site.CPU_COUNT", 3)
-    for module in ("site", "takeover"):
+    for module in ("site", "installation"):
         monkeypatch.setattr(f"joinbench.radix.{module}.current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield

@@ -13,6 +13,7 @@ import pandas as pd
 from dask.utils import key_split
 
 from joinbench import join
+from joinbench.internals.dask.join import RadixMerge
 from joinbench.radix.api import plan_of
 from joinbench.radix.backend import TUNING
 from joinbench.radix.cpu.codecs import holds_no_nulls
@@ -91,8 +92,10 @@ def _itself(part, _name):
     return part
 
 
-def partitions_of(joined):
-    """The computed partitions. All have the declared types, unless those cannot hold nulls."""
+def partitions_of(joined, **key_types):
+    """The computed partitions. All have the declared types, unless those cannot hold nulls, or
+    are of keys whose types are given.
+    """
     parts = dask.compute(*joined.to_delayed())
     assert len(parts) == joined.npartitions
     for name, declared in joined.dtypes.items():
@@ -100,6 +103,8 @@ def partitions_of(joined):
             declared = "category"
         elif holds_no_nulls(declared) and any(part[name].hasnans for part in parts):
             declared = parts[0][name].dtype
+        elif name in key_types:
+            declared = key_types[name]
         for part in parts:
             pd.testing.assert_index_equal(part.columns, joined.columns)
             assert part[name].dtype == declared, name
@@ -127,4 +132,14 @@ def merged(left, right, on, how):
 def assert_joins_as_pandas(joined, left, right, on, how):
     expected = merged(left, right, on, how)
     assert list(joined.columns) == list(expected.columns)
-    assert rows_of(*partitions_of(joined)) == rows_of(expected)
+    key_types = {
+        name: expected[name].dtype
+        for name in ([on] if isinstance(on, str) else on)
+        if type(joined.expr) is RadixMerge and _is_typed_by_its_rows(left[name], right[name], how)
+    }
+    assert rows_of(*partitions_of(joined, **key_types)) == rows_of(expected)
+
+
+def _is_typed_by_its_rows(left, right, how):
+    are_plain = all(keys.dtype.kind in "iufmM" for keys in (left, right))
+    return how in ("right", "outer") and are_plain and left.dtype != right.dtype

@@ -9,11 +9,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.dataframe import shuffle
+from dask.dataframe.dask_expr import _shuffle
+from dask.dataframe.dask_expr._merge import Merge
 
 import joinbench
 from joinbench import accelerate
 from tests.radix.merges import PAIRING_HOWS, drawn, has_index, in_pandas, rows_in
-from tests.radix.support import from_parts, partitioned, partitions_of, rows_of, steps_of
+from tests.radix.support import from_parts, partitioned, rows_of, steps_of
 
 pytestmark = pytest.mark.usefixtures("local")
 
@@ -170,6 +173,26 @@ def test_divisions_are_those_that_dask_gives(monkeypatch, how, counts, keys):
     assert rows_in([ours.compute()], True) == rows_in([stock.compute()], True)
 
 
+@pytest.mark.parametrize(
+    ("owner", "name", "change", "fault"),
+    [
+        (Merge, "_parameters", [*Merge._parameters, "sort"], "takes other arguments"),
+        (Merge, "_is_single_partition_broadcast", False, "plans merges in another way"),
+        (_shuffle, "_is_numeric_cast_type", lambda _: False, "gives other partitions"),
+        (Merge, "_simplify_up", lambda *_: None, "optimiser works in another way"),
+        (shuffle, "partitioning_index", lambda keys, _: keys.index.to_series(), "another hash"),
+    ],
+)
+def test_a_dask_that_behaves_in_another_way_is_left_alone(monkeypatch, owner, name, change, fault):
+    with monkeypatch.context() as patch:
+        patch.setattr(dask, "__version__", "2031.1.0")
+        patch.setattr(owner, name, change)
+        with pytest.warns(UserWarning, match=f"leaves every merge to Dask, as .*{fault}"):
+            acceleration = accelerate()
+    with acceleration:
+        assert not is_radix(table("a").merge(table("b")))
+
+
 def test_an_untested_release_of_dask_gets_a_warning(monkeypatch):
     monkeypatch.setattr(dask, "__version__", joinbench.radix.accelerate.TESTED_DASK[0])
     with warnings.catch_warnings(action="error"), accelerate():
@@ -217,6 +240,10 @@ def test_the_result_has_the_partitions_asked_for(partitions, how):
     left, right = table("a", 4, 600), partitioned(pd.DataFrame({"k": [5, 6, 9], "b": 0.5}), 3)
     with accelerate():
         joined = left.merge(right, on="k", how=how, npartitions=partitions)
-    parts = partitions_of(joined)
-    assert len(parts) == partitions
-    assert rows_of(*parts) == rows_of(left.compute().merge(right.compute(), on="k", how=how))
+    stock = left.merge(right, on="k", how=how, npartitions=partitions, shuffle_method="tasks")
+    assert is_radix(joined)
+    assert joined.npartitions == partitions
+    for ours, theirs in zip(
+        *(dask.compute(*frame.to_delayed()) for frame in (joined, stock)), strict=True
+    ):
+        pd.testing.assert_frame_equal(ours, theirs)

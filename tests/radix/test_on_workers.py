@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 
@@ -20,6 +21,7 @@ from joinbench.radix.api import plan_of
 from joinbench.workloads.answer import answer_in_shares
 from joinbench.workloads.join import generated
 from tests.radix.support import HOWS, assert_joins_as_pandas, partitioned, steps_of
+from tests.radix.uses import PAYLOADS, check_drawn_use, overwritten
 from tests.support.clusters import dask_cluster, python_with_only
 from tests.support.engines import answer_given, engine_for, persisted
 
@@ -99,18 +101,50 @@ def test_accelerated_merges_on_a_cluster(client):
     ]
 
 
+@pytest.mark.parametrize("is_p2p", [False, True])
+def test_later_uses_of_a_merge_of_persisted_tables_get_dasks_answer(request, client, is_p2p):
+    def held(table):
+        wait(table := table.persist())
+        return table
+
+    if is_p2p:
+        request.getfixturevalue("p2p")
+    uses = ("write in a task", "write afterwards", "function", "columns apart", "persist")
+    assert all(check_drawn_use(seed + 5 * is_p2p, use, held) for seed, use in enumerate(uses))
+
+
+@pytest.mark.parametrize("is_accelerated", [True, False])
+def test_writing_to_a_lookup_leaves_the_persisted_table_as_it_was(client, is_accelerated):
+    numbers = pd.Series(np.arange(4000))
+    frame = pd.DataFrame({name: make(numbers) for name, make in PAYLOADS.items()})
+    wait(table := partitioned(frame.assign(k=numbers % 4), 8).persist())
+    names = partitioned(pd.DataFrame({"k": range(4), "name": list("abcd")}), 1)
+    with accelerate():
+        joined = (dd.merge if is_accelerated else join)(table, names, on="k", how="left")
+    written = joined.map_partitions(overwritten, meta=joined).compute()
+    assert written["count"].nunique() == joined.npartitions
+    assert overwritten(joined.partitions[0].compute())["count"].nunique() == 1
+    pd.testing.assert_frame_equal(table.compute().drop(columns="k"), frame)
+
+
 @pytest.mark.slow
 def test_merges_stay_with_dask_on_a_cluster_that_lacks_joinbench(tmp_path):
     bare = python_with_only(tmp_path / "packages", "distributed", "dask[dataframe]")
     side = pd.DataFrame({"k": range(8)})
+    lacks = r"the scheduler lacks joinbench and \d workers? lacks? joinbench and numba"
     with (
         dask_cluster(tmp_path, **bare) as client,
         client.as_current(),
         accelerate() as acceleration,
     ):
-        joined = dd.from_pandas(side, 2).merge(dd.from_pandas(side, 2), shuffle_method="tasks")
+        with pytest.warns(UserWarning, match=f"leaves merges to Dask, as {lacks}") as warned:
+            joined = dd.from_pandas(side, 2).merge(dd.from_pandas(side, 2), shuffle_method="tasks")
+            joined.merge(side)
         assert len(client.compute(joined).result()) == 8
-    assert acceleration.merges[0].reason == "the cluster lacks joinbench and numba"
+        with pytest.raises(JoinbenchError, match=f"cannot run, as {lacks}"):
+            join(side, side)
+    assert len(warned) == 1
+    assert re.fullmatch(lacks, acceleration.merges[0].reason)
 
 
 def test_a_client_that_is_awaited(cluster):

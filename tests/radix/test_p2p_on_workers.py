@@ -181,7 +181,11 @@ def test_a_task_that_was_not_placed_goes_to_its_slot(client):
 @pytest.mark.filterwarnings("ignore:You are merging on int and float")
 @pytest.mark.parametrize(
     ("odd", "attempts"),
-    [({"k": [2.0, None], "v": [7.0, None]}, 1), ({"k": [2.5, 3], "v": [0.5, 1]}, 2)],
+    [
+        ({"k": [2.0, None], "v": [7.0, None]}, 1),
+        ({"k": [2, 3], "v": [7.0, 8]}, 1),
+        ({"k": [2.5, 3], "v": [0.5, 1]}, 2),
+    ],
 )
 def test_accelerate_takes_partitions_that_belie_their_types(client, p2p, tmp_path, odd, attempts):
     def noted(partition):

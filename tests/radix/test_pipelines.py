@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from joinbench import accelerate, join
+from joinbench.internals.dask.join import RadixMerge
 from tests.radix.merges import PAIRING_HOWS
 from tests.radix.support import partitioned, rows_of, steps_of
 
@@ -102,7 +103,7 @@ def test_columns_and_filters_reach_the_files(tmp_path, is_accelerated):
     with accelerate():
         joined = left.merge(right, on="k") if is_accelerated else join(left, right, "k")
     chosen = joined[(joined["a"] > 3) & (joined["b"] < 5)][["a", "b"]]
-    reads = [own for own in chosen.simplify().expr.walk() if "Parquet" in type(own).__name__]
+    reads = [own for own in chosen.sum().simplify().expr.walk() if "Parquet" in type(own).__name__]
     assert sorted((sorted(own.columns), own.filters) for own in reads) == [
         (["a", "k"], [[("a", ">", 3)]]),
         (["b", "k"], [[("b", "<", 5)]]),
@@ -114,7 +115,7 @@ def test_columns_and_filters_reach_the_files(tmp_path, is_accelerated):
 def test_a_test_of_one_sides_key_filters_the_other_side_too():
     left, right, _ = map(partitioned, tables_for(0))
     joined = join(left, right.rename(columns={"k": "j"}), how="left", left_on="k", right_on="j")
-    step = joined[joined["k"] < 3].simplify().expr
+    (step,) = joined[joined["k"] < 3].sum().simplify().expr.find_operations(RadixMerge)
     assert max(dd.dask_expr.new_collection(step.right).compute()["j"]) == 2
 
 

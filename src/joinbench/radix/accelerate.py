@@ -11,15 +11,19 @@ import pandas as pd
 
 from joinbench.common.errors import BadInput
 from joinbench.internals.dask import Table
+from joinbench.internals.dask.assumptions import hash_fault, planner_fault
 from joinbench.internals.dask.merge import StockPlan, offer_merges
-from joinbench.radix.plan import exchanged, streamed
+from joinbench.radix.as_dask import has_dasks_hash
+from joinbench.radix.installation import cluster_fault
+from joinbench.radix.layout import layout_of
+from joinbench.radix.plan import Route, exchanged, streamed
 from joinbench.radix.query import LEFT, RIGHT
 from joinbench.radix.schema import Schema
 from joinbench.radix.site import Site
 from joinbench.radix.takeover import (
-    cluster_refusal,
     declared_schema,
     is_streamed,
+    order_refusal,
     shape_refusal,
     size_refusal,
 )
@@ -55,6 +59,7 @@ class MergeRecord:
 class Acceleration:
     merges: list[MergeRecord] = field(default_factory=list)
     """Those written while it was on, in order."""
+    warned: set[str] = field(default_factory=set, repr=False)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.merges))
@@ -81,12 +86,15 @@ def accelerate() -> Acceleration:
     It holds for merges written meanwhile, in any thread, wherever they are computed. Print what it
     returns to see which of them radix took, and why it left any to Dask.
     """
-    if dask.__version__ not in TESTED_DASK:
-        warnings.warn(
-            f"joinbench.accelerate() was tested on Dask {' and '.join(TESTED_DASK)}, and this is "
-            f"{dask.__version__}. Compare a result with and without it before you rely on it.",
-            stacklevel=2,
-        )
+    is_tested = dask.__version__ in TESTED_DASK
+    releases = f"It was tested on Dask {' and '.join(TESTED_DASK)}, and this is {dask.__version__}."
+    if fault := hash_fault() or (None if is_tested else planner_fault()):
+        message = f"joinbench.accelerate() leaves every merge to Dask, as {fault}. {releases}"
+        warnings.warn(message, stacklevel=2)
+        return Acceleration()
+    if not is_tested:
+        message = f"joinbench.accelerate() is on, as Dask has passed a quick check. {releases}"
+        warnings.warn(message, stacklevel=2)
     _ON.append(acceleration := Acceleration())
     offer_merges(_offer_for)
     return acceleration
@@ -108,13 +116,23 @@ class Offer:
     def __repr__(self) -> str:
         return "radix"
 
-    def takes(self, plan: StockPlan) -> bool:
+    def refusal(self, plan: StockPlan) -> str | None:
         how = self.arguments["how"]
-        return not (shape_refusal(how, plan) or size_refusal(how, plan, self.site))
+        return (
+            shape_refusal(how, plan)
+            or size_refusal(how, plan, self.site)
+            or order_refusal(self.schema, plan)
+        )
+
+    def hashed_by(self, plan: StockPlan) -> frozenset[Any]:
+        """A later merge or group-by on these keys skips its shuffle, so it must be true."""
+        if self.refusal(plan) or plan.is_single:
+            return plan.hashed_by
+        return plan.hashed_by if not plan.is_free and has_dasks_hash(self.schema) else frozenset()
 
     def lowered(self, plan: StockPlan, metas: Sequence[Any], meta: pd.DataFrame) -> Table | None:
         how, schema = self.arguments["how"], self.schema
-        why = shape_refusal(how, plan) or size_refusal(how, plan, self.site)
+        why, hashed_by = self.refusal(plan), self.hashed_by(plan)
         try:
             if not why and schema.query.columns != list(meta.columns):
                 schema = declared_schema(self.arguments, metas, meta)
@@ -126,8 +144,22 @@ class Offer:
         if is_streamed(how, plan):
             # In the order of pandas, which Dask keeps here.
             leading = RIGHT if how == "right" else LEFT
-            return streamed(schema, meta, plan.tables, plan.small, leading, plan.is_sorted)
-        return exchanged(schema, meta, self.site, plan.tables, plan.partitions)
+            rest = plan.small, leading, plan.is_sorted, hashed_by
+            return streamed(schema, meta, plan.tables, *rest)
+        layout = layout_of(self.site, plan.tables, plan.partitions)
+        route = Route.of(
+            schema, self.site, plan.tables, layout if plan.is_free else layout.as_dask()
+        )
+        return exchanged(schema, meta, plan.tables, route, hashed_by)
+
+
+def _cluster_refusal() -> str | None:
+    fault = cluster_fault("cpu")
+    if fault and any(fault not in acceleration.warned for acceleration in _ON):
+        warnings.warn(f"joinbench.accelerate() leaves merges to Dask, as {fault}.", stacklevel=2)
+        for acceleration in _ON:
+            acceleration.warned.add(fault)
+    return fault
 
 
 def _offer_for(
@@ -139,10 +171,10 @@ def _offer_for(
     for acceleration in _ON:
         acceleration.merges.append(record)
     try:
-        if not (why := (shape_refusal(how, plan) if plan else None) or cluster_refusal()):
+        if not (why := (shape_refusal(how, plan) if plan else None) or _cluster_refusal()):
             offer = Offer(arguments, declared_schema(arguments, metas, meta), Site("cpu"), record)
-            # Sizes may yet fall, as the optimiser drops columns.
-            record.choose(plan, size_refusal(how, plan, offer.site) if plan else None)
+            # Sizes may yet fall, as the optimiser drops columns, and it may prove to be free.
+            record.choose(plan, offer.refusal(plan) if plan else None)
             return offer
     except BadInput as error:
         why = str(error)

@@ -10,11 +10,12 @@ from dask.base import get_scheduler
 from dask.dataframe.utils import make_meta
 from dask.local import get_sync
 
-from joinbench.common.errors import BadInput
+from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.internals.dask.join import before_join, lazy_join
 from joinbench.radix.arguments import WrongKind, checked_query
 from joinbench.radix.backend import Frames
 from joinbench.radix.cpu.frames import PandasFrames
+from joinbench.radix.installation import cluster_fault
 from joinbench.radix.plan import Plan
 from joinbench.radix.query import SIDE_NAMES, How, Query, query_of
 from joinbench.radix.schema import dtypes_of, schema_of
@@ -57,7 +58,12 @@ def join(
         indicator=indicator,
         validate=validate,
     )
-    return _joined(_frames_of(metas), tables, metas, query)
+    frames = _frames_of(metas)
+    if fault := cluster_fault(frames.device):
+        raise JoinbenchError(
+            f"joinbench.join cannot run, as {fault}. Install what is missing, or use Dask's merge."
+        )
+    return _joined(frames, tables, metas, query)
 
 
 def join_tables(

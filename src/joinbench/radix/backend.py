@@ -138,6 +138,14 @@ class Frames(ABC):
     def result_key_codec(self, left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:
         """Raises `TypeError` or `ValueError` for types that cannot be compared."""
 
+    def index_key_codec(self, left: Dtype, right: Dtype) -> Codec:
+        """Likewise, where two whole indexes are joined."""
+        return self.result_key_codec(left, right, True)
+
+    def keeps_key_type(self, dtype: Dtype) -> bool:
+        """Whether a key of the result has this type if all its values are from a column of it."""
+        return False
+
     @abstractmethod
     def encode(self, series: Any, field: Field) -> Column | list[Any]: ...
 
@@ -157,6 +165,13 @@ class Frames(ABC):
 
     @abstractmethod
     def from_host(self, frame: pd.DataFrame) -> Frame: ...
+
+    def shared(self, frame: Frame, name: Hashable, dtype: Dtype, rows: slice) -> Any:
+        """These rows of a column, as values for `frame`, if the library can share them safely.
+
+        It must copy them as soon as either frame is written to. Otherwise this gives None.
+        """
+        return None
 
     def empty(self, meta: Frame) -> Frame:
         """A partition with no rows."""

@@ -20,7 +20,7 @@ def match(
     sides = [Shard(schema.device, schema=None if true is schema else true) for _ in frames]
     blocks = [table.blocks_of(frames[table.side]) for table in true.tables]
     sides[leading].spread, sides[1 - leading].copied = blocks[leading], blocks[1 - leading]
-    return result.match(schema, 1, partitions, [tuple(sides)])
+    return result.match(schema, 1, partitions, [tuple(sides)], {leading: frames[leading]})
 
 
 def join_partition(schema: Schema, leading: int, *frames: Frame) -> Frame:

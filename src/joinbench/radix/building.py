@@ -1,13 +1,13 @@
 """Making frames of any range of the rows that a slot's matches stand for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from joinbench.radix.backend import Codec, Frame
-from joinbench.radix.columns import Array, Block, Fixed, concat, cut, first_id, has_nulls
+from joinbench.radix.columns import Array, Block, Fixed, Text, concat, cut, first_id, has_nulls
 from joinbench.radix.matching import Run
 from joinbench.radix.query import LEFT, RIGHT, SIDES
 from joinbench.radix.schema import Output, Schema
@@ -33,9 +33,27 @@ def lacks(schema: Schema, runs: list[Run], side: int) -> bool:
     return schema.keeps[1 - side] and any(lacking)
 
 
+def origins_of(schema: Schema, runs: list[Run]) -> set[tuple[int, ...]]:
+    """Which sides these rows have, if the type of a key depends on that."""
+    found: set[tuple[int, ...]] = set()
+    for run in runs if any(output.side_dtypes for output in schema.outputs) else ():
+        if run.matches.has_unmatched():
+            found.add((run.matches.probing,))
+        if run.matches.rows and run.matches.pairs(0, run.matches.rows)[1].any():
+            found.add(SIDES)
+    return found
+
+
 class Builder:
-    def __init__(self, schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> None:
-        self._schema, self._runs = schema, runs
+    def __init__(
+        self,
+        schema: Schema,
+        blocks: list[list[Block]],
+        runs: list[Run],
+        inputs: Mapping[int, Sequence[Frame]] | None = None,
+    ) -> None:
+        """`inputs` has the partitions of a side whose blocks are all their rows, in order."""
+        self._schema, self._runs, self._inputs = schema, runs, inputs or {}
         self.rows = sum(run.matches.rows for run in runs)
         self._blocks = [blocks[side] or [schema.tables[side].blank()] for side in SIDES]
         self._is_missing = [lacks(schema, runs, side) for side in SIDES]
@@ -61,18 +79,15 @@ class Builder:
         return _Source(output, codec, reader, is_fixed, is_nullable, fits_floats)
 
     def frame(self, start: int, stop: int) -> Frame:
-        schema, unmoved = self._schema, self._in_order(start, stop)
+        schema, unmoved = self._schema, self._unmoved(start, stop)
         is_long = stop - start > schema.tuning.gather_rows
         if is_long and not unmoved and all(source.is_fixed for source in self._sources):
             return schema.frames.frame(self._in_batches(start, stop), schema.labels, stop - start)
         ids, values = self._ids([(start, stop)]), []
-        for source in self._sources:
-            output = source.output
-            if (side := next(iter(output.sides), None)) in unmoved:
-                pieces = [block[output.fields[side]] for block in unmoved[side]]
-                values.append(output.codec.decode(pieces))
-            else:
-                values.append(source.codec.decode([source.reader.take(ids[output.sides])]))
+        for place, source in enumerate(self._sources):
+            if (column := unmoved.get(place)) is None:
+                column = source.codec.decode([source.reader.take(ids[source.output.sides])])
+            values.append(column)
         return schema.frames.frame(values, schema.labels, stop - start)
 
     def _in_batches(self, start: int, stop: int) -> list[Any]:
@@ -125,10 +140,34 @@ class Builder:
                 ids[sides] = np.where(ids[sides] != 0, ids[sides], second + after)
         return ids
 
-    def _in_order(self, start: int, stop: int) -> dict[int, list[Block]]:
-        """A side whose rows these are, one for one and in order, needs no gathering."""
+    def _unmoved(self, start: int, stop: int) -> dict[int, Any]:
+        """By place, the columns that need no copy, as these are one side's rows, one for one.
+
+        The result is the user's to change, so it shares only text, which nothing changes in place,
+        and what the frames' own library would copy on a write.
+        """
         (run, start, stop), *others = self._within(start, stop)
         if others or (first := run.first_in_order) is None:
             return {}
-        side = run.matches.probing
-        return {side: cut(self._blocks[side], first + start, first + stop)}
+        side, schema, found = run.matches.probing, self._schema, {}
+        blocks = cut(self._blocks[side], first + start, first + stop)
+        holder = _holder_of(self._inputs.get(side, ()), first + start, first + stop)
+        for place, output in enumerate(schema.outputs):
+            if output.sides[:1] != (side,):
+                continue
+            pieces = [block[output.fields[side]] for block in blocks]
+            if isinstance(pieces[0], Text):
+                found[place] = output.codec.decode(pieces)
+            elif holder:
+                name = schema.tables[side].fields[output.fields[side]].name
+                found[place] = schema.frames.shared(holder[0], name, output.codec.dtype, holder[1])
+        return {place: column for place, column in found.items() if column is not None}
+
+
+def _holder_of(frames: Sequence[Frame], start: int, stop: int) -> tuple[Frame, slice] | None:
+    """The one frame that has these rows of all the frames taken end to end, and where."""
+    for frame in frames:
+        if 0 <= start < stop <= len(frame):
+            return frame, slice(start, stop)
+        start, stop = start - len(frame), stop - len(frame)
+    return None

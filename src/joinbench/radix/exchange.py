@@ -24,6 +24,8 @@ class Shard(HoldsBuffers):
     hashed: list[Block] = field(default_factory=list)
     bounds: list[Array] = field(default_factory=list)
     """For each hashed block, the row at which each bucket starts."""
+    places: list[int] = field(default_factory=list)
+    """Where their order is kept: for each hashed block, the first partition that it is from."""
     spread: list[Block] = field(default_factory=list)
     copied: list[Block] = field(default_factory=list)
     """Every slot ends up with the same rows here, in the same order."""
@@ -36,6 +38,7 @@ class Shard(HoldsBuffers):
             self.device,
             self.hashed,
             self.bounds,
+            self.places,
             self.spread,
             self.copied,
             self.schema,
@@ -65,6 +68,7 @@ def merged(schema: Schema, pieces: Sequence[Piece]) -> list[Shard]:
         for side, shard in zip(sides, piece, strict=False):
             side.hashed += shard.hashed
             side.bounds += shard.bounds
+            side.places += shard.places
             side.spread += shard.spread
             side.copied += shard.copied
             side.schema = shard.schema

@@ -15,7 +15,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 from toolz import partition_all
 
-from joinbench.radix import broadcast, exchange, result
+from joinbench.radix import as_dask, broadcast, exchange, result
 from joinbench.radix.layout import Layout, Source
 from joinbench.radix.schema import Schema
 from joinbench.radix.strategy import Strategy, decide, survey
@@ -54,7 +54,9 @@ class Graph:
 
     def completed(self, name: str) -> dict[Key, Any]:
         """Every task. Those that give the result's partitions have this name."""
-        if (small := self._broadcast_side()) is None:
+        if self._layout.is_as_dask:
+            self._add_partitions(name, self._add_matches_as_dask(), False, as_dask.partition)
+        elif (small := self._broadcast_side()) is None:
             self._add_partitions(name, self._add_shuffled_matches(), True)
         else:
             self._add_partitions(
@@ -106,6 +108,20 @@ class Graph:
             for slot, own in sorted(received.items())
         ]
 
+    def _add_matches_as_dask(self) -> list[TaskRef]:
+        layout, senders = self._layout, []
+        shape = self._add_strategy(), layout.slots, layout.partitions
+        for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
+            key, numbers = self._key("split", number), DataNode(None, source.partitions)
+            task = self._add_on_device(key, as_dask.split, *shape, numbers, *frames)
+            senders.append((source.slot, task))
+        return [
+            self._add_on_device(
+                self._key("match", slot), as_dask.match, layout.cuts(slot), List(*pieces)
+            )
+            for slot, pieces in sorted(self._add_pieces(0, senders).items())
+        ]
+
     def _shares(self, source: Source) -> list[float]:
         return [
             len(numbers) / count * (side == self._layout.smaller)
@@ -120,7 +136,9 @@ class Graph:
             for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True))
         ]
         homes = DataNode(None, [source.slot for source in self._sources])
-        facts = self._layout.fanouts, self._layout.cluster.broadcast_bytes, homes, List(*surveys)
+        layout = self._layout
+        broadcast_bytes = -1 if layout.is_as_dask else layout.cluster.broadcast_bytes
+        facts = layout.fanouts, broadcast_bytes, homes, layout.weights, List(*surveys)
         return self._add_shared(self._key("decide", 0), len(surveys), decide, self._schema, *facts)
 
     def add_description(self) -> Key:
@@ -170,7 +188,9 @@ class Graph:
                 received[self._layout.with_digit(slot, stage, way)] += [*after, piece]
         return received
 
-    def _add_partitions(self, name: str, shares: list[TaskRef], needs_tally: bool) -> None:
+    def _add_partitions(
+        self, name: str, shares: list[TaskRef], needs_tally: bool, step: Step = result.partition
+    ) -> None:
         slots, partitions = len(shares), self._layout.partitions
         verdict = self._add_verdict(shares) if needs_tally else None
         # A few more dependencies, of any one, keep all by their shares: see _ROOTISH_BELOW.
@@ -180,7 +200,7 @@ class Graph:
         for number in range(partitions):
             cut, slot = divmod(number, slots)
             rest = (True, verdict, *anchors) if number == partitions - 1 else (False, verdict)
-            self._add_on_device((name, number), result.partition, shares[slot], cut, *rest)
+            self._add_on_device((name, number), step, shares[slot], cut, *rest)
 
     def _add_verdict(self, shares: list[TaskRef]) -> Task | TaskRef:
         tallies = [

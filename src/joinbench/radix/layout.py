@@ -6,7 +6,7 @@ sources, each of which is one splitting task.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from math import ceil, prod
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from joinbench.internals.dask import Table
 from joinbench.radix.site import Cluster, Placement, Site
-from joinbench.radix.strategy import is_broadcast, is_uneven
+from joinbench.radix.strategy import Weight, is_broadcast, is_uneven
 
 _WIDEST_FANOUT = 40
 SMALLEST_SLOT_BYTES = 4 * 2**20
@@ -41,10 +41,22 @@ class Layout:
     may_spill: bool
     smaller: int | None
     """The side that seems to be at most half of the other, if one does."""
+    weights: tuple[Weight, ...] | None = None
+    """Set if the order of rows must not depend on which columns are computed."""
+    is_as_dask: bool = False
+    """Whether the result has Dask's own partitions: see `as_dask`."""
+
+    def as_dask(self) -> "Layout":
+        """Those are made in one stage."""
+        return replace(self, fanouts=(min(self.slots, _WIDEST_FANOUT),), is_as_dask=True)
 
     @property
     def slots(self) -> int:
         return prod(self.fanouts)
+
+    @property
+    def is_at_widest(self) -> bool:
+        return self.fanouts[0] == _WIDEST_FANOUT
 
     @property
     def known_bytes(self) -> int:
@@ -92,7 +104,7 @@ class Layout:
 
     def broadcast_side(self, counts: Sequence[int]) -> int | None:
         """If the sizes that are already known leave nothing for a survey to decide."""
-        if (small := self.smaller) is None:
+        if (small := self.smaller) is None or self.is_as_dask:
             return None
         small_bytes, large = self.sizes_bytes[small], self.placements[1 - small]
         if small_bytes is None or large is None:

@@ -2,34 +2,51 @@
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from joinbench.internals.dask import Table
-from joinbench.internals.dask.join import blockwise_join, exchange_join
+from joinbench.internals.dask.join import Work, blockwise_join, exchange_join
 from joinbench.radix.backend import Frame
 from joinbench.radix.broadcast import join_partition
 from joinbench.radix.graph import Graph, on_device
-from joinbench.radix.layout import layout_of
+from joinbench.radix.layout import Layout, layout_of
 from joinbench.radix.p2p.graph import P2PGraph
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.query import SIDES, Constant, Level
 from joinbench.radix.route import goes_by_p2p, p2p_partitions
 from joinbench.radix.schema import Schema, schema_of
 from joinbench.radix.site import Site
+from joinbench.radix.strategy import Weight
 
 _MODEST_BYTES = 2**21
 """A low guess at a partition of unknown size."""
 
 
+@dataclass(frozen=True)
+class Route:
+    """One of those that serve every join: see `graph` and `p2p`."""
+
+    layout: Layout
+    is_p2p: bool
+
+    @classmethod
+    def of(cls, schema: Schema, site: Site, tables: Sequence[Table], layout: Layout) -> "Route":
+        return cls(layout, goes_by_p2p(schema, site, tables, layout))
+
+
 def exchanged(
-    schema: Schema, meta: Frame, site: Site, tables: Sequence[Table], partitions: int
+    schema: Schema,
+    meta: Frame,
+    tables: Sequence[Table],
+    route: Route,
+    hashed_by: frozenset[Hashable] = frozenset(),
 ) -> Table:
-    """The routes that serve every join: see `graph` and `p2p`."""
-    layout = layout_of(site, tables, partitions)
-    graph: Callable[..., Graph | P2PGraph] = partial(Graph, schema, layout)
-    if is_p2p := goes_by_p2p(schema, site, tables, layout):
-        graph = partial(P2PGraph, partial(Job.of, schema, layout))
-    return exchange_join(tables, partitions, graph, meta, f"{_identity(schema)} {layout} {is_p2p}")
+    """`hashed_by` has the keys by which later steps may take Dask to have placed the rows."""
+    graph: Callable[..., Graph | P2PGraph] = partial(Graph, schema, route.layout)
+    if route.is_p2p:
+        graph = partial(P2PGraph, partial(Job.of, schema, route.layout))
+    work = Work(graph, meta, f"{_identity(schema)} {route}", hashed_by)
+    return exchange_join(tables, route.layout.partitions, work)
 
 
 def streamed(
@@ -39,11 +56,12 @@ def streamed(
     small: int,
     leading: int,
     is_sorted: bool = False,
+    hashed_by: frozenset[Hashable] = frozenset(),
 ) -> Table:
     """A task to each partition of the large table, whose divisions it keeps if `is_sorted`."""
     step = partial(on_device, join_partition, schema, leading)
-    identity = f"{_identity(schema)} {leading}"
-    return blockwise_join(tables, small, is_sorted, step, meta, identity)
+    work = Work(step, meta, f"{_identity(schema)} {leading}", hashed_by)
+    return blockwise_join(tables, small, is_sorted, work)
 
 
 def _identity(schema: Schema) -> str:
@@ -53,32 +71,51 @@ def _identity(schema: Schema) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What `joinbench.join` decides at once, so that the result's partitions can be counted."""
+    """What `joinbench.join` decides at once, from all of both tables' columns.
+
+    So the result's partitions can be counted, and its rows have one order whatever is computed.
+    """
 
     schema: Schema
     site: Site
     partitions: int
     small: int | None
     """The side that the other streams past, if it does. The result then has the other's count."""
+    route: Route | None
+    """None if it streams, or if no later step cares for the order: then it is chosen last."""
 
     @classmethod
     def of(cls, schema: Schema, tables: Sequence[Table]) -> "Plan":
         site = Site(schema.device)
         partitions = (layout := layout_of(site, tables)).partitions
         streams = [side for side in SIDES if _may_stream(schema, site, tables, side, partitions)]
-        if not streams and goes_by_p2p(schema, site, tables, layout):
-            partitions = p2p_partitions(tables, layout)
-        return cls(schema, site, partitions, next(iter(streams), None))
+        if streams:
+            return cls(schema, site, partitions, streams[0], None)
+        if is_p2p := goes_by_p2p(schema, site, tables, layout):
+            layout = replace(layout, partitions=p2p_partitions(tables, layout))
+        weights = tuple(map(Weight.of, schema.tables, layout.sizes_bytes))
+        route = Route(replace(layout, weights=weights), is_p2p)
+        return cls(schema, site, layout.partitions, None, route)
 
-    @property
+    @cached_property
     def identity(self) -> str:
-        decided = self.site.name, self.site.cluster, self.partitions, self.small
+        decided = self.site.name, self.site.cluster, self.partitions, self.small, self.route
         return f"{_identity(self.schema)} {decided}"
 
     def lowered(self, tables: Sequence[Table]) -> Table:
-        if self.small is None:
-            return exchanged(self.schema, self.schema.meta, self.site, tables, self.partitions)
-        return streamed(self.schema, self.schema.meta, tables, self.small, 1 - self.small)
+        schema, site = self.schema, self.site
+        if self.small is not None:
+            return streamed(schema, schema.meta, tables, self.small, 1 - self.small)
+        route = self.route or Route.of(
+            schema, site, tables, layout_of(site, tables, self.partitions)
+        )
+        return exchanged(schema, schema.meta, tables, route)
+
+    def freed(self) -> "Plan":
+        return replace(self, route=None)
+
+    def joins_on_index(self, side: int) -> bool:
+        return any(isinstance(key[side], Level) for key in self.schema.query.keys)
 
     def narrowed(self, columns: Collection[Hashable]) -> "Plan | None":
         """The plan for only these columns of the result, unless that spares none."""

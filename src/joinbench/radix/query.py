@@ -47,6 +47,8 @@ class Query:
     """The name of the columns' own index."""
     unique: tuple[bool, bool] = (False, False)
     """Whether each side is refused if it repeats a key."""
+    joins_indexes: bool = False
+    """Both whole, and not by the names of their levels."""
     replaces_dask: bool = False
     """Then it refuses nothing that Dask's merge would carry out."""
 
@@ -86,9 +88,10 @@ def query_of(
     """Of arguments that pandas accepts. `on` names each side's keys, or is None for its index."""
     titles = [meta.columns.name for meta in metas]
     title = titles[LEFT] if titles[LEFT] == titles[RIGHT] else None
-    query = Query(how, tuple(_keys(metas, on)), (), title=title)
+    joins_indexes = on[LEFT] is None and on[RIGHT] is None
+    query = Query(how, tuple(_keys(metas, on)), (), title=title, joins_indexes=joins_indexes)
     # As pandas pairs them: None stands for a level, and two whole indexes have no pairs.
-    count = 0 if on[LEFT] is None and on[RIGHT] is None else len(query.keys)
+    count = 0 if joins_indexes else len(query.keys)
     names = list(zip(*(own or [None] * count for own in on), strict=True))
     if query.is_semi:
         columns = [Selected(name, ((LEFT, name),)) for name in metas[LEFT].columns]

@@ -5,27 +5,27 @@ A larger one waits, as matches, until every slot has been counted and the result
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import ceil
 
-import numpy as np
 from dask.utils import format_bytes
 
 from joinbench.common.errors import JoinbenchError
 from joinbench.radix.arguments import BadMerge
 from joinbench.radix.backend import Dtype, Frame
-from joinbench.radix.building import Builder
-from joinbench.radix.columns import Array, Block, bytes_in, ids_at, lengths_of, rows_in
+from joinbench.radix.building import Builder, origins_of
+from joinbench.radix.columns import Array, Block, bytes_in, lengths_of
 from joinbench.radix.exchange import Piece, Shard, merged
 from joinbench.radix.filtering import passing_copies
+from joinbench.radix.flags import ids_flagged
 from joinbench.radix.matching import Run, Unmatched, find_matches, find_repeats
-from joinbench.radix.query import SIDE_NAMES, SIDES
-from joinbench.radix.schema import Schema
+from joinbench.radix.query import LEFT, RIGHT, SIDE_NAMES, SIDES
+from joinbench.radix.schema import Output, Schema
 from joinbench.radix.sending import HoldsBuffers
 
-_FEWEST_ROWS = 2**12
+_FEWEST_ROWS = 2**7
 """A small share is not cut up, so that `head` finds rows in the first partition."""
 _MODEST_GROWTH = 4
 _MODEST_BYTES = 16 * 2**20
@@ -48,6 +48,8 @@ class Tally:
     with_nulls: set[Hashable]
     beyond_floats: set[Hashable]
     """Columns that a float might round."""
+    origins: set[tuple[int, ...]]
+    """See `origins_of`."""
     repeats: list[list[str]]
     """For each side that must not repeat a key, some that it does."""
     schema: Schema | None
@@ -63,6 +65,7 @@ class Tally:
             [own & others for own, others in zip(self.unseen, other.unseen, strict=True)],
             self.with_nulls | other.with_nulls,
             self.beyond_floats | other.beyond_floats,
+            self.origins | other.origins,
             [own or others for own, others in zip(self.repeats, other.repeats, strict=True)],
             self.schema,
         )
@@ -74,7 +77,7 @@ class Verdict:
 
     unseen: list[Array]
     dtypes: dict[Hashable, Dtype]
-    """Of the columns that hold nulls, which their declared types cannot."""
+    """Of the columns to which pandas gives another type than the declared one, for these rows."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,14 @@ class SlotResult(HoldsBuffers):
         return held + int(self.tally.size_bytes if self.frames else 0)
 
 
-def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) -> SlotResult:
+def match(
+    schema: Schema,
+    slots: int,
+    partitions: int,
+    pieces: Sequence[Piece],
+    inputs: Mapping[int, Sequence[Frame]] | None = None,
+) -> SlotResult:
+    """`inputs` is as for `Builder`."""
     sides = merged(schema, pieces)
     schema = (true := sides[0].schema) or schema
     repeats = [
@@ -103,18 +113,18 @@ def match(schema: Schema, slots: int, partitions: int, pieces: Sequence[Piece]) 
         for side in SIDES
     ]
     for side in SIDES:
-        sides[side].spread = passing_copies(
-            schema, side, sides[side].spread, sides[1 - side].copied
-        )
+        passed = passing_copies(schema, side, sides[side].spread, sides[1 - side].copied)
+        if passed is not sides[side].spread:
+            sides[side].spread, inputs = passed, None
     blocks, runs, unseen = find_matches(schema, slots, sides)
     copied = [sides[side].copied if schema.keeps[side] else [] for side in SIDES]
-    builder, most_bytes = Builder(schema, blocks, runs), room_bytes(schema)
+    builder, most_bytes = Builder(schema, blocks, runs, inputs), room_bytes(schema)
     rows, row_bytes = builder.rows, builder.row_bytes() if runs else 0
-    each = partition_rows(rows, partitions, row_bytes)
+    each = partition_rows(rows, partitions)
 
     def tally(waiting_bytes: float, heavy: Counter[str]) -> Tally:
-        rest = unseen, builder.with_nulls, builder.beyond_floats, repeats, true
-        return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest)
+        rest = unseen, builder.with_nulls, builder.beyond_floats, origins_of(schema, runs)
+        return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest, repeats, true)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
     if rows * row_bytes <= min(modest_bytes, _share_bytes(schema) / 2):
@@ -137,8 +147,9 @@ def room_bytes(schema: Schema) -> float:
     return schema.kernels.allowance()[0] if schema.query.replaces_dask else _share_bytes(schema)
 
 
-def partition_rows(rows: int, partitions: int, row_bytes: float) -> int:
-    return max(ceil(rows / partitions), min(_FEWEST_ROWS, int(_MODEST_BYTES / (row_bytes + 1))), 1)
+def partition_rows(rows: int, partitions: int) -> int:
+    """Their width plays no part, or the order of rows would depend on the columns computed."""
+    return max(ceil(rows / partitions), _FEWEST_ROWS)
 
 
 def heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counter[str]:
@@ -186,13 +197,24 @@ def judge(schema: Schema, partitions: int | None, tallies: Sequence[Tally]) -> V
         raise BadMerge(*faults)
     if tally.waiting_bytes > tally.room_bytes:
         raise JoinbenchError(_refusal(tally, partitions))
-    missing = [(1 - side,) for side in SIDES if tally.unseen[side].any()]
+    alone = {(side,) for side in SIDES if tally.unseen[side].any()}
+    missing = [(1 - side,) for (side,) in alone]
     dtypes: dict[Hashable, Dtype] = {}
     for output in schema.outputs:
+        dtype = output.codec.dtype
         if output.name in tally.with_nulls or output.sides in missing:
             dtype = output.codec.dtype_with_nulls(output.name not in tally.beyond_floats)
-            dtypes |= {} if dtype is output.codec.dtype else {output.name: dtype}
+        if dtype is output.codec.dtype and output.side_dtypes:
+            dtype = _key_type(output, output.side_dtypes, tally.origins | alone)
+        dtypes |= {} if dtype is output.codec.dtype else {output.name: dtype}
     return Verdict(tally.unseen, dtypes)
+
+
+def _key_type(key: Output, dtypes: Mapping[int, Dtype], origins: set[tuple[int, ...]]) -> Dtype:
+    """pandas finds a common type only if the key has to take values from both sides."""
+    if all(key.sides[0] in sides for sides in origins):
+        return dtypes[key.sides[0]]
+    return next((dtypes[side] for side in (LEFT, RIGHT) if origins == {(side,)}), key.codec.dtype)
 
 
 def _refusal(tally: Tally, partitions: int | None) -> str:
@@ -248,10 +270,9 @@ def finished(schema: Schema, frames: list[Frame], verdict: Verdict) -> Frame:
 
 def _copies(schema: Schema, slot: SlotResult, verdict: Verdict) -> Iterator[Run]:
     for side in SIDES:
-        unseen = np.unpackbits(verdict.unseen[side], count=rows_in(slot.copied[side]))
-        if len(rows := np.flatnonzero(unseen != schema.query.is_semi)):
-            ids = ids_at(rows, lengths_of(slot.copied[side]))
-            yield Run(Unmatched(side, schema.kernels.to_device(ids)))
+        lengths, is_set = lengths_of(slot.copied[side]), not schema.query.is_semi
+        if len(ids := ids_flagged(schema.kernels, lengths, verdict.unseen[side], is_set)):
+            yield Run(Unmatched(side, ids))
 
 
 def _typed(frame: Frame, verdict: Verdict) -> Frame:

@@ -7,6 +7,7 @@ from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
 from joinbench.radix.backend import Dtype, Frame
 from joinbench.radix.cpu.conversion import is_same
+from joinbench.radix.query import Level
 from joinbench.radix.schema import Schema, schema_of
 
 Found = dict[Hashable, list[Dtype]]
@@ -17,11 +18,14 @@ def found_in(schema: Schema, frames: Sequence[Sequence[Frame]]) -> list[Found]:
     """For each side. None is looked for unless the join stands in for Dask's."""
     found: list[Found] = [{}, {}]
     for table in schema.tables if schema.query.replaces_dask else ():
-        for frame in filter(len, frames[table.side]):
+        for frame in map(table.filled, filter(len, frames[table.side])):
             dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
             for name in table.names:
-                dtype = dtypes[name] if name in dtypes else schema.frames.series(frame, name).dtype
-                found[table.side].setdefault(name, []).append(dtype)
+                if isinstance(name, Level):
+                    dtypes[name] = schema.frames.series(frame, name).dtype
+                # A key that is missing is refused as the partition is read.
+                if name in dtypes:
+                    found[table.side].setdefault(name, []).append(dtypes[name])
     return found
 
 

@@ -39,6 +39,8 @@ def goes_by_p2p(schema: Schema, site: Site, tables: Sequence[Table], layout: Lay
         return 2 * layout.known_bytes > memory_bytes
     known_bytes, guess_bytes = sizes_bytes(site, tables)
     may_not_fit = _COPIES * guess_bytes > memory_bytes
+    if layout.is_as_dask and layout.is_at_widest:
+        return True
     if not any(schema.query.unique) and (small := layout.broadcast_side(counts)) is not None:
         return may_not_fit and schema.needs_tally(small)
     spared = _PIECES_PER_PARTITION * (sum(counts) + layout.partitions)

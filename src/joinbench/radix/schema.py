@@ -1,7 +1,7 @@
 """What a join's columns are: which each side carries, and how they make the result."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -36,10 +36,12 @@ class Table:
     frames: Frames
     side: int
     fields: tuple[Field, ...]
+    fills_gaps: bool
+    """Whether a partition that lacks a column other than a key has nulls in it, as in Dask."""
 
     @cached_property
     def keys(self) -> "Table":
-        return Table(self.frames, self.side, tuple(own for own in self.fields if own.is_key))
+        return replace(self, fields=tuple(field for field in self.fields if field.is_key))
 
     @property
     def names(self) -> list[Hashable]:
@@ -52,6 +54,7 @@ class Table:
         """A partition's rows, copied only where a column has to change its type."""
         if not len(frame):
             return []
+        frame = self.filled(frame)
         columns = [self._encode(field, frame) for field in self.fields]
         chunked = [column for column in columns if isinstance(column, list)]
         if not chunked:
@@ -67,6 +70,14 @@ class Table:
                 whole = concat(column, empty) if isinstance(column, list) else column
                 pieces.append([whole[a:b] for a, b in bounds] if bounds[1:] else [whole])
         return list(map(list, zip(*pieces, strict=True)))
+
+    def filled(self, frame: Frame) -> Frame:
+        for field in self.fields if self.fills_gaps else ():
+            if not (field.is_key or isinstance(field.name, Level) or field.name in frame):
+                nulls = pd.Series(dtype=field.declared).reindex(range(len(frame)))
+                frame = frame.copy(deep=False)
+                frame[field.name] = nulls.set_axis(frame.index)
+        return frame
 
     def bytes_of(self, frame: Frame) -> int:
         present = (name for name in self.names if isinstance(name, Level) or name in frame)
@@ -95,6 +106,8 @@ class Output:
     codec: Codec
     fields: dict[int, int]
     """Its field, by side, as in `Selected.sources`."""
+    side_dtypes: Mapping[int, Dtype] | None = None
+    """Of a key that takes values of two types: its type if one side gives them all."""
 
     @cached_property
     def sides(self) -> tuple[int, ...]:
@@ -147,6 +160,7 @@ class Schema:
             for output in self.outputs
             if output.sides == (small,)
         )
+        may_change |= any(output.side_dtypes for output in self.outputs)
         # Dask's own merge lets partitions differ in type.
         return self.keeps[small] or (may_change and not self.query.replaces_dask)
 
@@ -216,19 +230,27 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
         if not sources:
             return Output(label, frames.payload_codec(pd.CategoricalDtype(_ORIGINS), False), {})
         side, source = sources[0]
-        own, may_lack = [dtypes[at][column] for at, column in sources], keeps[1 - side]
-        if sources[1:]:
-            # pandas brings two indexes to one type before it joins them.
-            are_levels = all(isinstance(column, Level) for _, column in sources)
-            codec = _shown(frames, name, own, may_lack or are_levels)
-        else:
+        given, may_lack = {at: dtypes[at][column] for at, column in sources}, keeps[1 - side]
+        side_dtypes = None
+        if not sources[1:]:
             is_key = side == LEFT and source in coerced and not isinstance(source, Level)
-            codec = frames.payload_codec(coerced[source] if is_key else own[0], may_lack)
+            codec = frames.payload_codec(coerced[source] if is_key else given[side], may_lack)
+        elif query.joins_indexes:
+            codec = frames.index_key_codec(*given.values())
+        else:
+            # pandas may convert a column before it compares it, but not a level.
+            codec = _shown(frames, name, list(given.values()), False)
+            if isinstance(source, Level):
+                codec = frames.payload_codec(given[side], False)
+            if may_lack:
+                if given[LEFT] != given[RIGHT] and all(map(frames.keeps_key_type, given.values())):
+                    side_dtypes = given | {side: codec.dtype}
+                codec = _shown(frames, name, [given[LEFT], given[RIGHT]], True)
         places = {at: place_of(at, column, codec) for at, column in sources[: 1 + may_lack]}
-        return Output(label, codec, places)
+        return Output(label, codec, places, side_dtypes)
 
     outputs = tuple(map(output_of, query.selected))
-    left, right = (Table(frames, side, tuple(fields[side])) for side in SIDES)
+    left, right = (Table(frames, side, tuple(fields[side]), query.replaces_dask) for side in SIDES)
     return Schema(frames, query, dtypes, (left, right), outputs)
 
 

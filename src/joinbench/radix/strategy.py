@@ -12,7 +12,7 @@ from math import ceil
 import numpy as np
 import pandas as pd
 
-from joinbench.radix.backend import Frame, HotKeys
+from joinbench.radix.backend import Dtype, Frame, HotKeys
 from joinbench.radix.columns import Array, ids_at, lengths_of, rows_in
 from joinbench.radix.filtering import bloom_against, may_filter, taken
 from joinbench.radix.query import LEFT, RIGHT, SIDES
@@ -26,6 +26,9 @@ _FEWEST_HITS = 8
 _HOT_SHARE = 1 / 16
 """Of one slot's work."""
 _MOST_HOT_KEYS = 2**14
+_TINY_BYTES = 2**20
+_LONG_TEXT_BYTES = 128
+"""A high guess, since too low a one would have a large table copied to every slot."""
 
 NO_HOT_KEYS = (np.empty(0, np.int64), np.empty(0, np.int64))
 
@@ -63,6 +66,32 @@ class Strategy:
         if self.broadcast is not None:
             return "radix broadcast"
         return "radix shuffle, hot keys spread" if len(self.hot[0]) else "radix shuffle"
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A side's size by its rows alone, which is the same whichever of its columns are computed."""
+
+    row_bytes: int
+    known_bytes: int | None
+    """Of the whole side, if some of its columns have no fixed width."""
+
+    @classmethod
+    def of(cls, table: Table, known_bytes: int | None) -> "Weight":
+        widths = [_width_bytes(field.declared) for field in table.fields]
+        row_bytes = sum(width or _LONG_TEXT_BYTES for width in widths)
+        # What is known of a tiny table is mostly Python's own overhead.
+        is_telling = None in widths and (known_bytes or 0) > _TINY_BYTES
+        return cls(row_bytes, known_bytes if is_telling else None)
+
+    def size_bytes(self, rows: int) -> int:
+        return rows * self.row_bytes if self.known_bytes is None or not rows else self.known_bytes
+
+
+def _width_bytes(dtype: Dtype) -> int | None:
+    if dtype.name == "category":
+        return 4
+    return int(getattr(dtype, "itemsize", 8)) if getattr(dtype, "kind", "O") in "biufmM" else None
 
 
 def survey(schema: Schema, shares: Sequence[float], *frames: Sequence[Frame]) -> list[Survey]:
@@ -104,14 +133,18 @@ def decide(
     fanouts: Sequence[int],
     broadcast_bytes: float,
     homes: Sequence[int],
+    weights: Sequence[Weight] | None,
     surveys: Sequence[list[Survey]],
 ) -> Strategy:
-    """Given each source's slot and survey."""
+    """Given each source's slot and survey. With `weights`, the sizes that they found are unused."""
+    sizes = [sum(source[side].size_bytes for source in surveys) for side in SIDES]
+    for side, weight in enumerate(weights or ()):
+        sizes[side] = weight.size_bytes(sum(source[side].rows for source in surveys))
     true = retyped(schema, [[own.found for own in source] for source in surveys])
     if true is schema:
-        return _decide(schema, fanouts, broadcast_bytes, homes, surveys)
+        return _decide(schema, fanouts, broadcast_bytes, homes, sizes, surveys)
     # The sources may have made their words from different types.
-    strategy = _decide(true, fanouts, broadcast_bytes, homes, surveys)
+    strategy = _decide(true, fanouts, broadcast_bytes, homes, sizes, surveys)
     return replace(strategy, blooms=(None, None), schema=true)
 
 
@@ -120,13 +153,13 @@ def _decide(
     fanouts: Sequence[int],
     broadcast_bytes: float,
     homes: Sequence[int],
+    sizes: Sequence[float],
     surveys: Sequence[list[Survey]],
 ) -> Strategy:
     slots, tuning = int(np.prod(fanouts)), schema.tuning
     # The repeats of a key are seen only if they meet.
     may_spread = ~np.array(schema.query.unique)
     sides = [[own[side] for own in surveys] for side in SIDES]
-    sizes = [sum(own.size_bytes for own in side) for side in sides]
     rows = [np.array([own.rows for own in side]) for side in sides]
 
     small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT

@@ -5,26 +5,23 @@ Each reason for leaving one to Dask ends the sentence "It stays with Dask, as ..
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import pandas as pd
-from distributed import Client
 
 from joinbench.common.errors import BadInput
 from joinbench.internals.dask import local_bytes
 from joinbench.internals.dask.merge import StockPlan
+from joinbench.radix.as_dask import can_sort
 from joinbench.radix.cpu.codecs import holds_no_nulls
 from joinbench.radix.cpu.conversion import is_same
 from joinbench.radix.cpu.frames import PandasFrames
 from joinbench.radix.query import LEFT, RIGHT, SIDE_NAMES, Query, query_of
 from joinbench.radix.route import sizes_bytes
 from joinbench.radix.schema import Schema, dtypes_of, schema_of
-from joinbench.radix.site import Site, current_client
+from joinbench.radix.site import Site
 
 _TINY_BYTES = 2**20
-_LACKING = WeakKeyDictionary[Client, list[str]]()
 
 
 def is_streamed(how: str, plan: StockPlan) -> bool:
@@ -32,18 +29,17 @@ def is_streamed(how: str, plan: StockPlan) -> bool:
     return plan.kind == "broadcast" and not (how == "leftsemi" and plan.small == LEFT)
 
 
-def cluster_refusal() -> str | None:
-    if not (client := current_client()) or client.asynchronous:
+def order_refusal(schema: Schema, plan: StockPlan) -> str | None:
+    """Where a later step may care for the order of rows, and radix cannot give Dask's."""
+    if plan.is_free:
         return None
-    if client not in _LACKING:
-        # A lambda travels as its own code, and so runs where joinbench is not installed.
-        lacks = lambda *names: [own for own in names if not find_spec(own)]  # noqa: E731
-        on_workers = client.run(lacks, "joinbench", "numba", on_error="ignore").values()
-        _LACKING[client] = sorted(
-            set(client.run_on_scheduler(lacks, "joinbench")).union(*on_workers)
+    if is_streamed(schema.query.how, plan):
+        return (
+            None if plan.is_single else "it broadcasts several partitions, in an order of its own"
         )
-    lacking = _LACKING[client]
-    return f"the cluster lacks {' and '.join(lacking)}" if lacking else None
+    if schema.query.how == "outer" and not can_sort(schema):
+        return "it sorts an outer merge, and the keys are objects"
+    return None
 
 
 def shape_refusal(how: str, plan: StockPlan) -> str | None:
@@ -54,9 +50,7 @@ def shape_refusal(how: str, plan: StockPlan) -> str | None:
     sizes = list(map(local_bytes, plan.tables))
     if None not in sizes and sum(own or 0 for own in sizes) < _TINY_BYTES:
         return "the tables are tiny, and need no shuffle"
-    if how == "outer":
-        return "it sorts an outer merge of single partitions"
-    return "it keeps the rows where an earlier shuffle put them" if plan.is_hashed else None
+    return "it sorts an outer merge of single partitions" if how == "outer" else None
 
 
 def size_refusal(how: str, plan: StockPlan, site: Site) -> str | None:
@@ -85,7 +79,8 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
         own = output.codec.dtype
         # Whether Dask declares integers to have gained nulls is chance.
         gained_nulls = holds_no_nulls(own) and dtype == output.codec.dtype_with_nulls(True)
-        if not is_same(own, dtype) and not gained_nulls:
+        possible = own, *(output.side_dtypes or {}).values()
+        if not any(is_same(given, dtype) for given in possible) and not gained_nulls:
             raise BadInput(f"radix would give {output.name} as {own}, and Dask as {dtype}")
     names = tuple(meta.index.names[: len(query.index_names)])
     return replace(schema, query=replace(query, index_names=names))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import dask.dataframe as dd
 from dask.dataframe.dask_expr import _expr, new_collection
-from dask.dataframe.dask_expr._accessor import FunctionMap, PropertyMap
 from dask.dataframe.dask_expr._expr import Expr, Filter, Projection
+from dask.dataframe.dask_expr.io.io import FusedIO
+from dask.dataframe.dask_expr.io.parquet import ReadParquet
 from dask.dataframe.dispatch import concat
 from dask.task_spec import List, Task, TaskRef
 from dask.tokenize import tokenize
@@ -17,6 +18,7 @@ from dask.typing import Key
 from distributed import Future
 
 from joinbench.internals.dask import Table, persisted_partitions
+from joinbench.internals.dask.order import ROW_BY_ROW, MayBeFree, free_merges, with_merges_freed
 
 if TYPE_CHECKING:
     from joinbench.radix.graph import Graph
@@ -25,23 +27,18 @@ if TYPE_CHECKING:
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
 
-# Steps whose value for a row depends on that row alone. Not all of Dask's `Elemwise` do.
-_ROW_BY_ROW = (
-    *(_expr.Binop, _expr.Unaryop, _expr.IsNa, _expr.NotNull, _expr.Isin, _expr.Between),
-    *(_expr.Abs, _expr.Round, PropertyMap, FunctionMap),
-)
-
 
 @dataclass(frozen=True, eq=False)
-class _Work:
+class Work:
     """An operand that Dask knows by its identity alone, and so never looks into."""
 
     make: Callable[..., Any]
     meta: Any
     identity: str
+    hashed_by: frozenset[Hashable]
 
     def __dask_tokenize__(self) -> str:
-        return self.identity
+        return f"{self.identity} {sorted(map(repr, self.hashed_by))}"
 
     def __repr__(self) -> str:
         return "radix"
@@ -66,29 +63,16 @@ def lazy_join(tables: Sequence[Table], plan: "Plan") -> dd.DataFrame:
     return joined
 
 
-def exchange_join(
-    tables: Sequence[Table],
-    partitions: int,
-    graph: Callable[..., "Graph | P2PGraph"],
-    meta: Any,
-    identity: str,
-) -> Table:
+def exchange_join(tables: Sequence[Table], partitions: int, work: Work) -> Table:
     inputs = (
         _Held(own._name, held) if (held := persisted_partitions(own)) else own for own in tables
     )
-    return RadixJoin(*inputs, _Work(graph, meta, identity), partitions)
+    return RadixJoin(*inputs, work, partitions)
 
 
-def blockwise_join(
-    tables: Sequence[Table],
-    small: int,
-    is_sorted: bool,
-    step: Callable[..., Any],
-    meta: Any,
-    identity: str,
-) -> Table:
+def blockwise_join(tables: Sequence[Table], small: int, is_sorted: bool, work: Work) -> Table:
     inputs = (RadixBroadcast(own) if side == small else own for side, own in enumerate(tables))
-    return RadixBlockwise(*inputs, _Work(step, meta, identity), small, is_sorted)
+    return RadixBlockwise(*inputs, work, small, is_sorted)
 
 
 def before_join(joined: dd.DataFrame) -> "tuple[Graph | P2PGraph, dict[Key, Any]] | None":
@@ -99,8 +83,18 @@ def before_join(joined: dd.DataFrame) -> "tuple[Graph | P2PGraph, dict[Key, Any]
     return join.new_graph(), tasks | join.held()
 
 
-class RadixMerge(Expr):
+class RadixMerge(MayBeFree, Expr):
     _parameters = ["left", "right", "plan"]
+
+    @property
+    def is_free(self) -> bool:
+        return self.plan.route is None
+
+    def freed(self) -> Table:
+        return RadixMerge(self.left, self.right, self.plan.freed())
+
+    def joins_on_index(self, side: int) -> bool:
+        return bool(self.plan.joins_on_index(side))
 
     def __dask_tokenize__(self) -> str:
         if not self._determ_token:
@@ -126,7 +120,22 @@ class RadixMerge(Expr):
     def _lower(self) -> Table:
         return self.plan.lowered((self.left, self.right))
 
+    def _tune_down(self) -> Expr | None:
+        if self.is_free or list(self.find_operations(_Unfused)):
+            return None
+        kept: Table = self
+        for read in list(self.find_operations(ReadParquet)):
+            kept = kept.substitute(read, _Unfused(read))
+        return kept
+
     def _simplify_up(self, parent: Expr, dependents: Any) -> Expr | None:
+        # Two free joins that the optimiser had made of one would not line up.
+        if self.is_free and self.plan.small is None:
+            return None
+        simpler = self._pushed_into(parent, dependents)
+        return with_merges_freed(parent, dependents) if simpler is None else simpler
+
+    def _pushed_into(self, parent: Expr, dependents: Any) -> Expr | None:
         if isinstance(parent, Filter) and self._filter_passthrough_available(parent, dependents):
             return self._filtered(parent.predicate)
         if not isinstance(parent, Projection | _expr.Index):
@@ -143,6 +152,9 @@ class RadixMerge(Expr):
     def _filter_passthrough_available(self, parent: Expr, dependents: Any) -> bool:
         if parent.frame._name != self._name or self._tested_by(parent.predicate) is None:
             return False
+        # A filter changes the route, and Dask offers it or not according to the columns computed.
+        if self.plan.small is None and self._name not in free_merges(dependents):
+            return False
         is_alone = _expr.is_filter_pushdown_available(self, parent, dependents)
         return bool(is_alone) and any(map(self._sides_for, _conjuncts(parent.predicate)))
 
@@ -153,7 +165,7 @@ class RadixMerge(Expr):
             return set(predicate.columns) if is_ours else None
         if isinstance(predicate, _expr._DelayedExpr):
             return set()
-        if not isinstance(predicate, _ROW_BY_ROW):
+        if not isinstance(predicate, ROW_BY_ROW):
             return None
         found = list(map(self._tested_by, predicate.dependencies()))
         return None if None in found else {name for own in found for name in own or ()}
@@ -187,6 +199,22 @@ def _conjuncts(predicate: Expr) -> Iterator[Expr]:
         yield predicate
 
 
+class _Unfused(Expr):
+    """Parquet in its own partitions. Dask would read more files at once for fewer columns."""
+
+    _parameters = ["frame"]
+
+    @property
+    def _meta(self) -> Any:
+        return self.frame._meta
+
+    def _divisions(self) -> Any:
+        return self._lower().divisions
+
+    def _lower(self) -> Table:
+        return self.frame.operand("_expr") if isinstance(self.frame, FusedIO) else self.frame
+
+
 class _Step(Expr):
     _prefix = ""
 
@@ -197,6 +225,10 @@ class _Step(Expr):
     @property
     def _meta(self) -> Any:
         return self.operand("work").meta
+
+    @property
+    def unique_partition_mapping_columns_from_shuffle(self) -> set[Hashable]:
+        return set(self.work.hashed_by if "work" in self._parameters else ())
 
 
 class RadixJoin(_Step):

@@ -13,11 +13,14 @@ from dask.dataframe.dask_expr._repartition import RepartitionSize
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
 
 from joinbench.internals.dask import Table
+from joinbench.internals.dask.order import MayBeFree, with_merges_freed
 
 if TYPE_CHECKING:
     from joinbench.radix.accelerate import Offer
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
+
+_HASHED_BY = "unique_partition_mapping_columns_from_shuffle"
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,12 @@ class StockPlan:
     """Whether the result has known divisions."""
     small: int
     """The side that is broadcast, if one is."""
-    is_hashed: bool
-    """Whether an earlier shuffle has placed a table's rows, which later steps may count on."""
+    is_single: bool
+    """Whether that side is one partition."""
+    hashed_by: frozenset[Any]
+    """The keys by which later steps take a shuffle to have placed the rows."""
+    is_free: bool
+    """Whether no later step cares for the order of rows, or for which are in a partition."""
 
 
 def offer_merges(offer_for: Any) -> None:
@@ -65,16 +72,16 @@ def _offered(stock: Any, offer_for: Any) -> Table:
     is_costly = any(
         isinstance(own, (BaseSetIndexSortValues, RepartitionSize)) for own in stock.walk()
     )
-    plan = None if is_costly else _stock_plan(stock)
+    plan = None if is_costly else stock_plan(stock)
     offer = offer_for(stock.kwargs, [own._meta for own in tables], stock._meta, plan)
     if offer is None:
         return stock
-    offered = OfferedMerge(*stock.operands, offer)
+    offered = OfferedMerge(*stock.operands, offer, False)
     vars(offered)["_meta"] = stock._meta
     return offered
 
 
-def _stock_plan(merge: Any) -> StockPlan:
+def stock_plan(merge: Any, is_free: bool = False) -> StockPlan:
     lowered, (left, right) = Merge._lower(merge), merge.operands[:2]
     is_single = merge._is_single_partition_broadcast
     are_placed = all(
@@ -89,7 +96,6 @@ def _stock_plan(merge: Any) -> StockPlan:
         kind = "broadcast"
     elif isinstance(lowered, _merge.BroadcastJoin):
         kind, left, right = "broadcast", merge._bcast_left, merge._bcast_right
-    is_hashed = any(own.unique_partition_mapping_columns_from_shuffle for own in (left, right))
     is_sorted = lowered.known_divisions
     if (
         kind == "broadcast"
@@ -97,35 +103,41 @@ def _stock_plan(merge: Any) -> StockPlan:
         and lowered.divisions != (left, right)[1 - small].divisions
     ):
         kind = "aligned"
-    return StockPlan(
-        kind,
-        (left, right),
-        lowered.npartitions,
-        is_sorted,
-        small,
-        is_hashed,
-    )
+    hashed_by = frozenset(vars(Merge)[_HASHED_BY].fget(merge))
+    rest = is_sorted, small, is_single, hashed_by, is_free
+    return StockPlan(kind, (left, right), lowered.npartitions, *rest)
 
 
-class OfferedMerge(Merge):
-    _parameters = [*Merge._parameters, "offer"]
+class OfferedMerge(MayBeFree, Merge):
+    _parameters = [*Merge._parameters, "offer", "is_free"]
+
+    @property
+    def is_free(self) -> bool:
+        return bool(self.operand("is_free"))
+
+    def freed(self) -> Table:
+        freed = OfferedMerge(*self.operands[:-1], True)
+        vars(freed)["_meta"] = self._meta
+        return freed
+
+    def joins_on_index(self, side: int) -> bool:
+        return bool((self.left_index, self.right_index)[side])
 
     @cached_property
     def _plan(self) -> StockPlan:
-        return _stock_plan(self)
+        return stock_plan(self, self.is_free)
 
     @cached_property
-    def _is_taken(self) -> bool:
-        offer: Offer = self.operand("offer")
-        return offer.takes(self._plan)
-
-    @property
     def unique_partition_mapping_columns_from_shuffle(self) -> set[Any]:
-        # Dask's merge tells later steps that its own hash has placed the rows. Ours has not, and
-        # a merge or group-by that believed so would skip its shuffle and give wrong rows.
-        if self._is_taken:
-            return set()
-        return set(super().unique_partition_mapping_columns_from_shuffle)
+        offer: Offer = self.operand("offer")
+        return set(offer.hashed_by(self._plan))
+
+    def _simplify_up(self, parent: Table, dependents: Any) -> Table | None:
+        # Two free merges that the optimiser had made of one would not line up.
+        if self.is_free:
+            return None
+        simpler = super()._simplify_up(parent, dependents)
+        return with_merges_freed(parent, dependents) if simpler is None else simpler
 
     def _divisions(self) -> tuple[Any, ...]:
         return tuple(Merge._lower(self).divisions)

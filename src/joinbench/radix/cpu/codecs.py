@@ -249,7 +249,7 @@ def concat_values(arrays: list[Any]) -> Any:
         room = empty(sum(map(len, arrays)), arrays[0].dtype) if is_plain else None
         return np.concatenate(arrays, out=room)
     if not isinstance(arrays[0], pd.Categorical):
-        return pd.concat(map(_series, arrays)).array
+        return pd.concat(map(as_series, arrays)).array
     if len({array.categories.dtype for array in arrays}) > 1:
         # A partition that is all null has categories of some other type.
         known = [array.categories for array in arrays if len(array.categories)]
@@ -258,5 +258,5 @@ def concat_values(arrays: list[Any]) -> Any:
     return union_categoricals(arrays, ignore_order=True).set_ordered(arrays[0].ordered)
 
 
-def _series(values: Any) -> pd.Series:
+def as_series(values: Any) -> pd.Series:
     return pd.Series(values, dtype=values.dtype, copy=False)

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 
+from joinbench.internals.pandas import is_writable
 from joinbench.radix.backend import Codec, Dtype, Field, Frames
 from joinbench.radix.columns import Column, Fixed, Text
 from joinbench.radix.cpu import keys
-from joinbench.radix.cpu.codecs import ByPandas, codec_for, concat_values
-from joinbench.radix.cpu.conversion import converted, exactly
+from joinbench.radix.cpu.codecs import ByPandas, as_series, codec_for, concat_values
+from joinbench.radix.cpu.conversion import converted, exactly, is_same
 from joinbench.radix.numbers import normalised
 
 
@@ -19,6 +20,10 @@ class PandasFrames(Frames):
     device = "cpu"
     key_codecs = staticmethod(keys.compared_as)
     result_key_codec = staticmethod(keys.shown_as)
+    index_key_codec = staticmethod(keys.indexed_as)
+
+    def keeps_key_type(self, dtype: Dtype) -> bool:
+        return dtype.kind in "iufmM"
 
     def payload_codec(self, dtype: Dtype, gains_nulls: bool) -> Codec:
         if gains_nulls and type(codec_for(dtype)) is ByPandas:
@@ -39,7 +44,20 @@ class PandasFrames(Frames):
     def from_host(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame
 
+    def shared(self, frame: pd.DataFrame, name: Hashable, dtype: Dtype, rows: slice) -> Any:
+        if name not in frame or not is_same((series := frame[name]).dtype, dtype):
+            return None
+        # Unordered types are equal whatever the order of their categories.
+        if dtype.name == "category" and not series.dtype.categories.equals(dtype.categories):
+            return None
+        return series.iloc[rows].reset_index(drop=True) if is_writable(series) else None
+
     def frame(self, values: Sequence[Any], labels: pd.Index, rows: int) -> pd.DataFrame:
+        if any(isinstance(column, pd.Series) for column in values):
+            # Only a Series takes pandas' copy-on-write along with it.
+            frame = pd.DataFrame(dict(enumerate(map(as_series, values))), copy=False)
+            frame.columns = labels
+            return frame
         # The DataFrame constructor is slower, and would guess a new type for objects.
         blocks = [
             (array[None] if isinstance(array, np.ndarray) else array, np.array([place]))

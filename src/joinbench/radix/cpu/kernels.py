@@ -8,12 +8,23 @@ import numpy as np
 from joinbench.internals.distributed import allowance
 from joinbench.internals.numba import unmap_compiler
 from joinbench.radix.columns import Block, arrays_of
-from joinbench.radix.cpu import bloom
+from joinbench.radix.cpu import bloom, dask_hash
 from joinbench.radix.cpu.matching import match
 from joinbench.radix.cpu.pool import POOL, empty
 from joinbench.radix.cpu.rows import agree, deal, reader, scatter, words_of
 
-__all__ = ["agree", "allowance", "bloom", "deal", "empty", "match", "reader", "scatter", "words_of"]
+__all__ = [
+    "agree",
+    "allowance",
+    "bloom",
+    "dask_hash",
+    "deal",
+    "empty",
+    "match",
+    "reader",
+    "scatter",
+    "words_of",
+]
 
 to_host = to_device = np.asarray
 expect = POOL.make_way

@@ -179,6 +179,16 @@ def shown_as(left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:
     return codec_for(dtype)
 
 
+def indexed_as(left: Dtype, right: Dtype) -> Codec:
+    """pandas brings two indexes to one type before it joins them."""
+    if isinstance(left, pd.DatetimeTZDtype) and isinstance(right, pd.DatetimeTZDtype):
+        zone = left.tz if str(left.tz) == str(right.tz) else "UTC"
+        return codec_for(pd.DatetimeTZDtype(_finer(left, right).unit, zone))
+    if all(isinstance(dtype, np.dtype) and dtype.kind == "m" for dtype in (left, right)):
+        return codec_for(_finer(left, right))
+    return shown_as(left, right, True)
+
+
 def _type_in_pandas(left: Dtype, right: Dtype, takes_from_right: bool) -> Dtype:
     """The key's type in the result of ``pandas.merge``. Raises what pandas raises."""
     if left == right:

@@ -64,7 +64,7 @@ def scatter(
     sizes, table = np.zeros(count + 2, np.int64), _hot_table(*hot)
     for words, own in zip(words_of(blocks, keys), buckets, strict=True):
         kernels.choose_buckets(address(words), used, count, *table, own, sizes)
-    return _by_bucket(blocks, buckets, sizes)
+    return by_bucket(blocks, buckets, sizes)
 
 
 def _hot_table(words: Array, spread: Array) -> tuple[Array, Array]:
@@ -79,10 +79,10 @@ def deal(blocks: Sequence[Block], ways: int) -> tuple[Block, Array]:
     # Each round has an order of its own, since keys can repeat with any period.
     rounds = np.tile(np.arange(ways, dtype=np.uint16), (min(rows // ways + 1, 1021), 1))
     buckets = np.resize(np.random.default_rng(rows).permuted(rounds, axis=1), rows)
-    return _by_bucket(blocks, per_block(buckets, blocks), np.bincount(buckets, minlength=ways))
+    return by_bucket(blocks, per_block(buckets, blocks), np.bincount(buckets, minlength=ways))
 
 
-def _by_bucket(blocks: Sequence[Block], buckets: list[Array], sizes: Array) -> tuple[Block, Array]:
+def by_bucket(blocks: Sequence[Block], buckets: list[Array], sizes: Array) -> tuple[Block, Array]:
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     return [_scattered(columns, buckets, bounds) for columns in zip(*blocks, strict=True)], bounds
 

@@ -60,12 +60,12 @@ class Splitter:
             sides = [Rows(slot, own, number) for own in slot.segments]
             yield from self._fitting(Bucket(sides, job.slots * job.buckets), None)
 
-    def sizes_bytes(self, bucket: Bucket) -> list[int]:
+    def _sizes_bytes(self, bucket: Bucket) -> list[int]:
         """From the tables' means. The sizes of buffers differ between attempts."""
         return [len(bucket.sides[side]) * self._row_bytes[side] for side in SIDES]
 
     def _fitting(self, bucket: Bucket, parent_bytes: int | None) -> Iterator[Bucket]:
-        sizes = self.sizes_bytes(bucket)
+        sizes = self._sizes_bytes(bucket)
         small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT
         is_stuck = parent_bytes is not None and sum(sizes) > _STUCK_SHARE * parent_bytes
         # The repeats of a key are seen only if they meet.

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from joinbench.radix import as_dask
 from joinbench.radix.columns import Array, Block, Column, Fixed, Opaque, bytes_in, cut, mapped
-from joinbench.radix.exchange import by_hash
 from joinbench.radix.p2p.inbox import MEMORY_SHARE, Inbox, Message
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.query import SIDES
@@ -48,6 +48,10 @@ class Exchange:
         for block in blocks:
             (numbers := schema.kernels.empty(len(block[0]), kind))[:] = partition
             numbered.append([*block[: schema.keys], Fixed(numbers), *block[schema.keys :]])
+            if self.job.is_as_dask:
+                numbered[-1].append(
+                    Fixed(as_dask.partitions_of(schema, block, self.job.partitions))
+                )
         self._peers.check()
         with self._lock:
             if (side, partition) not in self._taken:
@@ -65,7 +69,7 @@ class Exchange:
         schema, messages = self.job.schema, {at: list[Message]() for at in self._slots_of}
         with schema.kernels.running("send", batch):
             for side in filter(batch.__getitem__, SIDES):
-                block, bounds = by_hash(schema, batch[side], schema.keys, 1, self.job.slots)
+                block, bounds = self.job.by_slot(batch[side])
                 batch[side].clear()
                 for at in messages:
                     messages[at] += self._messages(at, side, block, bounds)

@@ -8,7 +8,6 @@ from itertools import chain, pairwise
 from joinbench.common.errors import JoinbenchError
 from joinbench.internals.distributed import allowance
 from joinbench.radix.columns import Array, Block, batches, bytes_in, cut
-from joinbench.radix.exchange import by_hash
 from joinbench.radix.p2p.job import Job
 from joinbench.radix.p2p.spill import Records, Segment, SpillFile
 from joinbench.radix.sending import HoldsBuffers
@@ -45,11 +44,11 @@ class Slot:
 
     def sort(self, spills: bool = False) -> None:
         """Make segments of the loose rows, a part at a time: a hot key gives one slot most rows."""
-        job, schema = self.job, self.job.schema
+        job = self.job
         with self.lock:
             for loose, segments in zip(self.loose, self.segments, strict=True):
                 for blocks in list(batches(loose, job.bucket_bytes / 4)):
-                    block, bounds = by_hash(schema, blocks, schema.keys, job.slots, job.buckets)
+                    block, bounds = job.by_bucket(blocks)
                     rows = self.spilled(block, bounds) if spills else block
                     segments.append(Segment(bounds, rows))
                     del loose[: len(blocks)]

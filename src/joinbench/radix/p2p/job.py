@@ -5,11 +5,19 @@ from the workers that there are or the order in which rows reach them. After los
 keeps what it has made of some partitions, and takes the rest from a new attempt.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
+import numpy as np
+
+from joinbench.radix import as_dask
+from joinbench.radix.columns import Array, Block
+from joinbench.radix.exchange import by_hash
 from joinbench.radix.layout import FEWEST_SLOTS, SMALLEST_SLOT_BYTES, Layout
 from joinbench.radix.schema import Schema
+from joinbench.radix.strategy import Weight
 
 _SLOTS_TO_SHARE_OUT = 64
 """So that a cluster that has grown or shrunk since the join was written is still evenly used."""
@@ -29,6 +37,9 @@ class Job:
     """To each slot."""
     bucket_bytes: float
     """The most that is matched at once."""
+    weights: Sequence[Weight] | None
+    is_as_dask: bool
+    """Then each bucket is a partition of the result, whose number is a row's last column."""
     is_retyped: bool = False
     """Whether `schema` has the types that the partitions were found to have."""
 
@@ -43,4 +54,23 @@ class Job:
             slots = min(slots, max(known_bytes // SMALLEST_SLOT_BYTES, FEWEST_SLOTS))
         wanted = max(_BUCKETS_PER_PARTITION * partitions, 2 * known_bytes / cluster.slot_bytes)
         buckets = min(ceil(wanted / slots), tuning.most_buckets)
-        return cls(name, schema, counts, partitions, slots, buckets, cluster.slot_bytes)
+        if layout.is_as_dask:
+            buckets = ceil(partitions / slots)
+            slots = ceil(partitions / buckets)
+        rest = cluster.slot_bytes, layout.weights, layout.is_as_dask
+        return cls(name, schema, counts, partitions, slots, buckets, *rest)
+
+    def by_slot(self, blocks: Sequence[Block]) -> tuple[Block, Array]:
+        if self.is_as_dask:
+            return self._by_partition(blocks, np.repeat(range(self.slots), self.buckets))
+        return by_hash(self.schema, blocks, self.schema.keys, 1, self.slots)
+
+    def by_bucket(self, blocks: Sequence[Block]) -> tuple[Block, Array]:
+        """Of one slot's rows."""
+        if self.is_as_dask:
+            return self._by_partition(blocks, np.tile(range(self.buckets), self.slots))
+        return by_hash(self.schema, blocks, self.schema.keys, self.slots, self.buckets)
+
+    def _by_partition(self, blocks: Sequence[Block], ways: Array) -> tuple[Block, Array]:
+        numbers: list[Any] = [block[-1] for block in blocks]
+        return as_dask.scatter(self.schema, blocks, [column.values for column in numbers], ways)

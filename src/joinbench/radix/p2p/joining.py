@@ -13,9 +13,9 @@ import numpy as np
 from dask.utils import format_bytes
 
 from joinbench.common.errors import JoinbenchError
-from joinbench.radix import result
+from joinbench.radix import as_dask, result
 from joinbench.radix.backend import Frame
-from joinbench.radix.building import Builder, lacks
+from joinbench.radix.building import Builder, lacks, origins_of
 from joinbench.radix.columns import (
     Array,
     Block,
@@ -50,17 +50,25 @@ class Counted:
 
 
 class SlotJoin:
-    def __init__(self, slot: Slot, row_bytes: Sequence[int], check: Callable[[], None]) -> None:
-        """Counts it. `row_bytes` are the means of each side."""
-        self._schema, self._check = slot.job.schema, check
-        self._splitter = Splitter(slot, row_bytes, check)
+    def __init__(
+        self,
+        slot: Slot,
+        row_bytes: Sequence[int],
+        split_by: Sequence[int],
+        check: Callable[[], None],
+    ) -> None:
+        """Counts it. `row_bytes` are the means of each side, and `split_by` stand in for them in
+        all that decides the order of rows.
+        """
+        self._schema, self._check, self._row_bytes = slot.job.schema, check, row_bytes
+        self._splitter = Splitter(slot, split_by, check)
         self._counted: list[Counted] = []
         self.row_bytes = sum(row_bytes[side] for side in _shown_sides(self._schema))
         room_bytes, no_bits = result.room_bytes(self._schema), [NO_FLAGS] * 2
-        self.tally = Tally(0, 0, 0, room_bytes, Counter(), no_bits, set(), set(), [[], []], None)
-        self.input_bytes = 0
+        self.tally = Tally(
+            0, 0, 0, room_bytes, Counter(), no_bits, set(), set(), set(), [[], []], None
+        )
         for bucket in self._splitter.buckets():
-            self.input_bytes += sum(self._splitter.sizes_bytes(bucket))
             for side in filter(self._schema.query.unique.__getitem__, SIDES):
                 self.tally.repeats[side] = self._repeated_keys(bucket, side)
             if any(self.tally.repeats):
@@ -95,8 +103,8 @@ class SlotJoin:
         return unseen
 
     def _stream(self, bucket: Bucket, small: int) -> None:
-        size_bytes, rows = self._splitter.sizes_bytes(bucket)[small], bucket.sides[small]
-        if size_bytes > self.tally.room_bytes / 2:
+        rows = bucket.sides[small]
+        if (size_bytes := len(rows) * self._row_bytes[small]) > self.tally.room_bytes / 2:
             key = next(iter(self._repeated_keys(bucket, small)), "A key")
             raise JoinbenchError(
                 f"{key} has at least {format_bytes(size_bytes)} of rows in each table, and a "
@@ -117,13 +125,14 @@ class SlotJoin:
             lacking = [(side,) for side in SIDES if lacks(self._schema, runs, side)]
             outputs = self._schema.outputs
             self.tally.with_nulls.update(own.name for own in outputs if own.sides in lacking)
+            self.tally.origins.update(origins_of(self._schema, runs))
             rows = self.tally.rows + counted.rows
             self.tally = replace(self.tally, rows=rows, size_bytes=rows * self.row_bytes)
 
     def frames(self, number: int, partitions: int) -> Iterator[Frame]:
         """The parts of one of so many even partitions."""
         ends = list(accumulate((own.rows for own in self._counted), initial=0))
-        each = result.partition_rows(ends[-1], partitions, self.row_bytes)
+        each = result.partition_rows(ends[-1], partitions)
         start, stop = (_snapped(at * each, ends, each) for at in (number, number + 1))
         size_bytes = 0.0
         for counted, (first, last) in zip(self._counted, pairwise(ends), strict=True):
@@ -152,6 +161,15 @@ class SlotJoin:
         keys = schema.keys
         blocks = [[[*block[:keys], *block[keys + 1 :]] for block in own] for own in loaded]
         return Builder(schema, blocks, [Run(_AsLoaded(run.matches, readers)) for run in runs])
+
+
+def joined_as_dask(slot: Slot, bucket: int) -> as_dask.Joined:
+    schema, keys, sides = slot.job.schema, slot.job.schema.keys, []
+    for segments in slot.segments:
+        loaded = list(Rows(slot, segments, bucket).blocks())
+        blocks = [[*block[:keys], *block[keys + 1 : -1]] for block in loaded]
+        sides.append(taken(schema, blocks, _ids_in_order(schema, loaded)) if loaded else [])
+    return as_dask.Joined.of(schema, sides)
 
 
 def _shown_sides(schema: Schema) -> set[int]:
@@ -197,6 +215,12 @@ def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
     """
     if not blocks:
         return []
+    ids = _ids_in_order(schema, blocks)
+    (keys,) = taken(schema, [block[: schema.keys] for block in blocks], ids)
+    return [[*keys, Fixed(ids.view(np.uint64))]]
+
+
+def _ids_in_order(schema: Schema, blocks: list[Block]) -> Array:
     kernels, lengths = schema.kernels, lengths_of(blocks)
     numbers = concat([block[schema.keys] for block in blocks], kernels.empty).values
     # Only where each run of one partition's rows starts goes to the host.
@@ -208,9 +232,7 @@ def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
     (ids := kernels.empty(len(numbers), np.int64))[:] = 1
     jumps = first_ids - np.append(0, first_ids + runs - 1)[:-1]
     ids[kernels.to_device(np.cumsum(runs) - runs)] = kernels.to_device(jumps)
-    ids = np.cumsum(ids, out=ids)
-    (keys,) = taken(schema, [block[: schema.keys] for block in blocks], ids)
-    return [[*keys, Fixed(ids.view(np.uint64))]]
+    return np.cumsum(ids, out=ids)
 
 
 class _AsLoaded:

@@ -16,7 +16,7 @@ from joinbench.radix.columns import Column, Fixed, Text, has_nulls
 from joinbench.radix.cpu.conversion import is_same
 from joinbench.radix.cpu.pool import POOL
 from joinbench.radix.p2p.job import Job
-from joinbench.radix.p2p.joining import SlotJoin
+from joinbench.radix.p2p.joining import SlotJoin, joined_as_dask
 from joinbench.radix.p2p.peers import current_peers, peers_of
 from joinbench.radix.query import SIDES
 from joinbench.radix.result import Tally, Verdict
@@ -51,10 +51,16 @@ class Sent:
     with_nulls: set[Hashable]
     beyond_floats: set[Hashable]
 
+    def typed(self, tally: Tally) -> Tally:
+        """With what only the senders have seen of the columns' values."""
+        with_nulls = tally.with_nulls | self.with_nulls
+        return replace(tally, with_nulls=with_nulls, beyond_floats=self.beyond_floats)
+
 
 @dataclass(frozen=True)
 class Cuts:
-    verdict: Verdict
+    verdict: Verdict | None
+    """None if each partition is judged alone, as Dask's own are."""
     firsts: list[int]
     """The number of each slot's first partition of the result, and of the one after the last."""
 
@@ -138,19 +144,25 @@ def _true_schema(schema: Schema, receipts: Sequence[Receipt]) -> Schema:
     )
 
 
-def count(sent: Sent, number: int) -> tuple[list[int], Tally]:
-    """The rows that the slot has of each side, and its share of the result."""
+def count(sent: Sent, number: int) -> tuple[list[int], Tally | None]:
+    """The rows that the slot has of each side, and its share of the result if that is to be cut."""
     with peers_of(sent.name, sent.ticket) as peers:
         peers.insist_on(number)
-        exchange = peers.exchange
-        with exchange.job.schema.kernels.running("count", ()):
-            slot = exchange.inbox.sealed(number)
-            exchange.counted[number] = joining = SlotJoin(slot, sent.row_bytes, peers.check)
-        peers.add("matched", joining.input_bytes, "bytes")
-        return [sum(int(own.bounds[-1]) for own in side) for side in slot.segments], joining.tally
+        exchange, job, share = peers.exchange, peers.exchange.job, None
+        split_by = list(sent.row_bytes)
+        for side, weight in enumerate(job.weights or ()):
+            split_by[side] = max(weight.size_bytes(sent.rows[side]) // max(sent.rows[side], 1), 1)
+        with job.schema.kernels.running("count", ()):
+            exchange.counted[number] = slot = exchange.inbox.sealed(number)
+            if not job.is_as_dask:
+                exchange.counted[number] = SlotJoin(slot, sent.row_bytes, split_by, peers.check)
+                share = exchange.counted[number].tally
+        rows = [sum(int(segment.bounds[-1]) for segment in side) for side in slot.segments]
+        peers.add("matched", int(np.dot(rows, sent.row_bytes)), "bytes")
+        return rows, share
 
 
-def tally(sent: Sent, name: str, counts: Sequence[tuple[list[int], Tally]]) -> Cuts:
+def tally(sent: Sent, name: str, counts: Sequence[tuple[list[int], Tally | None]]) -> Cuts:
     """Shares the result's partitions, which have this name, among the slots."""
     with peers_of(sent.name, sent.ticket) as peers:
         job, (received, tallies) = peers.exchange.job, zip(*counts, strict=True)
@@ -159,19 +171,22 @@ def tally(sent: Sent, name: str, counts: Sequence[tuple[list[int], Tally]]) -> C
         # Dask has run a task that sends on two workers.
         if surplus.any():
             peers.restart(job)
-        shares = _shares([own.rows for own in tallies], job.partitions)
-        whole = result.total(tallies)
-        largest_rows = max(own.rows / share for own, share in zip(tallies, shares, strict=True))
-        whole = replace(
-            whole,
-            waiting_bytes=largest_rows * (whole.size_bytes / max(whole.rows, 1) + result.ID_BYTES),
-            with_nulls=whole.with_nulls | sent.with_nulls,
-            beyond_floats=sent.beyond_floats,
-        )
-        verdict = result.judge(job.schema, job.partitions, [whole])
+        if job.is_as_dask:
+            shares, verdict = np.bincount(np.arange(job.partitions) // job.buckets).tolist(), None
+        else:
+            shares = _shares([tally.rows for tally in tallies], job.partitions)
+            verdict = _verdict(job, sent, tallies, shares)
         slots = np.repeat(range(job.slots), shares).tolist()
         peers.place({(name, number): slot for number, slot in enumerate(slots)})
     return Cuts(verdict, list(accumulate(shares, initial=0)))
+
+
+def _verdict(job: Job, sent: Sent, tallies: Sequence[Tally], shares: Sequence[int]) -> Verdict:
+    whole = result.total(tallies)
+    largest_rows = max(tally.rows / share for tally, share in zip(tallies, shares, strict=True))
+    waiting_bytes = largest_rows * (whole.size_bytes / max(whole.rows, 1) + result.ID_BYTES)
+    whole = replace(sent.typed(whole), waiting_bytes=waiting_bytes)
+    return result.judge(job.schema, job.partitions, [whole])
 
 
 def _shares(rows: Sequence[int], partitions: int) -> list[int]:
@@ -193,5 +208,10 @@ def partition(sent: Sent, cuts: Cuts, number: int) -> Frame:
         peers.make_room(POOL.idle_bytes)
         schema = peers.exchange.job.schema
         with schema.kernels.running("partition", ()):
+            if cuts.verdict is None:
+                joined = joined_as_dask(peers.exchange.counted[slot], number - first)
+                return joined.frame(
+                    schema, result.judge(schema, None, [sent.typed(joined.slot.tally)])
+                )
             frames = list(peers.exchange.counted[slot].frames(number - first, after - first))
             return result.finished(schema, frames, cuts.verdict)
