@@ -1,3 +1,4 @@
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -25,6 +26,15 @@ def cudf(gpu):
 @pytest.fixture(scope="session")
 def is_standin(gpu):
     return STANDIN in Path(gpu.arrays.__file__).parents
+
+
+@pytest.fixture
+def copied_bytes(gpu):
+    """Counts those that go "to host" and "to device" from now on, and those that are "pinned"."""
+    if "_machine" not in sys.modules:
+        pytest.skip("only a stand-in counts the bytes that go to and from the host")
+    sys.modules["_machine"].copied_bytes.clear()
+    return sys.modules["_machine"].copied_bytes
 
 
 @pytest.fixture(scope="module")

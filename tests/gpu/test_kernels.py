@@ -115,6 +115,19 @@ def test_the_source_as_it_is_has_no_fault(use_source):
         launch.launch("line_up", 1, table, 1, sys.modules["cupy"].empty(1, np.uint64))
 
 
+def test_the_rows_of_a_common_key_do_not_each_take_an_atomic(gpu, is_standin):
+    if not is_standin:
+        pytest.skip("only the stand-in counts atomics")
+    library = sys.modules["_emulator"].Module(SOURCE)._library
+    atomics = ctypes.c_uint64.in_dll(library, "emulator_atomics")
+    keys = np.where(np.arange(3000) % 500, 7, np.arange(3000)).astype(np.uint64)
+    words, before = [gpu.arrays.asarray(keys)], atomics.value
+    sides = [Relation(side, [[Fixed(*words)]], range(1), False) for side in (0, 1)]
+    matches, _ = kernels_of("gpu").match(*sides, [words, words], 1, 1)
+    assert matches.rows == 2994**2 + 6
+    assert atomics.value - before < len(keys) / 16
+
+
 @pytest.mark.parametrize("source", mutants())
 def test_a_kernel_without_one_of_its_barriers_or_bounds_checks_fails(use_source, source):
     with pytest.raises(sys.modules["_emulator"].KernelFault):

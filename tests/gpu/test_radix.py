@@ -3,7 +3,6 @@
 tests/radix holds its answers to pandas.
 """
 
-import sys
 from decimal import Decimal
 
 import dask
@@ -14,18 +13,22 @@ import pyarrow as pa
 import pytest
 from dask.sizeof import sizeof
 from distributed.protocol import deserialize, serialize
+from distributed.spill import SpillBuffer
 
 from joinbench import join
 from joinbench.common.errors import BadInput, JoinbenchError
+from joinbench.measure.link_probe import buffer_maker
 from joinbench.radix import exchange, result
+from joinbench.radix.backend import kernels_of
 from joinbench.radix.columns import arrays_of
 from joinbench.radix.gpu import memory
 from joinbench.radix.gpu.codecs import CupyFrames
 from joinbench.radix.graph import on_device
+from joinbench.radix.p2p.spill import SpillFile
 from joinbench.radix.query import query_of
 from joinbench.radix.schema import dtypes_of, schema_of
 from joinbench.radix.strategy import Strategy
-from tests.radix.support import HOWS, from_parts, merged, rows_of
+from tests.radix.support import HOWS, OnGpu, from_parts, merged, rows_of
 
 pytestmark = pytest.mark.gpu
 
@@ -96,13 +99,94 @@ def test_a_join_that_does_not_fit_names_its_sizes_and_the_setting(gpu, monkeypat
     assert refusal.match("cluster.gpu.device_memory_limit")
 
 
-def test_a_piece_that_finds_no_room_fails_the_task_that_needs_it_and_not_the_transfer(gpu):
-    schema, (piece,) = pieces_of(gpu, 1)
+def test_a_piece_that_finds_no_room_fails_the_task_that_needs_it_and_not_the_transfer(
+    gpu, monkeypatch
+):
+    schema, (piece,) = pieces_of(gpu, 1, rows=2000)
     sent = serialize(piece, serializers=("dask", "pickle"), on_error="raise")
     with gpu.arrays.cuda.using_allocator(exhausted):
         received = deserialize(*sent)
+    monkeypatch.setattr(memory, "allocator", lambda: exhausted)
     with pytest.raises(JoinbenchError, match=r"was to receive [\d.]+ kiB.*\n.*device_memory_limit"):
         on_device(result.match, schema, 1, 1, [received])
+
+
+@pytest.mark.parametrize("then", ["used", "spilled again", "sent"])
+def test_a_spilled_result_outlives_a_moment_with_no_room_to_read_it_back(gpu, tmp_path, then):
+    schema, (piece,) = pieces_of(gpu, 1, rows=300)
+    frame, store = gpu.from_host(table(300, 0)), SpillBuffer(str(tmp_path), target=2**30)
+    store.update(piece=piece, frame=deserialize(*serialize(frame)))
+    piece = on_device(result.match, schema, 1, 1, [piece]).frames
+
+    def spill():
+        while store.fast:
+            assert store.evict() > 0
+
+    spill()
+    with gpu.arrays.cuda.using_allocator(exhausted):
+        found = {key: store[key] for key in ("piece", "frame")}
+        with pytest.raises(JoinbenchError, match="does not fit on the GPU"):
+            len(found["frame"])
+        if then == "spilled again":
+            spill()
+        sent = {key: serialize(value) for key, value in found.items()}
+    found = {key: deserialize(*sent[key]) if then == "sent" else store[key] for key in found}
+    assert listed(on_device(result.match, schema, 1, 1, [found["piece"]]).frames) == listed(piece)
+    assert listed([gpu.rows(found["frame"], range(300))]) == listed([frame])
+
+
+def test_an_array_that_finds_no_room_is_whole_once_there_is_some(gpu):
+    values = np.arange(12.0).reshape(3, 4)
+    header = {"shape": values.shape, "typestr": values.dtype.str, "strides": values.strides}
+    with gpu.arrays.cuda.using_allocator(exhausted):
+        array = memory._received_array(header, [values.data])
+    other = gpu.arrays.asarray(values)
+    assert (np.concatenate([other, array]).get() == np.tile(values, (2, 1))).all()
+    assert ((array * 2 - array[0]).get() == values * 2 - values[0]).all()
+    assert float(array.sum().get()) == values.sum()
+
+
+def test_what_is_received_or_loaded_takes_no_pinned_memory(gpu, copied_bytes, tmp_path):
+    _, (piece,) = pieces_of(gpu, 1, rows=2000)
+    (block,), file = piece[0].hashed, SpillFile("gpu", tmp_path, 0, lambda *_: None)
+    records = file.write(block, np.array([0, 2000]))
+    sent = serialize(piece, serializers=("dask", "pickle"), on_error="raise")
+    header = {"shape": (2000,), "typestr": "<f8", "strides": (8,)}
+    for load in (
+        lambda: deserialize(*sent),
+        lambda: memory._received_array(header, [bytes(16_000)]),
+        lambda: file.read(records, 0),
+        lambda: gpu.from_host(table(2000, 0)),
+        lambda: buffer_maker()("device", 2**20),
+    ):
+        # The real pool would hand out a block that it had kept.
+        gpu.arrays.get_default_pinned_memory_pool().free_all_blocks()
+        copied_bytes.clear()
+        load()
+        assert (copied_bytes["to device"] >= 16_000, copied_bytes["pinned"]) == (True, 0)
+    file.close()
+
+
+@pytest.mark.parametrize("how", ["outer", "leftsemi"])
+def test_a_slot_whose_buckets_exceed_the_cache_sorts_them_again(gpu, monkeypatch, how):
+    def bucket_rows_and_answer():
+        schema, pieces = pieces_of(gpu, 2, rows=4000, how=how)
+        largest.clear()
+        frames = on_device(result.match, schema, 2, 1, pieces[:1]).frames
+        return max(largest), rows_of(*map(pd.DataFrame, listed(frames)))
+
+    def watched(building, *others):
+        largest.append(np.diff(building.bounds).sum(axis=0).max())
+        return match(building, *others)
+
+    kernels, largest = kernels_of("gpu"), []
+    match = kernels.match
+    monkeypatch.setattr(kernels, "match", watched)
+    before, expected = bucket_rows_and_answer()
+    OnGpu().tune(monkeypatch, bucket_rows=50, most_bucket_rows=200)
+    after, found = bucket_rows_and_answer()
+    assert before > 200 > after
+    assert found == expected
 
 
 def test_memory_comes_from_an_rmm_pool_where_there_is_one(gpu):
@@ -182,17 +266,15 @@ def test_cudf_frames_are_joined_on_an_index(gpu, cudf):
     )
 
 
-def test_cudf_frames_are_joined_without_a_copy_to_the_host(gpu, cudf, is_standin):
-    if not is_standin:
-        pytest.skip("only the stand-in counts the bytes that reach the host")
+def test_cudf_frames_are_joined_without_a_copy_to_the_host(gpu, cudf, copied_bytes):
     left, right = (in_cudf(gpu, table(40_000, seed, 10**5)) for seed in (0, 1))
-    copied = sys.modules["_machine"].copied_to_host
     with dask.config.set(scheduler="sync"):
-        joined, before = join(left, right, "k"), copied[0]
+        joined = join(left, right, "k")
+        copied_bytes.clear()
         rows = sum(map(len, dask.compute(*joined.to_delayed())))
     assert rows > 10_000
     # The survey's samples of 1,024 keys, and the buckets' bounds.
-    assert copied[0] - before < 40_000
+    assert copied_bytes["to host"] < 40_000
 
 
 def test_a_cudf_table_is_not_joined_to_a_pandas_one(gpu, cudf):

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.gpu.cluster import ROOT, STANDIN, environment
 
@@ -42,3 +44,24 @@ def test_libraries_without_a_gpu_are_a_fault(variables, cause):
     assert described is None
     assert "no usable GPU" in fault
     assert cause in fault
+
+
+@pytest.mark.kernels
+def test_a_cupy_that_can_sort_wrongly_is_refused_and_no_extra_allows_one():
+    _, fault = json.loads(python("-c", PROBE, STANDIN_CUPY="14.0.1"))
+    assert "Install CuPy 14.1 or later" in fault
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    for name in ("cupy-cu12", "cupy-cu13", "gpu-cu12", "gpu-cu13"):
+        (cupy,) = (Requirement(each) for each in extras[name] if each.startswith("cupy"))
+        assert list(cupy.specifier.filter(["14.0.1", "14.1.0"])) == ["14.1.0"]
+
+
+def test_an_installed_package_named_tests_does_not_hide_the_check(tmp_path):
+    for name in ("tests", "benchmarks"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "__init__.py").touch()
+    find = "from importlib.util import find_spec; assert find_spec('benchmarks.gpu')"
+    assert "usage" in python("-m", "tests.gpu.check", "--help", PYTHONPATH=str(tmp_path))
+    python("-c", find, PYTHONPATH=str(tmp_path))

@@ -52,7 +52,7 @@ class Gpu(Device):
 
     def rows(self, frame: Frame, rows: range) -> Frame:
         span = slice(rows.start, rows.stop)
-        if isinstance(frame, DeviceFrame):
+        if not hasattr(frame, "iloc"):
             named = frame.columns.items()
             return DeviceFrame({name: replace(own, column=own.column[span]) for name, own in named})
         from joinbench.radix.gpu.cudf_frames import from_cudf

@@ -45,7 +45,9 @@ def buffer_maker() -> Callable[[str, int], Any]:
             return data
         import cupy
 
-        return cupy.asarray(data)
+        # `cupy.asarray` would keep a block of pinned host memory as large as the data.
+        (buffer := cupy.empty(size_bytes, "uint8")).set(data)
+        return buffer
 
     return make
 

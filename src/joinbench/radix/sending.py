@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize, deserialize, serialize
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
-from distributed.utils import nbytes
 
 from joinbench.radix.columns import Array
-from joinbench.radix.gpu.memory import NotReceived, arrays
+from joinbench.radix.gpu.memory import arrays, received, to_device
 
 
 class HoldsBuffers:
@@ -48,24 +47,24 @@ def _dumps(
     return {}, [stream.getvalue(), *frames]
 
 
-def _loads(as_array: Callable[[Any], Array], _: dict[str, Any], frames: list[Any]) -> Any:
+def _loads(_: dict[str, Any], frames: list[Any]) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, place: tuple[int, int, Any]) -> Any:
             first, last, kind = place
-            own = frames[1 + first : 1 + last]
+            parts = frames[1 + first : 1 + last]
             if not isinstance(kind, str):
-                return deserialize(kind, own)
-            return as_array(own[0]).view(kind) if own else arrays().empty(0, kind)
+                return deserialize(kind, parts)
+            return _as_array(parts[0]).view(kind) if parts else arrays().empty(0, kind)
 
-    try:
-        return Unpickler(io.BytesIO(frames[0])).load()
-    except MemoryError as error:
-        return NotReceived(sum(map(nbytes, frames)), error)
+    return Unpickler(io.BytesIO(frames[0])).load()
+
+
+def _as_array(frame: Any) -> Array:
+    is_on_device = hasattr(frame, "__cuda_array_interface__")
+    return to_device(frame if is_on_device else np.frombuffer(frame, np.uint8))
 
 
 cuda_serialize.register(HoldsBuffers, partial(_dumps, "cuda", lambda array: array))
-cuda_deserialize.register(HoldsBuffers, partial(_loads, lambda frame: arrays().asarray(frame)))
+cuda_deserialize.register(HoldsBuffers, _loads)
 dask_serialize.register(HoldsBuffers, partial(_dumps, "dask", lambda array: array.get().data))
-dask_deserialize.register(
-    HoldsBuffers, partial(_loads, lambda frame: arrays().asarray(np.frombuffer(frame, np.uint8)))
-)
+dask_deserialize.register(HoldsBuffers, partial(received, _loads))

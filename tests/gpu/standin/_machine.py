@@ -3,6 +3,7 @@
 import fcntl
 import os
 import weakref
+from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ CARDS = [
     Card("GPU-aaaa0000-0000-0000-0000-000000000000", "0000:0a:00.0", 8 * 2**30, 7 * 2**30),
     Card("GPU-bbbb0000-0000-0000-0000-000000000000", "0000:0b:00.0", 16 * 2**30, 15 * 2**30),
 ]
+if size_bytes := int(os.environ.get("STANDIN_CARD_BYTES", 0)):
+    CARDS = [card._replace(total=size_bytes, free=size_bytes) for card in CARDS]
 
 
 class CUDARuntimeError(RuntimeError):
@@ -53,8 +56,8 @@ def open_context(card):
             ) from None
 
 
-copied_to_host = [0]
-"""Bytes, so that a test can see that data stayed on the device."""
+copied_bytes = Counter()
+"""By "to host" and "to device". Those that went through CuPy's pool of host memory are "pinned"."""
 
 
 class Lease:

@@ -16,7 +16,7 @@ import _emulator
 import _machine
 import numpy as np
 
-__version__ = "14.0.0"
+__version__ = os.environ.get("STANDIN_CUPY", "14.1.0")
 _METHODS = "all any copy max min ravel reshape sum view".split()  # noqa: SIM905
 _FUNCTIONS = """add arange bincount broadcast_to cumprod cumsum empty_like expand_dims
 flatnonzero full full_like mean ones_like packbits searchsorted sum take tensordot where
@@ -56,6 +56,10 @@ _allocator, _this_thread = [_pool.malloc], threading.local()
 
 def get_default_memory_pool():
     return _pool
+
+
+def get_default_pinned_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: None)
 
 
 @contextmanager
@@ -147,8 +151,16 @@ class ndarray:
         return self._host.__array_interface__
 
     def get(self):
-        _machine.copied_to_host[0] += self.nbytes
+        _machine.copied_bytes["to host"] += self.nbytes
         return self._host.copy()
+
+    def set(self, arr):
+        if not isinstance(arr, np.ndarray):
+            raise TypeError("Only numpy.ndarray can be set to cupy.ndarray")
+        if (arr.dtype, arr.shape) != (self.dtype, self.shape):
+            raise ValueError(f"{arr.dtype} {arr.shape} cannot be set to {self.dtype} {self.shape}")
+        _machine.copied_bytes["to device"] += self.nbytes
+        self._host[...] = arr
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
@@ -157,17 +169,19 @@ class ndarray:
         return _on_device(getattr(ufunc, method), True)(*arguments, **options)
 
     def __array_function__(self, function, types, arguments, options):
-        own = globals().get(function.__name__)
-        return own(*arguments, **options) if own else NotImplemented
+        namesake = globals().get(function.__name__)
+        if not namesake or not all(issubclass(kind, ndarray | np.ndarray) for kind in types):
+            return NotImplemented
+        return namesake(*arguments, **options)
 
     def __len__(self):
         return len(self._host)
 
     def __int__(self):
-        return int(self._host)
+        return int(self.get())
 
     def __bool__(self):
-        return bool(self._host)
+        return bool(self.get())
 
     def __reduce__(self):
         return asarray, (self.get(),)
@@ -202,7 +216,11 @@ def asarray(value, dtype=None):
     """An explicit move, so this alone takes a host array."""
     if isinstance(value, _machine.DeviceBytes):
         value = value.array
-    return value if isinstance(value, ndarray) else ndarray(np.array(value, dtype))
+    if isinstance(value, ndarray):
+        return value
+    array = ndarray(np.array(value, dtype))
+    _machine.copied_bytes.update({"to device": array.nbytes, "pinned": array.nbytes})
+    return array
 
 
 def concatenate(arrays, axis=0, out=None):

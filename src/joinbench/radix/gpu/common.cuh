@@ -8,6 +8,7 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 constexpr int THREADS = 256;
+constexpr u32 ALL_LANES = 0xFFFFFFFFu;
 constexpr u64 ODD = 0x2545F4914F6CDD1Dull;
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)

@@ -13,7 +13,7 @@ from joinbench.common.errors import BadInput
 from joinbench.radix import arrow
 from joinbench.radix.backend import Dtype
 from joinbench.radix.columns import Array, Column, Fixed, Opaque, Text
-from joinbench.radix.gpu.memory import arrays
+from joinbench.radix.gpu.memory import arrays, to_device
 from joinbench.radix.sending import HoldsBuffers
 
 _LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
@@ -93,7 +93,7 @@ class DeviceSeries:
 
 
 def _uploaded(values: pa.Array) -> Column:
-    kind, xp = values.type, arrays()
+    kind = values.type
     if not is_fixed(kind) and not is_text(kind):
         if not find_spec("cudf"):
             raise NotImplementedError("that needs cuDF, which the extra gpu-cu12 or gpu-cu13 has")
@@ -101,14 +101,14 @@ def _uploaded(values: pa.Array) -> Column:
 
         return CudfColumn.from_arrow(values)
     mask = arrow.validity_of(values)
-    valid = None if mask is None else xp.asarray(mask)
+    valid = None if mask is None else to_device(mask)
     if is_fixed(kind):
         fixed = arrow.fixed_from(values.cast(pa.uint8()) if kind == pa.bool_() else values)
-        return Fixed(xp.asarray(fixed.values), valid)
+        return Fixed(to_device(fixed.values), valid)
     if pa.types.is_decimal(kind):
         values = values.view(pa.binary(kind.byte_width)).cast(pa.large_binary())
     text = arrow.text_from(values)
-    return Text(xp.asarray(text.offsets), xp.asarray(text.data), valid)
+    return Text(to_device(text.offsets), to_device(text.data), valid)
 
 
 class DeviceFrame(HoldsBuffers):

@@ -15,7 +15,7 @@ from joinbench.radix.gpu.rows import agree, deal, reader, scatter, words_of
 __all__ = ["agree", "deal", "match", "reader", "scatter", "words_of"]
 
 xp = memory.arrays()
-empty, to_device = xp.empty, xp.asarray
+empty, to_device = xp.empty, memory.to_device
 # Compiles them all, so that no join has to.
 is_emulated()
 

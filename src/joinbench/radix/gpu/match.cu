@@ -35,16 +35,16 @@ KERNEL build(i64 rows, const u64* words, i64 used, int* table, i64 slots, bool* 
   i64 row = thread_number();
   if (row >= rows) return;
   u64 word = words[row];
-  for (i64 slot = part_of(word, used, slots);; slot = slot + 1 < slots ? slot + 1 : 0) {
-    // A slot is written once. Looking first keeps the rows of a common key from queueing at it.
-    int leader = table[slot];
+  // A common word fills most of its bucket. Of each run of it, only the first row goes to the table.
+  bool is_repeat = row && words[row - 1] == word;
+  for (i64 slot = part_of(word, used, slots); !is_repeat; slot = slot + 1 < slots ? slot + 1 : 0) {
+    // A slot is written once, so looking first spares an atomic. Volatile looks past the L1 cache.
+    int leader = *(volatile int*)&table[slot];
     if (!leader) leader = atomicCAS(&table[slot], 0, (int)row + 1);
     if (!leader) return;
-    if (words[leader - 1] == word) {
-      *repeats = true;
-      return;
-    }
+    is_repeat = words[leader - 1] == word;
   }
+  if (!*repeats) *repeats = true;
 }
 
 // Writes each row's leader, or 0. If asked, it marks the leaders that were found, and writes the
@@ -67,10 +67,14 @@ KERNEL probe(i64 rows, const u64* words, i64 used, const int* table, i64 slots,
 }
 
 // Counts the rows that have each leader. CuPy's bincount would keep a count for each block too.
+// Neighbours in a warp that have one leader add once, so that a common word's rows do not queue.
 KERNEL count_rows(i64 rows, const int* leaders, u64* counts) {
-  i64 row = thread_number();
-  if (row >= rows) return;
-  atomicAdd(&counts[leaders[row]], 1ull);
+  const i64 row = thread_number();
+  const int lane = threadIdx.x % 32, leader = row >= rows ? -1 : leaders[row];
+  const bool starts_run = __shfl_up_sync(ALL_LANES, leader, 1) != leader || lane == 0;
+  const u32 later_starts = __ballot_sync(ALL_LANES, starts_run) >> lane >> 1;
+  const u64 length = later_starts ? __ffs(later_starts) : 32 - lane;
+  if (starts_run && leader >= 0) atomicAdd(&counts[leader], length);
 }
 
 // Writes the two ids of each result row from `first` on. `ends` is the running sum of `gives`.

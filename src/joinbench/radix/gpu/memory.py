@@ -2,17 +2,23 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
 from distributed.protocol import dask_deserialize
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from packaging.version import Version
 
 from joinbench.common.errors import JoinbenchError
 from joinbench.internals.dask_cuda import count_as_on_device
+from joinbench.radix.columns import Array
+
+Load = Callable[[dict[str, Any], list[Any]], Any]
+_OLDEST_CUPY = Version("14.1")
 
 
 class CupyPool:
@@ -35,24 +41,49 @@ class CupyPool:
 def arrays() -> ModuleType:
     """Not done on import, when a worker may not yet have loaded RMM or dask-cuda."""
     cupy = import_module("cupy")
+    if Version(cupy.__version__) < _OLDEST_CUPY:
+        raise JoinbenchError(
+            f"CuPy {cupy.__version__} can sort wrongly, with no error, when the GPU is nearly "
+            f"full. Install CuPy {_OLDEST_CUPY} or later."
+        )
     if "rmm" not in sys.modules:
         # Without RMM, Dask would receive each array through Numba's CUDA and outside any pool.
         dask_deserialize.dispatch(cupy.ndarray)
-        dask_deserialize.register(cupy.ndarray, _received)
+        dask_deserialize.register(cupy.ndarray, _received_array)
     if "dask_cuda" in sys.modules:
         from joinbench.radix.sending import HoldsBuffers
 
         count_as_on_device(HoldsBuffers, lambda value: value.device != "cpu")
+        count_as_on_device(NotReceived, lambda _: True)
     return cupy
 
 
-def _received(header: dict[str, Any], frames: list[Any]) -> Any:
+def to_device(array: Array) -> Array:
+    """`cupy.asarray` would copy through a pool of pinned host memory, which rounds sizes up and
+    keeps its blocks. They would count against the worker's limit.
+    """
+    if not isinstance(array, np.ndarray):
+        return arrays().asarray(array)
+    copy = arrays().empty(array.shape, array.dtype)
+    copy.set(array)
+    return copy
+
+
+def _received_array(header: dict[str, Any], frames: list[Any]) -> Any:
+    return received(_array_from, header, frames)
+
+
+def _array_from(header: dict[str, Any], frames: list[Any]) -> Array:
     shape, dtype, strides = header["shape"], header["typestr"], header["strides"]
-    host = np.ndarray(shape, dtype, frames[0], strides=strides)
+    return to_device(np.ndarray(shape, dtype, frames[0], strides=strides))
+
+
+def received(load: Load, header: dict[str, Any], frames: list[Any]) -> Any:
+    """From another worker or from a spill. The frames are on the host."""
     try:
-        return arrays().asarray(host)
-    except MemoryError as error:
-        return NotReceived(host.nbytes, error)
+        return load(header, frames)
+    except MemoryError:
+        return NotReceived(load, header, frames)
 
 
 @cache
@@ -83,21 +114,55 @@ def does_not_fit(what: str, size_bytes: int, error: object) -> JoinbenchError:
     )
 
 
-class NotReceived:
-    """In place of data that found no room on the device. The task that uses it fails.
+class NotReceived(NDArrayOperatorsMixin):
+    """Data that found no room on the device. It waits on the host, and moves when it is used.
 
-    After an error in the transfer itself, Dask would wait for that data without end.
+    Dask takes this for the data itself, and deletes the copy that it had spilled. If there is still
+    no room, the task that uses it fails. After an error in a transfer, Dask would wait without end.
     """
 
-    def __init__(self, size_bytes: int, error: MemoryError) -> None:
-        self._size_bytes, self._cause = size_bytes, str(error)
+    __array_priority__ = 101
+    """Above CuPy's, so that Dask leaves a list that holds one of these to NumPy's protocols."""
+
+    def __init__(self, load: Load, header: dict[str, Any], frames: list[Any]) -> None:
+        self._load, self._header = load, header
+        self._frames = [np.frombuffer(frame, np.uint8) for frame in frames]
+
+    @cached_property
+    def _value(self) -> Any:
+        try:
+            return self._load(self._header, self._frames)
+        except MemoryError as error:
+            raise does_not_fit("A worker was to receive", self.__sizeof__(), error) from None
+
+    def __sizeof__(self) -> int:
+        return sum(map(len, self._frames))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return received, (self._load, self._header, self._frames)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") and name != "__cuda_array_interface__":
             raise AttributeError(name)
-        self._fail()
+        return getattr(self._value, name)
 
-    def _fail(self, *_: object) -> NoReturn:
-        raise does_not_fit("A worker was to receive", self._size_bytes, self._cause)
+    def __len__(self) -> int:
+        return len(self._value)
 
-    __len__ = __getitem__ = _fail
+    def __contains__(self, key: Any) -> bool:
+        return key in self._value
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._value[key]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(*_moved(arguments), **options)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        return function(*_moved(arguments), **options)
+
+
+def _moved(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_moved, value))
+    return value._value if isinstance(value, NotReceived) else value  # noqa: SLF001

@@ -4,7 +4,6 @@ constexpr int BUCKETS = THREADS;  // so that each thread can look after one
 constexpr int WARPS = THREADS / 32;
 constexpr int ROWS_EACH = 16;
 constexpr int TILE = THREADS * ROWS_EACH;
-constexpr u32 ALL_LANES = 0xFFFFFFFFu;
 
 // Writes each row's bucket, and this tile's rows in each bucket to sizes[bucket * tiles + tile].
 // A hot word goes to bucket `ways` + its side. With no words, the rows are dealt out in turn.

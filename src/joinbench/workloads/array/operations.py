@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import dask.array as da
+import numpy as np
 
-from joinbench.devices import Array, Device
-from joinbench.workloads.array.field import Field, season_of
+from joinbench.devices import Array, Device, get_device
+from joinbench.workloads.array.field import Field, Shape, season_of
 
 
 def rechunk(values: da.Array, field: Field, device: Device) -> da.Array:
@@ -20,9 +21,8 @@ def temporal_mean(values: da.Array, field: Field, device: Device) -> da.Array:
 
 
 def spatial_mean(values: da.Array, field: Field, device: Device) -> da.Array:
-    weights = device.arrays.asarray(field.weights)[:, None]
-    chunked = da.from_array(weights, chunks=(values.chunks[1], 1), name=False, asarray=False)
-    mean: da.Array = (values * chunked).sum(axis=(1, 2)) / (sum(field.weights) * field.shape[2])
+    weights = _on_device(field.weights, values.chunks[1], device)[:, None]
+    mean: da.Array = (values * weights).sum(axis=(1, 2)) / (sum(field.weights) * field.shape[2])
     return mean
 
 
@@ -37,13 +37,26 @@ def climatology(values: da.Array, field: Field, device: Device) -> da.Array:
 
 def anomaly(values: da.Array, field: Field, device: Device) -> da.Array:
     normals = climatology(values, field, device).rechunk({0: -1}, method="tasks")
-    days = season_of(range(field.shape[0]), device)
-    seasons = da.from_array(days, chunks=values.chunks[:1], name=False, asarray=False)
+    days = season_of(range(field.shape[0]), get_device("cpu"))
+    seasons = _on_device(days, values.chunks[0], device)
     meta = device.arrays.zeros((0, 0, 0))
     departures: da.Array = da.blockwise(
         _depart, "tyx", values, "tyx", seasons, "t", normals, "syx", meta=meta
     )
     return departures
+
+
+def _on_device(numbers: Array, chunks: Shape, device: Device) -> da.Array:
+    """Tasks move them. A scheduler that has no GPU cannot unpickle a graph that holds CuPy's."""
+    on_host: da.Array = da.from_array(np.asarray(numbers), chunks=(chunks,), name=False)
+    if device.name == "cpu":
+        return on_host
+    moved: da.Array = on_host.map_blocks(_move, device, meta=device.arrays.zeros(0, on_host.dtype))
+    return moved
+
+
+def _move(block: Array, device: Device) -> Array:
+    return device.arrays.asarray(block)
 
 
 def _depart(block: Array, seasons: Array, normals: list[Array]) -> Array:

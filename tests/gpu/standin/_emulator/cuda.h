@@ -32,6 +32,7 @@ UNWATCHED int atomicCAS(int* address, int expected, int value) {
   return old;
 }
 
+static inline int __ffs(int bits) { return __builtin_ffs(bits); }
 static inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;

@@ -13,6 +13,7 @@
 
 extern "C" {
 struct Dimension { unsigned x; } threadIdx, blockIdx;
+uint64_t emulator_atomics;
 extern char __start_shared[] __attribute__((weak)), __stop_shared[] __attribute__((weak));
 extern char __ehdr_start[], _end[];
 }
@@ -234,6 +235,7 @@ int __shfl_up_sync(unsigned lanes, int value, unsigned step) {
 
 // Others may run first, and change what this thread has only just read.
 void emulator_atomic(void* address, unsigned long size) {
+  emulator_atomics++;
   yield(READY);
   check(address, size, size, ATOMIC);
 }

@@ -57,7 +57,7 @@ class Frame:
         return 0 if isinstance(host, pd.RangeIndex) else host.nbytes
 
     def to_pandas(self):
-        _machine.copied_to_host[0] += self._size_bytes()
+        _machine.copied_bytes["to host"] += self._size_bytes()
         return self._host.copy()
 
     def __array__(self, dtype=None, copy=None):
