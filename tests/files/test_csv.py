@@ -14,8 +14,11 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from joinbench.spec.validation import validate
+from joinbench.store import nights
 from joinbench.workloads.join.files.survey import survey
-from tests.files.support import CPU, faults_of, pair, read, values, write
+from tests.files.support import CPU, faults_of, pair, read, stated, values, write
+from tests.support import records
 
 CLEAN = "k,name,x\n1,Zoë,1.5\n2,elk,\n3,NA,-2.25\n"
 TABLE = pd.DataFrame({"k": [1, 2, 3], "name": ["Zoë", "elk", "NA"], "x": [1.5, None, -2.25]})
@@ -78,6 +81,57 @@ def test_reads_as_the_clean_file(tmp_path, text):
 def test_compressed(tmp_path, suffix, compress):
     path = write(tmp_path / f"a.csv.{suffix}", compress(SAVED["padded title"].encode()))
     pd.testing.assert_frame_equal(read(alone(path)), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text", "suffix"),
+    [
+        ("utf-16", CLEAN.replace(",", "\t").replace("\n", "\r\n"), "txt"),
+        ("utf-16-be", SAVED["padded title"], "csv.gz"),
+        ("UTF-16LE", CLEAN.replace("ë", "ā"), "csv"),
+        ("windows-1252", SAVED["spaces before quotes"], "zip"),
+        ("cp1252", CLEAN + "4,a,1\n" * 200_000 + "5,€,2\n", "csv"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_another_encoding_is_read_once_it_is_stated(tmp_path, encoding, text, suffix):
+    pack = {"csv.gz": gzip.compress, "zip": zipped}.get(suffix, bytes)
+    path = write(tmp_path / f"a.{suffix}", pack(text.encode(encoding)))
+    plain = write(tmp_path / "plain.csv", text)
+    assert "Set workload.files.left_format.encoding" in faults_of(path, plain)[0]
+    assert "Set workload.files.right_format.encoding" in faults_of(plain, path)[0]
+    files = survey(path, plain, ["k"], stated(encoding=encoding))
+    pd.testing.assert_frame_equal(read(files), read(files, "right"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "content", "said"),
+    [
+        ("utf-16", CLEAN.encode("utf-16")[:-1], "is not utf-16 text"),
+        ("cp1252", b"k,v\n" + b"1,a\n" * 400_000 + b"1,\x81\n", "is not cp1252 text"),
+        ("cp1252", CLEAN.encode("utf-16"), "is not cp1252 text"),
+        ("cp1252", {"k": [1]}, "encoding is for CSV"),
+    ],
+    ids=["cut short", "late", "another", "parquet"],
+)
+def test_an_encoding_that_does_not_fit_is_refused(tmp_path, encoding, content, said):
+    [fault] = faults_of(*pair(tmp_path, content, "k\n1\n"), ["k"], stated(encoding=encoding))
+    assert said in fault
+
+
+@pytest.mark.parametrize("name", ["ansi-ish", "hex", "", "a\0"])
+def test_only_an_encoding_of_text_may_be_named(name):
+    faults = validate({"workload": {"files": {"right_format": {"encoding": name}}}})[1]
+    assert "such as utf-16" in faults["workload.files.right_format.encoding"]
+
+
+def test_a_run_with_no_encoding_stays_in_the_series_of_those_stored_without_the_key():
+    files = {"left": "a.csv", "right": "b.csv", "keys": "k"}
+    stored, unset = (records.run({"workload": {"files": files}}) for _ in range(2))
+    for side in ("left_format", "right_format"):
+        del stored.spec["workload"]["files"][side]["encoding"]
+    other = records.run({"workload": {"files": files | {"left_format": {"encoding": "cp1252"}}}})
+    assert nights._asked(stored) == nights._asked(unset) != nights._asked(other)
 
 
 @seed(1)

@@ -1,10 +1,13 @@
 """Parquet as pandas, Dask and Spark leave it."""
 
+import struct
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from joinbench.workloads.join.files.oracle import known_answer
@@ -127,13 +130,82 @@ def test_a_folders_name_has_no_type_of_its_own(tmp_path, other, keys):
     assert known_answer(files, "inner").rows == 2
 
 
-@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/a", "metadata/snap-1.avro"])
-def test_a_table_with_versions_is_read_only_through_a_glob(tmp_path, log):
-    part = write(tmp_path / "part.parquet", {"k": [1]})
-    write(tmp_path / log, "{}")
-    [fault] = faults_of(tmp_path, part)
-    assert "rows that were deleted" in fault
-    assert cells(alone(tmp_path / "*.parquet")) == {"k": [1]}
+def with_counts(path, *counts):
+    """A file of 21 rows. Its footer has that number for the file, the column and the row group."""
+    write(path, {"k": range(21)}, write_statistics=False)
+    data = path.read_bytes()
+    start = len(data) - 8 - pq.read_metadata(path).serialized_size
+    first, *rest = data[start:].split(bytes([0x16, 2 * 21]))
+    footer = [bytes([0x16, 2 * rows]) + after for rows, after in zip(counts, rest, strict=True)]
+    return write(path, b"".join([data[:start], first, *footer]))
+
+
+@pytest.mark.parametrize("total", [0, 5, 40])
+def test_the_row_groups_count_and_not_the_total_in_the_footer(tmp_path, total):
+    path = with_counts(tmp_path / "a.parquet", total, 21, 21)
+    assert pq.read_metadata(path).num_rows == total
+    assert cells(alone(path)) == {"k": list(range(21))}
+
+
+@pytest.mark.parametrize("counts", [(0, 21, 0), (5, 21, 5), (40, 21, 40), (40, 40, 40)])
+def test_a_row_group_that_does_not_hold_its_rows_is_refused(tmp_path, counts):
+    path = with_counts(tmp_path / "a.parquet", *counts)
+    [fault] = faults_of(path, write(tmp_path / "b.csv", "k\n1\n"))
+    assert path in fault
+
+
+def test_no_key_is_made_up_from_the_index_of_rows_that_were_since_filtered(tmp_path):
+    table = pa.Table.from_pandas(pd.DataFrame({"v": [5, 6, 7]}).rename_axis("k"))
+    pq.write_table(table.slice(1), tmp_path / "a.parquet")
+    [fault] = faults_of(tmp_path / "a.parquet", write(tmp_path / "b.csv", "k\n1\n"))
+    assert "no column 'k'" in fault
+
+
+LAST, NEAR = (2_932_896, 86_399_999_999_900), (0, 1001)
+"""Days since 1970 and nanoseconds. The first is SQL Server's 9999-12-31 23:59:59.9999999."""
+LAST_US = datetime(9999, 12, 31, 23, 59, 59, 999_999)
+
+
+def with_int96(path, *, nested=False, **columns):
+    """No type of Arrow's holds `LAST`, so it takes the place of another time in the bytes."""
+    stand_ins = {time: at + 77 for at, time in enumerate(dict.fromkeys(chain(*columns.values())))}
+    content = {"k": range(max(map(len, columns.values())))}
+    for name, times in columns.items():
+        column = pa.array([stand_ins[time] for time in times], pa.timestamp("ns"))
+        content[name] = pa.StructArray.from_arrays([column], ["at"]) if nested else column
+    options = {"store_schema": False, "compression": "none", "use_dictionary": False}
+    write(path, content, use_deprecated_int96_timestamps=True, **options)
+    data, packed = path.read_bytes(), lambda day, ns: struct.pack("<qi", ns, day + 2_440_588)
+    for time, stand_in in stand_ins.items():
+        data = data.replace(packed(0, stand_in), packed(*time))
+    return write(path, data)
+
+
+def test_int96_that_no_type_holds_is_rounded_only_if_chosen_and_only_in_its_column(tmp_path):
+    path = with_int96(tmp_path / "a.parquet", until=[LAST, NEAR], seen=[NEAR, NEAR])
+    without = survey(path, path, ["k"], {"columns": ["seen"]})
+    assert (without.notes, read(without).seen[0].nanosecond) == ((), 1)
+    files = alone(path)
+    assert cells(files)["until"] == [LAST_US, datetime(1970, 1, 1, microsecond=1)]
+    assert read(files).seen[1].nanosecond == 1
+    assert "'until' is read in microseconds" in files.notes[0]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_int96_has_one_unit_in_all_of_a_table_s_files(tmp_path, nested):
+    with_int96(tmp_path / "a.parquet", nested=nested, until=[NEAR])
+    with_int96(tmp_path / "b.parquet", nested=nested, until=[(LAST[0], 0)])
+    files, last = alone(tmp_path), datetime(9999, 12, 31)
+    assert cells(files)["until"][1] == ({"at": last} if nested else last)
+    assert "'until' is read in microseconds" in files.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("times", "said"), [([LAST, NEAR], "could match wrongly"), ([(2**30, 0)], "too far off")]
+)
+def test_int96_is_refused_where_microseconds_would_mislead(tmp_path, times, said):
+    path = with_int96(tmp_path / "a.parquet", until=times)
+    assert said in faults_of(path, path, ["until"])[0]
 
 
 def test_files_may_differ_in_order_width_and_encoding(tmp_path):

@@ -72,6 +72,8 @@ WRITTEN = {
     "COPY with nothing to escape": ("k\tv\n\t1\n\\N\t2\na \t3\n", ["", None, "a "]),
     "Spark with no bare backslash": ('k,v\n"a\\"\\\\",1\n"",2\n,3\n', ['a"\\', "", None]),
     "tabs and no quoting": ('k\tv\n"Big" Joe\t1\n"open\t2\n', ['"Big" Joe', '"open']),
+    "Excel's tabs": ('k\tv\r\n"a, b"\t1\r\n"27"" wide"\t2\r\n', ["a, b", '27" wide']),
+    "Excel's line in a cell": ('v,k\r\n1,"High St\nYork, UK"\r\n', ["High St\nYork, UK"]),
     "tabs and paths": ("k\tv\nC:\\temp\\new\t1\n", ["C:\\temp\\new"]),
     "Hive": ('k\x01v\n"a",b \x011\n\\N\x012\n', ['"a",b ', None]),
     "spaces within quotes": ('k,v\n" a",1\n"a\n",2\n" ",3\n', [" a", "a\n", " "]),
@@ -99,6 +101,41 @@ def test_quoting_in_doubt_names_the_line_and_the_setting(tmp_path, text, line, r
     assert "workload.files.left_format.quoting" in fault
     for name, value in readings.items():
         assert left_of(tmp_path, text, quoting=name)["k"][-1] == value
+
+
+TITLES = ["Low", '"Heroes, a single', "Lodger", 'vinyl, 12"', "Tonight", "Hours"]
+
+
+@pytest.mark.parametrize(
+    ("separator", "titles"),
+    [
+        ("\t", TITLES),
+        ("|", TITLES),
+        (";", TITLES),
+        (",", ["Low", '"Heroes', '12"']),
+        ("\t", ["Low", '"Heroes"']),
+        ("\t", ["Low", '"Heroes', *["x" * 99] * 5000, '12"']),
+    ],
+)
+def test_quotes_that_may_be_text_lose_no_row(tmp_path, separator, titles):
+    text = "".join(f"{k}{separator}{v}\n" for k, v in [("k", "v"), *enumerate(titles)])
+    [fault] = faults_of(*pair(tmp_path, text, ONE_KEY))
+    assert "line 3, has quotes or backslashes that can be read in two ways" in fault
+    assert "left_format.quoting to double if" in fault
+    assert left_of(tmp_path, text, quoting="none")["v"] == titles
+
+
+@pytest.mark.parametrize(
+    ("other", "texts"),
+    [('"Big" Joe', ['"a', 'b"', '"Big" Joe']), ('"c\td"', ["a\n2\tb", "c\td"]), ("c", None)],
+)
+def test_one_part_tells_whether_quotes_are_text(tmp_path, other, texts):
+    write(tmp_path / "a.tsv", 'k\tv\n1\t"a\n2\tb"\n')
+    write(tmp_path / "b.tsv", f"k\tv\n3\t{other}\n")
+    if texts:
+        assert cells(survey(str(tmp_path), str(tmp_path), ["k"]))["v"] == texts
+    else:
+        assert "two ways" in faults_of(tmp_path, tmp_path)[0]
 
 
 def spark(table, path):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from joinbench.spec.section import Section
 from joinbench.spec.units import Location, Names
@@ -18,6 +18,15 @@ def _by_name(marks: dict[str, str]) -> BeforeValidator:
     )
 
 
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("use Python's name for an encoding, such as utf-16 or cp1252") from None
+    return name
+
+
+Encoding = Annotated[str, AfterValidator(_text_encoding)]
 Separator = Annotated[
     Literal["comma", "semicolon", "tab", "bar", "ctrl-a", "space"], _by_name(SEPARATORS)
 ]
@@ -31,6 +40,8 @@ Mark = Annotated[DecimalMark, _by_name({"point": ".", "comma": ","})]
 class FormatSpec(Section):
     """How a table's text is written. Each key is needed only if the files leave it in doubt."""
 
+    encoding: Encoding | None = None
+    """Such as utf-16 or cp1252. Unset: UTF-8."""
     names: Names = ()
     """The columns, in order, of files that have no header."""
     separator: Separator | None = None

@@ -14,13 +14,13 @@ from joinbench.common.errors import BadInput
 from joinbench.common.storage import file_system
 from joinbench.common.words import size
 from joinbench.workloads.join.files.csv.reader import COMPRESSED
+from joinbench.workloads.join.files.records.check import Recorded, check_records
 from joinbench.workloads.join.files.table_file import suffix_of
 
 MAX_FILES = 10_000
 MAX_TABLE_BYTES = 256 * 2**30
 PARQUET = (".parquet", ".parq", ".pq")
 _TABLES = (*PARQUET, ".csv", ".tsv")
-_TABLE_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Listing:
     """The folder below which ``name=value`` folders are columns."""
     sizes_bytes: dict[str, int]
     left_out: list[str]
+    recorded: Recorded
 
     def hive_columns(self, path: str) -> dict[str, str | None]:
         folders = (name.partition("=") for name in _below(self.root, path)[:-1])
@@ -44,11 +45,18 @@ class Listing:
 def list_files(location: str) -> Listing:
     fs, path, location = _file_system(location)
     try:
-        root, sizes, left_out = _list(fs, path)
+        root, sizes, left_out, folders = _list(fs, path)
+        _refuse_too_much(location, sizes)
+        recorded = check_records(fs, root, sizes, folders)
     except BadInput:
         raise
     except Exception as error:  # Each back end has errors of its own.
         raise BadInput(f"cannot list {location}: {error}") from error
+    sizes = {path: sizes[path] for path in sizes if path not in recorded.uncommitted}
+    return Listing(location, fs, root, sizes, left_out, recorded)
+
+
+def _refuse_too_much(location: str, sizes: dict[str, int]) -> None:
     if len(sizes) > MAX_FILES:
         raise BadInput(
             f"{location} has {len(sizes):,} files, and the limit is {MAX_FILES:,}. "
@@ -59,7 +67,6 @@ def list_files(location: str) -> Listing:
             f"{location} holds {size(total_bytes)}, and the limit is {size(MAX_TABLE_BYTES)}, "
             "because one machine checks it all. Choose some files with a glob."
         )
-    return Listing(location, fs, root, sizes, left_out)
 
 
 def _file_system(location: str) -> tuple[AbstractFileSystem, str, str]:
@@ -80,12 +87,12 @@ def _file_system(location: str) -> tuple[AbstractFileSystem, str, str]:
     return fs, path, location
 
 
-def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[str]]:
+def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[str], list[str]]:
+    """The root, the files with their sizes, those left out, and the folders taken whole."""
     # A name such as "sales [2024].csv" is a glob only if no file has it.
     if fs.isfile(path):
-        return path, {path: _size(fs, path)}, []
+        return path, {path: _size(fs, path)}, [], []
     if fs.isdir(path):
-        _refuse_versions(fs, path)
         root, matches = path, {path: {"type": "directory"}}
     elif has_magic(path):
         root = re.split(r"[*?[]", path)[0].rpartition("/")[0]
@@ -96,12 +103,14 @@ def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[
         raise BadInput(f"{path} does not exist, or may not be read. Check the path.")
     sizes: dict[str, int] = {}
     left_out: list[str] = []
+    folders = []
     for match, details in matches.items():
         if details["type"] == "directory" or (details.get("islink") and fs.isdir(match)):
             inside = _visible(fs, root, fs.find(match, detail=True))
             tables = {name: inside[name] for name in filter(_is_table, inside)} or inside
             left_out += [name for name in inside if name not in tables]
             sizes |= tables
+            folders += [match] if tables else []
         else:
             sizes |= _visible(fs, root, {match: details})
     if not sizes:
@@ -109,17 +118,7 @@ def _list(fs: AbstractFileSystem, path: str) -> tuple[str, dict[str, int], list[
             f"{path} {'holds' if root == path else 'matches'} no files. "
             "Names that start with . or _ do not count."
         )
-    return root, dict(sorted(sizes.items())), left_out
-
-
-def _refuse_versions(fs: AbstractFileSystem, path: str) -> None:
-    for name, log in _TABLE_LOGS.items():
-        if fs.isdir(f"{path}/{log}") and (name != "Iceberg" or fs.glob(f"{path}/{log}/*.avro")):
-            raise BadInput(
-                f"{path} is a table of {name}, whose files may hold rows that were deleted or "
-                "replaced. Export it as Parquet, or if it was only ever appended to, name its "
-                "files with a glob."
-            )
+    return root, dict(sorted(sizes.items())), left_out, folders
 
 
 def _visible(fs: AbstractFileSystem, root: str, listed: dict[str, Any]) -> dict[str, int]:

@@ -16,6 +16,12 @@ def notes_on(
     """`others` are the other table's keys. Both mappings are by the names in this table."""
     if table.listing.left_out:
         yield f"left out {quoted(table.listing.left_out)}: not named as Parquet or CSV."
+    yield from table.listing.recorded.notes
+    if table.rounded:
+        yield (
+            f"{quoted(table.rounded)} is read in microseconds, and loses its finer digits, because "
+            "nanoseconds cannot hold its times outside 1677 to 2262."
+        )
     if table.partial:
         yield f"some files lack {quoted(table.partial)}, which is null in their rows."
     for name in (name for name, field in keys.items() if field.type == TEXT):

@@ -23,6 +23,7 @@ class FormatOptions:
 
     section: str
     """Its key in the spec, for messages."""
+    encoding: str | None = None
     names: Sequence[str] = ()
     separator: str | None = None
     quoting: Quoting | None = None

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from typing import TypeVar
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from toolz import keyfilter
@@ -25,9 +27,10 @@ from joinbench.workloads.join.files.csv.quoting import MisplacedQuote
 from joinbench.workloads.join.files.csv.reader import CsvFile
 from joinbench.workloads.join.files.inference.ambiguity import Ambiguity, resolve
 from joinbench.workloads.join.files.inference.profile import Profile
+from joinbench.workloads.join.files.int96 import Int96Units
 from joinbench.workloads.join.files.listing import PARQUET, list_files
-from joinbench.workloads.join.files.options import FormatOptions
-from joinbench.workloads.join.files.parquet import read_footer
+from joinbench.workloads.join.files.options import FormatOptions, Quoting
+from joinbench.workloads.join.files.parquet import ParquetFile, read_footer
 from joinbench.workloads.join.files.table_file import UNNAMED, TableFile, suffix_of
 
 MAX_COLUMNS = 2_000
@@ -36,21 +39,40 @@ _T = TypeVar("_T")
 
 
 class Scanner:
-    """Making one reads only headers and footers. `scan` reads the rows."""
+    """Making one reads only headers, footers and INT96 columns. `scan` reads the rows."""
 
-    def __init__(self, location: str, keys: Sequence[str], options: FormatOptions) -> None:
+    def __init__(
+        self,
+        location: str,
+        keys: Sequence[str],
+        options: FormatOptions,
+        chosen: Collection[str] | None = None,
+    ) -> None:
+        """With `chosen`, only those columns and the keys are looked at."""
         self.listing, self.options = list_files(location), options
         self._fs, self.keys = self.listing.fs, keys
+        self._wanted = None if chosen is None else {*chosen, *keys}
+        self._repeated: dict[str, list[str]] = {}
         # Spark and Hive leave a file for a task that had no rows.
         paths = [path for path, size_bytes in self.listing.sizes_bytes.items() if size_bytes]
         if not (opened := [each for each in _for_each(paths, self._open) if each]):
             location = self.listing.location
             raise BadInput(f"{location} is empty, without even a header. Export it again.")
         opened = columns.match_names(opened, keys)
+        every = {name: kind for _, kinds in opened for name, kind in kinds.items()}
+        self.names = list(every)
+        """Of all its columns, chosen or not."""
+        opened = [(file, keyfilter(self._is_wanted, kinds)) for file, kinds in opened]
+        units, by_path = Int96Units(self._fs), {each[0].path: each for each in opened}
+        _for_each(by_path, lambda path: self._check_columns(*by_path[path], units))
+        units.refuse_rounded_keys(keys)
+        self.rounded = units.rounded
+        """The columns that lose their nanoseconds."""
+        opened = list(map(units.applied, opened))
         types = columns.unify(opened, keys)
         self.files = {file.path: file for file, _ in opened}
         self.csv_files = {path: f for path, f in self.files.items() if isinstance(f, CsvFile)}
-        if faults := list(self._idle_options([name for name in types if types[name] is None])):
+        if faults := list(self._idle_options([name for name in every if every[name] is None])):
             raise BadInput(*faults)
         in_folders = {file.renamed.get(n, n) for file, _ in opened for n in file.hive_columns}
         self.profiles = {
@@ -61,10 +83,20 @@ class Scanner:
         """The columns that some files lack."""
         self.ambiguities: list[Ambiguity] = []
 
-    def choose(self, names: Collection[str]) -> None:
-        """Read only the keys and these columns."""
-        self.profiles = keyfilter(lambda name: name in names or name in self.keys, self.profiles)
-        self.partial = [name for name in self.partial if name in self.profiles]
+    def _is_wanted(self, name: str) -> bool:
+        return self._wanted is None or name in self._wanted
+
+    def _check_columns(self, file: TableFile, wanted: columns.Columns, units: Int96Units) -> None:
+        path = file.path
+        if len(wanted) > MAX_COLUMNS:
+            raise BadInput(
+                f"{path} has {len(wanted):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Choose some with workload.files.columns."
+            )
+        if twice := [n for n in self._repeated[path] if file.renamed.get(n, n) in wanted]:
+            raise BadInput(f"{path} has more than one column named {quoted(twice)}. Rename them.")
+        if isinstance(file, ParquetFile):
+            units.add(file, wanted)
 
     def scan(self) -> None:
         """Read every row, to count them, fill in the profiles and settle their notation."""
@@ -75,9 +107,9 @@ class Scanner:
     def _scan(self) -> None:
         if csv_files := self.csv_files:
             found = _for_each(csv_files, lambda path: Dialect(self._fs, csv_files[path]))
-            certain = {each.quotings[0] for each in found if len(each.quotings) == 1}
+            proven = {dialect.proven for dialect in found}
             dialects = dict(zip(csv_files, found, strict=True))
-            _for_each(csv_files, lambda path: self._scan_csv(dialects[path].applied(certain)))
+            _for_each(csv_files, lambda path: self._scan_csv(self._settled(dialects[path], proven)))
         else:
             _for_each(self.files, self._scan_parquet)
         separators = {file.separator for file in csv_files.values()}
@@ -88,6 +120,30 @@ class Scanner:
             for name, profile in self.profiles.items()
             if not (name.startswith(UNNAMED) and profile.type == pa.null() and not profile.is_key)
         }
+
+    def _settled(self, dialect: Dialect, proven: Collection[Quoting | None]) -> CsvFile:
+        """A doubt about the quoting counts only if it bears on a column that is read."""
+        try:
+            return dialect.applied(dialect.choose(proven))
+        except BadInput:
+            readings = list(map(dialect.applied, dialect.quotings))
+            if self._wanted is None or not readings or not self._read_alike(readings):
+                raise
+            return readings[0]
+
+    def _read_alike(self, readings: Sequence[CsvFile]) -> bool:
+        digests = set()
+        for file in readings:
+            digest = sha256()
+            try:
+                for batch in file.read(self._fs, self.profiles):
+                    cells = batch.select([n for n in batch.schema.names if n in self.profiles])
+                    hashes = pd.util.hash_pandas_object(cells.to_pandas(), index=False)
+                    digest.update(hashes.to_numpy().tobytes())
+            except (pa.ArrowInvalid, MisplacedQuote):
+                return False
+            digests.add(digest.digest())
+        return len(digests) == 1
 
     def place_of(self, name: str, value: str) -> str:
         """The file, and the line if it has lines, that first holds a value of a column."""
@@ -108,23 +164,22 @@ class Scanner:
         with open_file(self._fs, path, cache_type="none") as stream:
             suffix = suffix_of(path)
             if suffix in PARQUET or (suffix != ".csv" and stream.read(4) == b"PAR1"):
-                file, own = read_footer(stream, path, size_bytes)
+                file, kinds = read_footer(stream, path, size_bytes)
+                self.listing.recorded.check_rows(path, file.rows)
             elif file := read_header(self._fs, path, size_bytes, in_file, self.options):
-                own = [(name, None) for name in file.header]
+                kinds = [(name, None) for name in file.header]
             else:
                 return None
-        if len(own) > MAX_COLUMNS:
-            raise BadInput(f"{path} has {len(own):,} columns, and the limit is {MAX_COLUMNS:,}.")
-        names = Counter(name for name, _ in own)
-        if twice := [name for name in names if names[name] > 1]:
-            raise BadInput(f"{path} has more than one column named {quoted(twice)}. Rename them.")
+        names = Counter(name for name, _ in kinds)
+        self._repeated[path] = [name for name in names if names[name] > 1]
         hive_columns = {name: value for name, value in in_path.items() if name not in names}
-        return replace(file, hive_columns=hive_columns), dict(own) | dict.fromkeys(hive_columns)
+        return replace(file, hive_columns=hive_columns), dict(kinds) | dict.fromkeys(hive_columns)
 
     def _idle_options(self, untyped: Sequence[str]) -> Iterator[str]:
         """A fault for each setting that could have no effect."""
         section = self.options.section
-        idle = [] if self.csv_files else ["names", "separator", "quoting", "spaces", "nulls"]
+        of_csv = ["encoding", "names", "separator", "quoting", "spaces", "nulls"]
+        idle = [] if self.csv_files else of_csv
         for key in idle if untyped else [*idle, "decimal", "dates"]:
             if getattr(self.options, key):
                 yield f"{section}.{key} is for CSV, and this table is Parquet. Leave it out."
@@ -140,7 +195,7 @@ class Scanner:
             self._progress.done += file.size_bytes * self._add(batch) / max(file.rows, 1)
 
     def _scan_csv(self, file: CsvFile) -> None:
-        rows, totals, last = 0, 0, ""
+        rows, totals, last, has_keys = 0, 0, "", False
         end_bytes = self._progress.done + file.size_bytes
         try:
             for cells in file.cells(self._fs):
@@ -152,8 +207,11 @@ class Scanner:
                     for key in self.profiles.keys() & self.keys:
                         self.profiles[key].add_untrimmed(untrimmed[key])
                 totals += pc.match_substring_regex(batch[0], _TOTAL).true_count
-                last = batch[0][-1].as_py() if len(batch) else last
-                rows += self._add(file.in_table(batch))
+                batch = file.in_table(batch)
+                if len(batch):
+                    last = batch[0][-1].as_py()
+                    has_keys = all(batch[k][-1].as_py() for k in self.keys if k in self.profiles)
+                rows += self._add(batch)
                 # Each cell has an offset of eight bytes where the file has a separator.
                 read_bytes = cells.nbytes - 7 * len(cells) * cells.num_columns
                 self._progress.done = min(self._progress.done + read_bytes, end_bytes)
@@ -162,7 +220,8 @@ class Scanner:
             raise
         name = file.renamed.get(file.header[0], file.header[0])
         is_total = totals == 1 and rows > 1 and re.match(_TOTAL, last or "")
-        if is_total and name not in self.options.text:
+        # In a column that is left out, the word counts only if the row also lacks a key.
+        if is_total and name not in self.options.text and (name in self.profiles or not has_keys):
             question = "seems to begin a row of totals. Remove it"
             self.ambiguities.append(Ambiguity(name, last, question))
         self.files[file.path], self._progress.done = replace(file, rows=rows), end_bytes

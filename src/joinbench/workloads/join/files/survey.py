@@ -80,30 +80,31 @@ def survey(
     faults = _Faults(are_keys_paired=bool(right_keys))
     pairs = list(map(_Key, keys, right_keys or keys))
     tables: _Tables = {}
+    chosen = (settings or {}).get("columns")
     for side, location in zip(SIDES, (left, right), strict=True):
         given = (settings or {}).get(f"{side}_format", {})
         options = FormatOptions(f"workload.files.{side}_format", **given)
         with faults.under(side):
-            tables[side] = Scanner(location, [key.name_in(side) for key in pairs], options)
+            tables[side] = Scanner(location, [key.name_in(side) for key in pairs], options, chosen)
     for side, table in tables.items():
         faults.add_of_keys(*_missing_keys(side, table), side=side)
-    if (chosen := (settings or {}).get("columns")) is not None and len(tables) == 2:
+    if chosen is not None and len(tables) == 2:
         faults.add("columns", *_missing_columns(chosen, tables))
-        for table in tables.values():
-            table.choose(chosen)
     faults.add_of_keys(*_name_faults(tables, pairs))
     fields = _infer_types(tables, pairs, faults)
     if faults:
         raise BadInput(*faults)
-    own = {side: {key.name_in(side): field for key, field in fields.items()} for side in SIDES}
+    key_fields = {
+        side: {key.name_in(side): field for key, field in fields.items()} for side in SIDES
+    }
     files = Files(
-        left=_table(tables["left"], own["left"]),
-        right=_table(tables["right"], own["right"]),
+        left=_table(tables["left"], key_fields["left"]),
+        right=_table(tables["right"], key_fields["right"]),
         on=tuple(keys),
         notes=tuple(
             f"workload.files.{side}: {note}"
             for side in SIDES
-            for note in notes_on(tables[side], _other_keys(tables, side, pairs), own[side])
+            for note in notes_on(tables[side], _other_keys(tables, side, pairs), key_fields[side])
         ),
     )
     try:
@@ -175,7 +176,7 @@ def _missing_keys(side: Side, table: Scanner) -> Iterator[str]:
 
 
 def _missing_columns(chosen: Sequence[str], tables: _Tables) -> Iterator[str]:
-    known = {name.casefold(): name for table in tables.values() for name in table.profiles}
+    known = {name.casefold(): name for table in tables.values() for name in table.names}
     for name in chosen:
         if not any(name in table.profiles for table in tables.values()):
             (nearest,) = get_close_matches(name.casefold(), known, n=1, cutoff=0)
@@ -215,7 +216,7 @@ def _loaded_names(columns: Collection[str], keys: Mapping[str, str]) -> dict[str
 
 
 def _hints(missing_key: str, table: Scanner) -> Iterator[str]:
-    columns = [name for name in table.profiles if not name.startswith(UNNAMED)]
+    columns = [name for name in table.names if not name.startswith(UNNAMED)]
     by_case, section = {name.casefold(): name for name in columns}, table.options.section
     for nearest in get_close_matches(missing_key.casefold(), by_case, n=1, cutoff=0):
         yield f" The nearest is {by_case[nearest][:80]!r}, of {quoted(columns)}."

@@ -11,13 +11,21 @@ from joinbench.common.delimited import CTRL_A
 from joinbench.common.errors import BadInput
 from joinbench.common.storage import open_file
 from joinbench.workloads.join.files.casts import MISSING
-from joinbench.workloads.join.files.csv.lines import check_lines, first_line
+from joinbench.workloads.join.files.csv.lines import check_lines, first_line, is_a_row_to_a_line
 from joinbench.workloads.join.files.csv.quoting import INSIDE_QUOTES, Syntax, blocks
 from joinbench.workloads.join.files.csv.reader import COMPRESSED, CsvFile
 from joinbench.workloads.join.files.options import Quoting
 from joinbench.workloads.join.files.table_file import suffix_of
 
 _WORDS = "|".join([*MISSING, "true", "false", "nan", "-?inf"]).replace("\\", "\\\\")
+_TELLING = {"backslash": rb'".*\\["\\]', "postgres": rb"\\[^N]", "none": rb'"'}
+_WHEN = {
+    "double": "quotes enclose cells and a backslash is an ordinary character",
+    "backslash": "Spark wrote the file",
+    "backslash-quotes": "R's write.table wrote the file",
+    "none": "quotes and backslashes are ordinary characters",
+    "postgres": "Hive or COPY wrote the file",
+}
 
 
 class Dialect:
@@ -35,7 +43,25 @@ class Dialect:
                     self._signs |= {n for n in signs.keys() - self._signs if _has(block, signs[n])}
         self._fits = {name for name, matcher in matchers.items() if matcher.fits}
         self.quotings = self._quotings()
-        """Those that fit. If there are two, they give different values."""
+        """Those that fit. If there are several, they give different values."""
+        if self._may_be_unquoted():
+            self.quotings.append("none")
+
+    @property
+    def proven(self) -> Quoting | None:
+        """The quoting of the table's other files, if this one shows it."""
+        if len(self.quotings) != 1 or (self.quotings == ["double"] and "quote" not in self._signs):
+            return None
+        return self.quotings[0]
+
+    def _may_be_unquoted(self) -> bool:
+        """Whether what reads as a quoted cell may as well be text that has quotes in it."""
+        file, found = self._file, self.quotings
+        if file.options.quoting or file.quotes_text or not found or {*found} - {*INSIDE_QUOTES}:
+            return False
+        has_breaks = f"{found[0]} on one line" not in self._fits
+        is_needless = file.separator in "\t|" and "needless quotes" in self._signs
+        return (has_breaks or is_needless) and is_a_row_to_a_line(self._fs, file)
 
     def _quotings(self) -> list[Quoting]:
         file, fits, signs = self._file, self._fits, self._signs
@@ -55,9 +81,9 @@ class Dialect:
             return ["postgres"] if "null" in signs else [*(found or ["none"]), "postgres"]
         return [*found, "none"] if {"null", "quoted cell"} <= signs else found
 
-    def applied(self, certain: Collection[Quoting]) -> CsvFile:
-        """The file, ready to read. `certain` are the quotings that alone fit another file."""
-        file, fits, signs, quoting = self._file, self._fits, self._signs, self._choose(certain)
+    def applied(self, quoting: Quoting) -> CsvFile:
+        """The file, ready to read."""
+        file, fits, signs = self._file, self._fits, self._signs
         is_quoted, quotes_text = quoting in INSIDE_QUOTES, f"{quoting} for text" in fits
         is_copy = quoting == "postgres" or (file.separator == "\t" and "null" in signs)
         suits_arrow = quoting == "double" or (quoting == "backslash" and "no bare \\" in fits)
@@ -74,22 +100,24 @@ class Dialect:
             is_splittable=file.is_splittable and not has_breaks and _can_seek(self._fs, file),
         )
 
-    def _choose(self, certain: Collection[Quoting]) -> Quoting:
+    def choose(self, proven: Collection[Quoting | None]) -> Quoting:
+        """`proven` is what each of the table's files shows."""
         file, setting = self._file, f"{self._file.options.section}.quoting"
         if not self.quotings:
             check_lines(self._fs, replace(file, quoting=file.options.quoting or "double"))
             raise BadInput(f"{file.path} has a quote out of place. Set {setting}.")
-        *usual, quoting = self.quotings
-        if usual and quoting not in certain:
-            telling = {"backslash": rb'".*\\["\\]', "postgres": rb"\\[^N]", "none": rb'"'}
-            line, text = first_line(self._fs, file, telling[quoting])
-            raise BadInput(
-                f"{file.path}, line {line}, has quotes or backslashes that can be read in two "
-                f"ways: {text}. Set {setting} to {usual[0]} if a backslash is an ordinary "
-                f"character, or to {quoting} if "
-                f"{'Spark' if quoting == 'backslash' else 'Hive or COPY'} wrote the file."
-            )
-        return quoting
+        *usual, last = self.quotings
+        if not usual or last in proven:
+            return last
+        # A file whose quotes are `double` may only have had no backslash to escape.
+        if last == "none" and usual[-1] in proven:
+            return usual[-1]
+        line, text = first_line(self._fs, file, _TELLING[last])
+        choices = ", or ".join(f"to {name} if {_WHEN[name]}" for name in self.quotings)
+        raise BadInput(
+            f"{file.path}, line {line}, has quotes or backslashes that can be read in two "
+            f"ways: {text}. Set {setting} {choices}."
+        )
 
 
 def _syntaxes(file: CsvFile) -> dict[str, Syntax]:
@@ -116,9 +144,13 @@ def _signs(file: CsvFile) -> dict[str, str]:
     """Each holds if it is found anywhere in the file."""
     syntax = Syntax(file.separator, INSIDE_QUOTES["double"] + "*")
     start, end, pad = rf"(?:\A|{syntax.end})", rf"(?:{syntax.end}|\z)", syntax.pad[:-1]
+    special = rf'\r\n",\\{syntax.separator}'
     return {
         "padding": rf'{start}(?:{pad}+"|"\s)|(?:"{pad}+|\s"){end}',
         "quoted cell": rf'{start}"[^"\r\n]*(?:""[^"\r\n]*)*"{end}',
+        "quote": rf'{start}"[^"]',
+        # Excel quotes a cell with a comma even between tabs.
+        "needless quotes": rf'{start}"[^\s{special}][^{special}]*"{end}',
         "cut short": rf'{start}"[^"\r\n]*\z',
         "null": rf"{start}\\N{end}",
         "NA": rf"{start}(?:NA|NULL){end}",

@@ -16,7 +16,7 @@ from joinbench.workloads.join.files.casts import MISSING, NOT_A_NUMBER
 from joinbench.workloads.join.files.columns import quoted
 from joinbench.workloads.join.files.csv.lines import allow_long_cells, decoded, shown
 from joinbench.workloads.join.files.csv.quoting import MAX_ROW_BYTES
-from joinbench.workloads.join.files.csv.reader import CsvFile, decompressed
+from joinbench.workloads.join.files.csv.reader import CsvFile, as_utf8, wrong_encoding
 from joinbench.workloads.join.files.options import SEPARATORS, FormatOptions
 from joinbench.workloads.join.files.table_file import UNNAMED, suffix_of
 
@@ -28,8 +28,11 @@ def read_header(
     fs: AbstractFileSystem, path: str, size_bytes: int, keys: Sequence[str], options: FormatOptions
 ) -> CsvFile | None:
     """None if the file is empty, without even a header."""
-    lines = _head(fs, path)
-    text = [decoded(line, number, path) for number, line in enumerate(lines, 1)]
+    lines = _head(fs, path, options)
+    text = [decoded(line, number, path, options) for number, line in enumerate(lines, 1)]
+    # Without its BOM, UTF-16 can be valid UTF-8 in which every other character is NUL.
+    if "\0" in "".join(text[:1]):
+        raise wrong_encoding(f"{path}, line 1,", options)
     is_empty = not "".join(text).strip(f'{delimited.SEPARATORS}" \r\n')
     if is_empty and len(lines) == HEAD_LINES:
         raise BadInput(f"{path} begins with {HEAD_LINES} empty rows. Remove them.")
@@ -57,16 +60,16 @@ def read_header(
         trailing_separator=trailing_separator,
         quotes_text=is_quoted,
         trims=options.spaces == "trim" or not (options.spaces or is_dbgen or separator == CTRL_A),
-        is_splittable=lines[max(header.line - 1, 0)].endswith(b"\n"),
+        is_splittable=not options.encoding and lines[max(header.line - 1, 0)].endswith(b"\n"),
     )
 
 
-def _head(fs: AbstractFileSystem, path: str) -> list[bytes]:
+def _head(fs: AbstractFileSystem, path: str, options: FormatOptions) -> list[bytes]:
     if suffix_of(path) == ".zip":
         with open_file(fs, path) as stream, ZipFile(stream) as archive:
             if len(archive.namelist()) != 1:
                 raise BadInput(f"{path} holds several files, or none. Unpack it.")
-    with decompressed(fs, path) as stream:
+    with as_utf8(fs, path, options) as stream:
         head = stream.read(MAX_ROW_BYTES)
     lines = head.splitlines(keepends=True)
     if len(head) == MAX_ROW_BYTES and not (lines := lines[:-1]):

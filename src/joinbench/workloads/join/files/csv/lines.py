@@ -9,7 +9,8 @@ from fsspec import AbstractFileSystem
 from joinbench.common.errors import BadInput
 from joinbench.common.words import count
 from joinbench.workloads.join.files.csv import quoting
-from joinbench.workloads.join.files.csv.reader import CsvFile
+from joinbench.workloads.join.files.csv.reader import CsvFile, wrong_encoding
+from joinbench.workloads.join.files.options import FormatOptions
 
 _TOO_LONG = "is longer than the limit of 1 MiB."
 
@@ -46,18 +47,31 @@ def first_line(fs: AbstractFileSystem, file: CsvFile, pattern: bytes) -> tuple[i
     return file.header_lines + 1, "a cell of several lines"
 
 
+def is_a_row_to_a_line(fs: AbstractFileSystem, file: CsvFile) -> bool:
+    """Whether every line has the header's cells if quotes are ordinary characters.
+
+    Not if the lines with quotes end in different ways: Excel has LF in a cell and CRLF after it.
+    """
+    separator, ends = file.separator.encode(), set[bytes]()
+    with file.body(fs) as stream:
+        for line in _lines(quoting.blocks(stream)):
+            if line.count(separator) != len(file.header) - 1 and line.strip(separator + b" \t\r\n"):
+                return False
+            if b'"' in line:
+                ends.add(line[len(line.rstrip(b"\r\n")) :])
+    return len(ends - {b""}) <= 1
+
+
 def shown(line: str) -> str:
     """As written: `repr` would double the backslashes that are in question."""
     return f"`{''.join(c if c.isprintable() else ' ' for c in line[:200]).strip()}`"
 
 
-def decoded(line: bytes, number: int, path: str) -> str:
+def decoded(line: bytes, number: int, path: str, options: FormatOptions) -> str:
     try:
         return line.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInput(
-            f"{path}, line {number}, is not UTF-8 text. Save it as CSV UTF-8, or as Parquet."
-        ) from None
+        raise wrong_encoding(f"{path}, line {number},", options) from None
 
 
 def allow_long_cells() -> None:
@@ -76,7 +90,10 @@ def _rows(fs: AbstractFileSystem, file: CsvFile) -> Iterator[tuple[int, Sequence
         blocks = quoting.blocks(stream)
         blocks = quoting.requoted(blocks, file.separator, file.quoting) if has_quotes else blocks
         rows = csv.reader(
-            (decoded(text, number, file.path) for number, text in enumerate(_lines(blocks), first)),
+            (
+                decoded(text, at, file.path, file.options)
+                for at, text in enumerate(_lines(blocks), first)
+            ),
             delimiter=file.separator,
             quoting=csv.QUOTE_MINIMAL if has_quotes else csv.QUOTE_NONE,
             skipinitialspace=file.separator != " ",

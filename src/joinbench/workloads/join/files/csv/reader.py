@@ -12,6 +12,7 @@ import pyarrow.csv
 from fsspec import AbstractFileSystem
 from fsspec.utils import read_block
 
+from joinbench.common.errors import BadInput
 from joinbench.common.storage import open_file
 from joinbench.workloads.join.files.casts import MISSING, TEXT
 from joinbench.workloads.join.files.csv import quoting
@@ -30,7 +31,7 @@ class CsvFile(TableFile):
     separator: str
     header: tuple[str, ...]
     header_bytes: int
-    """Where the rows begin, once decompressed."""
+    """Where the rows begin, once decompressed and in UTF-8."""
     header_lines: int
     trailing_separator: bool = False
     """Whether a separator ends each row, but not the header."""
@@ -71,7 +72,7 @@ class CsvFile(TableFile):
 
     @contextmanager
     def body(self, fs: AbstractFileSystem) -> Iterator[IO[bytes]]:
-        with decompressed(fs, self.path) as stream:
+        with as_utf8(fs, self.path, self.options) as stream:
             stream.read(self.header_bytes)
             yield stream
 
@@ -167,8 +168,23 @@ def _is_name(name: str, values: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def decompressed(fs: AbstractFileSystem, path: str) -> Iterator[IO[bytes]]:
+def as_utf8(fs: AbstractFileSystem, path: str, options: FormatOptions) -> Iterator[IO[bytes]]:
     suffix = suffix_of(path)
-    with open_file(fs, path, compression=_FSSPEC_CODECS.get(suffix)) as stream:
+    with open_file(fs, path, compression=_FSSPEC_CODECS.get(suffix)) as stored:
         codec = _ARROW_CODECS.get(suffix)
-        yield pa.CompressedInputStream(stream, codec) if codec else stream
+        stream = pa.CompressedInputStream(stored, codec) if codec else stored
+        if not options.encoding:
+            yield stream
+            return
+        try:
+            native = stream if codec else pa.PythonFile(stream, "r")
+            yield pa.transcoding_input_stream(native, options.encoding, "utf-8")
+        except UnicodeError as error:
+            raise wrong_encoding(path, options) from error
+
+
+def wrong_encoding(place: str, options: FormatOptions) -> BadInput:
+    return BadInput(
+        f"{place} is not {options.encoding or 'UTF-8'} text. Set {options.section}.encoding to "
+        'what it is, such as utf-16 for Excel\'s "Unicode text" or cp1252 for Windows-1252.'
+    )
