@@ -1,6 +1,8 @@
 """TPC-H's queries, on every engine."""
 
+import asyncio
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from rich.console import Console
 
 import joinbench
 from joinbench.analysis.summary import summarise
+from joinbench.clusters import upload
+from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, WrongAnswer
 from joinbench.measure import inputs, sample
 from joinbench.pipeline.preflight import check
@@ -15,6 +19,7 @@ from joinbench.report.html.run_page import run_page
 from joinbench.report.terminal import print_run
 from joinbench.report.verdict import findings
 from joinbench.workloads.base import Problem
+from joinbench.workloads.tpch import data
 from tests.support import records
 from tests.support.clusters import dask_cluster, on_workers, traces_of_joinbench
 from tests.support.engines import CPU, workload
@@ -109,6 +114,50 @@ def test_the_terminal_has_a_row_for_each_query_and_few_findings():
     assert ["geometric", "mean", "4.000", "s", "2.000", "s"] in [own.split() for own in lines]
     assert "radix was 2.00 times as fast as dask" in shown.get()
     assert len(lines) < 45
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("are_workers_left", [True, False])
+def test_the_tables_outlast_a_worker_and_not_the_run(tmp_path, monkeypatch, are_workers_left):
+    def blind_scheduler():
+        data.asyncio = SimpleNamespace(to_thread=lambda remove: asyncio.sleep(0))
+
+    def close(worker):
+        client.retire_workers([worker], close_workers=True)
+        folder = Path(folders[worker])
+        Deadline("exit", 60).wait_until(lambda: not folder.exists(), lambda: "It is still there")
+
+    monkeypatch.setattr(data, "files_at", lambda scale: [data.File(scale, "nation", 1, 1)])
+    with dask_cluster(tmp_path) as client:
+        folders = client.run(lambda dask_worker: dask_worker.local_directory)
+        first, second = folders
+        upload.upload_source(client, "joinbench-7f3a")
+        data.generate(client, 0.01, None, "joinbench-7f3a")
+        [table] = tmp_path.rglob("*.parquet")
+        close(first)
+        assert table.exists()
+        if are_workers_left:
+            client.run_on_scheduler(blind_scheduler)
+        else:
+            close(second)
+        client.run_on_scheduler(upload.remove_source, "joinbench-7f3a")
+        assert not list(tmp_path.rglob("*-tpch"))
+
+
+def test_an_uploaded_source_outlasts_one_of_the_workers_that_share_a_process(tmp_path, monkeypatch):
+    (shared := tmp_path / "joinbench-source-1/runs").mkdir(parents=True)
+    (source := shared.parent / "joinbench/__init__.py").parent.mkdir()
+    source.touch()
+    monkeypatch.setattr(upload, "find_spec", lambda name: SimpleNamespace(origin=source))
+    monkeypatch.setattr(upload, "_forget_imports", lambda: None)
+    monkeypatch.syspath_prepend(shared.parent)
+    plugins = [upload._WorkerSource("joinbench-7f3a", {source.name: b""}) for _ in range(2)]
+    for number, plugin in enumerate(plugins):
+        plugin.setup(SimpleNamespace(id=number, local_directory=tmp_path))
+    for plugin in plugins:
+        assert source.exists()
+        plugin.teardown(None)
+    assert not source.exists()
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,7 @@ WORKER_CODE = (
     "workloads",
 )
 _RUNS = "runs"
-"""A folder beside an uploaded copy, with a file for each run that uses it."""
+"""A folder beside an uploaded copy, with a file for each run's scheduler or worker using it."""
 
 
 def upload_source(client: Client, prefix: str) -> None:
@@ -86,10 +86,12 @@ class _WorkerSource(WorkerPlugin):
         self.prefix, self.source = prefix, source
 
     def setup(self, worker: Worker) -> None:
-        self.folder = _install(self.source, self.prefix, worker.local_directory)
+        # Workers that are threads of one process share a copy, which must outlast any one of them.
+        self.user = f"{self.prefix}-{worker.id}"
+        self.folder = _install(self.source, self.user, worker.local_directory)
 
     def teardown(self, worker: Worker) -> None:
-        _uninstall(self.folder, self.prefix)
+        _uninstall(self.folder, self.user)
 
 
 def _read_source(package: Path) -> dict[str, bytes]:
@@ -102,7 +104,7 @@ def _read_source(package: Path) -> dict[str, bytes]:
     return {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
 
 
-def _install(source: dict[str, bytes], prefix: str, scratch: str | None) -> Path | None:
+def _install(source: dict[str, bytes], user: str, scratch: str | None) -> Path | None:
     """Make this very source importable. Gives its folder, unless it was properly installed."""
     found = find_spec("joinbench")
     if found and found.origin and _read_source(package := Path(found.origin).parent) == source:
@@ -118,15 +120,15 @@ def _install(source: dict[str, bytes], prefix: str, scratch: str | None) -> Path
         (folder / _RUNS).mkdir()
         sys.path.insert(0, str(folder))
         _forget_imports()
-    (folder / _RUNS / prefix).touch()
+    (folder / _RUNS / user).touch()
     return folder
 
 
-def _uninstall(folder: Path | None, prefix: str) -> None:
+def _uninstall(folder: Path | None, user: str) -> None:
     """Runs that overlap share one copy, which the last of them removes."""
     if folder is None or not folder.exists():
         return
-    (folder / _RUNS / prefix).unlink(missing_ok=True)
+    (folder / _RUNS / user).unlink(missing_ok=True)
     if not any((folder / _RUNS).iterdir()):
         sys.path.remove(str(folder))
         _forget_imports()

@@ -1,5 +1,7 @@
 """The tables as Parquet files, made by tpchgen-cli on the workers unless they are there already."""
 
+import asyncio
+import pickle
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from distributed import Client, Worker, WorkerPlugin, get_worker
+from distributed import Client, Scheduler, SchedulerPlugin, Worker, get_worker
 from toolz import groupby
 
 from joinbench.common.errors import BadInput, JoinbenchError
@@ -82,17 +84,28 @@ def generate(
     except OSError as error:
         raise JoinbenchError(f"{_PATH}: the workers cannot use {root}: {error}.") from error
     by_table = groupby(lambda file: file.table, files)
-    paths = {name: [str(file.path(root)) for file in own] for name, own in by_table.items()}
+    paths = {name: [str(file.path(root)) for file in parts] for name, parts in by_table.items()}
     made = Inputs(input_bytes=sum(file.path(root).stat().st_size for file in files))
     return [[client.submit(partial(Data, scale, paths), key=f"tables-{uuid4().hex}")]], made
 
 
-class _Removal(WorkerPlugin):
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+class _Removal(SchedulerPlugin):
+    """It is closed when the run ends. A worker's plugin would be torn down as any worker left."""
 
-    def teardown(self, worker: Worker) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+    idempotent = True
+
+    def __init__(self, folder: str) -> None:
+        self._remove = partial(shutil.rmtree, folder, ignore_errors=True)
+
+    async def start(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    async def close(self) -> None:
+        # The scheduler may not see the folder, and the workers may be gone.
+        call = {"function": self._remove, "args": (), "kwargs": {}}
+        message = {"op": "run"} | {name: pickle.dumps(part) for name, part in call.items()}
+        await self._scheduler.broadcast(msg=message, on_error="ignore")
+        await asyncio.to_thread(self._remove)
 
 
 def _scratch(dask_worker: Worker) -> str:
