@@ -204,9 +204,9 @@ def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Findi
 
 
 def _gpus(job: Job, request: Request) -> Iterator[Finding]:
-    if "gpus" in request.unknown:
-        return
     gpus, processes = request.gpus, job.processes
+    if gpus is None:
+        return
     if job.is_gpu and not gpus:
         yield warning(
             "worker-command",

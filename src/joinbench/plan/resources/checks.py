@@ -76,8 +76,8 @@ def check_fit(request: Request, names: dict[str, str]) -> Iterator[Finding]:
         message = f"{size(memory_bytes)} looks like a cluster's total, but is asked of each node."
         yield warning(names["memory"], f"{message} {_PER_JOB}")
     gpus = [node.gpus for node in nodes if node.gpus is not None]
-    is_known = "gpus" not in request.unknown and not (parts > 1 and "gpus" in request.options)
-    if gpus and is_known and request.gpus > max(gpus):
+    is_total = parts > 1 and "gpus" in request.options
+    if gpus and request.gpus and not is_total and request.gpus > max(gpus):
         message = f"A job asks for {count(request.gpus, 'GPU')}, and a node has {max(gpus)}."
         yield error(names["gpus"], f"{message} Ask for fewer, or choose another queue.")
     total = sum(node.count or 0 for node in nodes)

@@ -38,14 +38,15 @@ class Request:
     cores: int | None = None
     memory_bytes: int | None = None
     """0 is all of the node."""
-    gpus: int = 0
+    gpus: int | None = 0
+    """None if the script does not settle how many."""
     options: dict[str, Option] = field(default_factory=dict)
     """The last of each name."""
     given: dict[str, Option] = field(default_factory=dict)
     """The option behind `nodes`, `cores`, `memory`, `gpus`, `walltime`, `queue` and so on."""
     faults: list[tuple[int, Finding]] = field(default_factory=list)
     unknown: set[str] = field(default_factory=set)
-    """Those of the meanings in `given` whose figures here cannot be relied on."""
+    """Those of the meanings in `given` whose figures here cannot be relied on, GPUs aside."""
     array_jobs: int = 1
     """How many copies of the whole job run at once."""
 
@@ -96,7 +97,7 @@ class Request:
 
     @property
     def held_gpus(self) -> int | None:
-        if "gpus" in self.unknown:
+        if self.gpus is None:
             return None
         return self.gpus or (self.node.gpus if self.is_whole_node else None) or None
 
@@ -158,12 +159,24 @@ def read_request(system: str, script: str, site: Site, lsf_unit: str) -> Request
     for meaning, names in dialect.options.items():
         request.pick(meaning, *names.split())
     {"slurm": _slurm, "pbs": _pbs, "lsf": _lsf, "sge": _sge}[system](request)
+    _settle_gpus(request)
     for scope, names in dialect.memory.items():
         if request.memory_bytes is None and (memory := request.pick("memory", *names.split())):
             _memory(request, memory, scope, lsf_unit)
     if array := request.given.get("array"):
         _array(request, array)
     return request
+
+
+def _settle_gpus(request: Request) -> None:
+    """Any option may have put their count in doubt, and with it what is asked for by the GPU."""
+    option = request.given.get("gpus")
+    shared_by = {"gpus": "nodes", "gpus-per-task": "tasks"} if request.system == "slurm" else {}
+    if request.unknown & {"gpus", option and shared_by.get(option.name)}:
+        request.gpus = None
+        request.unknown.discard("gpus")
+        by_gpu = {"cpus-per-gpu": "cores", "mem-per-gpu": "memory"}
+        request.unknown |= {by_gpu[name] for name in by_gpu if name in request.options}
 
 
 def _memory(request: Request, option: Option, scope: str, lsf_unit: str) -> None:
@@ -215,11 +228,11 @@ def _slurm(request: Request) -> None:
     request.nodes = nodes or (ceil(tasks / per_node) if tasks and per_node else 1)
     request.tasks = tasks or (per_node and per_node * request.nodes)
     on_node = ceil((request.tasks or 1) / request.nodes)
-    request.gpus = _slurm_gpus(request, on_node)
+    request.gpus = gpus = _slurm_gpus(request, on_node)
     if cpus or request.tasks:
         request.cores = on_node * (cpus or 1)
     if not cpus and (per_gpu := request.number("cores", "cpus-per-gpu")):
-        request.cores = per_gpu * request.gpus or None
+        request.cores = per_gpu * gpus or None
     kinds = [o for o in request.options.values() if o.name in request.dialect.memory.values()]
     if len(kinds) > 1:
         request.refuse(kinds[-1], f"it cannot stand beside {kinds[0]}. Keep one")
@@ -279,9 +292,8 @@ def _lsf(request: Request) -> None:
     request.cores = request.tasks and ceil(request.tasks / request.nodes)
     if gpu := request.pick("gpus", "-gpu"):
         number = re.search(r"num=(\d{1,4})", gpu.value)
-        request.gpus = int(number[1]) if number else 1
-        if "/task" in gpu.value:
-            request.gpus *= request.cores or 1
+        tasks = (request.cores or 1) if "/task" in gpu.value else 1
+        request.gpus = (int(number[1]) if number else 1) * tasks
     else:
         request.gpus = _gpus(request, "rusage[ngpus_physical]")
 

@@ -18,6 +18,7 @@ Kind = Literal["dask-mpi", "worker", "gpu-worker", "python", "unread"]
 
 _DEVICES = "CUDA_VISIBLE_DEVICES"
 _PYTHON = re.compile(r"i?python[\d.]*")
+_SCRIPT = re.compile(r"\.(ba)?sh$|^\./|\bdask[- ].*worker")
 _ONLY_NAMES = re.compile(
     r"echo|printf|which|type|module|ml|pip|cp|cat|source|ls|chmod|rm|mv|mkdir|test|\[\[?|trap"
     r"|p?grep|pkill|killall|"
@@ -84,9 +85,11 @@ def _command(statement: Statement, request: Request, folder: Path) -> Command | 
         return None
     start = next((index for index in range(len(names)) if _kind(names[index:][:5])), len(names))
     kind = _kind(names[start:][:5]) if names[start:] else None
+    if kind is None:
+        start = next((at for at, word in enumerate(words) if _SCRIPT.search(word)), start)
     launcher, place = _placed(words[:start], statement.variables, request)
     if kind is None:
-        is_script = any(re.search(r"\.(ba)?sh$|^\./|\bdask[- ].*worker", word) for word in words)
+        is_script = start < len(words)
         is_run = names[0] in LAUNCHERS or _WRAPPERS.fullmatch(names[0]) or "/" in words[0]
         return Command(statement.line, "unread", launcher, place) if is_script and is_run else None
     arguments, fed = words[start:], statement.fed

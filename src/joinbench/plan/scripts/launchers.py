@@ -6,7 +6,29 @@ from dataclasses import dataclass
 from math import ceil, prod
 
 from joinbench.plan.quantities import whole
+from joinbench.plan.resources.dialects import read_size
 from joinbench.plan.resources.request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demand:
+    """What a launcher's own options ask of the job. None is not asked for, or is not known."""
+
+    tasks: int | None = None
+    nodes: int | None = None
+    tasks_on_node: int | None = None
+    cores_each: int | None = None
+    """Of a task, as are the others that end so."""
+    bytes_each: int | None = None
+    bytes_on_node: int | None = None
+    gpus_each: int | None = None
+    gpus_on_node: int | None = None
+    gpus_in_all: int | None = None
+    takes_slots: bool = True
+    """Whether each task needs one of those that the job asked for, and not only its cores."""
+    may_share_cores: bool = False
+    is_enforced: bool = True
+    """Whether the launcher is sure to refuse more tasks than there are cores."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +40,7 @@ class Placement:
     cores: int | None = None
     """That one copy may run on, and likewise its GPUs."""
     gpus: int | None = None
+    demand: Demand = Demand()
 
 
 class _Options:
@@ -27,10 +50,18 @@ class _Options:
     def has(self, flags: str) -> bool:
         return bool(re.search(rf"(?<!\S)(?:{flags})(?![a-zA-Z_-])", self.text))
 
+    def value(self, flags: str) -> str | None:
+        found = re.findall(rf"(?<!\S)(?:{flags})(?:[ =]|(?=[\d$]))(\S+)", self.text)
+        return found[-1] if found else None
+
     def number(self, flags: str, default: int | None = None) -> int | None:
         """None if it is given and is no number. A GPU's count may follow its model."""
-        found = re.findall(rf"(?<!\S)(?:{flags})(?:[ =]|(?=[\d$]))(\S+)", self.text)
-        return whole(found[-1].rpartition(":")[2]) if found else default
+        value = self.value(flags)
+        return whole(value.rpartition(":")[2]) if value else default
+
+    def size_bytes(self, flags: str) -> int | None:
+        """Each launcher takes a bare number as MB, as Slurm does."""
+        return read_size("slurm", self.value(flags) or "", "m")
 
     @property
     def are_known(self) -> bool:
@@ -83,7 +114,39 @@ def _srun(options: _Options, request: Request) -> Placement:
         nodes and min(nodes, copies or nodes),
         options.number("-c|--cpus-per-task", cores),
         options.number("--gpus-per-task", gpus),
+        _srun_demand(options, request, copies),
     )
+
+
+def _srun_demand(options: _Options, request: Request, tasks: int | None) -> Demand:
+    gres = re.search(r"(?:^|,)(?:gres[:/])?(gpu\b[^,]*)", options.value("--gres") or "")
+    gpus_on_node = options.number("--gpus-per-node")
+    if gres and "$" not in gres[1]:
+        gpus_on_node = whole(gres[1].rpartition(":")[2]) if gres[1][-1].isdigit() else 1
+    gpus_each, cores = options.number("--gpus-per-task"), options.number("-c|--cpus-per-task")
+    per_cpu, per_gpu = options.size_bytes("--mem-per-cpu"), options.size_bytes("--mem-per-gpu")
+    job_cores = request.options.get("cpus-per-task")
+    cores_given = cores or (job_cores and whole(job_cores.value)) or 1
+    least_nodes = (options.value("-N|--nodes") or "").partition("-")[0]
+    return Demand(
+        tasks=tasks,
+        nodes=whole(least_nodes),
+        # Beside --ntasks, it is only the most that a node may have.
+        tasks_on_node=None if options.has("-n|--ntasks") else options.number("--ntasks-per-node"),
+        cores_each=cores or times(gpus_each, options.number("--cpus-per-gpu")),
+        bytes_each=times(per_cpu, cores_given) or times(per_gpu, gpus_each),
+        bytes_on_node=options.size_bytes("--mem") or times(per_gpu, gpus_on_node),
+        gpus_each=gpus_each,
+        gpus_on_node=gpus_on_node,
+        gpus_in_all=options.number("-G|--gpus"),
+        # Some releases of Slurm give each task the job's --cpus-per-task, and others one core.
+        takes_slots=not options.has("-c|--cpus-per-task"),
+        may_share_cores=options.has("-O|--overcommit") or "overcommit" in request.options,
+    )
+
+
+def _nodes_for(tasks: int | None, on_node: int | None) -> int | None:
+    return ceil(tasks / on_node) if tasks and on_node else None
 
 
 def _mpirun(options: _Options, request: Request) -> Placement:
@@ -102,7 +165,20 @@ def _mpirun(options: _Options, request: Request) -> Placement:
         slots = None
     # Each MPI binds its ranks in a way of its own.
     cores = request.held_cores if options.has("--?bind-to[ =]none") else None
-    return Placement(options.number("--?np?|-c", slots), None, cores, request.held_gpus)
+    ranks = options.number("--?np?|-c", slots)
+    on_node = whole(pattern[1]) if pattern and pattern[2] == "node" else options.number(per_node)
+    bound = re.search(r"(?i):pe=(\d{1,9})", options.text)
+    demand = Demand(
+        tasks=ranks,
+        # Hydra's -ppn starts again at the first node when it runs out of them.
+        nodes=None if options.has("--?(?:ppn|perhost)") else _nodes_for(ranks, on_node),
+        cores_each=int(bound[1]) if bound else options.number("--?cpus-per-(?:proc|rank)|--depth"),
+        # Ranks by the node, or on hosts that are named, are not held to the job's slots.
+        takes_slots=not (on_node or options.has(hosts)),
+        may_share_cores=bool(re.search(r"(?i)(?<!no)oversubscribe|use-hwthread", options.text)),
+        is_enforced=False,
+    )
+    return Placement(ranks, None, cores, request.held_gpus, demand)
 
 
 def _jsrun(options: _Options, request: Request) -> Placement:
@@ -114,18 +190,35 @@ def _jsrun(options: _Options, request: Request) -> Placement:
     if options.has("(?:-n|--nrs)[ =]?ALL_HOSTS"):
         sets = request.known_nodes
     copies = options.number("-p|--np", times(sets, options.number("-a|--tasks_per_rs", 1)))
-    nodes = ceil(sets / per_host) if sets and per_host else None
+    nodes = _nodes_for(sets, per_host)
     gpus = request.held_gpus if options.has("(?:-g|--gpu_per_rs)[ =]?ALL_GPUS") else None
-    return Placement(copies, nodes, None, gpus or options.number("-g|--gpu_per_rs"))
+    demand = Demand(
+        tasks=sets,
+        nodes=nodes,
+        tasks_on_node=per_host,
+        cores_each=options.number("-c|--cpu_per_rs"),
+        bytes_each=options.size_bytes("-m|--memory_per_rs"),
+        gpus_each=options.number("-g|--gpu_per_rs"),
+        takes_slots=False,
+    )
+    return Placement(copies, nodes, None, gpus or demand.gpus_each, demand)
 
 
 def _aprun(options: _Options, request: Request) -> Placement:
-    cores = options.number("-d|--cpus-per-pe", 1)
-    return Placement(options.number("-n|--pes", 1), None, cores, request.held_gpus)
+    tasks, cores = options.number("-n|--pes", 1), options.number("-d|--cpus-per-pe", 1)
+    demand = Demand(
+        tasks=tasks,
+        nodes=_nodes_for(tasks, options.number("-N|--pes-per-node")),
+        cores_each=cores,
+        bytes_each=options.size_bytes("-m|--memory-per-pe"),
+        takes_slots=False,
+    )
+    return Placement(tasks, None, cores, request.held_gpus, demand)
 
 
 def _ibrun(options: _Options, request: Request) -> Placement:
-    return Placement(options.number("-np?", request.known_tasks), None, None, request.held_gpus)
+    tasks = options.number("-np?", request.known_tasks)
+    return Placement(tasks, None, None, request.held_gpus, Demand(tasks=tasks))
 
 
 LAUNCHERS: dict[str, Callable[[_Options, Request], Placement]] = {

@@ -56,7 +56,7 @@ def plan_script(content: bytes, folder: Path, workers: int | None, node: Node) -
     plan.findings += [*findings, *_left_open(request, started)]
     plan.findings += _overbooked(plan, request, started, names["memory"])
     is_gpu = any(command.kind == "gpu-worker" for command in commands)
-    if "gpus" in request.unknown or (is_gpu and not request.gpus):
+    if is_gpu and not request.gpus:
         plan.gpus_per_job = None
     if not (processes := plan.workers_per_job):
         plan.jobs, plan.workers = (None, None) if workers else (plan.jobs, plan.workers)
@@ -110,7 +110,7 @@ def _forget_unknown(request: Request) -> None:
     """A node's cores, and memory by the core, follow from how the tasks are shared out."""
     if request.unknown & {"tasks", "cores"} or (request.tasks and not request.known_tasks):
         request.cores = None
-    cores_are_open = request.unknown - {"gpus", "array"}
+    cores_are_open = request.unknown - {"array"}
     if "memory" in request.unknown or (cores_are_open and request.is_memory_per_core):
         request.memory_bytes = None
 

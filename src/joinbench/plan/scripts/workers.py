@@ -9,6 +9,7 @@ from joinbench.common.words import count
 from joinbench.plan.model import Finding, error, note, size, warning
 from joinbench.plan.resources.request import Request
 from joinbench.plan.scripts.commands import Command
+from joinbench.plan.scripts.demands import check_demand
 from joinbench.plan.scripts.launchers import LAUNCHERS, times
 from joinbench.plan.scripts.statements import UNKNOWN
 from joinbench.plan.worker_options import (
@@ -44,7 +45,10 @@ def workers_started(
     if commands and all(command.kind == "unread" for command in commands):
         groups = groups or [(commands[0], _unread(commands[0], findings))]
     total = _together(groups, findings) if groups else None
-    return total, [*findings, *_whole_script(commands, request, script)]
+    excesses = [finding for command in commands for finding in check_demand(command, request)]
+    if total and any(finding.severity == "error" for finding in excesses):
+        total = replace(total, count=None)
+    return total, [*excesses, *findings, *_whole_script(commands, request, script)]
 
 
 def _started(command: Command, request: Request, findings: list[Finding]) -> Workers | None:
@@ -224,10 +228,6 @@ def _whole_script(commands: list[Command], request: Request, script: str) -> Ite
             f"The job takes {request.nodes} nodes, but its commands run only on the first, and "
             f"the others stay idle. Ask for one. {_WAYS}",
         )
-    for command in commands:
-        if (needed := command.placement.nodes or 0) > (request.known_nodes or needed):
-            message = f"Line {command.line} needs {needed} nodes, and the job has {request.nodes}."
-            yield error(str(command.launcher), f"{message} Make the two agree.")
     if _SUBMITS_JOBS.search(sources):
         yield note(
             "python",
