@@ -1,5 +1,6 @@
 """joinbench's own specs."""
 
+import dask
 import pytest
 
 from joinbench.clusters import PROVIDERS
@@ -84,3 +85,21 @@ def test_the_users_tables_are_not_opened(plan_of):
         "cluster: {device: cpu}\nworkload: {files: {left: a.csv, right: b.csv, keys: k}}"
     )
     assert serious(plan) == []
+
+
+def test_a_plan_and_a_run_take_each_setting_from_the_same_place(plan_of, tmp_path, monkeypatch):
+    import dask_jobqueue  # noqa: F401 (loads its defaults)
+
+    (site := tmp_path / "dask/site.yaml").parent.mkdir()
+    site.write_text("jobqueue: {slurm: {queue: a, account: b}, large: {queue: c, account: null}}")
+    sections = dask.config.merge(*dask.config.defaults, dask.config.collect(dask.config.paths))
+    monkeypatch.setitem(dask.config.config, "jobqueue", sections["jobqueue"])
+    sections["jobqueue"]["slurm"]["walltime"] = "02:00:00"
+    plan = plan_of("cluster: {provider: slurm, jobqueue: {config_name: large}}", "spec.yaml")
+    found = {setting.name: (setting.value, setting.where) for setting in plan.settings}
+    assert [found[key] for key in ("queue", "account", "walltime")] == [
+        ("c", str(site)),
+        ("b", str(site)),
+        ("02:00:00", "dask.config"),
+    ]
+    assert all(line in plan.job_script for line in ("-p c", "-A b", "-t 02:00:00"))

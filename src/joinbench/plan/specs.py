@@ -14,6 +14,7 @@ from joinbench.clusters.allocation import current_allocation
 from joinbench.clusters.base import Provider
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import normalised
+from joinbench.clusters.batch.layers import of_run
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.common.errors import BadInput
 from joinbench.common.secrets import sanitized
@@ -97,17 +98,16 @@ def _batch(cluster: ClusterSpec, where: str, node: Node) -> Plan:
     from joinbench.plan.jobqueue.plan import plan_settings
 
     system, made = cluster.provider, job_settings(cluster)
-    settings = layered(system)
-    settings.add(cluster.jobqueue, "keyword", where)
-    findings = list(check_retired(settings))
+    layers = of_run(system, cluster.jobqueue, where)
+    findings = list(check_retired(layered(system, layers)))
     # A run has sorted out the keys already: old names, text for lists, and its own additions.
-    settings, own = layered(system), normalised(cluster.jobqueue)
+    settings, stated = layered(system, layers[:-1]), normalised(cluster.jobqueue)
     keywords = made.keywords | {"scheduler_options": made.keys.scheduler_options}
     keywords["memory"] = exact_size(made.keywords["memory"])
     for name, value in keywords.items():
         key = name.replace("_", "-")
-        if name in own or name == "processes" or str(value) != str(settings[key]):
-            settings.add({key: value}, "keyword", where if name in own else "joinbench")
+        if name in stated or name == "processes" or str(value) != str(settings[key]):
+            settings.add({key: value}, "keyword", where if name in stated else "joinbench")
     for key in [*filter(settings.is_retired, settings.entries), "log-directory"]:
         settings.add({key: None}, "default")
     plan = plan_settings(settings, findings, made.workers, survey(node, system), dask.config.config)

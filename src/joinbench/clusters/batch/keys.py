@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from itertools import groupby
 from typing import Annotated, Any
 
-import dask
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from joinbench.clusters.batch import SYSTEMS
+from joinbench.clusters.batch.layers import merged, of_run
 from joinbench.spec.units import Bytes, Count, Memory, Seconds
 
 CPU_WORKER, GPU_WORKER = "distributed.cli.dask_worker", "dask_cuda.cli"
@@ -93,30 +94,30 @@ def kind_of(key: str) -> str | None:
 
 def read_keys(provider: str, given: Mapping[str, Any]) -> tuple[Keys, list[str]]:
     """The spec's keys over Dask's configuration, less those that the faults name."""
-    site = dask.config.get("jobqueue", {})
+    layers = of_run(provider, given)
+    sections = {name: merged(group) for name, group in groupby(layers, lambda each: each.section)}
     foreign = {key for system in SYSTEMS.values() for key in system.keys} - SYSTEMS[provider].keys
     known = Keys.model_fields.keys() - foreign
-    own = normalised(given)
-    faults = [_unknown(key, provider, known) for key in own if key not in known]
+    stated = normalised(given)
+    faults = [_unknown(key, provider, known) for key in stated if key not in known]
     faults += _given_twice(given)
-    if "config_name" in own and not site.get(str(own["config_name"])):
+    if "config_name" in stated and not sections.get(str(stated["config_name"])):
         faults.append("cluster.jobqueue.config_name: your jobqueue YAML has no such section.")
-    sections = (site.get(provider), site.get(str(own.get("config_name"))), given)
-    merged = {
+    values = {
         key: value
-        for section in sections
-        for key, value in normalised(section or {}).items()
+        for section in sections.values()
+        for key, value in normalised(section).items()
         if key in known
     }
     try:
-        return Keys.model_validate(merged), faults
+        return Keys.model_validate(values), faults
     except ValidationError as errors:
         refused = {str(error["loc"][0]): error for error in errors.errors()}
     for key, error in refused.items():
         why = error.get("ctx", {}).get("error") or error["msg"].replace("Input should", "it must")
-        source = "" if key in own else " It is set in your own jobqueue configuration."
+        source = "" if key in stated else " It is set in your own jobqueue configuration."
         faults.append(f"cluster.jobqueue.{key}: {why}.{source}")
-    return Keys.model_validate({key: merged[key] for key in merged.keys() - refused}), faults
+    return Keys.model_validate({key: values[key] for key in values.keys() - refused}), faults
 
 
 def normalised(section: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,22 +1,17 @@
 """dask-jobqueue's settings as Dask would see them, and where each one comes from."""
 
-import math
-import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
-import dask.config
 import yaml
 
 from joinbench.clusters.batch.keys import RENAMED, kind_of
-from joinbench.common.errors import BadInput
+from joinbench.clusters.batch.layers import Layer, Source, as_dask, layer
 from joinbench.common.secrets import sanitized
 from joinbench.plan.model import Setting
-from joinbench.spec.reading import read_file
 from joinbench.spec.units import Unquoted
 
 REQUIRED = ("cores", "memory", "disk")
@@ -50,9 +45,9 @@ class Settings:
         """Whose directives the script has."""
         return "pbs" if self.section == "moab" else self.section
 
-    def add(self, values: Any, source: Any, where: str | None = None) -> None:
-        for typed, value in values.items() if isinstance(values, Mapping) else ():
-            key = sanitized(str(typed)).replace("_", "-")
+    def add(self, values: Any, source: Source, where: str | None = None) -> None:
+        for typed, value in layer(self.section, values, source).values.items():
+            key = sanitized(typed)
             self.written.pop(key, None)
             if isinstance(value, Unquoted):
                 self.written[key] = str(value)
@@ -82,46 +77,15 @@ class Settings:
         return values
 
 
-def over_defaults(section: str, values: Any = None, source: str = "default") -> Settings:
+def over_defaults(section: str, values: Any = None, source: Source = "default") -> Settings:
     settings = Settings(section)
     settings.add(defaults()[section], "default")
     settings.add(values, source)
     return settings
 
 
-def layered(section: str, given: Any = None, where: str | None = None) -> Settings:
-    """The defaults, this machine's YAML files, `given` as one more file, then the environment."""
+def layered(section: str, layers: Iterable[Layer]) -> Settings:
     settings = over_defaults(section)
-    found: Any = dask.config.collect_yaml(dask.config.paths, return_paths=True)
-    for path, config in found:
-        # The spec's reader keeps what was written.
-        with suppress(BadInput):
-            config = read_file(path)
-        settings.add(_section(config, section), "yaml", str(path))
-    settings.add(given, "yaml", where)
-    for name, value in os.environ.items():
-        if name.startswith("DASK_JOBQUEUE__"):
-            config = dask.config.collect_env({name: value})
-            settings.add(_section(config, section), "environment", name)
+    for each in layers:
+        settings.add(each.values, each.source, each.where)
     return settings
-
-
-def _section(config: Any, section: str) -> Any:
-    return dask.config.get(f"jobqueue.{section}", None, config=config)
-
-
-def as_dask(value: Any) -> Any:
-    """Values that the spec's reader left as text, as PyYAML reads them for Dask."""
-    if isinstance(value, dict):
-        return {str(key): as_dask(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set):
-        return [as_dask(item) for item in value]
-    if isinstance(value, Unquoted):
-        loader = yaml.SafeLoader("")
-        tag = loader.resolve(yaml.ScalarNode, value, (True, False))
-        try:
-            value = loader.construct_object(yaml.ScalarNode(tag, str(value)))
-        except (ValueError, yaml.YAMLError):
-            return str(value)
-    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-    return value if value is None or is_number else str(value)

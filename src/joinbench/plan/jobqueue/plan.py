@@ -7,9 +7,10 @@ from typing import Any
 
 import dask.config
 
+from joinbench.clusters.batch.layers import as_dask, configured, layer
 from joinbench.common.errors import BadInput
 from joinbench.common.secrets import sanitized
-from joinbench.plan.jobqueue.config import Settings, as_dask, defaults, layered, over_defaults
+from joinbench.plan.jobqueue.config import Settings, defaults, layered, over_defaults
 from joinbench.plan.jobqueue.job import Job, describe, scalings
 from joinbench.plan.jobqueue.job_checks import check_job
 from joinbench.plan.jobqueue.key_checks import check_keys
@@ -29,7 +30,9 @@ def plan_yaml(
 ) -> Plan:
     sections = given["jobqueue"] if isinstance(given["jobqueue"], dict) else {}
     section, findings = _choose(sections, section, where)
-    settings = layered(section, sections[section], where)
+    settings = layered(
+        section, configured(section, layer(section, sections[section], "yaml", where))
+    )
     findings += _misplaced(given, section)
     findings += check_keys(settings)
     config = dask.config.merge(dask.config.config, sanitized(as_dask(given)))
@@ -72,7 +75,7 @@ def plan_settings(
         unknown = request.unknown
         plan.cores_per_job = None if "cores" in unknown else request.cores
         plan.memory_per_job_bytes = None if "memory" in unknown else request.memory_bytes or None
-        plan.gpus_per_job = None if "gpus" in unknown else request.gpus
+        plan.gpus_per_job = request.gpus
         plan.walltime_s = request.walltime_s
     if not refused:
         values = settings.chosen()
