@@ -23,19 +23,16 @@ import dask
 import dask.dataframe as dd
 from distributed import Client
 
-from joinbench.clusters import cuda
-from joinbench.clusters.gpu_cluster import GpuCluster
 from joinbench.devices import get_device
 from joinbench.measure.gpu import describe_gpu, gpu_fault
 from joinbench.radix.api import join_tables
 from joinbench.radix.gpu import launch, memory
 from joinbench.radix.gpu.codecs import CupyFrames
-from joinbench.spec import ClusterSpec
 from joinbench.workloads.answer import SIDES, answer_of
 from joinbench.workloads.base import Answer
 from joinbench.workloads.join import generated
 from joinbench.workloads.join.tables import choose_partitions
-from tests.gpu.cluster import LOOPBACK
+from tests.gpu.cluster import one_worker
 from tests.support.engines import engine_for
 
 GPU = get_device("gpu")
@@ -117,10 +114,9 @@ def kernel_times_s(join):
 @contextmanager
 def through_dask(dataset):
     """The engine as a run has it, on one worker that shares the card with this process."""
-    card = cuda.cluster_options(ClusterSpec())["CUDA_VISIBLE_DEVICES"][:1]
     partitions = choose_partitions(dataset, "left", 1, GPU)
     with (
-        GpuCluster(card, n_workers=1, silence_logs=logging.ERROR, **LOOPBACK) as cluster,
+        one_worker(silence_logs=logging.ERROR) as cluster,
         Client(cluster, set_as_default=False) as client,
         ExitStack() as stack,
     ):

@@ -23,8 +23,26 @@ from tempfile import TemporaryDirectory
 from tests.gpu.cluster import ROOT
 from tests.gpu.gather_wheels import WHEELS
 
-BUDGET_S = 470
+BUDGET_S = 540
+_COLD_CACHE_S = 90
+"""Any step may be the first to need CuPy's own kernels. Compiling them takes about half this."""
 _KEPT_CHARACTERS = 3000
+
+
+def lend(folders, environment):
+    """Lets a new environment use the packages in these folders, after its own.
+
+    --system-site-packages would miss CuPy if this Python is itself a virtual environment.
+    """
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
+    lines = (f"import site; site.addsitedir({str(folder)!r})\n" for folder in folders)
+    (packages / "parent.pth").write_text("".join(lines))
+    # CuPy looks for NVIDIA's compiler and headers only in the environment's own folder.
+    (packages / "nvidia").mkdir()
+    for folder in folders:
+        for library in Path(folder).glob("nvidia/*/"):
+            with suppress(FileExistsError):
+                (packages / "nvidia" / library.name).symlink_to(library)
 
 
 class Check:
@@ -84,13 +102,8 @@ class Check:
 
     def install(self, wheels):
         venv.create(self.scratch / "env", symlinks=True)
-        # --system-site-packages would miss CuPy if this Python is itself a virtual environment.
-        own = Path(sysconfig.get_path("purelib", "venv", {"base": self.scratch / "env"}))
-        folders = [
-            *site.getsitepackages(),
-            *[site.getusersitepackages()] * bool(site.ENABLE_USER_SITE),
-        ]
-        (own / "parent.pth").write_text("\n".join(folders) + "\n")
+        folders = [*site.getsitepackages(), *[site.USER_SITE] * bool(site.ENABLE_USER_SITE)]
+        lend(folders, self.scratch / "env")
         pip = [self.python, next(wheels.glob("pip-*.whl")) / "pip", "--isolated", "install"]
         pip += ["--quiet", "--no-compile", "--no-index", "--disable-pip-version-check"]
         wanted = ["--find-links", wheels, "-r", wheels / "requirements.txt"]
@@ -102,18 +115,24 @@ class Check:
     def on_gpu(self, name, most_s, module, *arguments, before=()):
         report = self.scratch / f"{len(self.steps)}.json"
         command = *before, self.python, "-m", module, *arguments, "--json", report
-        return self.step(name, most_s, *command, report=report)
+        return self.step(name, most_s + _COLD_CACHE_S, *command, report=report)
 
 
 def run_all(check, options):
     if not check.install(options.wheels):
-        return "The wheels could not be installed. Gather them again, with this machine's --python."
+        return (
+            "The wheels could not be installed. Gather them again, with this machine's --python, "
+            "and with --has naming only packages that it has."
+        )
     if not check.on_gpu("find the GPU", 60, "tests.gpu.steps", "probe"):
         return "No usable GPU was found, so nothing else was run."
     rows = ["--rows", options.rows] if options.rows else []
+    check.on_gpu("the card's size", 30, "tests.gpu.steps", "size")
     check.on_gpu("benchmark", 100, "benchmarks.gpu", *rows)
     check.on_gpu("whole run", 100, "tests.gpu.steps", "run", *rows)
     check.on_gpu("two workers on one card", 80, "tests.gpu.steps", "two-workers", *rows)
+    check.on_gpu("join by P2P", 50, "tests.gpu.steps", "p2p", *rows)
+    check.on_gpu("joins that spill", 50, "tests.gpu.steps", "spill", *rows)
     sanitizer = shutil.which("compute-sanitizer")
     for tool in ("memcheck", "racecheck"):
         if sanitizer:
@@ -121,7 +140,7 @@ def run_all(check, options):
             check.on_gpu(tool, 50, "tests.gpu.steps", "joins", before=before)
         else:
             check.skip(tool, "compute-sanitizer is not on the PATH")
-    processes = str(min(os.cpu_count() or 1, 4))
+    processes = str(min(os.cpu_count() or 1, 8))
     pytest = "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider", "-n", processes
     chosen = "-m", "gpu and not slow", "--dist", "loadgroup", "tests/gpu", "tests/radix"
     check.step("kernel tests", BUDGET_S, check.python, *pytest, *chosen)

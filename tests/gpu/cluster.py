@@ -59,7 +59,19 @@ def serving(module, *arguments, env):
 
 def cupy_alone(folder):
     """Fills the folder with the stand-ins for CuPy and the driver, and no others."""
-    for name in ("cupy.py", "cupy-0.dist-info", "pynvml.py", "_machine.py", "_emulator"):
+    for name in ("cupy.py", "cupy-0.dist-info"):
+        (folder / name).symlink_to(STANDIN / name)
+    return _with_driver(folder)
+
+
+def stubbed_driver(folder):
+    """Fills the folder with what lets the real CuPy run with no GPU."""
+    (folder / "cupy.py").symlink_to(STANDIN / "_real_cupy.py")
+    return _with_driver(folder)
+
+
+def _with_driver(folder):
+    for name in ("pynvml.py", "_machine.py", "_emulator"):
         (folder / name).symlink_to(STANDIN / name)
     return folder
 
@@ -83,15 +95,27 @@ def serve(cluster):
         sys.stdin.read()
 
 
-def two_workers(on_one_card=False):
+def two_workers(on_one_card=False, **options):
     """They also share a card if there is only one."""
+    cards = _cards()[:1] if on_one_card else _cards()
+    return _cluster_on((cards * 2)[:2], **options)
+
+
+def one_worker(**options):
+    return _cluster_on(_cards()[:1], **options)
+
+
+def _cards():
     from joinbench.clusters import cuda
-    from joinbench.clusters.gpu_cluster import GpuCluster
     from joinbench.spec import ClusterSpec
 
-    cards = cuda.cluster_options(ClusterSpec())["CUDA_VISIBLE_DEVICES"] or ["0"]
-    cards = cards[:1] if on_one_card else cards
-    return GpuCluster(CUDA_VISIBLE_DEVICES=(cards * 2)[:2], n_workers=2, **LOOPBACK)
+    return cuda.cluster_options(ClusterSpec())["CUDA_VISIBLE_DEVICES"] or ["0"]
+
+
+def _cluster_on(cards, **options):
+    from joinbench.clusters.gpu_cluster import GpuCluster
+
+    return GpuCluster(CUDA_VISIBLE_DEVICES=cards, n_workers=len(cards), **LOOPBACK, **options)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """Gather the wheels that `check.py` needs on an offline machine that has Python and CuPy.
 
 Needs only the standard library and pip. What its checks never use, such as DuckDB, is left out.
+So are the largest packages, which such a machine usually has, unless --has names others or none.
 """
 
 import argparse
-import platform
 import re
 import subprocess
 import sys
@@ -14,6 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 WHEELS = ROOT / "build/gpu-wheels"
 _FOR_TESTS = ["hypothesis", "pytest", "pytest-timeout", "pytest-xdist"]
+_UNUSED = ("duckdb", "pip", "plotly", "tpchgen")
+USUALLY_THERE = ["llvmlite", "numba", "numpy", "pandas", "pyarrow", "scipy"]
 
 
 def normalised(name):
@@ -22,9 +24,11 @@ def normalised(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--python", default=platform.python_version(), help="the other machine's")
-    parser.add_argument("--machine", default=platform.machine(), help="x86_64 or aarch64")
-    parser.add_argument("--has", nargs="*", default=[], metavar="PACKAGE", help="leave these out")
+    parser.add_argument("--python", default="3.12", help="the other machine's")
+    parser.add_argument("--machine", default="x86_64", help="or aarch64")
+    parser.add_argument(
+        "--has", nargs="*", default=USUALLY_THERE, metavar="PACKAGE", help="leave these out"
+    )
     parser.add_argument("--wheels", type=Path, default=WHEELS, metavar="FOLDER")
     options = parser.parse_args()
 
@@ -36,9 +40,7 @@ def main():
         raise SystemExit(f"{options.wheels} holds other files. Name an empty or a new folder.")
     options.wheels.mkdir(parents=True, exist_ok=True)
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    needed = [
-        each for each in needed if not each.startswith(("duckdb", "pip", "tpchgen"))
-    ] + _FOR_TESTS
+    needed = [each for each in needed if not each.startswith(_UNUSED)] + _FOR_TESTS
     listing.write_text(header + "\n".join(needed) + "\n")
 
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
@@ -60,6 +62,8 @@ def main():
             wheel.unlink()
     sizes = [wheel.stat().st_size for wheel in options.wheels.glob("*.whl")]
     print(f"{len(sizes)} wheels, {sum(sizes) / 2**20:.0f} MiB, for Python {options.python}.")
+    if options.has:
+        print(f"That machine must have: {', '.join(options.has)}.")
     print(f"Copy this clone, with {options.wheels}, to the GPU machine. There: make gpu-check")
 
 

@@ -4,12 +4,18 @@ import argparse
 import json
 import subprocess
 import sys
+from math import isclose
 from pathlib import Path
+from unittest.mock import patch
+
+from distributed import Client
 
 from joinbench.devices import EMULATED_GPU, get_device
 from joinbench.measure import environment
 from joinbench.measure.gpu import describe_gpu, gpu_fault, gpu_health
-from tests.gpu.cluster import two_workers
+from tests.gpu.cluster import one_worker, two_workers
+
+_ROWS = "2e7"
 
 
 def probe(report, rows):
@@ -22,19 +28,27 @@ def probe(report, rows):
     report["device"] = "emulated" if gpu["gpu_model"] == EMULATED_GPU else "gpu"
 
 
+def card_size(report, rows):
+    """As the planner sees it, and as CUDA does. NVML counts a little more than CUDA can use."""
+    from joinbench.radix.site import Cluster
+
+    with one_worker() as cluster, Client(cluster) as client:
+        planned_bytes = Cluster.of(client, "gpu").memory_bytes
+        (gpu,) = client.run(describe_gpu).values()
+    report |= {"planned_bytes": planned_bytes, "gpu_memory_bytes": gpu["gpu_memory_bytes"]}
+    if not isclose(planned_bytes, gpu["gpu_memory_bytes"], rel_tol=0.1):
+        raise SystemExit(f"The planner has the wrong size for the GPU: {report}")
+
+
+def whole_run(report, rows):
+    """The docs' own example, or as much of it as suits a smaller GPU."""
+    run(report, rows or str(min(2 * 10**8, describe_gpu()["gpu_memory_bytes"] // 300)))
+    if any("p2p" in result["plan"] for result in report["results"] if result["engine"] == "radix"):
+        raise SystemExit("The join fits the GPU, and yet it went by P2P.")
+
+
 def run(report, rows, *flags):
-    command = (
-        "-m",
-        "joinbench",
-        "run",
-        "--device",
-        "gpu",
-        "--rows",
-        rows,
-        "--repeats",
-        "3",
-        "--json",
-    )
+    command = "-m", "joinbench", "run", "--device=gpu", f"--rows={rows}", "--repeats=3", "--json"
     done = subprocess.run([sys.executable, *command, *flags], stdout=subprocess.PIPE, check=False)
     found = json.loads(done.stdout or "{}")
     report |= {key: found.get(key) for key in ("status", "device", "error", "notes", "warnings")}
@@ -52,7 +66,58 @@ def run_on_two_workers(report, rows):
     settings = "key_type=string", "skew=0.2", "how=outer"
     with two_workers(on_one_card=True) as cluster:
         flags = [f"--set=workload.{setting}" for setting in settings]
-        run(report, rows, "--address", cluster.scheduler_address, *flags)
+        run(report, rows or _ROWS, "--address", cluster.scheduler_address, *flags)
+
+
+def _checked_join(client, rows, by_p2p):
+    """Gives its plan."""
+    from joinbench.workloads.answer import answer_in_shares
+    from joinbench.workloads.join import generated
+    from tests.support.engines import engine_for
+
+    gpu, dataset = get_device("gpu"), generated("merge", rows=rows, key_type="string", skew=0.2)
+    with (
+        patch("joinbench.radix.plan.goes_by_p2p", return_value=by_p2p),
+        engine_for(client, "radix", dataset, "outer", gpu, partitions=4) as engine,
+    ):
+        engine.run()
+        answer, plan = engine.answer(), engine.plan()
+    if answer != answer_in_shares(client, dataset.known_answer, "outer", gpu):
+        raise SystemExit(f"The join gave a wrong answer. Its plan was: {plan}.")
+    if ("p2p" in plan) != by_p2p:
+        raise SystemExit(f"The join took another route than it was told to: {plan}.")
+    return plan
+
+
+def by_p2p(report, rows):
+    with two_workers(on_one_card=True) as cluster, Client(cluster) as client:
+        report["plan"] = _checked_join(client, int(float(rows or _ROWS)), by_p2p=True)
+
+
+def spill(report, rows):
+    """By each route, with room for about a quarter of the tables."""
+    from joinbench.internals.distributed import machine_bytes, spill_total
+    from joinbench.measure.readers import radix_total
+    from tests.support.clusters import on_workers
+
+    def hold_little(patch):
+        patch.setattr("joinbench.radix.p2p.exchange.Exchange._share_bytes", room_bytes)
+
+    rows = int(float(rows or _ROWS)) // 4
+    room_bytes = 16 * rows
+    limits = {"device_memory_limit": room_bytes, "memory_limit": machine_bytes()}
+    with one_worker(**limits) as cluster, Client(cluster) as client:
+        _checked_join(client, rows, by_p2p=False)
+        (report["tasks_bytes"],) = client.run(
+            lambda dask_worker: spill_total(dask_worker, "bytes", "disk-write")
+        ).values()
+        with on_workers(client, hold_little):
+            _checked_join(client, rows, by_p2p=True)
+        (report["p2p_bytes"],) = client.run(
+            lambda dask_worker: radix_total(dask_worker, "device-spill", "bytes")
+        ).values()
+    if not all(report.values()):
+        raise SystemExit(f"A join spilled nothing: {report}")
 
 
 def joins(report, rows):
@@ -91,10 +156,11 @@ def joins(report, rows):
 
 
 def main():
-    steps = {"probe": probe, "run": run, "two-workers": run_on_two_workers, "joins": joins}
+    steps = {"probe": probe, "size": card_size, "run": whole_run, "two-workers": run_on_two_workers}
+    steps |= {"p2p": by_p2p, "spill": spill, "joins": joins}
     parser = argparse.ArgumentParser()
     parser.add_argument("step", choices=steps)
-    parser.add_argument("--rows", default="2e7")
+    parser.add_argument("--rows")
     parser.add_argument("--json", type=Path, required=True)
     options, report = parser.parse_args(), {}
     try:

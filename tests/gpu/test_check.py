@@ -1,6 +1,7 @@
 """make gpu-wheels and make gpu-check, from a Python that has nothing installed."""
 
 import json
+import platform
 import subprocess
 import sys
 
@@ -8,8 +9,10 @@ import pytest
 
 from joinbench.clusters import cuda
 from tests.gpu.cluster import ROOT, cupy_alone, environment
+from tests.gpu.gather_wheels import USUALLY_THERE
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+CARD_BYTES = 80 * 10**9
 
 
 def make(*arguments, before=(), env=None):
@@ -18,10 +21,18 @@ def make(*arguments, before=(), env=None):
 
 
 @pytest.fixture(scope="module")
-def check(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gpu-check")
-    gathered = make("gpu-wheels", f"PYTHON={sys.executable}", f"ARGS=--wheels {folder}/wheels")
+def wheels(tmp_path_factory):
+    """All of them, for a Python that has nothing."""
+    folder = tmp_path_factory.mktemp("gpu-check") / "wheels"
+    flags = f"--python {platform.python_version()} --machine {platform.machine()} --has"
+    gathered = make("gpu-wheels", f"PYTHON={sys.executable}", f"ARGS={flags} --wheels {folder}")
     assert not gathered.returncode, gathered.stderr
+    return folder
+
+
+@pytest.fixture(scope="module")
+def check(wheels):
+    folder = wheels.parent
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "bare"], check=True)
     offline = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     if subprocess.run([*offline, "true"], check=False).returncode:
@@ -56,11 +67,18 @@ def test_it_installs_offline_and_says_that_there_is_no_gpu(check):
 
 def test_on_the_standin_every_step_passes_and_the_whole_does_not(check, tmp_path):
     # make test-kernels runs all of the last step's tests. Here, all are collected and some are run.
-    done, found = check(cupy_alone(tmp_path), PYTEST_ADDOPTS="-k 'test_device or test_refusals'")
+    done, found = check(
+        cupy_alone(tmp_path),
+        PYTEST_ADDOPTS="-k 'test_device or test_refusals'",
+        STANDIN_CARD_BYTES=str(CARD_BYTES),
+    )
     assert set(outcomes(found).values()) <= {"passed", "skipped"}, done.stdout
-    assert {"benchmark", "whole run", "two workers on one card", "kernel tests"} <= {
-        name for name, outcome in outcomes(found).items() if outcome == "passed"
-    }
+    skipped = {name for name, outcome in outcomes(found).items() if outcome == "skipped"}
+    assert skipped <= {"memcheck", "racecheck"}
+    steps = found["steps"]
+    assert {"the card's size", "whole run", "join by P2P", "joins that spill"} <= set(steps)
+    assert {"benchmark", "two workers on one card", "kernel tests"} <= set(steps)
+    assert steps["the card's size"]["report"]["planned_bytes"] == CARD_BYTES
     assert (bool(done.returncode), found["passed"]) == (True, False)
     assert "proves nothing of a GPU" in found["verdict"]
     assert len(json.dumps(found)) < 30_000
@@ -77,3 +95,12 @@ def test_the_joins_for_a_sanitizer_use_every_kernel(tmp_path):
     subprocess.run(
         [sys.executable, "-c", script], env=environment(cupy_alone(tmp_path)), check=True
     )
+
+
+def test_the_wheels_that_are_gathered_by_default_take_under_60_mib(wheels):
+    # The releases are pinned, so their sizes hardly depend on the release of Python.
+    carried = [
+        wheel for wheel in wheels.glob("*.whl") if wheel.name.split("-")[0] not in USUALLY_THERE
+    ]
+    assert len(carried) > 100
+    assert sum(wheel.stat().st_size for wheel in carried) < 60 * 2**20
