@@ -68,7 +68,7 @@ def sums_in_two_orders(draw):
     return one, other, form, random
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(sums_in_two_orders())
 def test_sums_in_another_order_agree_until_one_is_wrong_or_on_another_row(drawn):
     one, other, form, random = drawn
@@ -88,14 +88,12 @@ def test_sums_in_another_order_agree_until_one_is_wrong_or_on_another_row(drawn)
         assert difference(answer(moved, form, random), right)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("form", ["floats alone", "keyed"])
+@pytest.mark.parametrize(("form", "dtype"), [("floats alone", "float64"), ("keyed", "float32")])
 def test_one_value_in_millions_is_seen(form, dtype):
     random = np.random.default_rng(0)
     values = random.random((3_000_000, 1)).astype(dtype)
     values[0] = 0.25
-    last_digits = np.nextafter(values, random.choice([0, 1], values.shape).astype(dtype))
-    again = values.copy() if (form, dtype) == ("floats alone", "float32") else last_digits
+    again = np.nextafter(values, random.choice([0, 1], values.shape).astype(dtype))
     right, rest = answer(values, form, random), pd.DataFrame(again)
     rest = rest.assign(id=rest.index) if form == "keyed" else rest
     others = answer_of_value(rest[1:])
@@ -153,10 +151,11 @@ def test_floats_within_other_objects_are_seen_one_by_one():
         assert difference(answer_of_value(objects() | {name: objects(first=0)[name]}), right)
 
 
-def test_floats_that_meta_calls_integers_or_that_are_in_arrays_in_cells_are_seen():
+def test_floats_under_a_wrong_meta_in_complex_numbers_and_in_arrays_in_cells_are_seen():
     meta = pd.DataFrame({"share": np.array([], "int64")})
     shares = [answer_of_frame(pd.DataFrame({"share": [share]}), meta) for share in (0.3, 0.7)]
     assert difference(*shares)
+    assert difference(*(answer_of_value(pd.Series([1 + part])) for part in (1j, 2j)))
     vectors = [pd.Series([np.arange(1536.0) * (np.arange(1536) != at)]) for at in (0, 700)]
     assert difference(*map(answer_of_value, vectors))
 

@@ -111,7 +111,11 @@ WRITERS = {
             return final
         return table.map_partitions(save, meta=("path", object))
     """,
-    "eager": "table.to_parquet(out, overwrite=True)",
+    "eager, then moved": """
+        table.to_parquet(f"{out}/new")
+        shutil.rmtree(f"{out}/sales", ignore_errors=True)
+        shutil.move(f"{out}/new", f"{out}/sales")
+    """,
     "eager paths": "return table.to_csv(out)",
     "eager pandas": "table.compute().to_feather(f'{out}/all.feather')",
     "emptied, then appended to": """
@@ -128,7 +132,13 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("writer", WRITERS)
+QUICK = ("parquet", "one csv", "store", "map_partitions", "eager paths")
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in WRITERS],
+)
 def test_what_is_written_is_the_answer_wherever_and_in_however_many_parts(job, writer):
     with job(WRITERS[writer]) as execute:
         first, wrong, other = execute(), execute(wrong=41), execute(out="other", parts=3)
@@ -137,6 +147,7 @@ def test_what_is_written_is_the_answer_wherever_and_in_however_many_parts(job, w
     assert (difference(other, first), first.unchecked) == (None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("library", "body"),
     [
@@ -154,13 +165,15 @@ def test_arrays_and_hdf_are_checked_too(job, library, body):
     assert difference(wrong, first)
 
 
+@pytest.mark.slow
 def test_each_of_several_outputs_counts_in_its_place(job):
     body = """
         low, high = table[table.id < 30], table[table.id >= 30]
         first, second = (high, low) if wrong == -1 else (low, high)
         a, b = (high, low) if wrong == -2 else (low, high)
         written = a.to_parquet(f"{out}/a", compute=False), b.to_csv(f"{out}/b", compute=False)
-        return {"frames": [first, da.ones(1), second], "written": written, "sum": array.sum(), "n": wrong == -3}
+        returned = [first, da.ones(1), second, array.sum()]
+        return {"returned": returned, "written": written, "plain": wrong == -3}
     """
     with job(body) as execute:
         first, other = execute(), execute(out="other", parts=3)
@@ -168,6 +181,7 @@ def test_each_of_several_outputs_counts_in_its_place(job):
         assert all(difference(execute(wrong=wrong), first) for wrong in (-1, -2, -3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", ["columns=['id', 'shop']", "float_format='%.1f'", "name_function=lambda at: 'x'"]
 )
@@ -186,8 +200,19 @@ def test_integers_that_gain_nulls_agree_in_any_partitions(job):
         assert difference(execute(parts=1), execute(out="other", parts=3)) is None
 
 
+def test_rows_read_back_are_those_that_another_writer_was_given(job):
+    body = """
+        odd = rows.assign(large=pd.array([None, *ids[1:] + 2**60], "Int64"), name=ids.astype(str))
+        odd["lists"] = pd.array([[at] for at in ids], pd.ArrowDtype(pa.list_(pa.int8())))
+        table = dd.from_pandas(odd.set_index("id"), parts)
+        return (table.to_csv if wrong == -1 else table.to_parquet)(out, compute=False)
+    """
+    with job(body) as execute:
+        assert difference(execute(), execute(out="other", wrong=-1)) is None
+
+
 def test_output_past_its_share_of_memory_is_still_checked(job, monkeypatch, client):
-    with job(WRITERS["parquet"]) as execute:
+    with job(WRITERS["partition_on"]) as execute:
         held = execute()
         monkeypatch.setattr("joinbench.workloads.custom.recorder._MEMORY_SHARE", 0)
         assert difference(execute(), held) is None
@@ -222,6 +247,15 @@ def test_a_job_that_appends_is_refused_before_its_rows_multiply(job, tmp_path, b
         execute(), execute()
     assert str(tmp_path / "out") in str(refusal.value)
     assert rows_in(tmp_path / "out") == 60
+
+
+def test_looking_at_a_table_does_not_keep_the_job_s_rows_from_being_committed(job, tmp_path):
+    body = """
+        with __import__("sqlalchemy").create_engine(url).connect() as connection:
+            rows.to_sql("sales", connection, if_exists="append")
+    """
+    with job(body) as execute:
+        assert execute().rows == rows_in(tmp_path / "out") == 60
 
 
 def test_nothing_is_added_to_output_from_before_the_run(job, tmp_path):

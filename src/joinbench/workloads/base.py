@@ -58,7 +58,7 @@ class Answer:
     def from_stored(cls, rows: int | None, checksum: str | None, details: str | None) -> "Answer":
         """`details` is `stored_details`, or only sums between spaces. Raises `ValueError`."""
         details = details or ""
-        stored = json.loads(details) if details.startswith("{") else {"sums": details.split()}
+        stored: Any = json.loads(details) if details.startswith("{") else {"sums": details.split()}
         try:
             sums = tuple(map(float, stored["sums"]))
             sketches = {

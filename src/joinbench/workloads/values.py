@@ -98,7 +98,7 @@ def answer_of_frame(frame: pd.DataFrame, meta: pd.DataFrame | None = None) -> An
     """Integers are floats in any partition that has gained nulls, so `meta` says what they are."""
     declared = {} if meta is None else dict(zip(meta.columns, meta.dtypes, strict=True))
     shares, floats, slacks, undeclared = np.zeros(len(frame), U64), [], [], []
-    for name, values in sorted(frame.items(), key=lambda each: str(each[0])):
+    for name, values in sorted(_real_columns(frame), key=lambda each: str(each[0])):
         kind, is_number = kind_of(values.dtype), values.dtype.kind in "iufb"
         if is_number and (dtype := declared.get(name, values.dtype)).kind in "iufb":
             kind = "float" if dtype.kind == "f" else "integer"
@@ -127,7 +127,8 @@ def answer_of_frame(frame: pd.DataFrame, meta: pd.DataFrame | None = None) -> An
 
 def answer_of_block(block: Any, corner: Sequence[int]) -> Answer:
     """Of a part of an array, given where it starts. A row is a value and its place."""
-    block = np.ma.asanyarray(on_host(block))
+    block = on_host(block)
+    block = np.ma.asanyarray(block.astype(object) if np.asanyarray(block).dtype.names else block)
     places = np.indices(block.shape).reshape(block.ndim, block.size)
     cells: dict[str, Any] = {f"axis {axis}": at + corner[axis] for axis, at in enumerate(places)}
     values = block.filled(block.dtype.type(0) if block.dtype.kind in "iufcb" else None).ravel()
@@ -160,6 +161,15 @@ def as_frame(table: Tabular) -> pd.DataFrame:
     frame = table.to_frame() if isinstance(table, pd.Series) else table
     named = [at for at, name in enumerate(frame.index.names) if name is not None]
     return frame.reset_index(named, allow_duplicates=True) if named else frame
+
+
+def _real_columns(frame: pd.DataFrame) -> Iterator[tuple[Any, pd.Series]]:
+    for name, values in frame.items():
+        if values.dtype.kind == "c":
+            yield (name, "real"), pd.Series(values.to_numpy().real)
+            yield (name, "imaginary"), pd.Series(values.to_numpy().imag)
+        else:
+            yield name, values
 
 
 def _printed(cell: object) -> str:

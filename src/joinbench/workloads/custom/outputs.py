@@ -33,7 +33,7 @@ _MOST_WORDS = 4
 class _Receipt(NamedTuple):
     """A result with only what a writer might return: None, text, truth values and counts."""
 
-    count: int | None
+    total: int | None
     """The sum of its counts, if it has any."""
     has_data: bool
     """Whether it has text that is no path, or a truth value."""
@@ -83,7 +83,7 @@ def answer_of_job(client: Client, outputs: Sequence[tuple[str, Any]], written: W
         is_lazy = is_dask_collection(output)
         writers = written.rows_by_task.keys() & upstream if is_lazy else eager
         rows = sum(written.rows_by_task[task] for task in writers)
-        if receipt and writers and receipt.count in (None, rows):
+        if receipt and writers and receipt.total in (None, rows):
             continue
         answer = answer_of_collection(client, output) if is_lazy else answer_of_value(output)
         returned.append((label, answer))
@@ -105,7 +105,7 @@ def answer_of_job(client: Client, outputs: Sequence[tuple[str, Any]], written: W
 def _tells_nothing(output: Any, receipt: _Receipt, is_alone: bool) -> bool:
     if receipt.is_empty or not is_dask_collection(output):
         return is_alone
-    return receipt.count is None and (isinstance(output, Delayed) or not receipt.has_data)
+    return receipt.total is None and (isinstance(output, Delayed) or not receipt.has_data)
 
 
 def _refuse_appends(outputs: Sequence[Opening], every: Sequence[Opening]) -> None:
@@ -157,7 +157,7 @@ def _receipts(client: Client, outputs: Sequence[tuple[str, Any]]) -> Iterator[_R
     of_parts = iter(client.gather(client.map(_receipt, parts, key="receipt", pure=False)))
     for _, output in outputs:
         found = [next(of_parts) for _ in _parts(output)] or [_receipt(output)]
-        counts = [each.count for each in found if each and each.count is not None]
+        counts = [each.total for each in found if each and each.total is not None]
         yield (
             _Receipt(
                 sum(counts) if counts else None,

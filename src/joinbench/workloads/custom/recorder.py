@@ -28,7 +28,7 @@ ANNOTATION = "joinbench-execution"
 _MEMORY_SHARE = 0.1
 _PART_NUMBER = re.compile(r"(?<!\d)\d{1,5}(?!\d)")
 
-Form = Literal["table", "block", "lines", "items"]
+Form = Literal["table", "parquet", "block", "lines", "items"]
 
 
 @dataclass(kw_only=True)
@@ -56,6 +56,7 @@ class Piece:
     opening: Opening
     form: Form
     data: Any
+    """For Parquet, which is read back, only a way to open the file."""
     corner: tuple[int, ...] = ()
     """Of a block, in its array."""
     options: str = ""
@@ -142,7 +143,8 @@ class Recorder:
         else:
             self._allow_name(Path(opening.place))
         piece = Piece(opening=opening, form=form, data=data, **details)
-        if (size_bytes := sizeof(data)) < self._room_bytes:
+        size_bytes = 0 if form == "parquet" else sizeof(data)
+        if size_bytes <= self._room_bytes:
             self._room_bytes -= size_bytes
         else:
             piece.data, piece.spilled_to = None, self._folder / uuid4().hex

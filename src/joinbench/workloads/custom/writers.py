@@ -7,6 +7,7 @@ import builtins
 import inspect
 import io
 import os
+import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -23,7 +24,7 @@ import pyarrow.parquet as pq
 from dask.array.core import fuse_slice
 from fsspec.implementations.local import LocalFileSystem
 from pandas.core.generic import NDFrame
-from pandas.io.sql import has_table
+from pandas.io.sql import pandasSQL_builder
 
 from joinbench.internals.dask import writers as dask_writers
 from joinbench.workloads.custom.recorder import Opening, Recorder
@@ -107,14 +108,28 @@ def _pandas_hdf(recorder: Recorder, given: Arguments) -> None:
 
 
 def _pandas_sql(recorder: Recorder, given: Arguments) -> None:
-    name, connection, schema = given["name"], given["con"], given.get("schema")
-    engine, rows = getattr(connection, "engine", None), 0
+    name, schema, rows = given["name"], given.get("schema"), 0
     appends = given.get("if_exists") == "append"
-    place = f"sql://{getattr(getattr(engine, 'url', None), 'database', '')}/{schema or ''}/{name}"
-    if appends and place not in recorder.made and has_table(name, connection, schema):
-        quote = engine.dialect.identifier_preparer.quote if engine else _quoted
-        query = f"SELECT COUNT(*) FROM {'.'.join(map(quote, filter(None, (schema, name))))}"
-        rows = int(pd.read_sql_query(query, connection).iloc[0, 0])
+    with pandasSQL_builder(given["con"], schema) as database:
+        connection, quote = database.con, _quoted
+        is_idle = False
+        if engine := getattr(connection, "engine", None):
+            where = f"{engine.url.host or ''}/{engine.url.database}"
+            quote, is_idle = (
+                engine.dialect.identifier_preparer.quote,
+                not connection.in_transaction(),
+            )
+        elif isinstance(connection, sqlite3.Connection):
+            where = "/" + connection.execute("PRAGMA database_list").fetchone()[2]
+        else:
+            where = type(connection).__module__
+        place = f"sql://{where}/{schema or ''}/{name}"
+        if appends and place not in recorder.made and database.has_table(name, schema):
+            query = f"SELECT COUNT(*) FROM {'.'.join(map(quote, filter(None, (schema, name))))}"
+            rows = int(database.read_query(query).iloc[0, 0])
+        if is_idle:
+            # pandas commits only a transaction that it has begun itself.
+            connection.rollback()
     opening = recorder.open(place, dataset=place, appends=appends, earlier_bytes=rows)
     _keep_frame(recorder, opening, given)
 
@@ -127,7 +142,10 @@ def _arrow_file(recorder: Recorder, given: Arguments) -> None:
     """pandas writes Parquet through this too. A file may be given many tables."""
     writer = given["self"]
     if "joinbench_opening" not in vars(writer):
-        writer.joinbench_opening = _opening_for(recorder, writer.where)
+        # The file is open by now. If it is not here, it is in one of Arrow's object stores.
+        is_remote = isinstance(writer.where, str) and not Path(_place(writer.where)).exists()
+        where = f"arrow://{writer.where}" if is_remote else writer.where
+        writer.joinbench_opening = _opening_for(recorder, where)
     if writer.joinbench_opening:
         recorder.keep(writer.joinbench_opening, "table", given["table"])
 
@@ -155,11 +173,12 @@ def _parquet_dataset(recorder: Recorder, given: Arguments) -> None:
 def _parquet_partition(recorder: Recorder, given: Arguments) -> None:
     writer, table = given["self"], given["df"]
     root = _place(writer.path, writer.fs)
-    place = f"{root}/{dask_writers.parquet_file(writer, given['block_index'])}"
-    schema = writer.kwargs_pass.get("schema")
-    written = schema.names if isinstance(schema, pa.Schema) else table.columns
-    names = [name for name in table if name in written and name != dask_writers.UNNAMED_INDEX]
-    recorder.keep(recorder.open(place, dataset=root), "table", table[names])
+    name = dask_writers.parquet_file(writer, given["block_index"])
+    opening = recorder.open(f"{root}/{name}", dataset=root)
+    if writer.partition_on:
+        recorder.keep(opening, "table", table.copy(deep=False))
+    else:
+        recorder.keep(opening, "parquet", partial(writer.fs.open, f"{writer.path}/{name}", "rb"))
 
 
 def _orc_partition(recorder: Recorder, given: Arguments) -> None:
@@ -174,7 +193,9 @@ def _array_chunk(recorder: Recorder, given: Arguments) -> None:
         return
     spans = (fuse_slice(region, index) if index else region) if region else index or ()
     corner = tuple(span.start or 0 for span in spans if isinstance(span, slice))
-    names = [getattr(target, name, None) for name in ("store_path", "filename", "name")]
+    names = [
+        getattr(target, name, None) for name in ("store_path", "filename", "name", "variable_name")
+    ]
     array = f"array://{'/'.join(str(name) for name in names if name)}/{getattr(target, 'shape', 0)}"
     # It is no append, but each chunk counts, as if it were.
     opening = recorder.open(array, dataset=array, appends=True)

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
@@ -12,8 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from toolz import groupby
+import pyarrow.parquet as pq
+from toolz import concat, groupby
 
+from joinbench.internals.dask.writers import UNNAMED_INDEX
 from joinbench.workloads.base import Answer
 from joinbench.workloads.custom.recorder import Opening, Piece, Recorder
 from joinbench.workloads.custom.recording import Recording
@@ -29,7 +32,6 @@ from joinbench.workloads.values import (
 _RANDOM = re.compile(r"[0-9a-f][0-9a-f-]{7,}")
 _NUMBER = re.compile(r"\d+")
 _FLOAT = re.compile(r"(-?\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]\d+))")
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 @dataclass(frozen=True)
@@ -69,31 +71,33 @@ class _Output:
 
 def written_in(recording: Recording) -> Written:
     logs = recording.ask(_log)
-    openings, pieces, renames = ([each for log in logs for each in log[at]] for at in range(3))
+    openings = [opening for opened, _ in logs for opening in opened]
+    renames = [rename for _, renamed in logs for rename in renamed]
     by_id = {opening.id: opening for opening in openings}
     lasting = {opening.id: opening for opening in _lasting(openings, renames)}
+    places = {opening.id: opening.place for opening in lasting.values()}
     rows_by_task: Counter[Any] = Counter()
     outputs: dict[str, _Output] = {}
-    for piece in pieces:
-        if opening := lasting.get(piece.opening):
-            rows_by_task[opening.task] += piece.rows
-            output = outputs.setdefault(_name_of(opening, piece.form), _Output())
-            output.openings.add(opening.id)
-            output.traits |= piece.traits
+    for piece in concat(recording.ask(_survey, places) if places else []):
+        opening = lasting[piece.opening]
+        rows_by_task[opening.task] += piece.rows
+        output = outputs.setdefault(_name_of(opening, piece.form), _Output())
+        output.openings.add(opening.id)
+        output.traits |= piece.traits
     plan = {name: (output.openings, output.integers) for name, output in outputs.items()}
     shares = recording.ask(_answers, plan) if plan else []
     answers = {name: sum((share[name] for share in shares), Answer()) for name in plan}
-    # A writer may open its file once more, after the job or pandas has.
-    read = {by_id[piece.opening].place for piece in pieces}
     files = [lasting[each] for output in outputs.values() for each in output.openings]
     # A file that is renamed may well have a new name at first, in each execution.
     kept = (file for file in files if not file.appends and file.place == by_id[file.id].place)
     recording.remember([file.place for file in kept])
+    # A writer may open its file once more, after the job or pandas has.
+    read = {file.place for file in files}
     order = sorted(answers, key=lambda name: (_sorted_as(name), answers[name].checksum))
     return Written(
         [answers[name] for name in order],
         rows_by_task,
-        [opening for opening in lasting.values() if by_id[opening.id].place not in read],
+        [opening for opening in lasting.values() if opening.place not in read],
     )
 
 
@@ -133,18 +137,29 @@ def _sorted_as(name: str) -> list[str]:
 # On each worker.
 
 
-def _log(recorder: Recorder) -> tuple[list[Opening], list[_Seen], list[tuple[str, str]]]:
+def _log(recorder: Recorder) -> tuple[list[Opening], list[tuple[str, str]]]:
     for opening in recorder.openings:
         path = Path(opening.dataset or opening.place)
         if not path.is_absolute():
             opening.added_bytes = inf
         elif path.exists():
             opening.added_bytes = path.stat().st_size - opening.earlier_bytes
-    return recorder.openings, list(map(_seen, recorder.pieces)), recorder.renames
+    return recorder.openings, recorder.renames
+
+
+def _survey(recorder: Recorder, places: Mapping[str, str]) -> list[_Seen]:
+    """Of the pieces that are still there, given where their files now are."""
+    found = []
+    for piece in recorder.pieces:
+        if place := places.get(piece.opening.id):
+            piece.opening.place = place
+            with suppress(FileNotFoundError):
+                found.append(_seen(piece))
+    return found
 
 
 def _seen(piece: Piece) -> _Seen:
-    if piece.form != "table":
+    if piece.form not in ("table", "parquet"):
         rows = piece.load().size if piece.form == "block" else len(piece.load())
         return _Seen(piece.opening.id, piece.form, rows, set())
     frame, traits = _frame(piece), set()
@@ -161,8 +176,14 @@ def _seen(piece: Piece) -> _Seen:
 def _frame(piece: Piece) -> pd.DataFrame:
     """Without the types that a partition has only because of its nulls."""
     table = on_host(piece.load())
-    frame = as_frame(table.to_pandas(types_mapper=_NULLABLE.get) if _is_arrow(table) else table)
-    frame = frame.copy(deep=False)
+    if piece.form == "parquet":
+        path = Path(piece.opening.place)
+        with path.open("rb") if path.is_absolute() else table() as file:
+            table = pq.ParquetFile(file).read(use_threads=False)
+    if isinstance(table, pa.Table):
+        table = table.to_pandas(types_mapper=_exact_type)
+    frame = as_frame(table)
+    frame = frame.loc[:, [name != UNNAMED_INDEX for name in frame.columns]]
     for at, (_, values) in enumerate(frame.items()):
         if values.isna().all():
             frame.isetitem(at, np.full(len(frame), np.nan))
@@ -171,8 +192,9 @@ def _frame(piece: Piece) -> pd.DataFrame:
     return frame
 
 
-def _is_arrow(table: object) -> bool:
-    return isinstance(table, pa.Table)
+def _exact_type(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """pandas would make floats of integers with nulls, and cannot restore nested types."""
+    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_nested(kind) else None
 
 
 def _answers(
