@@ -11,7 +11,9 @@ from toolz import groupby
 from joinbench.analysis.cost import currency_of, hourly_rate
 from joinbench.analysis.input_size import differ_in_size
 from joinbench.analysis.memory import memory_of
+from joinbench.analysis.merged_warnings import merged_warnings
 from joinbench.analysis.results import FEWEST_SAMPLES, Result, result_of
+from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.common.words import count
 from joinbench.measure.records import RunRecord, Sample
@@ -113,6 +115,8 @@ def forecast(
         model = _Model(alike, input_bytes, workers)
         predictions.append(model.prediction())
         findings += model.findings()
+    used = {each.record.id: each.record for each in seen}.values()
+    findings += [warning("--like", text) for text in merged_warnings(list(map(summarise, used)))]
     if not 1 / FARTHEST <= scale <= FARTHEST:
         text = f"Over {FARTHEST} times from what was measured, these are guesses. Measure nearer."
         findings.append(warning("--scale", text))
