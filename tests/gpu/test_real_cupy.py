@@ -1,6 +1,7 @@
 """Our code against the real CuPy, as our extra installs it. standin/_real_cupy.py says how."""
 
 import json
+import os
 import re
 import subprocess
 import venv
@@ -24,8 +25,8 @@ CHOSEN = [
 """Every route, the tables and their check, the array operations, and sending between workers."""
 
 
-def run(folder, python, *arguments, cache):
-    env = environment(stubbed_driver(folder), CUPY_CACHE_DIR=str(cache))
+def run(folder, python, *arguments, **variables):
+    env = environment(stubbed_driver(folder), **variables)
     # Only what the extra brings may be found.
     env = {name: value for name, value in env.items() if name not in ("CUDA_PATH", "CUDA_HOME")}
     done = subprocess.run([python, *arguments], env=env, cwd=ROOT, capture_output=True, text=True)
@@ -35,10 +36,10 @@ def run(folder, python, *arguments, cache):
 
 def test_the_checks_environment_finds_the_compiler_and_headers_that_the_extra_brings(tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
-    check.lend(REAL_CUPY.glob("lib/*/site-packages"), tmp_path / "env")
+    check.lend(list(REAL_CUPY.glob("lib/*/site-packages")), tmp_path / "env")
     (libraries := tmp_path / "libraries").mkdir()
     probe = "-m", "tests.gpu.steps", "probe", "--json", (report := tmp_path / "report.json")
-    run(libraries, tmp_path / "env/bin/python", *probe, cache=tmp_path / "cache")
+    run(libraries, tmp_path / "env/bin/python", *probe, CUPY_CACHE_DIR=f"{tmp_path}/cache")
     assert json.loads(report.read_text())["device"] == "emulated"
     assert list((tmp_path / "cache").glob("*.cubin"))
 
@@ -46,7 +47,7 @@ def test_the_checks_environment_finds_the_compiler_and_headers_that_the_extra_br
 @pytest.mark.timeout(900)
 def test_joins_and_array_operations_give_the_right_answers(tmp_path):
     flags = "-q", "--tb=short", "-p", "no:cacheprovider", "-k", "not (cudf or rmm or spill_grows)"
-    python, cache = REAL_CUPY / "bin/python", REAL_CUPY / "kernel-cache"
-    output = run(tmp_path, python, "-m", "pytest", *flags, *CHOSEN, cache=cache)
+    command = REAL_CUPY / "bin/python", "-m", "pytest", *flags, *CHOSEN
+    output = run(tmp_path, *command, STANDIN_COMPILES=os.environ.get("STANDIN_COMPILES", "nothing"))
     assert re.search(r"\d+ passed", output)
     assert "skipped" not in output

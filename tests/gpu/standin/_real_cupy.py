@@ -229,7 +229,16 @@ def _execute_our_kernels():
     cupy.RawModule = RawModule
 
 
+def _compile_nothing():
+    """No compiled kernel is executed here, and compiling CuPy's takes most of a minute."""
+    nvrtc, os.environ["CUPY_CACHE_IN_MEMORY"] = cupy.cuda.nvrtc, "1"
+    create = nvrtc.createProgram
+    nvrtc.createProgram = lambda source, *others: create("", *others)
+
+
 _stub_the_driver()
 cupy = _import_cupy()
 _fill_in_results()
 _execute_our_kernels()
+if os.environ.get("STANDIN_COMPILES") == "nothing":
+    _compile_nothing()
