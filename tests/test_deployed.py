@@ -143,3 +143,14 @@ def test_serve_refuses_a_bad_schedule_and_a_port_that_is_taken():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(BadInput, match="in use"):
         port = str(taken.getsockname()[1])
         CliRunner().invoke(app, ["serve", "--port", port], catch_exceptions=False)
+
+
+def test_a_pools_run_that_is_paused_is_not_taken_for_a_silent_one(prefect):
+    from joinbench.orchestration import pools
+
+    pools.watch()
+    (automation,) = prefect.read_automations_by_name("joinbench: end silent runs")
+    for each in prefect.read_automations():
+        prefect.delete_automation(each.id)
+    pauses = {f"prefect.flow-run.{state}" for state in ("Paused", "Suspended")}
+    assert pauses <= automation.trigger.expect - automation.trigger.after

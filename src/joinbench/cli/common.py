@@ -32,12 +32,9 @@ def tell(message: str) -> None:
 
 
 def show_progress() -> None:
-    class Telling(logging.Handler):
-        # Not a `StreamHandler`: Rich stands in for stderr while it draws a spinner.
-        def emit(self, record: logging.LogRecord) -> None:
-            tell(f"  {record.getMessage()}")
-
-    progress.log.handlers, progress.log.propagate = [Telling()], False
+    # Not a `StreamHandler`: Rich stands in for stderr while it draws a spinner.
+    progress.log.handlers = [progress.Telling(lambda line: tell(f"  {line}"))]
+    progress.log.propagate = False
     progress.log.setLevel(logging.INFO)
 
 

@@ -21,7 +21,7 @@ class ProgressBar:
 
     def __call__(self, run: RunRecord, stage: str, doing: str) -> None:
         self._seen.add(run.id)
-        taken = sum(sample.status in ("rehearsal", "accepted") for sample in run.samples)
+        taken = sum(sample.status not in ("rejected", "wrong") for sample in run.samples)
         planned = max(len(run.engines), 1) * (run.spec["repeats"] + 1)
         done = _SET_UP_STAGES.intersection(each.name for each in run.stages)
         share = _SET_UP * len(done) / len(_SET_UP_STAGES)
