@@ -22,7 +22,7 @@ $(BIN)/uv:
 	$(INSTALL) -e . --group dev
 	@$(BIN)/python -m compileall -q src flows tasks
 	@echo "Compiling the radix join's kernels"
-	@$(BIN)/python -c 'import joinbench.radix.cpu.kernels'
+	@$(BIN)/python -c 'import joinbench_accelerator.kernels.cpu.device'
 	@touch $@
 
 lint: setup
@@ -45,7 +45,7 @@ test-newest: export NUMBA_CACHE_DIR := $(CURDIR)/$(NEWEST)/numba-cache
 test-newest: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(NEWEST)
 	$(BIN)/uv pip install --quiet --python $(NEWEST)/bin/python --upgrade -e . --group dev
-	@$(NEWEST)/bin/python -c 'import joinbench.radix.cpu.kernels'
+	@$(NEWEST)/bin/python -c 'import joinbench_accelerator.kernels.cpu.device'
 	$(NEWEST)/bin/pytest $(QUICK) $(ARGS)
 
 test-slow: setup
@@ -105,7 +105,7 @@ test-kubernetes: kubernetes-venv
 		pytest tests/clusters/kubernetes -m clusters --junitxml=build/clusters/kubernetes.xml $(ARGS)
 
 kubernetes-venv: $(KUBE_VENV)/installed
-	PYTHONPATH=$(STANDIN) $(KUBE_VENV)/bin/python -c 'import joinbench.radix.gpu.kernels'
+	PYTHONPATH=$(STANDIN) $(KUBE_VENV)/bin/python -c 'import joinbench_accelerator.kernels.gpu.device'
 	cp -r tests/gpu/standin/. $(KUBE_VENV)/cuda
 
 # With the Python of the testbed's images, which is Debian 12's.

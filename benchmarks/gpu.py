@@ -25,13 +25,13 @@ from distributed import Client
 
 from joinbench.devices import get_device
 from joinbench.measure.gpu import describe_gpu, gpu_fault
-from joinbench.radix.api import join_tables
-from joinbench.radix.gpu import launch, memory
-from joinbench.radix.gpu.codecs import CupyFrames
 from joinbench.workloads.answer import SIDES, answer_of
 from joinbench.workloads.base import Answer
 from joinbench.workloads.join import generated
 from joinbench.workloads.join.tables import choose_partitions
+from joinbench_accelerator.dask.api import join_tables
+from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
+from joinbench_accelerator.kernels.gpu import launch, memory
 from tests.gpu.cluster import one_worker
 from tests.support.engines import engine_for
 
@@ -70,7 +70,7 @@ def sort_and_search(dataset, frames):
 
 
 def in_cudf(dataset, frames):
-    from joinbench.radix.gpu.cudf_frames import to_cudf
+    from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
 
     left, right = map(to_cudf, frames)
     return lambda: [left.merge(right, on="key")]

@@ -8,7 +8,7 @@ import sys
 from tempfile import TemporaryDirectory
 
 import joinbench
-from joinbench.plan.prediction import forecast
+from joinbench.advisor.prediction import forecast
 from joinbench.store.database import Database
 
 DATASETS = {

@@ -11,8 +11,8 @@ from joinbench.orchestration import run_states, stopping
 from joinbench.orchestration.context import RunContext
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
-from joinbench.pipeline.journal import Journal
 from joinbench.report.tables import settings_text
+from joinbench.single_run.journal import Journal
 from joinbench.spec import Spec
 from joinbench.tasks import stages
 
@@ -66,7 +66,7 @@ def run_flow(journal: Journal) -> None:
 def _new_journal(spec: Spec) -> Journal:
     # Here, because workers import this module, and would load SQLAlchemy.
     from joinbench.orchestration.database import open_database
-    from joinbench.pipeline.preflight import check
+    from joinbench.single_run.preflight import check
 
     with signals.interruptible():
         database, checked = open_database(None, get_run_logger().warning), check(spec.model_dump())

@@ -9,14 +9,14 @@ from prefect.artifacts import create_markdown_artifact
 
 from joinbench.analysis.sweeps import MOST_ROUNDS, Sweep, summarise_sweep
 from joinbench.clusters.batch.pool import pooling_jobs
+from joinbench.many_runs.checkpoint import Checkpoint
+from joinbench.many_runs.sweep import Candidate, Gating, candidates, is_done, turns
 from joinbench.orchestration import stopping
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.study import Study, run_within
 from joinbench.report.sweeps import run_line, sweep_markdown
 from joinbench.spec import Spec
-from joinbench.studies.checkpoint import Checkpoint
-from joinbench.studies.sweep import Candidate, Gating, candidates, is_done, turns
 
 
 @flow(name="joinbench sweep", flow_run_name="sweep {spec.name}", persist_result=False)

@@ -14,8 +14,8 @@ from prefect.logging import get_logger, get_run_logger
 from prefect.utilities.urls import url_for
 
 from joinbench.common.secrets import without_secrets
-from joinbench.pipeline.causes import storable
-from joinbench.pipeline.retry import retried
+from joinbench.single_run.causes import storable
+from joinbench.single_run.retry import retried
 from joinbench.store import outbox
 from joinbench.store.outbox import Alert, PendingAlert
 from joinbench.tasks.receivers import PREFIX, Receivers

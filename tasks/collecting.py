@@ -8,7 +8,7 @@ from prefect import get_run_logger
 
 from joinbench.common import progress
 from joinbench.orchestration.context import task_of
-from joinbench.pipeline.retry import retried
+from joinbench.single_run.retry import retried
 
 if TYPE_CHECKING:
     from joinbench.sharing.importing import Imported

@@ -18,8 +18,8 @@ from joinbench.measure import environment, inputs, links, sample
 from joinbench.measure.records import Sample, Trace
 from joinbench.orchestration import run_states
 from joinbench.orchestration.context import RunContext
-from joinbench.pipeline.sampling import Sampler
 from joinbench.report.tables import result_rows
+from joinbench.single_run.sampling import Sampler
 from joinbench.workloads.base import Answer, Case
 
 

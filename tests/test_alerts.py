@@ -8,7 +8,7 @@ from uuid import uuid4
 import psutil
 import pytest
 
-from joinbench.pipeline.journal import Journal
+from joinbench.single_run.journal import Journal
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 from tests.support import command, records

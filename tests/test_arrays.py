@@ -10,7 +10,7 @@ from joinbench.common.errors import BadInput
 from joinbench.devices import get_device
 from joinbench.measure import inputs, meter, watch
 from joinbench.measure.sample import take_sample
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec.array import OPERATIONS
 from joinbench.workloads.array import operations as arrays
 from joinbench.workloads.array.field import Field, answer_of_block

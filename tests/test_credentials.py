@@ -7,7 +7,7 @@ import fsspec
 import pytest
 
 from joinbench.common.credentials import Credentials
-from joinbench.pipeline.session import Session
+from joinbench.single_run.session import Session
 
 OURS = {"AWS_ACCESS_KEY_ID": "ours", "AWS_SESSION_TOKEN": "ours", "AWS_REGION": "ours"}
 

@@ -16,13 +16,13 @@ from joinbench.analysis.summary import summarise
 from joinbench.analysis.sweeps import compare_runs, summarise_sweep
 from joinbench.cli import app
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.many_runs.tuning import exports
+from joinbench.many_runs.tuning.space import Space, starting_point
 from joinbench.report import ci
 from joinbench.report.verdict import findings, outcome
+from joinbench.single_run.preflight import check
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
-from joinbench.studies.tuning import exports
-from joinbench.studies.tuning.space import Space, starting_point
 from tests.support import records
 from tests.support.clusters import dask_cluster, traces_of_joinbench
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from joinbench.cli import app
 from joinbench.cli.serve import _as_given
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec.reading import read_file
 from joinbench.spec.validation import validate
 from joinbench.store.database import Database

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 from benchmarks.gate import trial
 from joinbench.analysis.summary import summarise
 from joinbench.cli import app
+from joinbench.many_runs.sweep import Gating
 from joinbench.report import ci
 from joinbench.store.database import Database
-from joinbench.studies.sweep import Gating
 from tests.support import command
 from tests.support.records import run, sample
 

@@ -5,7 +5,7 @@ from distributed import Client
 
 import joinbench
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.store.database import Database
 from tests.gpu.cluster import ROOT, STANDIN, cupy_alone, environment, standin_cluster
 from tests.support import command

@@ -256,7 +256,7 @@ def test_a_signal_during_teardown_lets_the_run_end_and_stops_its_sweep(home, pre
 
 def test_a_ctrl_c_that_is_swallowed_before_the_flow_starts_nothing(home):
     patches = """
-from joinbench.pipeline import preflight
+from joinbench.single_run import preflight
 
 def swallow():
     with contextlib.suppress(BaseException):

@@ -9,7 +9,7 @@ from joinbench.analysis.network import rdma_faults, unused_switches
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import Link
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec.model import Limits
 from tests.support.records import run, sample, worker
 

@@ -7,7 +7,7 @@ import pytest
 
 from joinbench.analysis.choices import check_packages
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec import ClusterSpec
 from tests.support import command, records
 

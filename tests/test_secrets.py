@@ -7,7 +7,7 @@ import pytest
 from joinbench.clusters.cleanup import _leftovers
 from joinbench.common.errors import BadInput
 from joinbench.common.secrets import without_secrets
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from tests.support import records
 
 SECRET = "hunter2"

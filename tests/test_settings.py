@@ -10,9 +10,9 @@ from joinbench.clusters import PROVIDERS, get_provider
 from joinbench.clusters.connection import Connection
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.many_runs.sweep import candidates
+from joinbench.single_run.preflight import check
 from joinbench.spec.reading import read_file, read_setting, with_changes
-from joinbench.studies.sweep import candidates
 
 ACCEPT = "set cluster.security to false"
 DEPLOYMENTS = Path(__file__).parents[1] / "deployments"

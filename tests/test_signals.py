@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, field_serializer
 
 from joinbench.common import signals
-from joinbench.pipeline.retry import retried
+from joinbench.single_run.retry import retried
 
 each_signal = pytest.mark.parametrize(
     ("number", "stop"),

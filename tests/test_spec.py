@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec import Spec
 from joinbench.spec.reading import read_file, read_setting, with_value
 from joinbench.spec.validation import validate

@@ -9,7 +9,7 @@ from joinbench.analysis.choices import choose_engines
 from joinbench.common.errors import BadInput
 from joinbench.engines import get_engine
 from joinbench.internals.dask import merge_method
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.workloads.join import generated
 from joinbench.workloads.join.dask_merge import optimised_merge, sides_through_p2p
 from joinbench.workloads.join.dataset import Join

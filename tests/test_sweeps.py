@@ -15,9 +15,9 @@ from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.sweeps import summarise_sweep
 from joinbench.cli import app
 from joinbench.common.errors import BadInput
+from joinbench.many_runs.sweep import candidates, turns
 from joinbench.spec.reading import read_file, read_values
 from joinbench.store.database import Database
-from joinbench.studies.sweep import candidates, turns
 from tests.support import command
 from tests.support.records import run, sample, worker
 from tests.support.servers import wait_for

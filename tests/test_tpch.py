@@ -14,10 +14,10 @@ from joinbench.clusters import upload
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, WrongAnswer
 from joinbench.measure import inputs, sample
-from joinbench.pipeline.preflight import check
 from joinbench.report.html.run_page import run_page
 from joinbench.report.terminal import print_run
 from joinbench.report.verdict import findings
+from joinbench.single_run.preflight import check
 from joinbench.workloads.base import Problem
 from joinbench.workloads.tpch import data
 from tests.support import records

@@ -13,13 +13,13 @@ import yaml
 
 from joinbench.analysis.intervals import ratio_of
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.many_runs.tuning import exports
+from joinbench.many_runs.tuning.search import Search, Trial
+from joinbench.many_runs.tuning.space import Space, changed, starting_point
+from joinbench.many_runs.tuning.study import conclude
 from joinbench.report.tuning import verdict
+from joinbench.single_run.preflight import check
 from joinbench.spec.reading import read_file
-from joinbench.studies.tuning import exports
-from joinbench.studies.tuning.search import Search, Trial
-from joinbench.studies.tuning.space import Space, changed, starting_point
-from joinbench.studies.tuning.study import conclude
 from tests.files.support import pair
 from tests.support import command, records
 from tests.support.servers import wait_for

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from joinbench.analysis import flat
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
 from joinbench.sharing.exporting import export
+from joinbench.single_run.preflight import check
 from joinbench.store.database import Database
 from joinbench.store.series import all_series, decide
 from tests.reports.support import never_started, nights

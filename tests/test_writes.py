@@ -18,7 +18,7 @@ from distributed import Client
 from joinbench.common.errors import BadInput
 from joinbench.engines import as_written
 from joinbench.measure import inputs, sample
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 
 JOB = """
 import json, os, shutil, uuid

@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from joinbench.measure.links import all_to_all
     from joinbench.measure.metrics import Metric
     from joinbench.orchestration.launch import run
-    from joinbench.radix.accelerate import accelerate
-    from joinbench.radix.api import join
     from joinbench.workloads.base import Answer, DaskWorkload, Inputs, Problem, Workload
+    from joinbench_accelerator import accelerate, join
 
 _HOMES = {
     "Answer": "workloads.base",
@@ -37,16 +36,17 @@ _HOMES = {
     "Run": "analysis.summary",
     "Verdict": "analysis.regression",
     "Workload": "workloads.base",
-    "accelerate": "radix.accelerate",
     "all_to_all": "measure.links",
-    "join": "radix.api",
     "judge_history": "analysis.regression",
     "run": "orchestration.launch",
 }
-__all__ = [*_HOMES]
+_ACCELERATOR = ("accelerate", "join")
+__all__ = [*_HOMES, *_ACCELERATOR]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _ACCELERATOR:
+        return getattr(import_module("joinbench_accelerator"), name)
     if name not in _HOMES:
         raise AttributeError(f"module 'joinbench' has no attribute {name!r}")
     return getattr(import_module(f"joinbench.{_HOMES[name]}"), name)

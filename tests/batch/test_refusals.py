@@ -3,7 +3,7 @@
 import pytest
 
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 
 
 def refusal(dry_run=True, **cluster):

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from joinbench.clusters import get_provider
 from joinbench.clusters.base import Owner
 from joinbench.clusters.batch.settings import job_settings
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec import ClusterSpec
 from joinbench.spec.reading import read_file
 

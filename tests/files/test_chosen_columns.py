@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.workloads.join.files import scanner
 from joinbench.workloads.join.files.survey import survey
 from tests.files.support import cells, faults_of, write

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from joinbench.cli import app
 from joinbench.common.errors import BadInput
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.workloads.join.files.oracle import known_answer
 from tests.files.support import HOWS, cells, pair, pandas_answer, write
 

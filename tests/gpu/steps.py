@@ -30,7 +30,7 @@ def probe(report, rows):
 
 def card_size(report, rows):
     """As the planner sees it, and as CUDA does. NVML counts a little more than CUDA can use."""
-    from joinbench.radix.site import Cluster
+    from joinbench_accelerator.dask.site import Cluster
 
     with one_worker() as cluster, Client(cluster) as client:
         planned_bytes = Cluster.of(client, "gpu").memory_bytes
@@ -77,7 +77,7 @@ def _checked_join(client, rows, by_p2p):
 
     gpu, dataset = get_device("gpu"), generated("merge", rows=rows, key_type="string", skew=0.2)
     with (
-        patch("joinbench.radix.plan.goes_by_p2p", return_value=by_p2p),
+        patch("joinbench_accelerator.dask.lowering.goes_by_p2p", return_value=by_p2p),
         engine_for(client, "radix", dataset, "outer", gpu, partitions=4) as engine,
     ):
         engine.run()
@@ -101,7 +101,9 @@ def spill(report, rows):
     from tests.support.clusters import on_workers
 
     def hold_little(patch):
-        patch.setattr("joinbench.radix.p2p.exchange.Exchange._share_bytes", room_bytes)
+        patch.setattr(
+            "joinbench_accelerator.exchange.p2p.exchange.Exchange._share_bytes", room_bytes
+        )
 
     rows = int(float(rows or _ROWS)) // 4
     room_bytes = 16 * rows
@@ -125,12 +127,12 @@ def joins(report, rows):
     import dask
     import dask.dataframe as dd
 
-    from joinbench.radix.api import join_tables
-    from joinbench.radix.gpu import memory
-    from joinbench.radix.gpu.codecs import CupyFrames
     from joinbench.workloads.answer import SIDES, answer_of
     from joinbench.workloads.base import Answer
     from joinbench.workloads.join import generated
+    from joinbench_accelerator.dask.api import join_tables
+    from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
+    from joinbench_accelerator.kernels.gpu import memory
 
     # Within a pool, a read past the end of an array would not show.
     memory.allocator = lambda: None

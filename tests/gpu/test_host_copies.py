@@ -9,15 +9,15 @@ import pandas as pd
 import pytest
 
 from joinbench import join
-from joinbench.radix import site
-from joinbench.radix.api import plan_of
-from joinbench.radix.broadcast import join_partition
-from joinbench.radix.gpu.codecs import CupyFrames
-from joinbench.radix.graph import on_device
-from joinbench.radix.p2p.job import Job
-from joinbench.radix.p2p.spill import SpillFile
-from joinbench.radix.query import query_of
-from joinbench.radix.schema import dtypes_of, schema_of
+from joinbench_accelerator.dask import site
+from joinbench_accelerator.dask.api import plan_of
+from joinbench_accelerator.dask.graph import on_device
+from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.exchange.p2p.spill import SpillFile
+from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
+from joinbench_accelerator.frames.schema import dtypes_of, schema_of
+from joinbench_accelerator.plan.query import query_of
+from joinbench_accelerator.radix.broadcast import join_partition
 from tests.radix.support import from_parts
 
 pytestmark = pytest.mark.gpu
@@ -29,7 +29,7 @@ FEW, MANY = 2400, 9600
 def three_threads(monkeypatch):
     cluster = site.Cluster({"": 3}, 2**34, 2**30, 2**28)
     monkeypatch.setattr(site.Cluster, "of", lambda *_: cluster)
-    monkeypatch.setattr("joinbench.radix.api._frames_of", lambda _: CupyFrames())
+    monkeypatch.setattr("joinbench_accelerator.dask.api._frames_of", lambda _: CupyFrames())
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -94,7 +94,9 @@ def assert_copies_do_not_grow(copied_bytes, how, tables_of, prepare, most_rows=M
     ids=["shuffle", "semi", "hot key", "broadcast", "cross"],
 )
 def test_by_tasks(gpu, copied_bytes, monkeypatch, plan, how, tables_of, options):
-    monkeypatch.setattr("joinbench.radix.strategy.is_broadcast", lambda *_: "broadcast" in plan)
+    monkeypatch.setattr(
+        "joinbench_accelerator.plan.strategy.is_broadcast", lambda *_: "broadcast" in plan
+    )
     assert_copies_do_not_grow(copied_bytes, how, tables_of, partial(planned, gpu, plan, **options))
 
 
@@ -109,9 +111,9 @@ def test_streamed_past_a_small_table(gpu, copied_bytes):
 
 @pytest.fixture
 def by_p2p(gpu, monkeypatch):
-    monkeypatch.setattr("joinbench.radix.plan.goes_by_p2p", lambda *_: True)
+    monkeypatch.setattr("joinbench_accelerator.dask.lowering.goes_by_p2p", lambda *_: True)
     # Otherwise a small result is cut less often than a large one, and each cut has its copies.
-    monkeypatch.setattr("joinbench.radix.result._FEWEST_ROWS", 1)
+    monkeypatch.setattr("joinbench_accelerator.radix.result._FEWEST_ROWS", 1)
     return partial(planned, gpu, "radix p2p shuffle")
 
 

@@ -133,12 +133,12 @@ def test_the_peak_counts_the_inputs_and_what_the_join_adds(gpu_client, gpu, name
 
 def test_p2p_spills_to_the_host(gpu_client, gpu, monkeypatch, tmp_path):
     def hold_nothing(patch):
-        patch.setattr("joinbench.radix.p2p.exchange.Exchange._share_bytes", 1)
+        patch.setattr("joinbench_accelerator.exchange.p2p.exchange.Exchange._share_bytes", 1)
 
     def spilled(dask_worker):
         return [radix_total(dask_worker, own, "bytes") for own in ("device-spill", "spill")]
 
-    monkeypatch.setattr("joinbench.radix.plan.goes_by_p2p", lambda *_: True)
+    monkeypatch.setattr("joinbench_accelerator.dask.lowering.goes_by_p2p", lambda *_: True)
     dataset = generated("merge", rows=5000, key_type="string", skew=0.3, how="outer")
     with on_workers(gpu_client, hold_nothing):
         plan = assert_right_answer(gpu_client, gpu, dataset, "radix", "outer")

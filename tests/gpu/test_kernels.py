@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 
-from joinbench.radix.backend import Relation, kernels_of
-from joinbench.radix.columns import Fixed, Text, first_id
-from joinbench.radix.gpu import launch
+from joinbench_accelerator.columns import Fixed, Text, first_id
+from joinbench_accelerator.kernels.base import Relation, kernels_of
+from joinbench_accelerator.kernels.gpu import launch
 from tests.gpu.cluster import REAL_CUPY
 
 pytestmark = pytest.mark.kernels

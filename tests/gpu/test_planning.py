@@ -5,12 +5,12 @@ from dask.utils import parse_bytes
 from distributed import Client
 
 from joinbench.engines.on_dask import table_of
-from joinbench.radix.api import join_tables, plan_of
-from joinbench.radix.gpu.codecs import CupyFrames
-from joinbench.radix.site import Cluster
 from joinbench.workloads.answer import SIDES
 from joinbench.workloads.join import generated
 from joinbench.workloads.join.tables import choose_partitions
+from joinbench_accelerator.dask.api import join_tables, plan_of
+from joinbench_accelerator.dask.site import Cluster
+from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from tests.gpu.cluster import cupy_alone, standin_cluster
 from tests.support.engines import placed
 

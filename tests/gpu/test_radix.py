@@ -18,16 +18,17 @@ from distributed.spill import SpillBuffer
 from joinbench import join
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.measure.link_probe import buffer_maker
-from joinbench.radix import exchange, result
-from joinbench.radix.backend import kernels_of
-from joinbench.radix.columns import arrays_of
-from joinbench.radix.gpu import memory
-from joinbench.radix.gpu.codecs import CupyFrames
-from joinbench.radix.graph import on_device
-from joinbench.radix.p2p.spill import SpillFile
-from joinbench.radix.query import query_of
-from joinbench.radix.schema import dtypes_of, schema_of
-from joinbench.radix.strategy import Strategy
+from joinbench_accelerator.columns import arrays_of
+from joinbench_accelerator.dask.graph import on_device
+from joinbench_accelerator.exchange import shards as exchange
+from joinbench_accelerator.exchange.p2p.spill import SpillFile
+from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
+from joinbench_accelerator.frames.schema import dtypes_of, schema_of
+from joinbench_accelerator.kernels.base import kernels_of
+from joinbench_accelerator.kernels.gpu import memory
+from joinbench_accelerator.plan.query import query_of
+from joinbench_accelerator.plan.strategy import Strategy
+from joinbench_accelerator.radix import result
 from tests.radix.support import HOWS, OnGpu, from_parts, merged, rows_of
 
 pytestmark = pytest.mark.gpu
@@ -214,7 +215,7 @@ def test_memory_comes_from_an_rmm_pool_where_there_is_one(gpu):
 
 
 def in_cudf(gpu, frame):
-    from joinbench.radix.gpu.cudf_frames import to_cudf
+    from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
 
     whole = to_cudf(gpu.from_host(frame))
     half = len(frame) // 2

@@ -13,10 +13,10 @@ from distributed import Client, futures_of
 
 from joinbench import join
 from joinbench.internals import dask as internals
-from joinbench.internals.dask import join as ours
-from joinbench.internals.dask.merge import OfferedMerge
-from joinbench.radix.accelerate import TESTED_DASK
-from joinbench.radix.graph import _ROOTISH_BELOW
+from joinbench_accelerator.dask import expressions as ours
+from joinbench_accelerator.dask.accelerate import TESTED_DASK
+from joinbench_accelerator.dask.graph import _ROOTISH_BELOW
+from joinbench_accelerator.dask.merge import OfferedMerge
 
 
 def table(column="a", partitions=3):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba.core.errors import NumbaError
 
-from joinbench.internals.numba import (
+from joinbench_accelerator.internals.numba import (
     copy,
     copy_16,
     kernel,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from joinbench.internals.pandas import is_writable
+from joinbench_accelerator.internals.pandas import is_writable
 
 ARRAYS = [
     lambda values: values,

@@ -14,7 +14,7 @@ from joinbench.clusters.base import Owner
 from joinbench.clusters.kubernetes import permissions
 from joinbench.clusters.kubernetes.layout import Layout
 from joinbench.clusters.kubernetes.provider import Kubernetes
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec import ClusterSpec
 from joinbench.spec.reading import read_file, read_setting
 from tests.support.command import joinbench

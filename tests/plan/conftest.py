@@ -6,8 +6,8 @@ import textwrap
 import dask
 import pytest
 
+from joinbench.advisor.explain import explain
 from joinbench.clusters.batch import sge
-from joinbench.plan.explain import explain
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from joinbench.plan.resources.nodes import Node
+from joinbench.advisor.resources.nodes import Node
 from tests.plan.support import script
 
 GIB = 2**30

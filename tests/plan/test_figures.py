@@ -3,7 +3,7 @@
 import pytest
 from rich.console import Console
 
-from joinbench.plan.resources.nodes import Node
+from joinbench.advisor.resources.nodes import Node
 from joinbench.report.plan import print_plan
 from tests.plan.support import assert_finds, figures, jobqueue, script, serious
 

@@ -5,11 +5,11 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from joinbench.advisor.jobqueue.config import defaults
+from joinbench.advisor.resources.nodes import Node
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import RENAMED, Keys, kind_of
 from joinbench.common.errors import BadInput
-from joinbench.plan.jobqueue.config import defaults
-from joinbench.plan.resources.nodes import Node
 from tests.plan.support import assert_finds, figures, jobqueue, serious
 
 GIB = 2**30

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
+from joinbench.advisor.prediction import Range, forecast
+from joinbench.advisor.resources.nodes import Node
 from joinbench.analysis.summary import summarise
 from joinbench.cli import app
 from joinbench.common.errors import BadInput
-from joinbench.plan.prediction import Range, forecast
-from joinbench.plan.resources.nodes import Node
 from joinbench.store.database import Database
 from tests.plan.support import assert_finds, serious
 from tests.reports.support import address, imported, never_started

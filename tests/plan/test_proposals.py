@@ -2,9 +2,9 @@
 
 import pytest
 
+from joinbench.advisor.explain import explain
+from joinbench.advisor.resources.nodes import Node
 from joinbench.common.errors import BadInput
-from joinbench.plan.explain import explain
-from joinbench.plan.resources.nodes import Node
 from tests.plan.support import assert_finds, jobqueue, script, serious
 
 GIB = 2**30

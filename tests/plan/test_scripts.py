@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from joinbench.plan.resources.nodes import Node
+from joinbench.advisor.resources.nodes import Node
 from tests.plan.support import PREFIXES, assert_finds, figures, script, serious
 
 GIB = 2**30

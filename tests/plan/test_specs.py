@@ -3,8 +3,8 @@
 import dask
 import pytest
 
+from joinbench.advisor.resources.nodes import Node
 from joinbench.clusters import PROVIDERS
-from joinbench.plan.resources.nodes import Node
 from tests.plan.support import assert_finds, figures, serious
 
 GIB = 2**30

@@ -17,10 +17,10 @@ from distributed import SchedulerPlugin
 
 from joinbench import join
 from joinbench.devices import get_device
-from joinbench.radix.api import plan_of
 from joinbench.workloads.answer import SIDES, answer_in_shares, answer_of
 from joinbench.workloads.base import Answer
 from joinbench.workloads.join import generated
+from joinbench_accelerator.dask.api import plan_of
 from tests.radix.support import HOWS
 
 CPU = get_device("cpu")

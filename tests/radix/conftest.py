@@ -5,9 +5,9 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 
-from joinbench.radix.backend import TUNING
-from joinbench.radix.p2p.job import Job
-from joinbench.radix.site import Cluster
+from joinbench_accelerator.dask.site import Cluster
+from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.plan.tuning import TUNING
 from tests.radix.support import OnCpu, OnGpu
 
 LOOPBACK = {
@@ -20,9 +20,9 @@ LOOPBACK = {
 @pytest.fixture
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
-    monkeypatch.setattr("joinbench.radix.site.CPU_COUNT", 3)
+    monkeypatch.setattr("joinbench_accelerator.dask.site.CPU_COUNT", 3)
     for module in ("site", "installation"):
-        monkeypatch.setattr(f"joinbench.radix.{module}.current_client", lambda: None)
+        monkeypatch.setattr(f"joinbench_accelerator.{module}.current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -52,7 +52,7 @@ def p2p(monkeypatch):
 
     real = Job.of
     monkeypatch.setattr(Job, "of", classmethod(with_small_buckets))
-    monkeypatch.setattr("joinbench.radix.plan.goes_by_p2p", lambda *_: True)
+    monkeypatch.setattr("joinbench_accelerator.dask.lowering.goes_by_p2p", lambda *_: True)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import joinbench
-from joinbench.radix import accelerate
+from joinbench_accelerator.dask import accelerate
 
 gc.set_threshold(50_000)  # As for our own tests.
 _shuffles = []

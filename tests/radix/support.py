@@ -13,12 +13,12 @@ import pandas as pd
 from dask.utils import key_split
 
 from joinbench import join
-from joinbench.internals.dask.join import RadixMerge
-from joinbench.radix.api import plan_of
-from joinbench.radix.backend import TUNING
-from joinbench.radix.cpu.codecs import holds_no_nulls
-from joinbench.radix.gpu.codecs import CupyFrames
-from joinbench.radix.gpu.frame import DeviceFrame
+from joinbench_accelerator.dask.api import plan_of
+from joinbench_accelerator.dask.expressions import RadixMerge
+from joinbench_accelerator.frames.cpu.codecs import holds_no_nulls
+from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
+from joinbench_accelerator.frames.gpu.device_frame import DeviceFrame
+from joinbench_accelerator.plan.tuning import TUNING
 
 HOWS = ("inner", "left", "right", "outer")
 
@@ -49,7 +49,7 @@ class OnGpu(OnCpu):
 
     def join(self, left, right, on, how="inner", **options):
         tables = [_mapped(own, DeviceFrame.from_pandas, own._meta) for own in (left, right)]
-        with patch("joinbench.radix.api._frames_of", return_value=CupyFrames()):
+        with patch("joinbench_accelerator.dask.api._frames_of", return_value=CupyFrames()):
             self.joined = join(*tables, on, how, **options)
         declared = self.joined._meta
         meta = _from_device(DeviceFrame.from_pandas(declared), declared=None)

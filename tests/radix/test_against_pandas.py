@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from joinbench.common.errors import BadInput
-from joinbench.radix import layout, result
+from joinbench_accelerator.plan import layout
+from joinbench_accelerator.radix import result
 from tests.radix.support import (
     HOWS,
     assert_joins_as_pandas,

@@ -10,7 +10,8 @@ import pytest
 
 from joinbench import join
 from joinbench.common.errors import BadInput
-from joinbench.radix import layout, site
+from joinbench_accelerator.dask import site
+from joinbench_accelerator.plan import layout
 from tests.radix.merges import PAIRING_HOWS, drawn, has_index, in_pandas, rows_in
 from tests.radix.support import partitioned, partitions_of, rows_of
 

@@ -10,10 +10,10 @@ import pytest
 from dask.dataframe.shuffle import partitioning_index
 
 from joinbench import accelerate
-from joinbench.radix import as_dask
-from joinbench.radix.cpu.frames import PandasFrames
-from joinbench.radix.query import query_of
-from joinbench.radix.schema import dtypes_of, schema_of
+from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
+from joinbench_accelerator.frames.schema import dtypes_of, schema_of
+from joinbench_accelerator.plan.query import query_of
+from joinbench_accelerator.radix import as_dask
 from tests.radix.merges import PAIRING_HOWS
 from tests.radix.support import from_parts, partitioned, rows_of, steps_of
 from tests.radix.uses import USES, check_drawn_use

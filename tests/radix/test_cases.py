@@ -9,7 +9,7 @@ import pytest
 
 from joinbench import join
 from joinbench.common.errors import BadInput, JoinbenchError
-from joinbench.radix.api import plan_of
+from joinbench_accelerator.dask.api import plan_of
 from tests.radix.support import (
     HOWS,
     assert_joins_as_pandas,

@@ -17,9 +17,9 @@ from joinbench import accelerate, join
 from joinbench.common.errors import JoinbenchError
 from joinbench.devices import get_device
 from joinbench.engines.on_dask import table_of
-from joinbench.radix.api import plan_of
 from joinbench.workloads.answer import answer_in_shares
 from joinbench.workloads.join import generated
+from joinbench_accelerator.dask.api import plan_of
 from tests.radix.support import HOWS, assert_joins_as_pandas, partitioned, steps_of
 from tests.radix.uses import PAYLOADS, check_drawn_use, overwritten
 from tests.support.clusters import dask_cluster, python_with_only
@@ -52,7 +52,9 @@ def test_datasets_get_their_known_answers(client, name, options, plan):
 
 def test_the_engine_readies_every_worker_and_reuses_no_result(client):
     with engine_for(client, "radix", generated("merge", rows=10)) as engine:
-        loaded = client.run(lambda: "joinbench.radix.cpu.match_kernels" in sys.modules)
+        loaded = client.run(
+            lambda: "joinbench_accelerator.kernels.cpu.match_kernels" in sys.modules
+        )
         first = engine.build()
         engine.load()
         second = engine.build()

@@ -15,11 +15,13 @@ from dask.utils import key_split
 
 from joinbench import join
 from joinbench.common.errors import JoinbenchError
-from joinbench.radix import result, site
-from joinbench.radix.api import plan_of
-from joinbench.radix.columns import bytes_in
-from joinbench.radix.p2p import exchange, joining
-from joinbench.radix.p2p.exchange import Exchange
+from joinbench_accelerator.columns import bytes_in
+from joinbench_accelerator.dask import site
+from joinbench_accelerator.dask.api import plan_of
+from joinbench_accelerator.exchange.p2p import exchange
+from joinbench_accelerator.exchange.p2p.exchange import Exchange
+from joinbench_accelerator.radix import result
+from joinbench_accelerator.radix import slot_join as joining
 from tests.radix.clusters import open_files
 from tests.radix.support import HOWS, partitioned, partitions_of, rows_of
 

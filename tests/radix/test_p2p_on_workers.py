@@ -11,12 +11,12 @@ from distributed import Event, wait
 
 from joinbench import accelerate, join
 from joinbench.common.errors import JoinbenchError
-from joinbench.internals.dask.shuffle import Run
 from joinbench.measure import readers
-from joinbench.radix.api import plan_of
-from joinbench.radix.p2p import exchange
 from joinbench.workloads.answer import SIDES, answer_in_shares
 from joinbench.workloads.join import generated
+from joinbench_accelerator.dask.api import plan_of
+from joinbench_accelerator.dask.shuffle import Run
+from joinbench_accelerator.exchange.p2p import exchange
 from tests.radix.clusters import (
     CPU,
     answer_of_result,

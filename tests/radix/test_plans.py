@@ -11,9 +11,11 @@ import pytest
 from dask.utils import key_split
 
 from joinbench import join
-from joinbench.radix import layout, result, site
-from joinbench.radix.backend import kernels_of
-from joinbench.radix.columns import rows_in
+from joinbench_accelerator.columns import rows_in
+from joinbench_accelerator.dask import site
+from joinbench_accelerator.kernels.base import kernels_of
+from joinbench_accelerator.plan import layout
+from joinbench_accelerator.radix import result
 from tests.radix.support import (
     HOWS,
     OnCpu,

@@ -3,7 +3,7 @@ import time
 import numpy as np
 import pytest
 
-from joinbench.radix.cpu import pool as _pool
+from joinbench_accelerator.kernels.cpu import pool as _pool
 
 MIB = 2**20
 

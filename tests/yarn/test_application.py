@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from joinbench.clusters.base import Leftover
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.preflight import check
 from joinbench.spec.reading import read_file
 from tests.yarn.support import KINDS, RUN, application, provider, scripts_of
 

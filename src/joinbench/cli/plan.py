@@ -51,8 +51,8 @@ def plan(
         return
     from rich.console import Console
 
-    from joinbench.plan.explain import explain
-    from joinbench.plan.resources.nodes import Node
+    from joinbench.advisor.explain import explain
+    from joinbench.advisor.resources.nodes import Node
     from joinbench.report.plan import print_plan
 
     faults = [] if file or data_size else [_NOTHING]
@@ -86,7 +86,7 @@ def _predict(
 ) -> None:
     from rich.console import Console
 
-    from joinbench.plan.prediction import forecast
+    from joinbench.advisor.prediction import forecast
     from joinbench.report.terminal import print_forecast
 
     factor, faults = 0.0, [] if like.strip() else ["--like: give the id of a run or a sweep."]
@@ -122,7 +122,7 @@ def _number(flag: str, text: str | None, least: int, most: int, faults: list[str
 
 
 def _size(flag: str, text: str | None, faults: list[str]) -> int | None:
-    from joinbench.plan.quantities import dask_bytes
+    from joinbench.advisor.quantities import dask_bytes
 
     if text is None:
         return None

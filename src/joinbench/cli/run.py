@@ -12,7 +12,7 @@ from joinbench.common import signals
 
 if TYPE_CHECKING:
     from joinbench.analysis.summary import Run
-    from joinbench.pipeline.preflight import Checked
+    from joinbench.single_run.preflight import Checked
 
 
 _OWN = "Your own data"
@@ -63,10 +63,10 @@ def run(
     from joinbench.common.extras import missing_extra
     from joinbench.orchestration.database import open_database
     from joinbench.orchestration.launch import launch
-    from joinbench.pipeline.journal import Journal
     from joinbench.report import ci
     from joinbench.report.progress import Progress
     from joinbench.report.terminal import print_run
+    from joinbench.single_run.journal import Journal
 
     flags = {
         **specs.short_forms(rows, workers, engine, repeats),

@@ -38,7 +38,7 @@ def serve(
     from zoneinfo import available_timezones
 
     from joinbench.orchestration.database import open_database
-    from joinbench.pipeline.preflight import check
+    from joinbench.single_run.preflight import check
     from joinbench.store.recovery import trace_retention
 
     given, faults = specs.given_spec(spec, settings or [], {}, db)

@@ -9,7 +9,7 @@ import typer
 from joinbench.common.errors import BadInput
 
 if TYPE_CHECKING:
-    from joinbench.pipeline.preflight import Checked
+    from joinbench.single_run.preflight import Checked
 
 SpecFile = Annotated[
     Path | None, typer.Argument(metavar="[SPEC]", help="A YAML file. Every key has a default.")
@@ -51,7 +51,7 @@ def checked_spec(
     faults: Sequence[str] = (),
 ) -> "Checked":
     """`faults` were found earlier."""
-    from joinbench.pipeline.preflight import check
+    from joinbench.single_run.preflight import check
 
     given, own_faults = given_spec(path, settings, flags, db)
     return check(given, [*faults, *own_faults], dry_run=dry_run)

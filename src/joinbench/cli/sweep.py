@@ -12,7 +12,7 @@ from joinbench.common.errors import BadInput
 
 if TYPE_CHECKING:
     from joinbench.analysis.sweeps import Sweep
-    from joinbench.studies.sweep import Candidate, Gating
+    from joinbench.many_runs.sweep import Candidate, Gating
 
 Rounds = Annotated[int, typer.Option(min=1, max=100, help="Runs of each setting.")]
 Restart = Annotated[bool, typer.Option("--restart", help="Do not resume an interrupted one.")]
@@ -35,9 +35,9 @@ def sweep(
     db: DatabaseUrl = None,
 ) -> None:
     """Run a spec at several settings, in turns: scaling studies and A/B tests."""
+    from joinbench.many_runs.sweep import candidates
     from joinbench.spec.reading import read_values
     from joinbench.spec.validation import validate
-    from joinbench.studies.sweep import candidates
 
     flags = specs.short_forms(rows, workers, engine, repeats)
     given, faults = specs.given_spec(spec, settings or [], flags, db)
@@ -109,8 +109,8 @@ def compare(
 
 
 def _gating(max_slowdown: str | None, budget: str | None, faults: list[str]) -> "Gating | None":
+    from joinbench.many_runs.sweep import Gating
     from joinbench.spec.units import parse_share
-    from joinbench.studies.sweep import Gating
 
     if max_slowdown is None:
         faults += ["--budget: this is for --max-slowdown. Give that too."] if budget else []
@@ -127,7 +127,7 @@ def _sides(
     first: str, second: str, settings: list[str] | None, db: str | None
 ) -> "list[Candidate]":
     from joinbench.analysis.sweeps import SIDE
-    from joinbench.studies.sweep import Candidate, one_off, refuse_idle_differences
+    from joinbench.many_runs.sweep import Candidate, one_off, refuse_idle_differences
 
     sides = []
     for side, name in (("A", first), ("B", second)):

@@ -18,7 +18,7 @@ from joinbench.cli.common import (
 from joinbench.cli.specs import Settings, SpecFile, checked_spec
 
 if TYPE_CHECKING:
-    from joinbench.studies.tuning.study import Unit
+    from joinbench.many_runs.tuning.study import Unit
 
 
 def tune(
@@ -40,12 +40,12 @@ def tune(
     db: DatabaseUrl = None,
 ) -> None:
     """Find faster Dask settings for a join or a job by measuring, and write them out."""
+    from joinbench.many_runs.tuning import exports
     from joinbench.orchestration.database import open_database
     from joinbench.orchestration.launch import launch_study
     from joinbench.orchestration.local import Local
     from joinbench.report.tuning import verdict
     from joinbench.spec import Spec
-    from joinbench.studies.tuning import exports
 
     faults: list[str] = []
     amount, unit = _budget(budget, worker_hours, faults)

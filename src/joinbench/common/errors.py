@@ -1,15 +1,15 @@
 """Failures that joinbench can explain. Their text is written for users; none is retried."""
 
+from joinbench_accelerator import BadInput, JoinbenchError
 
-class JoinbenchError(Exception):
-    """A run cannot go on, for a known reason."""
-
-
-class BadInput(JoinbenchError, ValueError):
-    """What the user asked for cannot run. Holds every fault found, one to an argument."""
-
-    def __str__(self) -> str:
-        return "\n".join(self.args)
+__all__ = [
+    "ODD_VALUES",
+    "BadInput",
+    "DeadlinePassed",
+    "JoinbenchError",
+    "WorkerLost",
+    "WrongAnswer",
+]
 
 
 class WrongAnswer(JoinbenchError):

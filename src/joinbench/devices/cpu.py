@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from joinbench.devices.base import Array, Device, Frame, Series
-from joinbench.radix.arrow import text_from
-from joinbench.radix.columns import Text
-from joinbench.radix.cpu.conversion import converted
+from joinbench_accelerator.columns import Text
+from joinbench_accelerator.frames.arrow import text_from
+from joinbench_accelerator.frames.cpu.conversion import converted
 
 
 class Cpu(Device):

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from joinbench.devices.base import Array, Device, Frame, Series
-from joinbench.radix.columns import Fixed, Opaque, Text, concat
-from joinbench.radix.cpu.codecs import masked
-from joinbench.radix.gpu import memory
-from joinbench.radix.gpu.frame import DeviceFrame, DeviceSeries
+from joinbench_accelerator.columns import Fixed, Opaque, Text, concat
+from joinbench_accelerator.frames.cpu.codecs import masked
+from joinbench_accelerator.frames.gpu.device_frame import DeviceFrame, DeviceSeries
+from joinbench_accelerator.kernels.gpu import memory
 
 
 @cache
@@ -55,7 +55,7 @@ class Gpu(Device):
         if not hasattr(frame, "iloc"):
             named = frame.columns.items()
             return DeviceFrame({name: replace(own, column=own.column[span]) for name, own in named})
-        from joinbench.radix.gpu.cudf_frames import from_cudf
+        from joinbench_accelerator.frames.gpu.cudf_frames import from_cudf
 
         return from_cudf(frame.iloc[span])
 

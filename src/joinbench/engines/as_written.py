@@ -10,9 +10,9 @@ from joinbench.common.words import count
 from joinbench.engines.on_dask import OnDask
 from joinbench.engines.radix import load_kernels
 from joinbench.internals.dask import forget_results
-from joinbench.radix.accelerate import accelerate
 from joinbench.workloads.base import Answer
 from joinbench.workloads.join.dask_merge import shuffling
+from joinbench_accelerator.dask.accelerate import accelerate
 
 
 class AsWritten(OnDask):

@@ -21,12 +21,12 @@ from polars.io.plugins import register_io_source
 from joinbench.devices import Device, Frame
 from joinbench.engines.base import Engine
 from joinbench.internals.cudf_polars import LocalFrames, WorkerSource, left_on_workers
-from joinbench.radix.gpu.cudf_frames import to_cudf
-from joinbench.radix.gpu.frame import arrow_type
 from joinbench.workloads.answer import SIDES, Column, answer_of
 from joinbench.workloads.base import Answer, Problem
 from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.tpch import in_polars
+from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
+from joinbench_accelerator.frames.gpu.device_frame import arrow_type
 
 _WARM_UP_ROWS = 2**12
 _tables: dict[str, list[Frame]] = {}

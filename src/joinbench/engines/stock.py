@@ -12,9 +12,9 @@ from distributed import Future
 from joinbench.devices import CUDF_VIEW, Frame
 from joinbench.engines.on_dask import DaskJoin, table_of
 from joinbench.internals.dask import merge_method
-from joinbench.radix.numbers import may_round
 from joinbench.workloads.answer import gains_nulls
 from joinbench.workloads.join.dask_merge import optimised_merge
+from joinbench_accelerator.numbers import may_round
 
 
 class Stock(DaskJoin):
@@ -81,6 +81,6 @@ class Broadcast(Stock):
 def _as_cudf(frame: Frame) -> Frame:
     # It teaches Dask the size of a cuDF frame, which Dask would never ask it for.
     import_module("dask_cudf")
-    from joinbench.radix.gpu.cudf_frames import to_cudf
+    from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
 
     return to_cudf(frame)

@@ -35,17 +35,6 @@ def usual_layout(cores: int) -> tuple[int, int]:
     return processes, threads
 
 
-def allowance() -> tuple[int, int]:
-    """The memory limit in bytes of the worker that runs this task, and its threads."""
-    from distributed import get_worker
-
-    try:
-        worker = get_worker()
-    except ValueError:
-        return machine_bytes(), 1
-    return worker.memory_manager.memory_limit or machine_bytes(), threads_of(worker)
-
-
 def threads_of(worker: "Worker") -> int:
     return worker.state.nthreads
 

@@ -82,7 +82,7 @@ def peak_host_bytes(worker: "Worker") -> Reading:
 
 def idle_host_bytes(worker: "Worker") -> Reading:
     """What the process holds as the clock starts, but for data and the join's spare buffers."""
-    from joinbench.radix.cpu.pool import POOL
+    from joinbench_accelerator.kernels.cpu.pool import POOL
 
     data_bytes = sum(map(sizeof, unspilled(worker).values())) + POOL.idle_bytes()
     idle_bytes = max(psutil.Process().memory_info().rss - data_bytes, 0)
@@ -95,7 +95,7 @@ def peak_device_bytes(worker: "Worker") -> Reading:
     Spilled inputs are not taken off the peak, so after a spill it is an upper bound.
     """
     from joinbench.devices import get_device
-    from joinbench.radix.gpu import memory
+    from joinbench_accelerator.kernels.gpu import memory
 
     # A worker's pool is chosen before the counter hides which it has.
     get_device("gpu").synchronize()
@@ -138,7 +138,7 @@ def device_spilled_bytes(worker: "Worker") -> Reading:
 
 def _device_bytes_held(worker: "Worker") -> int:
     from joinbench.devices import CUDF_VIEW
-    from joinbench.radix.gpu.frame import DeviceFrame
+    from joinbench_accelerator.frames.gpu.device_frame import DeviceFrame
 
     held = not_on_host(worker.data)
     return sum(

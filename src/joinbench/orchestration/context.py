@@ -10,9 +10,9 @@ from joinbench.common.deadline import Deadline
 from joinbench.measure.hosting import call_on
 from joinbench.orchestration import tracebacks
 from joinbench.orchestration.runner import Runner
-from joinbench.pipeline.journal import Journal
-from joinbench.pipeline.retry import retried
-from joinbench.pipeline.session import Session
+from joinbench.single_run.journal import Journal
+from joinbench.single_run.retry import retried
+from joinbench.single_run.session import Session
 
 T = TypeVar("T")
 # Every process that runs one of our flows or tasks imports this module.

@@ -23,17 +23,18 @@ from joinbench.common import signals
 from joinbench.common.errors import BadInput
 from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
+from joinbench.many_runs.sweep import candidates, one_off
 from joinbench.measure.records import RunRecord
 from joinbench.orchestration import pools, run_states, stopping
 from joinbench.orchestration.database import open_database
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.study import Study
-from joinbench.pipeline.causes import cause_of
-from joinbench.pipeline.journal import Journal
-from joinbench.pipeline.preflight import Checked, check
 from joinbench.report.series import remedy
 from joinbench.report.tables import medians
+from joinbench.single_run.causes import cause_of
+from joinbench.single_run.journal import Journal
+from joinbench.single_run.preflight import Checked, check
 from joinbench.spec import Spec
 from joinbench.spec.reading import read_setting, read_values, with_changes
 from joinbench.spec.validation import validate
@@ -42,7 +43,6 @@ from joinbench.store.connect import DatabaseError
 from joinbench.store.database import Database
 from joinbench.store.outbox import Alert
 from joinbench.store.series import all_series
-from joinbench.studies.sweep import candidates, one_off
 from joinbench.tasks.alerting import notify
 from joinbench.tasks.receivers import Receivers
 from joinbench.workloads import workload_of

@@ -15,9 +15,9 @@ from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.common.importing import needed_by_tasks
 from joinbench.orchestration.database import open_database
-from joinbench.pipeline.causes import stopper
-from joinbench.pipeline.journal import Journal, Tell
-from joinbench.pipeline.preflight import check
+from joinbench.single_run.causes import stopper
+from joinbench.single_run.journal import Journal, Tell
+from joinbench.single_run.preflight import check
 from joinbench.spec.model import Deadlines
 from joinbench.spec.reading import read_file
 from joinbench.store.database import Database

@@ -15,7 +15,7 @@ from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.states import Cancelled, Crashed
 
 from joinbench.internals.prefect import drain_queues, is_made_up
-from joinbench.pipeline.causes import CANCEL, StoppedOnPage
+from joinbench.single_run.causes import CANCEL, StoppedOnPage
 
 PATIENCE_S = 10.0
 _PAGE = 200

@@ -31,7 +31,7 @@ from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.flows import deployments
 from joinbench.orchestration.server import Served, Server, configured_url
-from joinbench.pipeline.causes import cause_of
+from joinbench.single_run.causes import cause_of
 from joinbench.store.outbox import Alert
 from joinbench.tasks.alerting import notify
 from joinbench.tasks.receivers import PREFIX, Receivers

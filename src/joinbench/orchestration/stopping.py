@@ -21,7 +21,7 @@ from joinbench.common import signals
 from joinbench.common.background import in_background
 from joinbench.internals import prefect as internals
 from joinbench.orchestration import run_states
-from joinbench.pipeline.causes import CANCEL, DELETE, PAUSE, StoppedOnPage
+from joinbench.single_run.causes import CANCEL, DELETE, PAUSE, StoppedOnPage
 
 POLL_S = 2.0
 _has_pages = ContextVar("has_pages", default=True)

@@ -10,8 +10,8 @@ from joinbench.flows.benchmark import run_flow
 from joinbench.measure.records import RunRecord
 from joinbench.orchestration.database import open_database
 from joinbench.orchestration.progress import ProgressBar
-from joinbench.pipeline.journal import Journal, Tell
-from joinbench.pipeline.preflight import Checked
+from joinbench.single_run.journal import Journal, Tell
+from joinbench.single_run.preflight import Checked
 from joinbench.store.database import Database
 
 

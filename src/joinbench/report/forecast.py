@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from joinbench.advisor.prediction import Forecast, Prediction, Range
 from joinbench.common.words import UNKNOWN, money, number, seconds, size
-from joinbench.plan.prediction import Forecast, Prediction, Range
 from joinbench.report.tables import settings_text
 
 

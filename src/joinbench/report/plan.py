@@ -11,8 +11,8 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from joinbench.advisor.model import Plan, Proposal, Setting, duration, size
 from joinbench.common.words import count
-from joinbench.plan.model import Plan, Proposal, Setting, duration, size
 
 _COLOURS = {"error": "bold red", "warning": "yellow", "note": "dim"}
 _TITLES = {"spec": "joinbench spec", "jobqueue": "dask-jobqueue settings", "script": "batch script"}

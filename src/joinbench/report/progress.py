@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from joinbench.measure.records import RunRecord
-from joinbench.pipeline.journal import stage_in_words
+from joinbench.single_run.journal import stage_in_words
 
 
 class Progress:

@@ -36,7 +36,7 @@ from joinbench.report.tables import (
 from joinbench.report.verdict import Finding, checks, comparisons, faults, outcome, remarks
 
 if TYPE_CHECKING:
-    from joinbench.plan.prediction import Forecast
+    from joinbench.advisor.prediction import Forecast
 
 _STYLES = {"good": "green", "warn": "yellow", "bad": "bold red", "plain": "dim"}
 

@@ -3,9 +3,9 @@
 from math import ceil
 
 from joinbench.common.words import seconds
+from joinbench.many_runs.tuning.search import Trial
+from joinbench.many_runs.tuning.study import Tuned
 from joinbench.report.tables import settings_text
-from joinbench.studies.tuning.search import Trial
-from joinbench.studies.tuning.study import Tuned
 
 
 def trial_line(trial: Trial) -> str:

@@ -15,9 +15,9 @@ import pandas as pd
 import pyarrow as pa
 
 from joinbench.devices import Array, Device, Frame, Series
-from joinbench.radix.numbers import as_float64
 from joinbench.workloads.base import Answer
 from joinbench.workloads.hashing import U64, hash_text, mix, mix_in_place, salt
+from joinbench_accelerator.numbers import as_float64
 
 if TYPE_CHECKING:
     from distributed import Client

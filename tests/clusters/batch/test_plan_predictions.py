@@ -10,7 +10,7 @@ import yaml
 from dask_jobqueue import SLURMCluster
 from distributed import Client, LocalCluster
 
-from joinbench.plan.explain import explain
+from joinbench.advisor.explain import explain
 from tests.clusters.batch.support import GPU_LIBRARIES, queue, slurm, wait_until_ended
 from tests.plan.support import jobqueue, script
 from tests.plan.test_guide import PROGRAMS

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from joinbench.many_runs.sweep import candidates
 from joinbench.spec.reading import read_file
-from joinbench.studies.sweep import candidates
 from tests.support.command import assert_no_process_left, joinbench
 
 pytestmark = pytest.mark.clusters

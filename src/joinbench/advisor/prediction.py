@@ -1,0 +1,271 @@
+"""What a stored run or sweep says of the same job at another size: workers, time, memory, money."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil, exp, log, log10
+from statistics import mean, median, pstdev
+
+import numpy as np
+from toolz import groupby
+
+from joinbench.advisor.model import Finding, note, warning
+from joinbench.analysis.cost import currency_of, hourly_rate
+from joinbench.analysis.input_size import differ_in_size
+from joinbench.analysis.memory import memory_of
+from joinbench.analysis.merged_warnings import merged_warnings
+from joinbench.analysis.results import FEWEST_SAMPLES, Result, result_of
+from joinbench.analysis.summary import summarise
+from joinbench.common.errors import BadInput
+from joinbench.common.words import count
+from joinbench.measure.records import RunRecord, Sample
+
+FULL_SHARE, FULL_GPU_SHARE = 0.7, 0.8
+"""Of their memory, at which a worker's process and its GPU start to spill."""
+DOUBT_PER_DECADE, MEASURED_DOUBT_PER_DECADE = 1.4, 1.25
+"""A range widens by this factor for each tenfold step in size, from one size and from several."""
+ONE_SAMPLE_NOISE = 0.15
+FARTHEST = 100
+_SCALED = (
+    *("cluster.workers", "workload.rows", "workload.rows_per_worker", "workload.engines"),
+    *("workload.array.size", "workload.array.chunks_per_worker"),
+)
+
+
+@dataclass(frozen=True)
+class Range:
+    """All are None if it cannot be told, and `high` alone if it has no bound."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    engine: str | None
+    operation: str | None
+    settings: dict[str, object]
+    """Of a sweep: what it varied beside the size and the workers."""
+    workers: Range
+    seconds: Range
+    peak_host_bytes: Range
+    """Of the fullest worker."""
+    above_idle_bytes: Range
+    total_above_idle_bytes: Range
+    money: Range
+    """Of one sample."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    like: str
+    scale: float
+    input_bytes: int
+    currency: str | None
+    predictions: list[Prediction]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """One counted sample."""
+
+    record: RunRecord
+    result: Result
+    sample: Sample
+
+    @property
+    def workers(self) -> int:
+        return len(self.sample.loads) or len(self.record.first_workers)
+
+    @property
+    def input_bytes(self) -> int:
+        return self.record.input_bytes or 0
+
+    @property
+    def fixed_s(self) -> float:
+        """The part of the clock in which threads neither computed nor waited for data."""
+        if not (loads := self.sample.loads):
+            return 0
+        threads = sum(self.record.threads_of(loads).values())
+        busy_s: float = sum(load.compute_s + load.wait_s for load in loads.values()) / threads
+        return max((self.sample.seconds or 0) - busy_s, 0)
+
+
+def forecast(
+    like: str, records: Sequence[RunRecord], scale: float, workers: int | None
+) -> Forecast:
+    """`scale` is of the largest input among the runs."""
+    seen = [
+        _Seen(record, result, sample)
+        for record in records
+        if record.input_bytes and record.first_workers
+        for name in record.engines
+        if (result := result_of(name, record)).verified
+        for sample in record.counted(name)
+    ]
+    if not seen:
+        raise BadInput(
+            f"--like: {like[:8]} has too little to go on. It takes a run of joinbench's own, with "
+            "a sample whose answer was checked, and an input whose size is known."
+        )
+    input_bytes = round(scale * max(own.input_bytes for own in seen))
+    predictions, findings = [], list[Finding]()
+    for alike in groupby(lambda own: (own.result.name, repr(_settings(own))), seen).values():
+        model = _Model(alike, input_bytes, workers)
+        predictions.append(model.prediction())
+        findings += model.findings()
+    used = {each.record.id: each.record for each in seen}.values()
+    findings += [warning("--like", text) for text in merged_warnings(list(map(summarise, used)))]
+    if not 1 / FARTHEST <= scale <= FARTHEST:
+        text = f"Over {FARTHEST} times from what was measured, these are guesses. Measure nearer."
+        findings.append(warning("--scale", text))
+    if not (currency := currency_of(seen[0].record)):
+        findings.append(note("cluster.price", "The run had no price, so there is no money."))
+    return Forecast(like, scale, input_bytes, currency, predictions, list(dict.fromkeys(findings)))
+
+
+def _settings(seen: _Seen) -> dict[str, object]:
+    return {key: own for key, own in (seen.record.sweep_point or {}).items() if key not in _SCALED}
+
+
+class _Model:
+    """Of one engine. Each sample is scaled up alone, and a sweep's trend in those is carried on."""
+
+    def __init__(self, seen: list[_Seen], input_bytes: int, workers: int | None) -> None:
+        self._seen, self._input_bytes = seen, input_bytes
+        self._base = base = max(seen, key=lambda own: (own.input_bytes, own.workers))
+        self._has_sizes = differ_in_size([own.input_bytes for own in seen])
+        self._has_counts = len({own.workers for own in seen}) > 1
+        # What spilled would have taken more memory than it was seen to.
+        self._held = [
+            (own, memory)
+            for own in seen
+            if not own.result.spilled and (memory := memory_of(own.sample, own.record))
+        ]
+        self._idle_bytes = median([mean(m.idle_bytes for m in own) for _, own in self._held] or [0])
+        self._total = self._extended(
+            [
+                (own, self._growth(own) * sum(each.above_idle_bytes for each in memory))
+                for own, memory in self._held
+            ]
+        )
+        self._needed = Range(*map(self._workers_for, vars(self._total).values()))
+        self._asked, self._workers = workers, workers or int(self._needed.value or base.workers)
+        self._fitting = self._fewest(self._total.value) if self._total.value else 0
+        self._spills = self._workers < self._fitting
+
+    def prediction(self) -> Prediction:
+        base, workers, seconds = self._base, self._workers, self._seconds()
+        hourly = hourly_rate(base.record)
+        above = _times(self._total, self._fullest_share() / workers)
+        return Prediction(
+            engine=base.result.engine,
+            operation=base.result.operation,
+            settings=_settings(base),
+            workers=Range(workers, workers, workers) if self._asked else self._needed,
+            seconds=seconds,
+            peak_host_bytes=Range(
+                *(own and own + self._idle_bytes for own in vars(above).values())
+            ),
+            above_idle_bytes=above,
+            total_above_idle_bytes=self._total,
+            money=Range()
+            if hourly is None
+            else _times(seconds, hourly / base.workers * workers / 3600),
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        base, name = self._base, self._base.result.name
+        if self._spills:
+            yield warning(
+                "--workers",
+                f"{name} would spill on {count(self._workers, 'worker')}, so its time has no upper "
+                f"bound. It fits in the memory of {self._fitting:,}.",
+            )
+        if not self._held:
+            why = "spilled" if base.result.spilled else "has no figures of its idle memory"
+            yield warning(name, f"The run {why}, so memory and workers cannot be told from it.")
+        if (cause := base.result.bottleneck) and cause.kind in ("starved", "straggler"):
+            yield warning(name, f"Its bottleneck was {cause.kind}, and these times keep that.")
+        fixed = median(o.fixed_s / (o.sample.seconds or 1) for o in self._seen if self._is_base(o))
+        if fixed > 1 / 3 and not self._has_sizes:
+            yield warning(
+                name,
+                f"{fixed:.0%} of its time was scheduling, which leaves too little to go on. Use a "
+                "larger run, or a sweep of workload.rows.",
+            )
+        if len(self._seen) < FEWEST_SAMPLES:
+            yield warning(name, f"Under {FEWEST_SAMPLES} samples are too little to show the noise.")
+        if self._workers != base.workers and not self._has_counts:
+            yield warning(
+                "cluster.workers",
+                f"Only {count(base.workers, 'worker')} ran, so each is taken to add as much as "
+                "these did. A sweep of cluster.workers would measure that.",
+            )
+
+    def _is_base(self, seen: _Seen) -> bool:
+        return (seen.input_bytes, seen.workers) == (self._base.input_bytes, self._base.workers)
+
+    def _growth(self, seen: _Seen) -> float:
+        return self._input_bytes / seen.input_bytes
+
+    def _seconds(self) -> Range:
+        def scaled(own: _Seen) -> float:
+            work_s = (own.sample.seconds or 0) - own.fixed_s
+            return own.fixed_s + work_s * self._growth(own) * own.workers / self._workers
+
+        found = self._extended([(own, scaled(own)) for own in self._seen], self._workers)
+        assert found.value and found.low and found.high
+        # Unless it was measured, twice the workers may be only the root of two as fast.
+        lag = 1 if self._has_counts else (self._workers / self._base.workers) ** 0.5
+        high = None if self._spills else found.high * max(lag, 1)
+        return Range(found.value, found.low * min(lag, 1), high)
+
+    def _extended(self, guesses: list[tuple[_Seen, float]], workers: int | None = None) -> Range:
+        """A line through the guesses' logarithms, against how far each had to reach."""
+        if not guesses or not all(guess > 0 for _, guess in guesses):
+            return Range()
+        reaches = np.array(
+            [
+                (
+                    log(self._growth(own)) * self._has_sizes,
+                    log((workers or own.workers) / own.workers),
+                )
+                for own, _ in guesses
+            ]
+        )
+        logs, middle = np.log([guess for _, guess in guesses]), reaches.mean(axis=0)
+        # A direction in which the runs did not vary gets no slope.
+        slopes = np.linalg.lstsq((reaches - middle).round(9), logs - logs.mean(), rcond=0.05)[0]
+        at_target = logs - reaches @ slopes
+        noise = pstdev(at_target.tolist()) if len(guesses) > 1 else ONE_SAMPLE_NOISE
+        doubt = MEASURED_DOUBT_PER_DECADE if self._has_sizes else DOUBT_PER_DECADE
+        factor = exp(2 * noise) * doubt ** abs(log10(self._growth(self._base)))
+        value = exp(np.median(at_target))
+        return Range(value, value / factor, value * factor)
+
+    def _fullest_share(self) -> float:
+        """Over an even one. Without a hot key the workers differ by chance, which does not grow."""
+        cause, above = self._base.result.bottleneck, self._base.result.above_idle_bytes
+        total = self._base.result.total_above_idle_bytes
+        is_skewed = cause and cause.kind == "skew"
+        return self._base.workers * above / total if is_skewed and above and total else 1
+
+    def _fewest(self, total_bytes: float) -> int:
+        """Workers like the run's smallest, on which nothing would spill."""
+        base, workers = self._base, self._base.record.first_workers
+        limit_bytes = min(own.memory_limit_bytes or own.node_memory_bytes for own in workers)
+        room_bytes = max(FULL_SHARE * limit_bytes - self._idle_bytes, limit_bytes / 10)
+        on_gpus = self._growth(base) * sum(
+            load.peak_device_bytes or 0 for load in base.sample.loads.values()
+        )
+        gpu_bytes = FULL_GPU_SHARE * min(own.gpu_memory_bytes or np.inf for own in workers)
+        return ceil(self._fullest_share() * max(total_bytes / room_bytes, on_gpus / gpu_bytes))
+
+    def _workers_for(self, total_bytes: float | None) -> int | None:
+        return None if total_bytes is None else max(self._fewest(total_bytes), self._base.workers)
+
+
+def _times(span: Range, factor: float) -> Range:
+    return Range(*(own and own * factor for own in vars(span).values()))

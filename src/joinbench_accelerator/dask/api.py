@@ -1,0 +1,129 @@
+"""`join`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+from dask.base import get_scheduler
+from dask.dataframe.utils import make_meta
+from dask.local import get_sync
+
+from joinbench_accelerator.dask.expressions import before_join, lazy_join
+from joinbench_accelerator.dask.installation import cluster_fault
+from joinbench_accelerator.dask.lowering import Plan
+from joinbench_accelerator.errors import BadInput, JoinbenchError
+from joinbench_accelerator.frames.base import Frames
+from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
+from joinbench_accelerator.frames.schema import dtypes_of, schema_of
+from joinbench_accelerator.plan.arguments import WrongKind, checked_query
+from joinbench_accelerator.plan.query import SIDE_NAMES, How, Query, query_of
+
+Joinable: TypeAlias = dd.DataFrame | dd.Series | pd.DataFrame | pd.Series
+Keys = Hashable | Sequence[Hashable]
+
+
+def join(
+    left: Joinable,
+    right: Joinable,
+    on: Keys = None,
+    how: How = "inner",
+    *,
+    left_on: Keys = None,
+    right_on: Keys = None,
+    left_index: bool = False,
+    right_index: bool = False,
+    suffixes: Sequence[str | None] = ("_x", "_y"),
+    indicator: bool | str = False,
+    validate: str | None = None,
+) -> dd.DataFrame:
+    """Join two tables with the radix join. The arguments are those of ``pandas.merge``.
+
+    So are the rows, columns and types, in any row order. Nothing is computed until the result is.
+    It is laid out for the current client's workers, and is fastest when both tables have been
+    persisted and waited for. dask-cudf tables are joined on their GPUs.
+    """
+    tables = list(map(_table, SIDE_NAMES, (left, right)))
+    metas = list(map(make_meta, tables))
+    query = checked_query(
+        metas,
+        how,
+        on=on,
+        left_on=left_on,
+        right_on=right_on,
+        left_index=left_index,
+        right_index=right_index,
+        suffixes=suffixes,
+        indicator=indicator,
+        validate=validate,
+    )
+    frames = _frames_of(metas)
+    if fault := cluster_fault(frames.device):
+        raise JoinbenchError(
+            f"joinbench.join cannot run, as {fault}. Install what is missing, or use Dask's merge."
+        )
+    return _joined(frames, tables, metas, query)
+
+
+def join_tables(
+    frames: Frames, tables: Sequence[dd.DataFrame], keys: list[Any], how: How
+) -> dd.DataFrame:
+    """Of tables whose partitions are `frames`, on columns that both are known to have."""
+    metas = list(map(make_meta, tables))
+    return _joined(frames, tables, metas, query_of(metas, how, [keys, keys]))
+
+
+def _joined(
+    frames: Frames, tables: Sequence[dd.DataFrame], metas: Sequence[Any], query: Query
+) -> dd.DataFrame:
+    inputs = [table.expr for table in tables]
+    return lazy_join(inputs, Plan.of(schema_of(frames, dtypes_of(metas), query), inputs))
+
+
+def plan_of(joined: dd.DataFrame) -> str:
+    """The strategy follows from the inputs alone, so it is found by deciding once more."""
+    if not (before := before_join(joined)):
+        return "radix broadcast"
+    graph, tasks = before
+    key = graph.add_description()
+    return str((get_scheduler() or get_sync)(tasks | graph.tasks, key))
+
+
+def _table(side: str, table: Any) -> dd.DataFrame:
+    if isinstance(table, pd.Series | dd.Series):
+        if table.name is None:
+            raise BadInput(f"The {side} table is a Series with no name. Give it one with rename.")
+        table = table.to_frame()
+    if isinstance(table, pd.DataFrame):
+        table = _in_dask(table)
+    if not isinstance(table, dd.DataFrame):
+        raise WrongKind(f"The {side} table is a {type(table).__name__}. Pass a Dask DataFrame.")
+    return table
+
+
+def _in_dask(frame: pd.DataFrame) -> dd.DataFrame:
+    # Dask would turn every object into a string.
+    with dask.config.set({"dataframe.convert-string": False}):
+        try:
+            table: dd.DataFrame = dd.from_pandas(frame, npartitions=1, sort=False)
+        except NotImplementedError:  # An index with nulls, or with several levels.
+            table = dd.from_map(
+                pd.DataFrame.copy, [frame.copy()], meta=frame.iloc[:0], enforce_metadata=False
+            )
+    return table
+
+
+def _frames_of(metas: Sequence[Any]) -> Frames:
+    in_cudf = [type(meta).__module__.startswith("cudf") for meta in metas]
+    if not any(in_cudf):
+        return PandasFrames()
+    if not all(in_cudf):
+        on_gpus, other = SIDE_NAMES[:: 1 if in_cudf[0] else -1]
+        raise BadInput(
+            f"The {on_gpus} table is held by cuDF, and the {other} one is not. "
+            "Move one of them with to_backend."
+        )
+    from joinbench_accelerator.frames.gpu.cudf_frames import CudfFrames
+
+    return CudfFrames()

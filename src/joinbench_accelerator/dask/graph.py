@@ -1,0 +1,219 @@
+"""The join's tasks:
+
+    survey -> decide -> split -> piece (-> relay -> piece ...) -> match -> tally -> partition
+
+A broadcast that is evident from the tables' sizes starts at the match.
+The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import getitem
+from typing import Any
+
+from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.typing import Key
+from toolz import partition_all
+
+from joinbench_accelerator.exchange import shards as exchange
+from joinbench_accelerator.frames.schema import Schema
+from joinbench_accelerator.plan.layout import Layout, Source
+from joinbench_accelerator.plan.strategy import Strategy, decide, survey
+from joinbench_accelerator.radix import as_dask, broadcast, result
+
+_TALLIES_AT_ONCE = 64
+_REPEATED_UP_TO = 4
+# Dask takes a large group of tasks that has fewer dependencies than this for loaders of data, and
+# sends them to any worker, however large their inputs.
+_ROOTISH_BELOW = 5
+
+
+Step = Callable[..., Any]
+
+
+def on_device(step: Step, schema: Schema, *arguments: Any) -> Any:
+    with schema.kernels.running(step.__name__, arguments):
+        return step(schema, *arguments)
+
+
+class Graph:
+    def __init__(
+        self, schema: Schema, layout: Layout, token: str, keys: Sequence[Sequence[Key]]
+    ) -> None:
+        """Given the keys of each table's partitions."""
+        self._schema, self._layout, self._token = schema, layout, token
+        self.tasks: dict[Key, Any] = {}
+        self._keys, self._counts = keys, list(map(len, keys))
+        self._sources = self._layout.sources(self._counts)
+        self._frames = [
+            [
+                List(*(TaskRef(own[number]) for number in numbers))
+                for own, numbers in zip(keys, source.partitions, strict=True)
+            ]
+            for source in self._sources
+        ]
+
+    def completed(self, name: str) -> dict[Key, Any]:
+        """Every task. Those that give the result's partitions have this name."""
+        if self._layout.is_as_dask:
+            self._add_partitions(name, self._add_matches_as_dask(), False, as_dask.partition)
+        elif (small := self._broadcast_side()) is None:
+            self._add_partitions(name, self._add_shuffled_matches(), True)
+        else:
+            self._add_partitions(
+                name, self._add_broadcast_matches(small), self._schema.needs_tally(small)
+            )
+        return self.tasks
+
+    def _key(self, step: str, *index: int) -> Key:
+        return (f"radix-{step}-{self._token}", *index)
+
+    def _add(self, key: Key, step: Step, *arguments: Any) -> TaskRef:
+        self.tasks[key] = Task(key, step, *arguments)
+        return TaskRef(key)
+
+    def _add_on_device(self, key: Key, step: Step, *arguments: Any) -> TaskRef:
+        return self._add(key, on_device, step, self._schema, *arguments)
+
+    def _add_shared(self, key: Key, inputs: int, step: Step, *arguments: Any) -> Task | TaskRef:
+        """A small step that many tasks need. With few inputs each repeats it, to save a wait."""
+        if inputs <= _REPEATED_UP_TO:
+            return Task(None, step, *arguments)
+        return self._add(key, step, *arguments)
+
+    def _broadcast_side(self) -> int | None:
+        return None if any(self._schema.query.unique) else self._layout.broadcast_side(self._counts)
+
+    def _add_broadcast_matches(self, small: int) -> list[TaskRef]:
+        frames: list[Any] = [None, None]
+        copied = List(*map(TaskRef, self._keys[small]))
+        frames[small] = self._add_shared(
+            self._key("broadcast", 0), len(self._keys[small]), list, copied
+        )
+        large: dict[int, list[Key]] = defaultdict(list)
+        for source in self._sources:
+            large[source.slot] += [self._keys[1 - small][n] for n in source.partitions[1 - small]]
+        shares = []
+        for slot in range(self._layout.slots):
+            frames[1 - small] = List(*map(TaskRef, large[slot]))
+            rest = 1 - small, self._layout.cuts(slot), *frames
+            shares.append(self._add_on_device(self._key("match", slot), broadcast.match, *rest))
+        return shares
+
+    def _add_shuffled_matches(self) -> list[TaskRef]:
+        layout, received = self._layout, self._add_exchange(self._add_strategy())
+        return [
+            self._add_on_device(
+                self._key("match", slot), result.match, layout.slots, layout.cuts(slot), List(*own)
+            )
+            for slot, own in sorted(received.items())
+        ]
+
+    def _add_matches_as_dask(self) -> list[TaskRef]:
+        layout, senders = self._layout, []
+        shape = self._add_strategy(), layout.slots, layout.partitions
+        for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
+            key, numbers = self._key("split", number), DataNode(None, source.partitions)
+            task = self._add_on_device(key, as_dask.split, *shape, numbers, *frames)
+            senders.append((source.slot, task))
+        return [
+            self._add_on_device(
+                self._key("match", slot), as_dask.match, layout.cuts(slot), List(*pieces)
+            )
+            for slot, pieces in sorted(self._add_pieces(0, senders).items())
+        ]
+
+    def _shares(self, source: Source) -> list[float]:
+        return [
+            len(numbers) / count * (side == self._layout.smaller)
+            for side, (numbers, count) in enumerate(
+                zip(source.partitions, self._counts, strict=True)
+            )
+        ]
+
+    def _add_strategy(self) -> Task | TaskRef:
+        surveys = [
+            self._add_on_device(self._key("survey", number), survey, self._shares(source), *frames)
+            for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True))
+        ]
+        homes = DataNode(None, [source.slot for source in self._sources])
+        layout = self._layout
+        broadcast_bytes = -1 if layout.is_as_dask else layout.cluster.broadcast_bytes
+        facts = layout.fanouts, broadcast_bytes, homes, layout.weights, List(*surveys)
+        return self._add_shared(self._key("decide", 0), len(surveys), decide, self._schema, *facts)
+
+    def add_description(self) -> Key:
+        key = self._key("describe", 0)
+        small = self._broadcast_side()
+        self.tasks[key] = Task(key, str, self._add_strategy() if small is None else Strategy(small))
+        return key
+
+    def _add_exchange(self, strategy: Task | TaskRef) -> dict[int, list[TaskRef]]:
+        """Returns the pieces that each slot ends up with."""
+        layout, senders = self._layout, []
+        for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
+            key, home = self._key("split", number), layout.digit(source.slot, 0)
+            task = self._add_on_device(key, exchange.split, strategy, layout.fanouts, home, *frames)
+            senders.append((source.slot, task))
+        received = self._add_pieces(0, senders)
+        for stage in range(1, len(layout.fanouts)):
+            senders = []
+            for slot in sorted(received):
+                rest = strategy, layout.fanouts, stage, layout.digit(slot, stage)
+                key, pieces = self._key("relay", stage, slot), List(*received[slot])
+                senders.append((slot, self._add_on_device(key, exchange.relay, *rest, pieces)))
+            received = self._add_pieces(stage, senders)
+        return received
+
+    def _add_pieces(
+        self, stage: int, senders: list[tuple[int, TaskRef]]
+    ) -> dict[int, list[TaskRef]]:
+        ways = self._layout.fanouts[stage]
+        received: dict[int, list[TaskRef]] = defaultdict(list)
+        threads = self._layout.cluster.all_threads
+        for number, (slot, sender) in enumerate(senders):
+            pieces = []
+            for way in range(ways):
+                # Small groups keep pieces by their senders: see _ROOTISH_BELOW.
+                group = (number * ways + way) // threads if len(senders) < _ROOTISH_BELOW else 0
+                key = (f"radix-piece-{self._token}-{stage}-{group}", number, way)
+                self.tasks[key] = Task(key, getitem, sender, way)
+                pieces.append(TaskRef(key))
+            # Dask would put off each piece until it is needed, and so read a spilled sender back
+            # once for each. Waiting on a task that needs them all has them taken together.
+            after = []
+            if self._layout.may_spill:
+                packed = self._key("packed", stage, number)
+                after.append(self._add(packed, exchange.no_piece, *pieces))
+            for way, piece in enumerate(pieces):
+                received[self._layout.with_digit(slot, stage, way)] += [*after, piece]
+        return received
+
+    def _add_partitions(
+        self, name: str, shares: list[TaskRef], needs_tally: bool, step: Step = result.partition
+    ) -> None:
+        slots, partitions = len(shares), self._layout.partitions
+        verdict = self._add_verdict(shares) if needs_tally else None
+        # A few more dependencies, of any one, keep all by their shares: see _ROOTISH_BELOW.
+        is_rootish = partitions > 2 * self._layout.cluster.all_threads
+        lacking = (_ROOTISH_BELOW - slots * (1 + needs_tally)) * is_rootish
+        anchors = [self._add(self._key("anchor", n), exchange.no_piece) for n in range(lacking)]
+        for number in range(partitions):
+            cut, slot = divmod(number, slots)
+            rest = (True, verdict, *anchors) if number == partitions - 1 else (False, verdict)
+            self._add_on_device((name, number), step, shares[slot], cut, *rest)
+
+    def _add_verdict(self, shares: list[TaskRef]) -> Task | TaskRef:
+        tallies = [
+            self._add(self._key("tally", 0, slot), getattr, share, "tally")
+            for slot, share in enumerate(shares)
+        ]
+        level = 1
+        while len(tallies) > _TALLIES_AT_ONCE:
+            tallies = [
+                self._add(self._key("tally", level, number), result.total, List(*some))
+                for number, some in enumerate(partition_all(_TALLIES_AT_ONCE, tallies))
+            ]
+            level += 1
+        rest = self._schema, self._layout.partitions, List(*tallies)
+        return self._add_shared(self._key("tally", level, 0), len(shares), result.judge, *rest)

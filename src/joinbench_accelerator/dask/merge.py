@@ -1,0 +1,149 @@
+"""Dask's own merge, made to offer its work to the radix join as it is lowered.
+
+It stays a `Merge` until then, so Dask declares its result and optimises around it as ever.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from dask.dataframe.dask_expr import _collection, _merge
+from dask.dataframe.dask_expr._merge import JoinRecursive, Merge
+from dask.dataframe.dask_expr._repartition import RepartitionSize
+from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
+
+from joinbench_accelerator.dask.order import MayBeFree, with_merges_freed
+from joinbench_accelerator.dask.tables import Table
+
+if TYPE_CHECKING:
+    from joinbench_accelerator.dask.accelerate import Offer
+
+# ruff: noqa: RUF012 (Dask's `_parameters`)
+
+_HASHED_BY = "unique_partition_mapping_columns_from_shuffle"
+
+
+@dataclass(frozen=True)
+class StockPlan:
+    """What Dask would do with a merge."""
+
+    kind: Literal["aligned", "broadcast", "shuffle"]
+    tables: tuple[Table, Table]
+    partitions: int
+    is_sorted: bool
+    """Whether the result has known divisions."""
+    small: int
+    """The side that is broadcast, if one is."""
+    is_single: bool
+    """Whether that side is one partition."""
+    hashed_by: frozenset[Any]
+    """The keys by which later steps take a shuffle to have placed the rows."""
+    is_free: bool
+    """Whether no later step cares for the order of rows, or for which are in a partition."""
+
+
+def offer_merges(offer_for: Any) -> None:
+    """From now on, call `offer_for` with each merge that is written. None leaves Dask alone."""
+
+    def merge(*operands: Any, **options: Any) -> Table:
+        stock = Merge(*operands, **options)
+        return _offered(stock, offer_for)
+
+    def join_all(*operands: Any, **options: Any) -> Table:
+        """Dask would make these merges only when it lowers them, which may be after the block."""
+        stock = JoinRecursive(*operands, **options)
+        given = {table._name for table in stock.frames}
+
+        def rebuilt(step: Table) -> Table:
+            if step._name in given:
+                return step
+            return merge(rebuilt(step.left), rebuilt(step.right), *step.operands[2:])
+
+        return rebuilt(stock._lower())
+
+    vars(_collection).update(
+        Merge=merge if offer_for else Merge, JoinRecursive=join_all if offer_for else JoinRecursive
+    )
+
+
+def _offered(stock: Any, offer_for: Any) -> Table:
+    tables = stock.left, stock.right
+    # To ask these how many partitions they have is to compute their input, before it is optimised.
+    is_costly = any(
+        isinstance(own, (BaseSetIndexSortValues, RepartitionSize)) for own in stock.walk()
+    )
+    plan = None if is_costly else stock_plan(stock)
+    offer = offer_for(stock.kwargs, [own._meta for own in tables], stock._meta, plan)
+    if offer is None:
+        return stock
+    offered = OfferedMerge(*stock.operands, offer, False)
+    vars(offered)["_meta"] = stock._meta
+    return offered
+
+
+def stock_plan(merge: Any, is_free: bool = False) -> StockPlan:
+    lowered, (left, right) = Merge._lower(merge), merge.operands[:2]
+    is_single = merge._is_single_partition_broadcast
+    are_placed = all(
+        merge._on_condition_already_partitioned(own, on) and own.npartitions == lowered.npartitions
+        for own, on in ((left, merge.left_on), (right, merge.right_on))
+    )
+    kind: Any = "shuffle"
+    small = int(right.npartitions <= left.npartitions)
+    if (merge.merge_indexed_left and merge.merge_indexed_right) or (are_placed and not is_single):
+        kind = "aligned"
+    elif is_single:
+        kind = "broadcast"
+    elif isinstance(lowered, _merge.BroadcastJoin):
+        kind, left, right = "broadcast", merge._bcast_left, merge._bcast_right
+    is_sorted = lowered.known_divisions
+    if (
+        kind == "broadcast"
+        and is_sorted
+        and lowered.divisions != (left, right)[1 - small].divisions
+    ):
+        kind = "aligned"
+    hashed_by = frozenset(vars(Merge)[_HASHED_BY].fget(merge))
+    rest = is_sorted, small, is_single, hashed_by, is_free
+    return StockPlan(kind, (left, right), lowered.npartitions, *rest)
+
+
+class OfferedMerge(MayBeFree, Merge):
+    _parameters = [*Merge._parameters, "offer", "is_free"]
+
+    @property
+    def is_free(self) -> bool:
+        return bool(self.operand("is_free"))
+
+    def freed(self) -> Table:
+        freed = OfferedMerge(*self.operands[:-1], True)
+        vars(freed)["_meta"] = self._meta
+        return freed
+
+    def joins_on_index(self, side: int) -> bool:
+        return bool((self.left_index, self.right_index)[side])
+
+    @cached_property
+    def _plan(self) -> StockPlan:
+        return stock_plan(self, self.is_free)
+
+    @cached_property
+    def unique_partition_mapping_columns_from_shuffle(self) -> set[Any]:
+        offer: Offer = self.operand("offer")
+        return set(offer.hashed_by(self._plan))
+
+    def _simplify_up(self, parent: Table, dependents: Any) -> Table | None:
+        # Two free merges that the optimiser had made of one would not line up.
+        if self.is_free:
+            return None
+        simpler = super()._simplify_up(parent, dependents)
+        return with_merges_freed(parent, dependents) if simpler is None else simpler
+
+    def _divisions(self) -> tuple[Any, ...]:
+        return tuple(Merge._lower(self).divisions)
+
+    def _lower(self) -> Table:
+        offer: Offer = self.operand("offer")
+        metas = [own._meta for own in self._plan.tables]
+        lowered = offer.lowered(self._plan, metas, self._meta)
+        return super()._lower() if lowered is None else lowered

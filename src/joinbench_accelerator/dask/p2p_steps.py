@@ -1,0 +1,217 @@
+"""The bodies of the exchange's tasks."""
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from joinbench_accelerator.columns import Column, Fixed, Text, has_nulls
+from joinbench_accelerator.dask.peers import current_peers, peers_of
+from joinbench_accelerator.errors import JoinbenchError
+from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.frames.base import Frame
+from joinbench_accelerator.frames.cpu.conversion import is_same
+from joinbench_accelerator.frames.retyping import Found, found_in, retyped
+from joinbench_accelerator.frames.schema import Schema
+from joinbench_accelerator.kernels.cpu.pool import POOL
+from joinbench_accelerator.plan.query import SIDES
+from joinbench_accelerator.radix import result
+from joinbench_accelerator.radix.result import Tally, Verdict
+from joinbench_accelerator.radix.slot_join import SlotJoin, joined_as_dask
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """For one partition of an input."""
+
+    ticket: Any
+    sender: str
+    side: int
+    rows: int
+    size_bytes: int | None = None
+    """None if it was not sent, for being of other types."""
+    found: Found = field(default_factory=dict)
+    """Its types, unless they are the declared ones."""
+    with_nulls: set[Hashable] = field(default_factory=set)
+    beyond_floats: set[Hashable] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Sent:
+    """All of both inputs."""
+
+    name: str
+    ticket: Any
+    rows: list[int]
+    row_bytes: list[int]
+    with_nulls: set[Hashable]
+    beyond_floats: set[Hashable]
+
+    def typed(self, tally: Tally) -> Tally:
+        """With what only the senders have seen of the columns' values."""
+        with_nulls = tally.with_nulls | self.with_nulls
+        return replace(tally, with_nulls=with_nulls, beyond_floats=self.beyond_floats)
+
+
+@dataclass(frozen=True)
+class Cuts:
+    verdict: Verdict | None
+    """None if each partition is judged alone, as Dask's own are."""
+    firsts: list[int]
+    """The number of each slot's first partition of the result, and of the one after the last."""
+
+
+def send(job: Job, side: int, number: int, frame: Frame) -> Receipt:
+    with current_peers(job) as peers, job.schema.kernels.running("send", [frame]):
+        job = peers.exchange.job
+        schema, found = job.schema, {} if job.is_retyped else _other_types(job.schema, side, frame)
+        receipt = Receipt(peers.ticket, peers.address, side, len(frame), found=found)
+        changed = {name for name in found if not is_same(found[name][0], schema.dtypes[side][name])}
+        # Integers that an earlier join has made floats are common, and can go as declared.
+        if any((schema.dtypes[side][own].kind, *found[own]) != ("i", float) for own in changed):
+            return receipt
+        try:
+            blocks = schema.tables[side].blocks_of([frame])
+        except JoinbenchError:
+            if not changed:
+                raise
+            return receipt
+        peers.exchange.send(side, number, blocks)
+        with_nulls, beyond_floats = set(), set()
+        for output in schema.outputs:
+            if (place := output.fields.get(side)) is not None:
+                columns = [block[place] for block in blocks]
+                if has_nulls(columns) or schema.tables[side].fields[place].name in changed:
+                    with_nulls.add(output.name)
+                if not output.codec.fits_floats(columns):
+                    beyond_floats.add(output.name)
+    size_bytes = sum(_bytes_of(column) for block in blocks for column in block)
+    return replace(
+        receipt, size_bytes=size_bytes, with_nulls=with_nulls, beyond_floats=beyond_floats
+    )
+
+
+def _other_types(schema: Schema, side: int, frame: Frame) -> Found:
+    found = found_in(schema, [[frame] * (own == side) for own in SIDES])[side]
+    differs = any(not is_same(own, schema.dtypes[side][name]) for name, (own,) in found.items())
+    return found if differs else {}
+
+
+def _bytes_of(column: Column) -> int:
+    """However the rows happen to be cut into blocks."""
+    if isinstance(column, Text):
+        return len(column.data) + 8 * len(column)
+    return int(column.values.nbytes) if isinstance(column, Fixed) else column.nbytes
+
+
+def barrier(name: str, counting: str, receipts: Sequence[Receipt]) -> Sent:
+    """`counting` is the name of the tasks that come next."""
+    tickets = {own.ticket for own in receipts}
+    with peers_of(name, max(tickets) if len(tickets) > 1 else receipts[0].ticket) as peers:
+        job = peers.exchange.job
+        if len(tickets) > 1:
+            peers.restart(job)
+        if any(own.size_bytes is None for own in receipts):
+            peers.restart(replace(job, schema=_true_schema(job.schema, receipts), is_retyped=True))
+        peers.flush({own.sender for own in receipts})
+        peers.place({(counting, slot): slot for slot in range(job.slots)})
+    sides = [[own for own in receipts if own.side == side] for side in SIDES]
+    rows = [sum(own.rows for own in side) for side in sides]
+    sizes = [sum(own.size_bytes or 0 for own in side) for side in sides]
+    return Sent(
+        name,
+        receipts[0].ticket,
+        rows,
+        [max(round(sizes[side] / max(rows[side], 1)), 1) for side in SIDES],
+        {name for own in receipts for name in own.with_nulls},
+        {name for own in receipts for name in own.beyond_floats},
+    )
+
+
+def _true_schema(schema: Schema, receipts: Sequence[Receipt]) -> Schema:
+    declared = [{name: [own] for name, own in side.items()} for side in schema.dtypes]
+    return retyped(
+        schema,
+        [
+            [(own.found or declared[side]) if side == own.side else {} for side in SIDES]
+            for own in receipts
+            if own.rows
+        ],
+    )
+
+
+def count(sent: Sent, number: int) -> tuple[list[int], Tally | None]:
+    """The rows that the slot has of each side, and its share of the result if that is to be cut."""
+    with peers_of(sent.name, sent.ticket) as peers:
+        peers.insist_on(number)
+        exchange, job, share = peers.exchange, peers.exchange.job, None
+        split_by = list(sent.row_bytes)
+        for side, weight in enumerate(job.weights or ()):
+            split_by[side] = max(weight.size_bytes(sent.rows[side]) // max(sent.rows[side], 1), 1)
+        with job.schema.kernels.running("count", ()):
+            exchange.counted[number] = slot = exchange.inbox.sealed(number)
+            if not job.is_as_dask:
+                exchange.counted[number] = SlotJoin(slot, sent.row_bytes, split_by, peers.check)
+                share = exchange.counted[number].tally
+        rows = [sum(int(segment.bounds[-1]) for segment in side) for side in slot.segments]
+        peers.add("matched", int(np.dot(rows, sent.row_bytes)), "bytes")
+        return rows, share
+
+
+def tally(sent: Sent, name: str, counts: Sequence[tuple[list[int], Tally | None]]) -> Cuts:
+    """Shares the result's partitions, which have this name, among the slots."""
+    with peers_of(sent.name, sent.ticket) as peers:
+        job, (received, tallies) = peers.exchange.job, zip(*counts, strict=True)
+        if (surplus := np.sum(received, axis=0) - sent.rows).min() < 0:
+            raise JoinbenchError(f"The join lost {-surplus.min():,} rows between its workers.")
+        # Dask has run a task that sends on two workers.
+        if surplus.any():
+            peers.restart(job)
+        if job.is_as_dask:
+            shares, verdict = np.bincount(np.arange(job.partitions) // job.buckets).tolist(), None
+        else:
+            shares = _shares([tally.rows for tally in tallies], job.partitions)
+            verdict = _verdict(job, sent, tallies, shares)
+        slots = np.repeat(range(job.slots), shares).tolist()
+        peers.place({(name, number): slot for number, slot in enumerate(slots)})
+    return Cuts(verdict, list(accumulate(shares, initial=0)))
+
+
+def _verdict(job: Job, sent: Sent, tallies: Sequence[Tally], shares: Sequence[int]) -> Verdict:
+    whole = result.total(tallies)
+    largest_rows = max(tally.rows / share for tally, share in zip(tallies, shares, strict=True))
+    waiting_bytes = largest_rows * (whole.size_bytes / max(whole.rows, 1) + result.ID_BYTES)
+    whole = replace(sent.typed(whole), waiting_bytes=waiting_bytes)
+    return result.judge(job.schema, job.partitions, [whole])
+
+
+def _shares(rows: Sequence[int], partitions: int) -> list[int]:
+    """At least one to each slot, and such that the largest partition is as small as can be."""
+    shares, largest = [1] * len(rows), [(-float(own), slot) for slot, own in enumerate(rows)]
+    heapq.heapify(largest)
+    for _ in range(partitions - len(rows)):
+        _, slot = largest[0]
+        shares[slot] += 1
+        heapq.heapreplace(largest, (-rows[slot] / shares[slot], slot))
+    return shares
+
+
+def partition(sent: Sent, cuts: Cuts, number: int) -> Frame:
+    slot = bisect_right(cuts.firsts, number) - 1
+    first, after = cuts.firsts[slot : slot + 2]
+    with peers_of(sent.name, sent.ticket) as peers:
+        peers.insist_on(slot)
+        peers.make_room(POOL.idle_bytes)
+        schema = peers.exchange.job.schema
+        with schema.kernels.running("partition", ()):
+            if cuts.verdict is None:
+                joined = joined_as_dask(peers.exchange.counted[slot], number - first)
+                return joined.frame(
+                    schema, result.judge(schema, None, [sent.typed(joined.slot.tally)])
+                )
+            frames = list(peers.exchange.counted[slot].frames(number - first, after - first))
+            return result.finished(schema, frames, cuts.verdict)

@@ -1,0 +1,56 @@
+"""What Dask's own expressions hold."""
+
+from typing import Any, TypeAlias
+
+from dask.dataframe.dask_expr import _expr
+from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas, FusedIO
+from dask.dataframe.dask_expr.io.parquet import ReadParquet, ReadParquetPyarrowFS
+from dask.sizeof import sizeof
+from distributed import Future
+
+Table: TypeAlias = Any
+"""The expression behind a Dask frame."""
+
+
+def _origin(table: Table, steps: Any) -> Table:
+    while isinstance(table, steps) and "frame" in table._parameters:
+        table = table.frame
+    return table
+
+
+def persisted_partitions(table: Table, or_derived: bool = False) -> list[Future[Any]] | None:
+    """In order, if the table is some columns of what `persist` gave.
+
+    With `or_derived`, it may also be made from that row by row.
+    """
+    origin = _origin(table, (_expr.Elemwise, _expr.Filter) if or_derived else (_expr.Projection,))
+    if not isinstance(origin, FromGraph) or origin.npartitions != table.npartitions:
+        return None
+    futures = [origin.operand("layer").get(key) for key in origin.operand("keys")]
+    return futures if all(isinstance(future, Future) for future in futures) else None
+
+
+def local_bytes(table: Table) -> int | None:
+    """The size of the pandas frame that the table is made from row by row, if it is."""
+    origin = _origin(table, (_expr.Elemwise, _expr.Filter))
+    if not isinstance(origin, FromPandas) or origin.npartitions != table.npartitions:
+        return None
+    return int(sizeof(origin.operand("frame")._data))
+
+
+def parquet_files(table: Table) -> tuple[Any, list[str], list[Any]] | None:
+    """If it is made row by row from Parquet: Arrow's file system, the paths, and the types read."""
+    origin = _origin(table, (_expr.Elemwise, _expr.Filter))
+    read = origin.operand("_expr") if isinstance(origin, FusedIO) else origin
+    if not isinstance(read, ReadParquet):
+        return None
+    dtypes = list(read._meta.dtypes) if read.ndim == 2 else [read._meta.dtype]
+    if isinstance(read, ReadParquetPyarrowFS):
+        return read.fs, [own.fragment.path for own in read._dataset_info["fragments"]], dtypes
+    dataset = read._dataset_info.get("ds")
+    return dataset and (dataset.filesystem, dataset.files, dtypes)
+
+
+def origins_of(table: Table) -> list[Table]:
+    """The tables that it is made from, and that are made from no other."""
+    return [own for own in table.walk() if isinstance(own, _expr.IO)]

@@ -1,0 +1,1 @@
+"""Moving one table's rows between workers, by their keys. A join does so for two."""

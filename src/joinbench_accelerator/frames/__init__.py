@@ -1,0 +1,1 @@
+"""The edge: the frames of pandas or cuDF to columns, and back."""

@@ -1,0 +1,58 @@
+"""Sending rows to the partitions that Dask's own shuffle would."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from joinbench_accelerator.columns import Array, Block, Text, per_block, rows_in
+from joinbench_accelerator.frames.base import Codec
+from joinbench_accelerator.frames.cpu.codecs import as_series, bits_of
+from joinbench_accelerator.frames.cpu.keys import Remainder
+from joinbench_accelerator.kernels.cpu import dask_hash as kernels
+from joinbench_accelerator.kernels.cpu.pool import empty
+from joinbench_accelerator.kernels.cpu.rows import address, by_bucket
+
+
+def partitions_of(block: Block, codecs: Sequence[Codec], partitions: int) -> Array:
+    """Each row's, given the codecs of its keys.
+
+    Keys are hashed as they are compared. So equal keys of two types meet, which in Dask they may
+    not.
+    """
+    rows = len(block[0])
+    keys = [pair for pair in zip(codecs, block, strict=False) if type(pair[0]) is not Remainder]
+    (hashes := empty(rows, np.uint64))[:] = 0x345678
+    factor = 1_000_003
+    for place, (codec, column) in enumerate(keys):
+        words, scrambles, valid = _words(codec, column)
+        kernels.combine(address(words), scrambles, address(valid), factor, hashes)
+        factor += 82_520 + 2 * (len(keys) - place)
+    kernels.number(hashes, partitions, numbers := empty(rows, np.uint32))
+    return numbers
+
+
+def _words(codec: Codec, column: Any) -> tuple[Array, bool, Array | None]:
+    """As `kernels.combine` takes them."""
+    if isinstance(column, Text):
+        start = address(column.data) - int(column.offsets[0])
+        kernels.sip_hash(address(column.offsets), start, words := empty(len(column), np.uint64))
+        return words, True, column.valid
+    values = codec.decode([column])
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        (floats := empty(len(values), np.float64))[:] = values
+        return floats, True, None
+    series = as_series(values)
+    if pd.api.types.is_numeric_dtype(getattr(values, "categories", values).dtype):
+        return bits_of(series.astype(np.float64).to_numpy()), True, None
+    return bits_of(pd.util.hash_pandas_object(series, index=False).to_numpy()), False, None
+
+
+def scatter(blocks: Sequence[Block], numbers: Sequence[Array], table: Array) -> tuple[Block, Array]:
+    """As `Kernels.scatter`, given the rows' partitions and each partition's bucket."""
+    buckets = per_block(empty(rows_in(blocks), np.uint16), blocks)
+    sizes, table = np.zeros(table.max() + 1, np.int64), table.astype(np.uint16)
+    for of_block, chosen in zip(numbers, buckets, strict=True):
+        kernels.look_up(address(of_block), table, chosen, sizes)
+    return by_bucket(blocks, buckets, sizes)

@@ -1,0 +1,1 @@
+"""Frames on a GPU: cuDF's, and those of CuPy's arrays."""

@@ -1,0 +1,1 @@
+"""The loops that touch rows, for each kind of device."""

@@ -1,0 +1,40 @@
+"""The `Kernels` of CPUs."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from joinbench_accelerator.columns import Block, arrays_of
+from joinbench_accelerator.frames.cpu import dask_hash
+from joinbench_accelerator.internals.distributed import allowance
+from joinbench_accelerator.internals.numba import unmap_compiler
+from joinbench_accelerator.kernels.cpu import bloom
+from joinbench_accelerator.kernels.cpu.matching import match
+from joinbench_accelerator.kernels.cpu.pool import POOL, empty
+from joinbench_accelerator.kernels.cpu.rows import agree, deal, reader, scatter, words_of
+
+__all__ = [
+    "agree",
+    "allowance",
+    "bloom",
+    "dask_hash",
+    "deal",
+    "empty",
+    "match",
+    "reader",
+    "scatter",
+    "words_of",
+]
+
+to_host = to_device = np.asarray
+expect = POOL.make_way
+unmap_compiler()
+
+
+def running(step: str, inputs: Sequence[object]) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+def received(blocks: Sequence[Block]) -> None:
+    POOL.park(own for block in blocks for column in block for own in arrays_of(column))

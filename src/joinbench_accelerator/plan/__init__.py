@@ -1,0 +1,1 @@
+"""Every decision, as pure functions: sizes go in, and a plan comes out."""

@@ -1,0 +1,166 @@
+"""The steps of a join that gives Dask's own partitions: the same rows in each, in the same order.
+
+A row goes where Dask's hash of its key says, and each partition is joined in the order of pandas.
+No key is spread and no side is broadcast. Only the CPU has the kernels for it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from joinbench_accelerator.columns import Array, Block, cut, rows_in
+from joinbench_accelerator.exchange.filtering import passing
+from joinbench_accelerator.exchange.shards import Piece, Shard, merged
+from joinbench_accelerator.frames.base import Frame
+from joinbench_accelerator.frames.cpu.codecs import as_series, concat_values, is_text
+from joinbench_accelerator.frames.cpu.keys import Canonical
+from joinbench_accelerator.frames.schema import Schema
+from joinbench_accelerator.plan.query import LEFT, RIGHT, Level
+from joinbench_accelerator.plan.strategy import Strategy
+from joinbench_accelerator.radix import result
+
+
+def has_dasks_hash(schema: Schema) -> bool:
+    """Whether a table that Dask shuffles by these keys is sure to line up with the result.
+
+    Floats are not, since Dask parts -0.0 from 0.0.
+    """
+    for key in schema.query.keys:
+        left, right = (dtypes[name] for dtypes, name in zip(schema.dtypes, key, strict=True))
+        are_integers = left.kind in "biu" and right.kind in "biu"
+        is_time = left.kind in "mM" and not isinstance(left, pd.ArrowDtype)
+        is_alike = are_integers or (is_text(left) and is_text(right)) or (is_time and left == right)
+        if not is_alike or any(isinstance(name, Level) for name in key):
+            return False
+    return True
+
+
+def can_sort(schema: Schema) -> bool:
+    """Whether the keys, as they are compared, are in the order that pandas gives an outer merge."""
+    return not any(isinstance(key.codec, Canonical) for key in schema.tables[LEFT].keys.fields)
+
+
+def partitions_of(schema: Schema, block: Block, partitions: int) -> Array:
+    codecs = [field.codec for field in schema.tables[LEFT].keys.fields]
+    return _kernels(schema).partitions_of(block, codecs, partitions)
+
+
+def scatter(
+    schema: Schema, blocks: Sequence[Block], numbers: Sequence[Array], buckets: Array
+) -> tuple[Block, Array]:
+    """As `Kernels.scatter`, given the rows' partitions and each partition's bucket."""
+    return _kernels(schema).scatter(blocks, numbers, buckets)  # type: ignore[no-any-return]
+
+
+def _kernels(schema: Schema) -> Any:
+    return vars(schema.kernels)["dask_hash"]
+
+
+@dataclass(frozen=True)
+class Joined:
+    """One partition of the result, matched and perhaps built."""
+
+    slot: result.SlotResult
+    order: Array | None
+    """Of an outer merge, which pandas sorts by its keys."""
+
+    def __sizeof__(self) -> int:
+        return self.slot.__sizeof__() + (0 if self.order is None else self.order.nbytes)
+
+    @classmethod
+    def of(cls, schema: Schema, sides: Sequence[list[Block]]) -> "Joined":
+        """Given each side's rows, in the order of its table."""
+        leading = RIGHT if schema.query.how == "right" else LEFT
+        shards = [Shard(schema.device, schema=schema) for _ in sides]
+        shards[leading].spread, shards[1 - leading].copied = sides[leading], sides[1 - leading]
+        order = _key_order(schema, sides) if schema.query.how == "outer" and any(sides) else None
+        return cls(result.match(schema, 1, 1, [tuple(shards)]), order)
+
+    def frame(self, schema: Schema, verdict: result.Verdict | None = None) -> Frame:
+        frame = result.partition(schema, self.slot, 0, True, verdict)
+        if self.order is None:
+            return frame
+        frame = frame.take(self.order)
+        return frame if schema.query.index_names else frame.reset_index(drop=True)
+
+
+def _key_order(schema: Schema, sides: Sequence[list[Block]]) -> Array:
+    """Of rows that are the left table's with their matches, and then the right's that have none."""
+    blocks = [block for side in sides for block in side]
+    ranks = np.zeros(rows_in(blocks), np.int64)
+    for place, key in enumerate(schema.tables[LEFT].keys.fields):
+        values = as_series(concat_values([key.codec.decode([block[place]]) for block in blocks]))
+        codes, distinct = pd.factorize(values, sort=True)
+        # Nulls come last, except those of NumPy's times, which pandas sorts as integers.
+        is_time = values.dtype.kind in "mM" and not isinstance(values.dtype, pd.ArrowDtype)
+        codes = codes + 1 if is_time else codes % (len(distinct) + 1)
+        ranks = pd.factorize(ranks * (len(distinct) + 1) + codes, sort=True)[0] if place else codes
+    left, right = np.split(ranks, [rows_in(sides[LEFT])])
+    in_left, in_right = (np.bincount(side, minlength=ranks.max() + 1) for side in (left, right))
+    given = np.repeat(left, np.maximum(in_right[left], 1)), right[in_left[right] == 0]
+    return np.argsort(np.concatenate(given), kind="stable")
+
+
+def split(
+    schema: Schema,
+    strategy: Strategy,
+    slots: int,
+    partitions: int,
+    numbers: Sequence[Sequence[int]],
+    *frames: Sequence[Frame],
+) -> list[Piece]:
+    """A piece for each slot, given each side's partitions and their numbers.
+
+    The slots take the result's partitions in turn, and have a bucket for each.
+    """
+    schema, each = strategy.schema or schema, ceil(partitions / slots)
+    turns, owners = np.divmod(np.arange(slots * each), slots)
+    pieces = [
+        tuple(Shard(schema.device, schema=strategy.schema) for _ in frames) for _ in range(slots)
+    ]
+    for side, table in enumerate(schema.tables):
+        for first, neighbours in _consecutive(numbers[side], frames[side]):
+            if not (blocks := passing(schema, table.blocks_of(neighbours), strategy.blooms[side])):
+                continue
+            chosen = [partitions_of(schema, block, partitions) for block in blocks]
+            block, bounds = scatter(schema, blocks, chosen, owners * each + turns)
+            for slot, piece in enumerate(pieces):
+                starts = bounds[slot * each : (slot + 1) * each + 1]
+                if starts[0] < starts[-1]:
+                    piece[side].hashed += cut([block], starts[0], starts[-1])
+                    piece[side].bounds.append(starts - starts[0])
+                    piece[side].places.append(first)
+    return list(pieces)
+
+
+def _consecutive(
+    numbers: Sequence[int], frames: Sequence[Frame]
+) -> Iterator[tuple[int, list[Frame]]]:
+    """Runs of neighbouring partitions, each with the number of its first."""
+    for _, run in groupby(range(len(numbers)), lambda place: numbers[place] - place):
+        places = list(run)
+        yield numbers[places[0]], [frames[place] for place in places]
+
+
+def match(schema: Schema, partitions: int, pieces: Sequence[Piece]) -> list[Joined]:
+    """Each of a slot's partitions."""
+    shards = merged(schema, pieces)
+    schema = shards[LEFT].schema or schema
+
+    def rows_of(shard: Shard, bucket: int) -> list[Block]:
+        return [
+            block
+            for at in np.argsort(shard.places)
+            for block in cut([shard.hashed[at]], *shard.bounds[at][bucket : bucket + 2].tolist())
+        ]
+
+    return [Joined.of(schema, [rows_of(shard, n) for shard in shards]) for n in range(partitions)]
+
+
+def partition(schema: Schema, slot: Sequence[Joined], number: int, *_: object) -> Frame:
+    return slot[number].frame(schema)

@@ -1,0 +1,114 @@
+"""A slot's rows in amounts that can be matched at once: its buckets, split again if need be."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+from toolz import partition_all
+
+from joinbench_accelerator.columns import Block, batches
+from joinbench_accelerator.exchange.p2p.inbox import Slot
+from joinbench_accelerator.exchange.p2p.spill import Segment
+from joinbench_accelerator.exchange.shards import by_hash
+from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES
+
+_READ_AHEAD = 256
+_FEWEST_WAYS = 4
+_STUCK_SHARE = 0.9
+"""If one part of a bucket that has been split keeps this much of it, that is a single key."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One side's, in one bucket."""
+
+    slot: Slot
+    segments: Sequence[Segment]
+    bucket: int
+
+    def __len__(self) -> int:
+        return sum(map(self._length, self.segments))
+
+    def _length(self, segment: Segment) -> int:
+        return int(segment.bounds[self.bucket + 1] - segment.bounds[self.bucket])
+
+    def blocks(self, only_keys: bool = False) -> Iterator[Block]:
+        for some in partition_all(_READ_AHEAD, filter(self._length, self.segments)):
+            for segment in some:
+                self.slot.expect(segment, self.bucket, only_keys)
+            yield from (self.slot.read(segment, self.bucket, only_keys) for segment in some)
+
+
+@dataclass(frozen=True)
+class Bucket:
+    sides: Sequence[Rows]
+    used: int
+    """The number of ways that its rows have been split by hash."""
+    copied: int | None = None
+    """If the other side is too large to hold, the side that each part of that one meets."""
+
+
+class Splitter:
+    def __init__(self, slot: Slot, row_bytes: Sequence[int], check: Callable[[], None]) -> None:
+        self._slot, self._row_bytes, self._check = slot, row_bytes, check
+        self._schema, self._most_bytes = slot.job.schema, slot.job.bucket_bytes
+
+    def buckets(self) -> Iterator[Bucket]:
+        job, slot = self._slot.job, self._slot
+        for number in range(job.buckets):
+            sides = [Rows(slot, own, number) for own in slot.segments]
+            yield from self._fitting(Bucket(sides, job.slots * job.buckets), None)
+
+    def _sizes_bytes(self, bucket: Bucket) -> list[int]:
+        """From the tables' means. The sizes of buffers differ between attempts."""
+        return [len(bucket.sides[side]) * self._row_bytes[side] for side in SIDES]
+
+    def _fitting(self, bucket: Bucket, parent_bytes: int | None) -> Iterator[Bucket]:
+        sizes = self._sizes_bytes(bucket)
+        small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT
+        is_stuck = parent_bytes is not None and sum(sizes) > _STUCK_SHARE * parent_bytes
+        # The repeats of a key are seen only if they meet.
+        may_stream = not self._schema.query.unique[1 - small]
+        if sum(sizes) <= self._most_bytes or (is_stuck and not may_stream):
+            yield from [bucket] if any(sizes) else []
+        elif may_stream and (is_stuck or sizes[small] <= self._most_bytes / 2):
+            yield replace(bucket, copied=small)
+        else:
+            ways = self._ways(sum(sizes))
+            halves = [self._split(own, bucket.used, ways) for own in bucket.sides]
+            for sides in zip(*halves, strict=True):
+                yield from self._fitting(Bucket(sides, bucket.used * ways), sum(sizes))
+
+    def parts(self, rows: Rows, side: int, used: int = 1) -> Iterator[Rows]:
+        """Of any keys, even of one: it splits them by the partitions that they came from."""
+        ways = self._ways(2 * len(rows) * self._row_bytes[side])
+        for part in filter(len, self._split(rows, used, ways, self._schema.keys)):
+            is_large = len(part) * self._row_bytes[side] > self._most_bytes
+            if is_large and self._is_mixed(part):
+                yield from self.parts(part, side, used * ways)
+            else:
+                yield part
+
+    def _is_mixed(self, rows: Rows) -> bool:
+        """Whether they are from several partitions. One partition's rows are known to fit."""
+        columns: Iterator[Any] = (block[-1] for block in rows.blocks(only_keys=True))
+        ends = ((column.values.min(), column.values.max()) for column in columns)
+        return len({int(end) for pair in ends for end in pair}) > 1
+
+    def _ways(self, size_bytes: int) -> int:
+        wanted = max(ceil(2 * size_bytes / self._most_bytes), _FEWEST_WAYS)
+        return min(wanted, self._schema.tuning.most_buckets)
+
+    def _split(self, rows: Rows, used: int, ways: int, by: int | None = None) -> list[Rows]:
+        """By the keys, or by this column. It goes back to the file, a bucketful at a time."""
+        segments, keys = [], self._schema.keys if by is None else 1
+        for blocks in batches(rows.blocks(), self._most_bytes / 4):
+            self._check()
+            if by is not None:
+                blocks = [[own[by], *own[:by], *own[by + 1 :]] for own in blocks]
+            block, bounds = by_hash(self._schema, blocks, keys, used, ways)
+            if by is not None:
+                block.insert(by, block.pop(0))
+            segments.append(Segment(bounds, self._slot.spilled(block, bounds)))
+        return [Rows(self._slot, segments, way) for way in range(ways)]

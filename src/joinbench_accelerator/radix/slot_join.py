@@ -1,0 +1,252 @@
+"""Counting a slot's result from its keys alone, and later building any range of it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate, pairwise
+from math import ceil
+from operator import and_
+from typing import Any
+
+import numpy as np
+from dask.utils import format_bytes
+
+from joinbench_accelerator.columns import (
+    Array,
+    Block,
+    Fixed,
+    concat,
+    ids_at,
+    lengths_of,
+    rows_in,
+    starts_of,
+)
+from joinbench_accelerator.errors import JoinbenchError
+from joinbench_accelerator.exchange.filtering import taken
+from joinbench_accelerator.exchange.p2p.inbox import Slot
+from joinbench_accelerator.exchange.shards import Shard, by_hash
+from joinbench_accelerator.frames.base import Frame
+from joinbench_accelerator.frames.schema import Schema
+from joinbench_accelerator.plan.query import SIDES
+from joinbench_accelerator.radix import as_dask, result
+from joinbench_accelerator.radix.buckets import Bucket, Rows, Splitter
+from joinbench_accelerator.radix.building import Builder, lacks, origins_of
+from joinbench_accelerator.radix.flags import NO_FLAGS, ids_flagged
+from joinbench_accelerator.radix.matching import Run, Unmatched, find_matches
+from joinbench_accelerator.radix.result import Tally
+
+_BUCKETS_IN_CACHE = 8
+_SNAPPING_SHARE = 0.25
+"""A partition's end moves by up to this share of its rows, to spare reading a bucket twice."""
+
+
+@dataclass(frozen=True)
+class Counted:
+    bucket: Bucket
+    rows: int
+    unseen: Array | None = None
+    """If its result is not of matches: flags for the copied side's rows that match nothing."""
+
+
+class SlotJoin:
+    def __init__(
+        self,
+        slot: Slot,
+        row_bytes: Sequence[int],
+        split_by: Sequence[int],
+        check: Callable[[], None],
+    ) -> None:
+        """Counts it. `row_bytes` are the means of each side, and `split_by` stand in for them in
+        all that decides the order of rows.
+        """
+        self._schema, self._check, self._row_bytes = slot.job.schema, check, row_bytes
+        self._splitter = Splitter(slot, split_by, check)
+        self._counted: list[Counted] = []
+        self.row_bytes = sum(row_bytes[side] for side in _shown_sides(self._schema))
+        room_bytes, no_bits = result.room_bytes(self._schema), [NO_FLAGS] * 2
+        self.tally = Tally(
+            0, 0, 0, room_bytes, Counter(), no_bits, set(), set(), set(), [[], []], None
+        )
+        for bucket in self._splitter.buckets():
+            for side in filter(self._schema.query.unique.__getitem__, SIDES):
+                self.tally.repeats[side] = self._repeated_keys(bucket, side)
+            if any(self.tally.repeats):
+                break
+            self._count(bucket) if bucket.copied is None else self._stream(bucket, bucket.copied)
+
+    def _repeated_keys(self, bucket: Bucket, side: int) -> list[str]:
+        """Ever more rows are looked at, since one key's may be too many to hold."""
+        blocks: list[Block] = []
+
+        def look() -> list[str]:
+            shard = _hashed(self._schema, blocks, bucket.used, 1)
+            return result.repeated_keys(self._schema, bucket.used, side, shard)
+
+        for block in bucket.sides[side].blocks(only_keys=True):
+            blocks.append(block)
+            if len(blocks).bit_count() == 1 and (found := look()):
+                return found
+        return look()
+
+    def _count(self, bucket: Bucket) -> list[Array]:
+        """Gives each side's copied rows that match nothing in it."""
+        self._check()
+        schema, keys = self._schema, [list(own.blocks(only_keys=True)) for own in bucket.sides]
+        if bucket.copied is not None:
+            keys[bucket.copied] = _keys_in_order(schema, keys[bucket.copied])
+        blocks, runs, unseen = find_matches(schema, bucket.used, _shards(schema, bucket, keys))
+        rows = sum(run.matches.rows for run in runs)
+        if rows * self.row_bytes > self.tally.room_bytes / 16:
+            self.tally.heavy_keys.update(result.heavy_keys(schema, blocks, runs))
+        self._add(Counted(bucket, rows), runs)
+        return unseen
+
+    def _stream(self, bucket: Bucket, small: int) -> None:
+        rows = bucket.sides[small]
+        if (size_bytes := len(rows) * self._row_bytes[small]) > self.tally.room_bytes / 2:
+            key = next(iter(self._repeated_keys(bucket, small)), "A key")
+            raise JoinbenchError(
+                f"{key} has at least {format_bytes(size_bytes)} of rows in each table, and a "
+                f"worker's thread has room for {format_bytes(int(self.tally.room_bytes / 2))}. "
+                "Drop or aggregate the repeats on one side, or join on more columns."
+            )
+        parts = self._splitter.parts(bucket.sides[1 - small], 1 - small)
+        meetings = (replace(bucket, sides=(rows, part)[:: 1 - 2 * small]) for part in parts)
+        unseen = reduce(and_, (self._count(meeting)[small] for meeting in meetings))
+        if self._schema.keeps[small]:
+            run = _alone(self._schema, small, unseen, len(rows))
+            sides = (rows, Rows(rows.slot, [], 0))[:: 1 - 2 * small]
+            self._add(Counted(replace(bucket, sides=sides), run.matches.rows, unseen), [run])
+
+    def _add(self, counted: Counted, runs: list[Run]) -> None:
+        if counted.rows:
+            self._counted.append(counted)
+            lacking = [(side,) for side in SIDES if lacks(self._schema, runs, side)]
+            outputs = self._schema.outputs
+            self.tally.with_nulls.update(own.name for own in outputs if own.sides in lacking)
+            self.tally.origins.update(origins_of(self._schema, runs))
+            rows = self.tally.rows + counted.rows
+            self.tally = replace(self.tally, rows=rows, size_bytes=rows * self.row_bytes)
+
+    def frames(self, number: int, partitions: int) -> Iterator[Frame]:
+        """The parts of one of so many even partitions."""
+        ends = list(accumulate((own.rows for own in self._counted), initial=0))
+        each = result.partition_rows(ends[-1], partitions)
+        start, stop = (_snapped(at * each, ends, each) for at in (number, number + 1))
+        size_bytes = 0.0
+        for counted, (first, last) in zip(self._counted, pairwise(ends), strict=True):
+            if rows := range(max(start, first) - first, min(stop, last) - first):
+                self._check()
+                builder = self._builder(counted)
+                # The count went by mean lengths, and the text that repeats may be the longest.
+                if (
+                    size_bytes := size_bytes + len(rows) * builder.row_bytes()
+                ) > self.tally.room_bytes:
+                    found = replace(self.tally, rows=stop - start, size_bytes=size_bytes)
+                    result.judge(self._schema, None, [replace(found, waiting_bytes=size_bytes)])
+                yield builder.frame(rows.start, rows.stop)
+
+    def _builder(self, counted: Counted) -> Builder:
+        schema, bucket = self._schema, counted.bucket
+        loaded = [list(own.blocks()) for own in bucket.sides]
+        shards = _shards(schema, bucket, [_keys_in_order(schema, own) for own in loaded])
+        if counted.unseen is None or bucket.copied is None:
+            matched, runs, _ = find_matches(schema, bucket.used, shards)
+        else:
+            matched, rows = [shard.blocks for shard in shards], len(bucket.sides[bucket.copied])
+            runs = [_alone(schema, bucket.copied, counted.unseen, rows)]
+        places = [[block[-1] for block in side] for side in matched]
+        readers = [schema.kernels.reader(own) if own else None for own in places]
+        keys = schema.keys
+        blocks = [[[*block[:keys], *block[keys + 1 :]] for block in own] for own in loaded]
+        return Builder(schema, blocks, [Run(_AsLoaded(run.matches, readers)) for run in runs])
+
+
+def joined_as_dask(slot: Slot, bucket: int) -> as_dask.Joined:
+    schema, keys, sides = slot.job.schema, slot.job.schema.keys, []
+    for segments in slot.segments:
+        loaded = list(Rows(slot, segments, bucket).blocks())
+        blocks = [[*block[:keys], *block[keys + 1 : -1]] for block in loaded]
+        sides.append(taken(schema, blocks, _ids_in_order(schema, loaded)) if loaded else [])
+    return as_dask.Joined.of(schema, sides)
+
+
+def _shown_sides(schema: Schema) -> set[int]:
+    return {side for output in schema.outputs for side in output.sides}
+
+
+def _snapped(row: int, ends: list[int], each: int) -> int:
+    nearest = min(ends, key=lambda end: abs(end - row))
+    return nearest if abs(nearest - row) <= _SNAPPING_SHARE * each else min(row, ends[-1])
+
+
+def _alone(schema: Schema, side: int, unseen: Array, rows: int) -> Run:
+    """The copied rows that the join gives with no partner."""
+    ids = ids_flagged(schema.kernels, [rows], unseen, not schema.query.is_semi)
+    return Run(Unmatched(side, ids))
+
+
+def _shards(schema: Schema, bucket: Bucket, sides: list[list[Block]]) -> list[Shard]:
+    if bucket.copied is None:
+        ways = ceil(min(map(rows_in, sides)) / schema.tuning.bucket_rows)
+        return [_hashed(schema, own, bucket.used, ways) for own in sides]
+    return [
+        Shard(schema.device, copied=own)
+        if side == bucket.copied
+        else Shard(schema.device, spread=own)
+        for side, own in enumerate(sides)
+    ]
+
+
+def _hashed(schema: Schema, blocks: list[Block], used: int, ways: int) -> Shard:
+    tuning = schema.tuning
+    if ways <= min(_BUCKETS_IN_CACHE, tuning.most_bucket_rows / tuning.bucket_rows):
+        return Shard(schema.device, blocks, [np.array([0, own]) for own in lengths_of(blocks)])
+    ways = min(ways, tuning.most_buckets)
+    block, bounds = by_hash(schema, blocks, schema.keys, used, ways)
+    return Shard(schema.device, [block], [bounds])
+
+
+def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
+    """Followed by their ids as loaded.
+
+    No attempt changes that order: it is of the partitions that they came from, and then their own.
+    """
+    if not blocks:
+        return []
+    ids = _ids_in_order(schema, blocks)
+    (keys,) = taken(schema, [block[: schema.keys] for block in blocks], ids)
+    return [[*keys, Fixed(ids.view(np.uint64))]]
+
+
+def _ids_in_order(schema: Schema, blocks: list[Block]) -> Array:
+    kernels, lengths = schema.kernels, lengths_of(blocks)
+    numbers = concat([block[schema.keys] for block in blocks], kernels.empty).values
+    # Only where each run of one partition's rows starts goes to the host.
+    changes = kernels.to_host(np.flatnonzero(numbers[1:] != numbers[:-1])) + 1
+    firsts = np.union1d(changes, starts_of(lengths)[1:-1])
+    order = np.argsort(kernels.to_host(numbers[kernels.to_device(firsts)]), kind="stable")
+    runs, first_ids = np.diff(firsts, append=len(numbers))[order], ids_at(firsts[order], lengths)
+    # Each id is one more than the last, except where a run starts.
+    (ids := kernels.empty(len(numbers), np.int64))[:] = 1
+    jumps = first_ids - np.append(0, first_ids + runs - 1)[:-1]
+    ids[kernels.to_device(np.cumsum(runs) - runs)] = kernels.to_device(jumps)
+    return np.cumsum(ids, out=ids)
+
+
+class _AsLoaded:
+    """Matches of keys, with the ids of their rows as loaded. So no other column is moved twice."""
+
+    def __init__(self, matches: Any, readers: Sequence[Any]) -> None:
+        self._matches = matches
+        self._readers = readers[matches.probing], readers[1 - matches.probing]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._matches, name)
+
+    def pairs(self, start: int, stop: int) -> tuple[Array, ...]:
+        return tuple(
+            reader.take(ids).values.view(np.int64) if reader else ids
+            for reader, ids in zip(self._readers, self._matches.pairs(start, stop), strict=True)
+        )
