@@ -11,6 +11,10 @@ import numpy as np
 Array: TypeAlias = Any
 """NumPy's functions hand a CuPy array on to CuPy, so code that makes no new array serves both."""
 
+HotKeys = tuple[Array, Array]
+"""On the host: words in rising order, and for each 0 or 1, which is the bucket of its rows."""
+NO_HOT_KEYS = (np.empty(0, np.int64), np.empty(0, np.int64))
+
 ROW = 2**32 - 1
 """A row's id is ``block << 32 | row``. Blocks count from 1, so that id 0 can stand for no row."""
 

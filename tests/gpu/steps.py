@@ -30,10 +30,10 @@ def probe(report, rows):
 
 def card_size(report, rows):
     """As the planner sees it, and as CUDA does. NVML counts a little more than CUDA can use."""
-    from joinbench_accelerator.dask.site import Cluster
+    from joinbench_accelerator.dask.cluster_view import cluster_of
 
     with one_worker() as cluster, Client(cluster) as client:
-        planned_bytes = Cluster.of(client, "gpu").memory_bytes
+        planned_bytes = cluster_of(client, "gpu").memory_bytes
         (gpu,) = client.run(describe_gpu).values()
     report |= {"planned_bytes": planned_bytes, "gpu_memory_bytes": gpu["gpu_memory_bytes"]}
     if not isclose(planned_bytes, gpu["gpu_memory_bytes"], rel_tol=0.1):
@@ -77,7 +77,7 @@ def _checked_join(client, rows, by_p2p):
 
     gpu, dataset = get_device("gpu"), generated("merge", rows=rows, key_type="string", skew=0.2)
     with (
-        patch("joinbench_accelerator.dask.lowering.goes_by_p2p", return_value=by_p2p),
+        patch("joinbench_accelerator.plan.route._p2p_reason", return_value="told to" * by_p2p),
         engine_for(client, "radix", dataset, "outer", gpu, partitions=4) as engine,
     ):
         engine.run()

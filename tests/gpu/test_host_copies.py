@@ -9,14 +9,15 @@ import pandas as pd
 import pytest
 
 from joinbench import join
-from joinbench_accelerator.dask import site
+from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.dask.graph import on_device
-from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.dask.p2p_steps import JoinSpec
 from joinbench_accelerator.exchange.p2p.spill import SpillFile
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from joinbench_accelerator.frames.schema import dtypes_of, schema_of
 from joinbench_accelerator.plan.query import query_of
+from joinbench_accelerator.plan.sizes import Cluster
 from joinbench_accelerator.radix.broadcast import join_partition
 from tests.radix.support import from_parts
 
@@ -27,8 +28,8 @@ FEW, MANY = 2400, 9600
 
 @pytest.fixture(autouse=True)
 def three_threads(monkeypatch):
-    cluster = site.Cluster({"": 3}, 2**34, 2**30, 2**28)
-    monkeypatch.setattr(site.Cluster, "of", lambda *_: cluster)
+    cluster = Cluster("gpu", {"": 3}, 2**34)
+    monkeypatch.setattr(cluster_view, "cluster_of", lambda *_: cluster)
     monkeypatch.setattr("joinbench_accelerator.dask.api._frames_of", lambda _: CupyFrames())
     with dask.config.set(scheduler="sync"):
         yield
@@ -111,7 +112,7 @@ def test_streamed_past_a_small_table(gpu, copied_bytes):
 
 @pytest.fixture
 def by_p2p(gpu, monkeypatch):
-    monkeypatch.setattr("joinbench_accelerator.dask.lowering.goes_by_p2p", lambda *_: True)
+    monkeypatch.setattr("joinbench_accelerator.plan.route._p2p_reason", lambda *_: "a test says so")
     # Otherwise a small result is cut less often than a large one, and each cut has its copies.
     monkeypatch.setattr("joinbench_accelerator.radix.result._FEWEST_ROWS", 1)
     return partial(planned, gpu, "radix p2p shuffle")
@@ -134,11 +135,11 @@ def test_by_p2p_with_a_hot_key_nothing_but_the_spill_grows(copied_bytes, by_p2p,
     def prepare(how, tables):
         bucket_bytes = 8 * len(tables[0])
         monkeypatch.setattr(
-            Job, "of", lambda *given: replace(job(*given), bucket_bytes=bucket_bytes)
+            JoinSpec, "of", lambda *given: replace(job(*given), bucket_bytes=bucket_bytes)
         )
         return by_p2p(how, tables)
 
-    job, spills = Job.of, []
+    job, spills = JoinSpec.of, []
     for name in ("write", "read"):
         monkeypatch.setattr(SpillFile, name, uncounted(getattr(SpillFile, name)))
     # The number of spilled batches moves the total a little, so the sizes are further apart.

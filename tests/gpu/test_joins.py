@@ -138,7 +138,7 @@ def test_p2p_spills_to_the_host(gpu_client, gpu, monkeypatch, tmp_path):
     def spilled(dask_worker):
         return [radix_total(dask_worker, own, "bytes") for own in ("device-spill", "spill")]
 
-    monkeypatch.setattr("joinbench_accelerator.dask.lowering.goes_by_p2p", lambda *_: True)
+    monkeypatch.setattr("joinbench_accelerator.plan.route._p2p_reason", lambda *_: "a test says so")
     dataset = generated("merge", rows=5000, key_type="string", skew=0.3, how="outer")
     with on_workers(gpu_client, hold_nothing):
         plan = assert_right_answer(gpu_client, gpu, dataset, "radix", "outer")

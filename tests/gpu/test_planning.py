@@ -9,7 +9,7 @@ from joinbench.workloads.answer import SIDES
 from joinbench.workloads.join import generated
 from joinbench.workloads.join.tables import choose_partitions
 from joinbench_accelerator.dask.api import join_tables, plan_of
-from joinbench_accelerator.dask.site import Cluster
+from joinbench_accelerator.dask.cluster_view import cluster_of
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from tests.gpu.cluster import cupy_alone, standin_cluster
 from tests.support.engines import placed
@@ -41,7 +41,7 @@ def test_two_hundred_million_rows_on_one_card_of_80_gb_do_not_go_by_p2p(client, 
 
 
 def test_the_planner_has_the_cards_size_with_and_without_nvml(client):
-    assert Cluster.of(client, "gpu").memory_bytes == CARD_BYTES
+    assert cluster_of(client, "gpu").memory_bytes == CARD_BYTES
 
     async def forget(dask_worker):
         # As when Dask's diagnostics are turned off.
@@ -52,4 +52,4 @@ def test_the_planner_has_the_cards_size_with_and_without_nvml(client):
     client.run(forget)
     (worker,) = client.scheduler_info()["workers"].values()
     assert "gpu-memory-total" not in worker["metrics"]
-    assert Cluster.of(client, "gpu").memory_bytes == CARD_BYTES
+    assert cluster_of(client, "gpu").memory_bytes == CARD_BYTES

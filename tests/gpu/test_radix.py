@@ -20,7 +20,6 @@ from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.measure.link_probe import buffer_maker
 from joinbench_accelerator.columns import arrays_of
 from joinbench_accelerator.dask.graph import on_device
-from joinbench_accelerator.exchange import shards as exchange
 from joinbench_accelerator.exchange.p2p.spill import SpillFile
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from joinbench_accelerator.frames.schema import dtypes_of, schema_of
@@ -28,7 +27,8 @@ from joinbench_accelerator.kernels.base import kernels_of
 from joinbench_accelerator.kernels.gpu import memory
 from joinbench_accelerator.plan.query import query_of
 from joinbench_accelerator.plan.strategy import Strategy
-from joinbench_accelerator.radix import result
+from joinbench_accelerator.radix import moving, result
+from joinbench_accelerator.radix.survey import Decision
 from tests.radix.support import HOWS, OnGpu, from_parts, merged, rows_of
 
 pytestmark = pytest.mark.gpu
@@ -50,7 +50,9 @@ def pieces_of(gpu, ways, rows=20_000, how="outer"):
     tables = [table(rows, seed, distinct=rows // 2) for seed in (0, 1)]
     schema = schema_of(CupyFrames(), dtypes_of(tables), query_of(tables, how, [["k"], ["k"]]))
     frames = [[gpu.from_host(own)] for own in tables]
-    return schema, on_device(exchange.split, schema, Strategy(buckets=5), [ways], 0, *frames)
+    return schema, on_device(
+        moving.split, schema, Decision(Strategy(buckets=5)), [ways], 0, *frames
+    )
 
 
 def listed(frames):

@@ -14,9 +14,11 @@ from distributed import Client, futures_of
 from joinbench import join
 from joinbench.internals import dask as internals
 from joinbench_accelerator.dask import expressions as ours
+from joinbench_accelerator.dask import radix_merge, tables
 from joinbench_accelerator.dask.accelerate import TESTED_DASK
 from joinbench_accelerator.dask.graph import _ROOTISH_BELOW
 from joinbench_accelerator.dask.merge import OfferedMerge
+from joinbench_accelerator.frames.cpu.codecs import has_unknown_categories
 
 
 def table(column="a", partitions=3):
@@ -46,20 +48,20 @@ def test_the_partitions_that_persist_gave_are_found_behind_a_table():
     quiet = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=1, processes=False, set_as_default=False, **quiet) as client:
         held = client.persist(table())
-        found = internals.persisted_partitions(held[["k"]].expr)
+        found = tables.persisted_partitions(held[["k"]].expr)
         assert set(found) == set(futures_of(held))
         assert pd.concat(client.gather(found))["k"].tolist() == list(range(9))
         filtered = held[held["k"] > 3].expr
-        assert internals.persisted_partitions(filtered) is None
-        assert internals.persisted_partitions(filtered, or_derived=True) == found
-        assert internals.persisted_partitions(held.partitions[1:].expr, or_derived=True) is None
-    assert internals.persisted_partitions(table().persist(scheduler="sync").expr) is None
+        assert tables.persisted_partitions(filtered) is None
+        assert tables.persisted_partitions(filtered, or_derived=True) == found
+        assert tables.persisted_partitions(held.partitions[1:].expr, or_derived=True) is None
+    assert tables.persisted_partitions(table().persist(scheduler="sync").expr) is None
 
 
 def test_the_size_of_a_pandas_frame_is_found_behind_a_table():
     long = dd.from_pandas(pd.DataFrame({"k": np.arange(10_000)}), npartitions=2)
-    assert 80_000 <= internals.local_bytes(long[long["k"] > 3].expr) < 90_000
-    assert internals.local_bytes(long.map_partitions(pd.DataFrame.copy).expr) is None
+    assert 80_000 <= tables.local_bytes(long[long["k"] > 3].expr) < 90_000
+    assert tables.local_bytes(long.map_partitions(pd.DataFrame.copy).expr) is None
 
 
 @pytest.mark.parametrize("reader", [{}, {"filesystem": "arrow"}])
@@ -67,32 +69,40 @@ def test_the_files_are_found_behind_a_table(tmp_path, reader):
     table().assign(b=1, c=2).to_parquet(tmp_path, write_index=False)
     read = dd.read_parquet(tmp_path, **reader)[["k", "a"]]
     for step in (read.simplify(), read[read["k"] > 3].optimize(fuse=False)):
-        system, paths, dtypes = internals.parquet_files(step.expr)
+        system, paths, dtypes = tables.parquet_files(step.expr)
         assert sum(own.size > 0 for own in system.get_file_info(paths)) == 3
         assert dtypes == [int, float]
-    assert len(internals.origins_of(read.merge(table(), on="k").expr)) == 2
+    assert len(tables.origins_of(read.merge(table(), on="k").expr)) == 2
 
 
 def test_unknown_categories_are_told_from_known_ones():
     unknown = table()["k"].astype("category")
-    assert internals.has_unknown_categories(unknown.dtype)
-    assert not internals.has_unknown_categories(unknown.cat.set_categories([1]).dtype)
+    assert has_unknown_categories(unknown.dtype)
+    assert not has_unknown_categories(unknown.cat.set_categories([1]).dtype)
 
 
 @pytest.mark.parametrize(
     "step",
     [
-        ours.RadixMerge,
+        radix_merge.RadixMerge,
         ours.RadixJoin,
         ours.RadixBroadcast,
         ours.RadixBlockwise,
-        ours._Unfused,
+        radix_merge._Unfused,
         OfferedMerge,
     ],
 )
 def test_each_hook_that_a_step_overrides_is_still_called_so(step):
     theirs = step.__bases__[-1]
-    helpers = {"_prefix", "_plan", "_pushed_into", "_tested_by", "_sides_for", "_filtered"}
+    helpers = {
+        "_prefix",
+        "_stock",
+        "_streams",
+        "_pushed_into",
+        "_tested_by",
+        "_sides_for",
+        "_filtered",
+    }
     # Dask itself gives the class its `_instances`, once one is made.
     for name in vars(step).keys() - helpers - {"_instances"}:
         if name.startswith("_") and not name.startswith("__"):
@@ -104,7 +114,7 @@ def test_each_hook_that_a_step_overrides_is_still_called_so(step):
 
 def test_the_planner_drops_the_columns_of_a_join_that_nothing_reads():
     narrow = join(table("a"), table("b"), "k")[["a"]].simplify()
-    (step,) = narrow.expr.find_operations(ours.RadixMerge)
+    (step,) = narrow.expr.find_operations(radix_merge.RadixMerge)
     assert (step.columns, step.left.columns, step.right.columns) == (["a"], ["k", "a"], ["k"])
 
 

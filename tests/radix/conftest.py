@@ -5,9 +5,8 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 
-from joinbench_accelerator.dask.site import Cluster
-from joinbench_accelerator.exchange.p2p.spec import Job
-from joinbench_accelerator.plan.tuning import TUNING
+from joinbench_accelerator.dask import cluster_view
+from joinbench_accelerator.dask.p2p_steps import JoinSpec
 from tests.radix.support import OnCpu, OnGpu
 
 LOOPBACK = {
@@ -20,9 +19,9 @@ LOOPBACK = {
 @pytest.fixture
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
-    monkeypatch.setattr("joinbench_accelerator.dask.site.CPU_COUNT", 3)
-    for module in ("site", "installation"):
-        monkeypatch.setattr(f"joinbench_accelerator.{module}.current_client", lambda: None)
+    monkeypatch.setattr("joinbench_accelerator.dask.cluster_view.CPU_COUNT", 3)
+    for module in ("cluster_view", "installation"):
+        monkeypatch.setattr(f"joinbench_accelerator.dask.{module}.current_client", lambda: None)
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -35,11 +34,10 @@ def device(request, local, monkeypatch):
     if not find_spec("cupy"):
         pytest.skip("CuPy is not installed: make test-kernels runs this on a stand-in")
 
-    def as_many_threads(cls, client, device):
-        return replace(real(client, "cpu"), slot_bytes=TUNING[device].slot_bytes)
+    def as_many_threads(client, device, real=cluster_view.cluster_of):
+        return replace(real(client, "cpu"), device=device, thread_bytes=2**36)
 
-    real = Cluster.of
-    monkeypatch.setattr(Cluster, "of", classmethod(as_many_threads))
+    monkeypatch.setattr(cluster_view, "cluster_of", as_many_threads)
     return OnGpu()
 
 
@@ -50,9 +48,9 @@ def p2p(monkeypatch):
     def with_small_buckets(cls, *arguments):
         return replace(real(*arguments), bucket_bytes=4000)
 
-    real = Job.of
-    monkeypatch.setattr(Job, "of", classmethod(with_small_buckets))
-    monkeypatch.setattr("joinbench_accelerator.dask.lowering.goes_by_p2p", lambda *_: True)
+    real = JoinSpec.of
+    monkeypatch.setattr(JoinSpec, "of", classmethod(with_small_buckets))
+    monkeypatch.setattr("joinbench_accelerator.plan.route._p2p_reason", lambda *_: "a test says so")
 
 
 @pytest.fixture(scope="module")

@@ -16,9 +16,9 @@ _shuffles = []
 
 @pytest.fixture(autouse=True)
 def accelerated(monkeypatch):
-    def counting(arguments, metas, meta, plan, real=accelerate._offer_for):
-        offer = real(arguments, metas, meta, plan)
-        if not plan or plan.kind == "shuffle":
+    def counting(arguments, metas, meta, merge, real=accelerate._offer_for):
+        offer = real(arguments, metas, meta, merge)
+        if not merge or merge.plan.kind == "shuffle":
             _shuffles.append(acceleration.merges[-1])
         return offer
 

@@ -14,7 +14,7 @@ from dask.utils import key_split
 
 from joinbench import join
 from joinbench_accelerator.dask.api import plan_of
-from joinbench_accelerator.dask.expressions import RadixMerge
+from joinbench_accelerator.dask.radix_merge import RadixMerge
 from joinbench_accelerator.frames.cpu.codecs import holds_no_nulls
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from joinbench_accelerator.frames.gpu.device_frame import DeviceFrame

@@ -14,6 +14,7 @@ from dask.dataframe.dask_expr import _shuffle
 from dask.dataframe.dask_expr._merge import Merge
 
 from joinbench import accelerate
+from joinbench_accelerator.dask.accelerate import TESTED_DASK
 from tests.radix.merges import PAIRING_HOWS, drawn, has_index, in_pandas, rows_in
 from tests.radix.support import from_parts, partitioned, rows_of, steps_of
 
@@ -135,7 +136,7 @@ def test_the_user_sees_which_merges_stay_with_dask_and_why(caplog):
 
 
 def test_tables_that_may_not_fit_in_memory_stay_with_dasks_shuffle_on_disk(monkeypatch):
-    monkeypatch.setattr("joinbench_accelerator.dask.site.machine_bytes", lambda: 2**30)
+    monkeypatch.setattr("joinbench_accelerator.dask.cluster_view.machine_bytes", lambda: 2**30)
     with accelerate() as acceleration:
         few, many = (table("a", count).merge(table("b", count)) for count in (3, 9))
     assert (is_radix(few), is_radix(many)) == (True, False)
@@ -160,7 +161,7 @@ def test_writing_a_merge_computes_nothing():
     "keys", [{"left_index": True, "right_on": "k"}, {"left_on": "k", "right_index": True}]
 )
 def test_divisions_are_those_that_dask_gives(monkeypatch, how, counts, keys):
-    monkeypatch.setattr("joinbench_accelerator.dask.takeover._TINY_BYTES", 0)
+    monkeypatch.setattr("joinbench_accelerator.plan.route.TINY_BYTES", 0)
     left, right = (
         dd.from_pandas(pd.DataFrame({"k": np.arange(9)[::-1] + 5}, np.arange(9) + start), count)
         for start, count in zip((3, 6), counts, strict=True)
@@ -193,7 +194,7 @@ def test_a_dask_that_behaves_in_another_way_is_left_alone(monkeypatch, owner, na
 
 
 def test_an_untested_release_of_dask_gets_a_warning(monkeypatch):
-    monkeypatch.setattr(dask, "__version__", joinbench_accelerator.dask.accelerate.TESTED_DASK[0])
+    monkeypatch.setattr(dask, "__version__", TESTED_DASK[0])
     with warnings.catch_warnings(action="error"), accelerate():
         pass
     monkeypatch.setattr(dask, "__version__", "2031.1.0")

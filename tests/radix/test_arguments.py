@@ -10,7 +10,7 @@ import pytest
 
 from joinbench import join
 from joinbench.common.errors import BadInput
-from joinbench_accelerator.dask import site
+from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.plan import layout
 from tests.radix.merges import PAIRING_HOWS, drawn, has_index, in_pandas, rows_in
 from tests.radix.support import partitioned, partitions_of, rows_of
@@ -107,7 +107,7 @@ def test_indexes_that_share_some_of_their_levels(how):
 @pytest.mark.parametrize("stages", [1, 2])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_validate_finds_a_repeat_wherever_it_is(device, monkeypatch, shape, stages):
-    monkeypatch.setattr(site, "CPU_COUNT", 4)
+    monkeypatch.setattr(cluster_view, "CPU_COUNT", 4)
     monkeypatch.setattr(layout, "_WIDEST_FANOUT", 4 // stages)
     left, right = skewed(shape)
     left = left.drop_duplicates("k")

@@ -77,7 +77,7 @@ def test_nor_does_a_filter_that_is_pushed_down_for_some_columns_change_it():
 
 
 def test_nor_does_reading_more_files_at_once_for_fewer_columns(tmp_path, monkeypatch):
-    monkeypatch.setattr("joinbench_accelerator.plan.layout.SMALLEST_SLOT_BYTES", 100)
+    monkeypatch.setattr("joinbench_accelerator.plan.layout._SMALLEST_SLOT_BYTES", 100)
     for name, rows in (("a", 2000), ("b", 90)):
         frame = wide(rows, name, 90).drop(columns=[f"{name} object", f"{name} label"])
         dd.from_pandas(frame, 6).to_parquet(tmp_path / name)

@@ -16,7 +16,7 @@ from dask.utils import key_split
 from joinbench import join
 from joinbench.common.errors import JoinbenchError
 from joinbench_accelerator.columns import bytes_in
-from joinbench_accelerator.dask import site
+from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.exchange.p2p import exchange
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
@@ -213,14 +213,14 @@ def test_a_worker_is_sent_no_more_at_once_than_half_of_its_share(monkeypatch, p2
 @pytest.fixture
 def as_on_a_cluster(monkeypatch):
     def sized(threads, memory_bytes):
-        monkeypatch.setattr(site, "CPU_COUNT", threads)
-        monkeypatch.setattr(site, "machine_bytes", lambda: memory_bytes)
+        monkeypatch.setattr(cluster_view, "CPU_COUNT", threads)
+        monkeypatch.setattr(cluster_view, "machine_bytes", lambda: memory_bytes)
 
-    def named(self, device, real=site.Site.__init__):
+    def named(self, device, real=cluster_view.ClusterView.__init__):
         real(self, device)
         self.name = "a cluster"
 
-    monkeypatch.setattr(site.Site, "__init__", named)
+    monkeypatch.setattr(cluster_view.ClusterView, "__init__", named)
     return sized
 
 
@@ -254,7 +254,7 @@ def test_the_route_is_chosen_by_size(as_on_a_cluster, partitions, memory_gib, ho
 def test_with_no_cluster_only_tables_known_not_to_fit_go_through_the_disk(monkeypatch, tmp_path):
     side = pd.DataFrame({"k": range(10**5)})
     dd.from_pandas(side, 4).to_parquet(tmp_path)
-    monkeypatch.setattr(site, "machine_bytes", lambda: 3 * 10**6)
+    monkeypatch.setattr(cluster_view, "machine_bytes", lambda: 3 * 10**6)
     stored = dd.read_parquet(tmp_path)
     assert "p2p" not in plan_of(join(unknown(30), unknown(30), "k"))
     assert plan_of(joined := join(stored, stored, "k")) == "radix p2p shuffle"

@@ -15,7 +15,7 @@ from joinbench.measure import readers
 from joinbench.workloads.answer import SIDES, answer_in_shares
 from joinbench.workloads.join import generated
 from joinbench_accelerator.dask.api import plan_of
-from joinbench_accelerator.dask.shuffle import Run
+from joinbench_accelerator.dask.shuffle import Attempt
 from joinbench_accelerator.exchange.p2p import exchange
 from tests.radix.clusters import (
     CPU,
@@ -133,15 +133,15 @@ def test_a_full_disk_is_named_and_leaves_nothing(spilling):
 @pytest.mark.slow
 def test_a_message_whose_answer_is_lost_is_stored_once(client):
     def lose_answers(patch):
-        async def receive(self, data, real=Run.receive):
+        async def receive(self, data, real=Attempt.receive):
             reply = await real(self, data)
             if data[:2] not in (seen := vars(self).setdefault("seen", set())):
                 seen.add(data[:2])
                 raise ConnectionResetError
             return reply
 
-        patch.setattr(Run, "receive", receive)
-        patch.setattr(Run, "restart", None)
+        patch.setattr(Attempt, "receive", receive)
+        patch.setattr(Attempt, "restart", None)
 
     with on_workers(client, lose_answers):
         assert as_answer(lazy_answer().compute()) == right_answer()
@@ -169,10 +169,10 @@ def test_a_partition_that_is_sent_twice_starts_the_exchange_again(client, tmp_pa
 @pytest.mark.slow
 def test_a_task_that_was_not_placed_goes_to_its_slot(client):
     def place_only_itself(patch):
-        def place(self, slots, real=Run.place):
+        def place(self, slots, real=Attempt.place):
             real(self, slots if len(slots) == 1 else {})
 
-        patch.setattr(Run, "place", place)
+        patch.setattr(Attempt, "place", place)
 
     with on_workers(client, place_only_itself):
         assert as_answer(lazy_answer().compute()) == right_answer()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from joinbench import accelerate, join
-from joinbench_accelerator.dask.expressions import RadixMerge
+from joinbench_accelerator.dask.radix_merge import RadixMerge
 from tests.radix.merges import PAIRING_HOWS
 from tests.radix.support import partitioned, rows_of, steps_of
 

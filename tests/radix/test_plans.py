@@ -12,7 +12,7 @@ from dask.utils import key_split
 
 from joinbench import join
 from joinbench_accelerator.columns import rows_in
-from joinbench_accelerator.dask import site
+from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.kernels.base import kernels_of
 from joinbench_accelerator.plan import layout
 from joinbench_accelerator.radix import result
@@ -42,7 +42,7 @@ def rows_by_slot(device, joined):
 
 @pytest.fixture(params=["one stage", "three stages"])
 def stages(request, monkeypatch):
-    monkeypatch.setattr(site, "CPU_COUNT", 8)
+    monkeypatch.setattr(cluster_view, "CPU_COUNT", 8)
     if request.param == "three stages":
         monkeypatch.setattr(layout, "_WIDEST_FANOUT", 2)
 

@@ -3,29 +3,21 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import dask
-import pandas as pd
 
 from joinbench_accelerator.dask.assumptions import hash_fault, planner_fault
+from joinbench_accelerator.dask.cluster_view import ClusterView, SizesInView
+from joinbench_accelerator.dask.declared import declared_schema
+from joinbench_accelerator.dask.expressions import lowered, request_of
 from joinbench_accelerator.dask.installation import cluster_fault
-from joinbench_accelerator.dask.lowering import Route, exchanged, streamed
-from joinbench_accelerator.dask.merge import StockPlan, offer_merges
-from joinbench_accelerator.dask.site import Site
+from joinbench_accelerator.dask.merge import StockMerge, offer_merges
 from joinbench_accelerator.dask.tables import Table
-from joinbench_accelerator.dask.takeover import (
-    declared_schema,
-    is_streamed,
-    order_refusal,
-    shape_refusal,
-    size_refusal,
-)
 from joinbench_accelerator.errors import BadInput
 from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.plan.layout import layout_of
-from joinbench_accelerator.plan.query import LEFT, RIGHT
+from joinbench_accelerator.plan.route import JoinRequest, plan_join, refusal_by_shape, refusal_of
 from joinbench_accelerator.radix.as_dask import has_dasks_hash
 
 TESTED_DASK = ("2026.7.1", "2026.11.0")
@@ -44,12 +36,12 @@ class MergeRecord:
     def __str__(self) -> str:
         return f"{self.merge}: {self.engine}, as {self.reason}"
 
-    def choose(self, plan: StockPlan | None, refusal: str | None) -> None:
+    def choose(self, merge: StockMerge | None, refusal: str | None) -> None:
         engine, reason = self.engine, self.reason
         if refusal:
             engine, reason = "dask", refusal
-        elif plan:
-            engine, reason = "radix", f"Dask would {plan.kind}"
+        elif merge:
+            engine, reason = "radix", f"Dask would {merge.plan.kind}"
         if (engine, reason) != (self.engine, self.reason):
             self.engine, self.reason = engine, reason
             log.info("%s", self)
@@ -101,56 +93,50 @@ def accelerate() -> Acceleration:
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class RadixOffer:
     """A merge that the radix join is able to do."""
 
     arguments: dict[str, Any]
     schema: Schema
     """Before the optimiser has dropped any column."""
-    site: Site
+    view: ClusterView
     record: MergeRecord
 
     def __dask_tokenize__(self) -> str:
-        return self.site.name
+        return self.view.name
 
     def __repr__(self) -> str:
         return "radix"
 
-    def refusal(self, plan: StockPlan) -> str | None:
-        how = self.arguments["how"]
-        return (
-            shape_refusal(how, plan)
-            or size_refusal(how, plan, self.site)
-            or order_refusal(self.schema, plan)
-        )
+    def refusal(self, merge: StockMerge) -> str | None:
+        return refusal_of(_request(self.schema, merge), SizesInView(self.view, merge.tables))
 
-    def hashed_by(self, plan: StockPlan) -> frozenset[Any]:
+    def hashed_by(self, merge: StockMerge) -> frozenset[Any]:
         """A later merge or group-by on these keys skips its shuffle, so it must be true."""
-        if self.refusal(plan) or plan.is_single:
-            return plan.hashed_by
-        return plan.hashed_by if not plan.is_free and has_dasks_hash(self.schema) else frozenset()
+        is_unmoved = merge.plan.is_single or self.refusal(merge)
+        is_true = is_unmoved or (not merge.is_free and has_dasks_hash(self.schema))
+        return merge.hashed_by if is_true else frozenset()
 
-    def lowered(self, plan: StockPlan, metas: Sequence[Any], meta: pd.DataFrame) -> Table | None:
-        how, schema = self.arguments["how"], self.schema
-        why, hashed_by = self.refusal(plan), self.hashed_by(plan)
+    def lowered(self, merge: StockMerge, metas: Sequence[Any], meta: Any) -> Table | None:
+        schema = self.schema
         try:
-            if not why and schema.query.columns != list(meta.columns):
+            if not self.refusal(merge) and schema.query.columns != list(meta.columns):
                 schema = declared_schema(self.arguments, metas, meta)
         except BadInput as error:
-            why = str(error)
-        self.record.choose(plan, why)
-        if why:
+            self.record.choose(merge, str(error))
             return None
-        if is_streamed(how, plan):
-            # In the order of pandas, which Dask keeps here.
-            leading = RIGHT if how == "right" else LEFT
-            rest = plan.small, leading, plan.is_sorted, hashed_by
-            return streamed(schema, meta, plan.tables, *rest)
-        layout = layout_of(self.site, plan.tables, plan.partitions)
-        route = Route.of(
-            schema, self.site, plan.tables, layout if plan.is_free else layout.as_dask()
+        plan = plan_join(_request(schema, merge), SizesInView(self.view, merge.tables))
+        self.record.choose(merge, plan.reason if plan.route == "dask" else None)
+        if plan.route == "dask":
+            return None
+        log.debug("%s: %s", self.record.merge, plan)
+        return lowered(
+            schema, plan, merge.tables, meta, merge.plan.is_sorted, self.hashed_by(merge)
         )
-        return exchanged(schema, meta, plan.tables, route, hashed_by)
+
+
+def _request(schema: Schema, merge: StockMerge) -> JoinRequest:
+    return replace(request_of(schema), is_free=merge.is_free, stock=merge.plan)
 
 
 def _cluster_refusal() -> str | None:
@@ -163,20 +149,24 @@ def _cluster_refusal() -> str | None:
 
 
 def _offer_for(
-    arguments: dict[str, Any], metas: Sequence[Any], meta: Any, plan: StockPlan | None
-) -> Offer | None:
+    arguments: dict[str, Any], metas: Sequence[Any], meta: Any, merge: StockMerge | None
+) -> RadixOffer | None:
     how, left, right = (arguments[name] for name in ("how", "left_on", "right_on"))
-    keys = ("the index" if own is None else repr(own) for own in (left, right))
+    keys = ("the index" if on is None else repr(on) for on in (left, right))
     record = MergeRecord(f"{how} merge on {' = '.join(dict.fromkeys(keys))}")
     for acceleration in _ON:
         acceleration.merges.append(record)
     try:
-        if not (why := (shape_refusal(how, plan) if plan else None) or _cluster_refusal()):
-            offer = Offer(arguments, declared_schema(arguments, metas, meta), Site("cpu"), record)
+        if not (
+            why := (refusal_by_shape(how, merge.plan) if merge else None) or _cluster_refusal()
+        ):
+            offer = RadixOffer(
+                arguments, declared_schema(arguments, metas, meta), ClusterView("cpu"), record
+            )
             # Sizes may yet fall, as the optimiser drops columns, and it may prove to be free.
-            record.choose(plan, offer.refusal(plan) if plan else None)
+            record.choose(merge, offer.refusal(merge) if merge else None)
             return offer
     except BadInput as error:
         why = str(error)
-    record.choose(plan, why)
+    record.choose(merge, why)
     return None

@@ -10,9 +10,9 @@ from dask.base import get_scheduler
 from dask.dataframe.utils import make_meta
 from dask.local import get_sync
 
-from joinbench_accelerator.dask.expressions import before_join, lazy_join
+from joinbench_accelerator.dask.expressions import before_join
 from joinbench_accelerator.dask.installation import cluster_fault
-from joinbench_accelerator.dask.lowering import Plan
+from joinbench_accelerator.dask.radix_merge import lazy_join
 from joinbench_accelerator.errors import BadInput, JoinbenchError
 from joinbench_accelerator.frames.base import Frames
 from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
@@ -77,8 +77,7 @@ def join_tables(
 def _joined(
     frames: Frames, tables: Sequence[dd.DataFrame], metas: Sequence[Any], query: Query
 ) -> dd.DataFrame:
-    inputs = [table.expr for table in tables]
-    return lazy_join(inputs, Plan.of(schema_of(frames, dtypes_of(metas), query), inputs))
+    return lazy_join(schema_of(frames, dtypes_of(metas), query), [table.expr for table in tables])
 
 
 def plan_of(joined: dd.DataFrame) -> str:

@@ -13,7 +13,7 @@ from dask.dataframe import shuffle
 from dask.dataframe.dask_expr import _collection, new_collection
 from dask.dataframe.dask_expr._merge import Merge
 
-from joinbench_accelerator.dask.merge import OfferedMerge, StockPlan, stock_plan
+from joinbench_accelerator.dask.merge import OfferedMerge, StockMerge, stock_merge
 
 _PARAMETERS = (
     "left right how left_on right_on left_index right_index suffixes indicator shuffle_method "
@@ -66,7 +66,8 @@ def _is_made_as_assumed() -> bool:
 
 def _plans_as_assumed() -> bool:
     on_indexes = Merge(_table("a", 4).expr, _table("b", 2).expr, left_index=True, right_index=True)
-    plans = map(stock_plan, (_merge(3), _merge(1), _merge(2, broadcast=True), on_indexes))
+    merges = (_merge(3), _merge(1), _merge(2, broadcast=True), on_indexes)
+    plans = (stock_merge(merge).plan for merge in merges)
     return [(plan.kind, plan.is_single, plan.partitions) for plan in plans] == [
         ("shuffle", False, 4),
         ("broadcast", True, 4),
@@ -80,7 +81,7 @@ def _shuffles_as_assumed() -> bool:
     numbers = shuffle.partitioning_index(left[["k"]].astype(float), 4)
     parts = dask.compute(*new_collection(_merge(3)).to_delayed())
     expected = (left[numbers == number].merge(right) for number in range(4))
-    return all(map(_has_same_rows, parts, expected)) and stock_plan(_merge(3)).hashed_by == {"k"}
+    return all(map(_has_same_rows, parts, expected)) and stock_merge(_merge(3)).hashed_by == {"k"}
 
 
 def _has_same_rows(one: pd.DataFrame, other: pd.DataFrame) -> bool:
@@ -96,11 +97,11 @@ class _Onlooker:
     def __dask_tokenize__(self) -> int:
         return id(self)
 
-    def hashed_by(self, plan: StockPlan) -> frozenset[Any]:
-        return plan.hashed_by
+    def hashed_by(self, merge: StockMerge) -> frozenset[Any]:
+        return merge.hashed_by
 
-    def lowered(self, plan: StockPlan, _: Any, meta: pd.DataFrame) -> None:
-        self.seen.add((plan.is_free, tuple(meta.columns)))
+    def lowered(self, merge: StockMerge, _: Any, meta: pd.DataFrame) -> None:
+        self.seen.add((merge.is_free, tuple(meta.columns)))
 
 
 def _optimises_as_assumed() -> bool:

@@ -11,15 +11,15 @@ from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any
 
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 from dask.typing import Key
 from toolz import partition_all
 
-from joinbench_accelerator.exchange import shards as exchange
 from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.plan.layout import Layout, Source
-from joinbench_accelerator.plan.strategy import Strategy, decide, survey
-from joinbench_accelerator.radix import as_dask, broadcast, result
+from joinbench_accelerator.plan.layout import SlotLayout, Source
+from joinbench_accelerator.plan.strategy import Latitude, Strategy
+from joinbench_accelerator.radix import as_dask, broadcast, moving, result
+from joinbench_accelerator.radix.survey import decide, survey
 
 _TALLIES_AT_ONCE = 64
 _REPEATED_UP_TO = 4
@@ -38,17 +38,23 @@ def on_device(step: Step, schema: Schema, *arguments: Any) -> Any:
 
 class Graph:
     def __init__(
-        self, schema: Schema, layout: Layout, token: str, keys: Sequence[Sequence[Key]]
+        self,
+        schema: Schema,
+        layout: SlotLayout,
+        small: int | None,
+        token: str,
+        keys: Sequence[Sequence[Key]],
     ) -> None:
-        """Given the keys of each table's partitions."""
+        """Given the side that the plan broadcasts, and the keys of each table's partitions."""
         self._schema, self._layout, self._token = schema, layout, token
         self.tasks: dict[Key, Any] = {}
         self._keys, self._counts = keys, list(map(len, keys))
-        self._sources = self._layout.sources(self._counts)
+        self._sources = layout.sources
+        self._small = small
         self._frames = [
             [
-                List(*(TaskRef(own[number]) for number in numbers))
-                for own, numbers in zip(keys, source.partitions, strict=True)
+                List(*(TaskRef(table[number]) for number in numbers))
+                for table, numbers in zip(keys, source.partitions, strict=True)
             ]
             for source in self._sources
         ]
@@ -57,7 +63,7 @@ class Graph:
         """Every task. Those that give the result's partitions have this name."""
         if self._layout.is_as_dask:
             self._add_partitions(name, self._add_matches_as_dask(), False, as_dask.partition)
-        elif (small := self._broadcast_side()) is None:
+        elif (small := self._small) is None:
             self._add_partitions(name, self._add_shuffled_matches(), True)
         else:
             self._add_partitions(
@@ -81,9 +87,6 @@ class Graph:
             return Task(None, step, *arguments)
         return self._add(key, step, *arguments)
 
-    def _broadcast_side(self) -> int | None:
-        return None if any(self._schema.query.unique) else self._layout.broadcast_side(self._counts)
-
     def _add_broadcast_matches(self, small: int) -> list[TaskRef]:
         frames: list[Any] = [None, None]
         copied = List(*map(TaskRef, self._keys[small]))
@@ -101,20 +104,24 @@ class Graph:
         return shares
 
     def _add_shuffled_matches(self) -> list[TaskRef]:
-        layout, received = self._layout, self._add_exchange(self._add_strategy())
+        layout, received = self._layout, self._add_exchange(self._add_decision())
         return [
             self._add_on_device(
-                self._key("match", slot), result.match, layout.slots, layout.cuts(slot), List(*own)
+                self._key("match", slot),
+                result.match,
+                layout.slots,
+                layout.cuts(slot),
+                List(*pieces),
             )
-            for slot, own in sorted(received.items())
+            for slot, pieces in sorted(received.items())
         ]
 
     def _add_matches_as_dask(self) -> list[TaskRef]:
         layout, senders = self._layout, []
-        shape = self._add_strategy(), layout.slots, layout.partitions
+        shape = self._add_decision(), layout.slots, layout.partitions
         for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
-            key, numbers = self._key("split", number), DataNode(None, source.partitions)
-            task = self._add_on_device(key, as_dask.split, *shape, numbers, *frames)
+            key = self._key("split", number)
+            task = self._add_on_device(key, as_dask.split, *shape, source, *frames)
             senders.append((source.slot, task))
         return [
             self._add_on_device(
@@ -131,37 +138,34 @@ class Graph:
             )
         ]
 
-    def _add_strategy(self) -> Task | TaskRef:
+    def _add_decision(self) -> Task | TaskRef:
         surveys = [
             self._add_on_device(self._key("survey", number), survey, self._shares(source), *frames)
             for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True))
         ]
-        homes = DataNode(None, [source.slot for source in self._sources])
-        layout = self._layout
-        broadcast_bytes = -1 if layout.is_as_dask else layout.cluster.broadcast_bytes
-        facts = layout.fanouts, broadcast_bytes, homes, layout.weights, List(*surveys)
+        facts = Latitude.of(self._layout), List(*surveys)
         return self._add_shared(self._key("decide", 0), len(surveys), decide, self._schema, *facts)
 
     def add_description(self) -> Key:
         key = self._key("describe", 0)
-        small = self._broadcast_side()
-        self.tasks[key] = Task(key, str, self._add_strategy() if small is None else Strategy(small))
+        small = self._small
+        self.tasks[key] = Task(key, str, self._add_decision() if small is None else Strategy(small))
         return key
 
-    def _add_exchange(self, strategy: Task | TaskRef) -> dict[int, list[TaskRef]]:
+    def _add_exchange(self, decision: Task | TaskRef) -> dict[int, list[TaskRef]]:
         """Returns the pieces that each slot ends up with."""
         layout, senders = self._layout, []
         for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
             key, home = self._key("split", number), layout.digit(source.slot, 0)
-            task = self._add_on_device(key, exchange.split, strategy, layout.fanouts, home, *frames)
+            task = self._add_on_device(key, moving.split, decision, layout.fanouts, home, *frames)
             senders.append((source.slot, task))
         received = self._add_pieces(0, senders)
         for stage in range(1, len(layout.fanouts)):
             senders = []
             for slot in sorted(received):
-                rest = strategy, layout.fanouts, stage, layout.digit(slot, stage)
+                rest = decision, layout.fanouts, stage, layout.digit(slot, stage)
                 key, pieces = self._key("relay", stage, slot), List(*received[slot])
-                senders.append((slot, self._add_on_device(key, exchange.relay, *rest, pieces)))
+                senders.append((slot, self._add_on_device(key, moving.relay, *rest, pieces)))
             received = self._add_pieces(stage, senders)
         return received
 
@@ -184,7 +188,7 @@ class Graph:
             after = []
             if self._layout.may_spill:
                 packed = self._key("packed", stage, number)
-                after.append(self._add(packed, exchange.no_piece, *pieces))
+                after.append(self._add(packed, moving.no_piece, *pieces))
             for way, piece in enumerate(pieces):
                 received[self._layout.with_digit(slot, stage, way)] += [*after, piece]
         return received
@@ -193,17 +197,17 @@ class Graph:
         self, name: str, shares: list[TaskRef], needs_tally: bool, step: Step = result.partition
     ) -> None:
         slots, partitions = len(shares), self._layout.partitions
-        verdict = self._add_verdict(shares) if needs_tally else None
+        ruling = self._add_ruling(shares) if needs_tally else None
         # A few more dependencies, of any one, keep all by their shares: see _ROOTISH_BELOW.
         is_rootish = partitions > 2 * self._layout.cluster.all_threads
         lacking = (_ROOTISH_BELOW - slots * (1 + needs_tally)) * is_rootish
-        anchors = [self._add(self._key("anchor", n), exchange.no_piece) for n in range(lacking)]
+        anchors = [self._add(self._key("anchor", n), moving.no_piece) for n in range(lacking)]
         for number in range(partitions):
             cut, slot = divmod(number, slots)
-            rest = (True, verdict, *anchors) if number == partitions - 1 else (False, verdict)
+            rest = (True, ruling, *anchors) if number == partitions - 1 else (False, ruling)
             self._add_on_device((name, number), step, shares[slot], cut, *rest)
 
-    def _add_verdict(self, shares: list[TaskRef]) -> Task | TaskRef:
+    def _add_ruling(self, shares: list[TaskRef]) -> Task | TaskRef:
         tallies = [
             self._add(self._key("tally", 0, slot), getattr, share, "tally")
             for slot, share in enumerate(shares)

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from distributed import Client
 
-from joinbench_accelerator.dask.site import current_client
+from joinbench_accelerator.dask.cluster_view import current_client
 
 _PACKAGE = __name__.partition(".")[0]
 _NEEDED = {"cpu": (_PACKAGE, "numba"), "gpu": (_PACKAGE, "cupy")}

@@ -3,9 +3,10 @@
 It stays a `Merge` until then, so Dask declares its result and optimises around it as ever.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Protocol
 
 from dask.dataframe.dask_expr import _collection, _merge
 from dask.dataframe.dask_expr._merge import JoinRecursive, Merge
@@ -13,10 +14,8 @@ from dask.dataframe.dask_expr._repartition import RepartitionSize
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
 
 from joinbench_accelerator.dask.order import MayBeFree, with_merges_freed
-from joinbench_accelerator.dask.tables import Table
-
-if TYPE_CHECKING:
-    from joinbench_accelerator.dask.accelerate import Offer
+from joinbench_accelerator.dask.tables import Table, local_bytes
+from joinbench_accelerator.plan.route import StockPlan
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
 
@@ -24,22 +23,22 @@ _HASHED_BY = "unique_partition_mapping_columns_from_shuffle"
 
 
 @dataclass(frozen=True)
-class StockPlan:
-    """What Dask would do with a merge."""
+class StockMerge:
+    """One of Dask's merges, as it stands."""
 
-    kind: Literal["aligned", "broadcast", "shuffle"]
+    plan: StockPlan
     tables: tuple[Table, Table]
-    partitions: int
-    is_sorted: bool
-    """Whether the result has known divisions."""
-    small: int
-    """The side that is broadcast, if one is."""
-    is_single: bool
-    """Whether that side is one partition."""
     hashed_by: frozenset[Any]
-    """The keys by which later steps take a shuffle to have placed the rows."""
+    """The keys by which later steps take a shuffle to have placed its rows."""
     is_free: bool
-    """Whether no later step cares for the order of rows, or for which are in a partition."""
+
+
+class Offer(Protocol):
+    def hashed_by(self, merge: StockMerge) -> frozenset[Any]:
+        """Those of the merge's that will be true."""
+
+    def lowered(self, merge: StockMerge, metas: Sequence[Any], meta: Any) -> Table | None:
+        """None leaves it to Dask."""
 
 
 def offer_merges(offer_for: Any) -> None:
@@ -70,10 +69,10 @@ def _offered(stock: Any, offer_for: Any) -> Table:
     tables = stock.left, stock.right
     # To ask these how many partitions they have is to compute their input, before it is optimised.
     is_costly = any(
-        isinstance(own, (BaseSetIndexSortValues, RepartitionSize)) for own in stock.walk()
+        isinstance(step, (BaseSetIndexSortValues, RepartitionSize)) for step in stock.walk()
     )
-    plan = None if is_costly else stock_plan(stock)
-    offer = offer_for(stock.kwargs, [own._meta for own in tables], stock._meta, plan)
+    merge = None if is_costly else stock_merge(stock)
+    offer = offer_for(stock.kwargs, [table._meta for table in tables], stock._meta, merge)
     if offer is None:
         return stock
     offered = OfferedMerge(*stock.operands, offer, False)
@@ -81,12 +80,13 @@ def _offered(stock: Any, offer_for: Any) -> Table:
     return offered
 
 
-def stock_plan(merge: Any, is_free: bool = False) -> StockPlan:
+def stock_merge(merge: Any, is_free: bool = False) -> StockMerge:
     lowered, (left, right) = Merge._lower(merge), merge.operands[:2]
     is_single = merge._is_single_partition_broadcast
     are_placed = all(
-        merge._on_condition_already_partitioned(own, on) and own.npartitions == lowered.npartitions
-        for own, on in ((left, merge.left_on), (right, merge.right_on))
+        merge._on_condition_already_partitioned(table, on)
+        and table.npartitions == lowered.npartitions
+        for table, on in ((left, merge.left_on), (right, merge.right_on))
     )
     kind: Any = "shuffle"
     small = int(right.npartitions <= left.npartitions)
@@ -104,8 +104,10 @@ def stock_plan(merge: Any, is_free: bool = False) -> StockPlan:
     ):
         kind = "aligned"
     hashed_by = frozenset(vars(Merge)[_HASHED_BY].fget(merge))
-    rest = is_sorted, small, is_single, hashed_by, is_free
-    return StockPlan(kind, (left, right), lowered.npartitions, *rest)
+    sizes = [local_bytes(left), local_bytes(right)] if kind == "broadcast" else [None]
+    size_bytes = None if None in sizes else sum(filter(None, sizes))
+    plan = StockPlan(kind, lowered.npartitions, is_sorted, small, is_single, size_bytes)
+    return StockMerge(plan, (left, right), hashed_by, is_free)
 
 
 class OfferedMerge(MayBeFree, Merge):
@@ -124,13 +126,13 @@ class OfferedMerge(MayBeFree, Merge):
         return bool((self.left_index, self.right_index)[side])
 
     @cached_property
-    def _plan(self) -> StockPlan:
-        return stock_plan(self, self.is_free)
+    def _stock(self) -> StockMerge:
+        return stock_merge(self, self.is_free)
 
     @cached_property
     def unique_partition_mapping_columns_from_shuffle(self) -> set[Any]:
         offer: Offer = self.operand("offer")
-        return set(offer.hashed_by(self._plan))
+        return set(offer.hashed_by(self._stock))
 
     def _simplify_up(self, parent: Table, dependents: Any) -> Table | None:
         # Two free merges that the optimiser had made of one would not line up.
@@ -144,6 +146,6 @@ class OfferedMerge(MayBeFree, Merge):
 
     def _lower(self) -> Table:
         offer: Offer = self.operand("offer")
-        metas = [own._meta for own in self._plan.tables]
-        lowered = offer.lowered(self._plan, metas, self._meta)
+        metas = [table._meta for table in self._stock.tables]
+        lowered = offer.lowered(self._stock, metas, self._meta)
         return super()._lower() if lowered is None else lowered

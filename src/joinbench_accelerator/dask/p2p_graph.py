@@ -5,7 +5,7 @@
 The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dask.task_spec import DataNode, List, Task, TaskRef
@@ -14,17 +14,17 @@ from dask.typing import Key
 from joinbench_accelerator.dask import p2p_steps as steps
 from joinbench_accelerator.dask.shuffle import barrier_task
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
-from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.frames.schema import Schema
+from joinbench_accelerator.plan.layout import SlotLayout
 
 
 class P2PGraph:
-    def __init__(self, job: Callable[..., Job], token: str, keys: Sequence[Sequence[Key]]) -> None:
+    def __init__(
+        self, schema: Schema, layout: SlotLayout, token: str, keys: Sequence[Sequence[Key]]
+    ) -> None:
         """Given the keys of each table's partitions."""
-        self._job, self._token, self._keys = (
-            job(f"radix-{token}", tuple(map(len, keys))),
-            token,
-            keys,
-        )
+        self._spec = steps.JoinSpec.of(schema, layout, f"radix-{token}")
+        self._token, self._keys = token, keys
         self.tasks: dict[Key, Any] = {}
 
     def _add(self, task: Task) -> TaskRef:
@@ -33,20 +33,20 @@ class P2PGraph:
 
     def completed(self, name: str) -> dict[Key, Any]:
         """Every task. Those that give the result's partitions have this name."""
-        job, sending = self._job, f"radix-send-{self._token}"
+        spec, sending = self._spec, f"radix-send-{self._token}"
         receipts = [
-            self._add(Task((sending, side, number), steps.send, job, side, number, TaskRef(key)))
+            self._add(Task((sending, side, number), steps.send, spec, side, number, TaskRef(key)))
             for side, keys in enumerate(self._keys)
             for number, key in enumerate(keys)
         ]
         counting = f"radix-count-{self._token}"
         sent = self._add(
-            barrier_task(job, Exchange, steps.barrier, job.name, counting, List(*receipts))
+            barrier_task(spec, Exchange, steps.barrier, spec.name, counting, List(*receipts))
         )
         # All that follow depend on the barrier, so that Dask starts them again with the exchange.
-        counts = [self._add(Task((counting, n), steps.count, sent, n)) for n in range(job.slots)]
+        counts = [self._add(Task((counting, n), steps.count, sent, n)) for n in range(spec.slots)]
         cuts = self._add(Task(f"radix-tally-{self._token}", steps.tally, sent, name, List(*counts)))
-        for number in range(job.partitions):
+        for number in range(spec.partitions):
             self._add(Task((name, number), steps.partition, sent, cuts, number))
         return self.tasks
 

@@ -1,27 +1,58 @@
-"""The bodies of the exchange's tasks."""
+"""The bodies of the tasks of a join that goes by P2P."""
 
 import heapq
 from bisect import bisect_right
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from joinbench_accelerator.columns import Column, Fixed, Text, has_nulls
+from joinbench_accelerator.columns import Block, Column, Fixed, Text, has_nulls
 from joinbench_accelerator.dask.peers import current_peers, peers_of
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.exchange.p2p.exchange import Peers
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
 from joinbench_accelerator.frames.base import Frame
 from joinbench_accelerator.frames.cpu.conversion import is_same
 from joinbench_accelerator.frames.retyping import Found, found_in, retyped
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.kernels.cpu.pool import POOL
+from joinbench_accelerator.plan.layout import SlotLayout
 from joinbench_accelerator.plan.query import SIDES
+from joinbench_accelerator.plan.sizes import Weight
 from joinbench_accelerator.radix import result
-from joinbench_accelerator.radix.result import Tally, Verdict
+from joinbench_accelerator.radix.as_dask import partitions_of
+from joinbench_accelerator.radix.result import Ruling, Tally
 from joinbench_accelerator.radix.slot_join import SlotJoin, joined_as_dask
+
+
+@dataclass(frozen=True)
+class JoinSpec(ExchangeSpec):
+    """Its rows are numbered if the result has Dask's own partitions, which are then its buckets."""
+
+    schema: Schema
+    partitions: int
+    weights: Sequence[Weight] | None
+    is_retyped: bool = False
+    """Whether `schema` has the types that the partitions were found to have."""
+
+    @classmethod
+    def of(cls, schema: Schema, layout: SlotLayout, name: str) -> "JoinSpec":
+        counts = tuple(table.partitions for table in layout.tables)
+        shape = counts, *layout.p2p_slots_and_buckets, layout.cluster.slot_bytes, layout.is_as_dask
+        return cls(name, schema.row_format, *shape, schema, layout.partitions, layout.weights)
+
+    def addressed(self, block: Block) -> Block:
+        if not self.is_numbered:
+            return block
+        return [*block, Fixed(partitions_of(self.schema, block, self.partitions))]
+
+
+def _spec_of(peers: Peers) -> JoinSpec:
+    """Of the current attempt."""
+    return cast(JoinSpec, peers.exchange.spec)
 
 
 @dataclass(frozen=True)
@@ -59,16 +90,19 @@ class Sent:
 
 @dataclass(frozen=True)
 class Cuts:
-    verdict: Verdict | None
+    ruling: Ruling | None
     """None if each partition is judged alone, as Dask's own are."""
     firsts: list[int]
     """The number of each slot's first partition of the result, and of the one after the last."""
 
 
-def send(job: Job, side: int, number: int, frame: Frame) -> Receipt:
-    with current_peers(job) as peers, job.schema.kernels.running("send", [frame]):
-        job = peers.exchange.job
-        schema, found = job.schema, {} if job.is_retyped else _other_types(job.schema, side, frame)
+def send(spec: JoinSpec, side: int, number: int, frame: Frame) -> Receipt:
+    with current_peers(spec) as peers, spec.schema.kernels.running("send", [frame]):
+        spec = _spec_of(peers)
+        schema, found = (
+            spec.schema,
+            {} if spec.is_retyped else _other_types(spec.schema, side, frame),
+        )
         receipt = Receipt(peers.ticket, peers.address, side, len(frame), found=found)
         changed = {name for name in found if not is_same(found[name][0], schema.dtypes[side][name])}
         # Integers that an earlier join has made floats are common, and can go as declared.
@@ -80,7 +114,7 @@ def send(job: Job, side: int, number: int, frame: Frame) -> Receipt:
             if not changed:
                 raise
             return receipt
-        peers.exchange.send(side, number, blocks)
+        peers.exchange.send(side, number, list(map(spec.addressed, blocks)))
         with_nulls, beyond_floats = set(), set()
         for output in schema.outputs:
             if (place := output.fields.get(side)) is not None:
@@ -112,13 +146,14 @@ def barrier(name: str, counting: str, receipts: Sequence[Receipt]) -> Sent:
     """`counting` is the name of the tasks that come next."""
     tickets = {own.ticket for own in receipts}
     with peers_of(name, max(tickets) if len(tickets) > 1 else receipts[0].ticket) as peers:
-        job = peers.exchange.job
+        spec = _spec_of(peers)
         if len(tickets) > 1:
-            peers.restart(job)
+            peers.restart(spec)
         if any(own.size_bytes is None for own in receipts):
-            peers.restart(replace(job, schema=_true_schema(job.schema, receipts), is_retyped=True))
+            true = _true_schema(spec.schema, receipts)
+            peers.restart(replace(spec, schema=true, form=true.row_format, is_retyped=True))
         peers.flush({own.sender for own in receipts})
-        peers.place({(counting, slot): slot for slot in range(job.slots)})
+        peers.place({(counting, slot): slot for slot in range(spec.slots)})
     sides = [[own for own in receipts if own.side == side] for side in SIDES]
     rows = [sum(own.rows for own in side) for side in sides]
     sizes = [sum(own.size_bytes or 0 for own in side) for side in sides]
@@ -148,15 +183,17 @@ def count(sent: Sent, number: int) -> tuple[list[int], Tally | None]:
     """The rows that the slot has of each side, and its share of the result if that is to be cut."""
     with peers_of(sent.name, sent.ticket) as peers:
         peers.insist_on(number)
-        exchange, job, share = peers.exchange, peers.exchange.job, None
+        exchange, spec, share = peers.exchange, _spec_of(peers), None
         split_by = list(sent.row_bytes)
-        for side, weight in enumerate(job.weights or ()):
+        for side, weight in enumerate(spec.weights or ()):
             split_by[side] = max(weight.size_bytes(sent.rows[side]) // max(sent.rows[side], 1), 1)
-        with job.schema.kernels.running("count", ()):
-            exchange.counted[number] = slot = exchange.inbox.sealed(number)
-            if not job.is_as_dask:
-                exchange.counted[number] = SlotJoin(slot, sent.row_bytes, split_by, peers.check)
-                share = exchange.counted[number].tally
+        with spec.schema.kernels.running("count", ()):
+            exchange.readers[number] = slot = exchange.inbox.sealed(number)
+            if not spec.is_numbered:
+                exchange.readers[number] = SlotJoin(
+                    spec.schema, slot, sent.row_bytes, split_by, peers.check
+                )
+                share = exchange.readers[number].tally
         rows = [sum(int(segment.bounds[-1]) for segment in side) for side in slot.segments]
         peers.add("matched", int(np.dot(rows, sent.row_bytes)), "bytes")
         return rows, share
@@ -165,28 +202,28 @@ def count(sent: Sent, number: int) -> tuple[list[int], Tally | None]:
 def tally(sent: Sent, name: str, counts: Sequence[tuple[list[int], Tally | None]]) -> Cuts:
     """Shares the result's partitions, which have this name, among the slots."""
     with peers_of(sent.name, sent.ticket) as peers:
-        job, (received, tallies) = peers.exchange.job, zip(*counts, strict=True)
+        spec, (received, tallies) = _spec_of(peers), zip(*counts, strict=True)
         if (surplus := np.sum(received, axis=0) - sent.rows).min() < 0:
             raise JoinbenchError(f"The join lost {-surplus.min():,} rows between its workers.")
         # Dask has run a task that sends on two workers.
         if surplus.any():
-            peers.restart(job)
-        if job.is_as_dask:
-            shares, verdict = np.bincount(np.arange(job.partitions) // job.buckets).tolist(), None
+            peers.restart(spec)
+        if spec.is_numbered:
+            shares, ruling = np.bincount(np.arange(spec.partitions) // spec.buckets).tolist(), None
         else:
-            shares = _shares([tally.rows for tally in tallies], job.partitions)
-            verdict = _verdict(job, sent, tallies, shares)
-        slots = np.repeat(range(job.slots), shares).tolist()
+            shares = _shares([tally.rows for tally in tallies], spec.partitions)
+            ruling = _ruling(spec, sent, tallies, shares)
+        slots = np.repeat(range(spec.slots), shares).tolist()
         peers.place({(name, number): slot for number, slot in enumerate(slots)})
-    return Cuts(verdict, list(accumulate(shares, initial=0)))
+    return Cuts(ruling, list(accumulate(shares, initial=0)))
 
 
-def _verdict(job: Job, sent: Sent, tallies: Sequence[Tally], shares: Sequence[int]) -> Verdict:
+def _ruling(spec: JoinSpec, sent: Sent, tallies: Sequence[Tally], shares: Sequence[int]) -> Ruling:
     whole = result.total(tallies)
     largest_rows = max(tally.rows / share for tally, share in zip(tallies, shares, strict=True))
     waiting_bytes = largest_rows * (whole.size_bytes / max(whole.rows, 1) + result.ID_BYTES)
     whole = replace(sent.typed(whole), waiting_bytes=waiting_bytes)
-    return result.judge(job.schema, job.partitions, [whole])
+    return result.judge(spec.schema, spec.partitions, [whole])
 
 
 def _shares(rows: Sequence[int], partitions: int) -> list[int]:
@@ -206,12 +243,12 @@ def partition(sent: Sent, cuts: Cuts, number: int) -> Frame:
     with peers_of(sent.name, sent.ticket) as peers:
         peers.insist_on(slot)
         peers.make_room(POOL.idle_bytes)
-        schema = peers.exchange.job.schema
+        schema = _spec_of(peers).schema
         with schema.kernels.running("partition", ()):
-            if cuts.verdict is None:
-                joined = joined_as_dask(peers.exchange.counted[slot], number - first)
+            if cuts.ruling is None:
+                joined = joined_as_dask(schema, peers.exchange.readers[slot], number - first)
                 return joined.frame(
                     schema, result.judge(schema, None, [sent.typed(joined.slot.tally)])
                 )
-            frames = list(peers.exchange.counted[slot].frames(number - first, after - first))
-            return result.finished(schema, frames, cuts.verdict)
+            frames = list(peers.exchange.readers[slot].frames(number - first, after - first))
+            return result.finished(schema, frames, cuts.ruling)

@@ -1,9 +1,9 @@
-"""What an exchange needs of the workers that take part in it, and how a task finds them."""
+"""How a task finds the `Peers` of an exchange, on a cluster or without one."""
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+from typing import Any, NoReturn
 from weakref import WeakValueDictionary, finalize, proxy
 
 import dask
@@ -11,50 +11,8 @@ from dask.typing import Key
 
 from joinbench_accelerator.dask import shuffle
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.exchange.p2p.exchange import Exchange
-
-if TYPE_CHECKING:
-    from joinbench_accelerator.exchange.p2p.spec import Job
-
-
-class Peers(Protocol):
-    """One worker's view of one attempt at an exchange."""
-
-    address: str
-    owners: list[str]
-    """Each slot's worker. A worker's slots are consecutive."""
-    folder: str | None
-    exchange: Exchange
-
-    @property
-    def ticket(self) -> Any:
-        """By which later tasks find this attempt."""
-
-    def check(self) -> None:
-        """Raise if it has failed or is over."""
-
-    def neighbours(self) -> list[Exchange]:
-        """All that share this worker's memory, this one among them."""
-
-    def add(self, label: str, amount: float, unit: str) -> None:
-        """To a running total."""
-
-    def post(self, messages: Mapping[str, Sequence[Any]]) -> None:
-        """For each worker's `Exchange.receive`, once and in order. Waits if they are behind."""
-
-    def flush(self, senders: Collection[str]) -> None:
-        """Returns when every row that these workers were given has reached its slot."""
-
-    def place(self, slots: Mapping[Key, int]) -> None:
-        """Have these tasks run where these slots are."""
-
-    def insist_on(self, slot: int) -> None:
-        """Have this task moved, unless the slot is here."""
-
-    def make_room(self, idle_bytes: Callable[[], int]) -> None:
-        """Have Dask spill results, if the worker is near its limit without these spare bytes."""
-
-    def restart(self, job: "Job") -> NoReturn: ...
+from joinbench_accelerator.exchange.p2p.exchange import Exchange, Peers
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
 
 
 class Alone:
@@ -65,9 +23,9 @@ class Alone:
 
     address = ""
 
-    def __init__(self, job: "Job") -> None:
-        self.owners, self.folder = [""] * job.slots, dask.config.get("temporary-directory")
-        self.exchange = Exchange(job, proxy(self))
+    def __init__(self, spec: ExchangeSpec) -> None:
+        self.owners, self.folder = [""] * spec.slots, dask.config.get("temporary-directory")
+        self.exchange = Exchange(spec, proxy(self))
         finalize(self, self.exchange.inbox.close)
 
     def __reduce__(self) -> NoReturn:
@@ -106,7 +64,7 @@ class Alone:
     def make_room(self, idle_bytes: Callable[[], int]) -> None:
         pass
 
-    def restart(self, job: "Job") -> NoReturn:
+    def restart(self, spec: ExchangeSpec) -> NoReturn:
         raise JoinbenchError(
             "This merge was laid out for a cluster, and its partitions are not of their declared "
             "types. Compute it on the cluster, or give its tables their true `meta`."
@@ -118,19 +76,19 @@ _LOCK = threading.Lock()
 
 
 @contextmanager
-def current_peers(job: "Job") -> Iterator[Peers]:
+def current_peers(spec: ExchangeSpec) -> Iterator[Peers]:
     """Of the attempt that is under way, which this starts if there is none."""
     if shuffle.is_on_worker():
-        with shuffle.running(job.name, None) as run:
+        with shuffle.running(spec.name, None) as run:
             yield run
     else:
         with _LOCK:
-            alone = _ALONE.get(job.name) or _ALONE.setdefault(job.name, Alone(job))
+            alone = _ALONE.get(spec.name) or _ALONE.setdefault(spec.name, Alone(spec))
         try:
             yield alone
         except BaseException:
             # Rows may be lost, and a traceback keeps this alive until the next attempt.
-            _ALONE.pop(job.name, None)
+            _ALONE.pop(spec.name, None)
             raise
 
 

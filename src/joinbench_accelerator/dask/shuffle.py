@@ -24,7 +24,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, starmap
 from time import perf_counter, time
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import dask
 from dask.context import thread_state
@@ -42,36 +42,36 @@ from distributed.utils import set_thread_state
 from distributed.utils_comm import retry
 
 from joinbench_accelerator.errors import JoinbenchError
-
-if TYPE_CHECKING:
-    from joinbench_accelerator.exchange.p2p.exchange import Exchange
-    from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.exchange.p2p.exchange import Exchange
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
 
 _GAUGES = ("memory", "total", "buckets", "written", "read", "avg_size", "avg_duration")
 
 
 @dataclass(frozen=True)
 class _Spec(ShuffleSpec[int]):
-    job: "Job"
-    start: Callable[["Job", "Run"], "Exchange"]
+    exchange_spec: ExchangeSpec
+    start: Callable[[ExchangeSpec, "Attempt"], Exchange]
 
     @property
     def output_partitions(self) -> Generator[int]:
-        yield from range(self.job.slots)
+        yield from range(self.exchange_spec.slots)
 
     def pick_worker(self, partition: int, workers: Sequence[str]) -> str:
-        return workers[partition * len(workers) // self.job.slots]
+        return workers[partition * len(workers) // self.exchange_spec.slots]
 
     def create_run_on_worker(
         self, run_id: int, span_id: str | None, worker_for: dict[int, str], plugin: Any
     ) -> Any:
-        return Run(self, run_id, span_id, [worker_for[own] for own in sorted(worker_for)], plugin)
+        return Attempt(
+            self, run_id, span_id, [worker_for[own] for own in sorted(worker_for)], plugin
+        )
 
 
-def barrier_task(job: "Job", start: Callable[..., "Exchange"], *call: Any) -> Task:
+def barrier_task(exchange_spec: ExchangeSpec, start: Callable[..., Exchange], *call: Any) -> Task:
     """The scheduler finds an exchange by this task: its inputs send, and its dependents read."""
-    name = ShuffleId(job.name)
-    return P2PBarrierTask(barrier_key(name), *call, spec=_Spec(name, True, job, start))
+    name = ShuffleId(exchange_spec.name)
+    return P2PBarrierTask(barrier_key(name), *call, spec=_Spec(name, True, exchange_spec, start))
 
 
 def is_on_worker() -> bool:
@@ -79,7 +79,7 @@ def is_on_worker() -> bool:
 
 
 @contextmanager
-def running(name: str, run_id: int | None) -> Iterator["Run"]:
+def running(name: str, run_id: int | None) -> Iterator["Attempt"]:
     """This worker's part in an attempt at the exchange, or with None in the current attempt."""
     plugin: Any = get_worker().plugins["shuffle"]
     # Asking the plugin means waiting for the event loop, which takes longer than a small task.
@@ -96,7 +96,7 @@ def running(name: str, run_id: int | None) -> Iterator["Run"]:
         run.report()
 
 
-class Run:
+class Attempt:
     """`Peers` on a cluster. Its first methods are for tasks' threads, and the rest for Dask."""
 
     def __init__(
@@ -117,15 +117,15 @@ class Run:
         self._numbers = count()
         self._amounts: deque[tuple[str, float, str]] = deque()
         self._latest: dict[str, tuple[int, asyncio.Future[dict[str, Any]]]] = {}
-        self.exchange = spec.start(spec.job, self)
+        self.exchange = spec.start(spec.exchange_spec, self)
 
     def check(self) -> None:
         if self._failure or self.is_closed:
             raise self._failure or JoinbenchError("The join was stopped.")
 
-    def neighbours(self) -> list["Exchange"]:
+    def neighbours(self) -> list[Exchange]:
         runs = tuple(self._plugin.shuffle_runs._runs)
-        return [run.exchange for run in runs if isinstance(run, Run)]
+        return [run.exchange for run in runs if isinstance(run, Attempt)]
 
     def add(self, label: str, amount: float, unit: str) -> None:
         self._amounts.append((label, amount, unit))
@@ -178,8 +178,8 @@ class Run:
         if manager.memory_limit and is_full():
             self._submit(evict()).result()
 
-    def restart(self, job: "Job") -> NoReturn:
-        self._on_scheduler(_restart, job)
+    def restart(self, exchange_spec: ExchangeSpec) -> NoReturn:
+        self._on_scheduler(_restart, exchange_spec)
         raise Reschedule
 
     def _on_scheduler(self, function: Callable[..., Any], argument: Any) -> None:
@@ -311,8 +311,10 @@ def _restrict(
                 plugin.restrict_task(name, run_id, key, worker)
 
 
-async def _restart(name: ShuffleId, run_id: int, job: "Job", dask_scheduler: Scheduler) -> None:
+async def _restart(
+    name: ShuffleId, run_id: int, exchange_spec: ExchangeSpec, dask_scheduler: Scheduler
+) -> None:
     if current := _current(name, run_id, dask_scheduler):
         plugin, barrier = current
-        barrier.run_spec.spec = replace(barrier.run_spec.spec, job=job)
+        barrier.run_spec.spec = replace(barrier.run_spec.spec, exchange_spec=exchange_spec)
         await plugin.barrier(name, run_id, consistent=False)

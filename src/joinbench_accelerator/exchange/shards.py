@@ -1,24 +1,42 @@
-"""The phase that moves rows: each task splits what it has into a piece for each of several slots.
+"""The exchange as tasks: each splits what it has of a table into a shard for each of some slots.
 
 With many slots this is done in stages, each of which fixes one digit of a row's slot.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from math import ceil, prod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from math import prod
+from typing import Any, Literal
 
-from joinbench_accelerator.columns import Array, Block, bytes_in, concat, cut, rows_in
-from joinbench_accelerator.exchange.filtering import passing
-from joinbench_accelerator.frames.base import Frame
-from joinbench_accelerator.frames.schema import Schema
+import numpy as np
+
+from joinbench_accelerator.columns import NO_HOT_KEYS, Array, Block, HotKeys, bytes_in, concat, cut
+from joinbench_accelerator.kernels.base import RowFormat, kernels_of
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
-from joinbench_accelerator.plan.query import SIDES
-from joinbench_accelerator.plan.strategy import NO_HOT_KEYS, Strategy
+
+
+@dataclass(frozen=True)
+class Routing:
+    """How one table's rows travel."""
+
+    form: RowFormat
+    fanouts: Sequence[int]
+    """How many ways each stage splits them."""
+    role: Literal["hashed", "spread", "copied"] = "hashed"
+    """A row goes to the slot that its key names, to any one slot, or to every slot."""
+    hot: HotKeys = NO_HOT_KEYS
+    """Keys that are not hashed, each with 0 if its rows are spread and 1 if they are copied."""
+    deals: bool = False
+    """Whether spread rows are dealt out. If not, they stay where they are."""
+    buckets: int = 1
+    """Into which each slot's hashed rows are sorted."""
+    label: Any = None
+    """Goes with every shard, for whoever receives it."""
 
 
 @dataclass
 class Shard(HoldsBuffers):
-    """One side's rows."""
+    """Some of one table's rows."""
 
     device: str
     hashed: list[Block] = field(default_factory=list)
@@ -29,21 +47,11 @@ class Shard(HoldsBuffers):
     spread: list[Block] = field(default_factory=list)
     copied: list[Block] = field(default_factory=list)
     """Every slot ends up with the same rows here, in the same order."""
-    schema: Schema | None = None
-    """The strategy's."""
+    label: Any = None
     has_travelled: bool = False
 
     def __reduce__(self) -> tuple[type["Shard"], tuple[object, ...]]:
-        return Shard, (
-            self.device,
-            self.hashed,
-            self.bounds,
-            self.places,
-            self.spread,
-            self.copied,
-            self.schema,
-            True,
-        )
+        return Shard, (*(getattr(self, part.name) for part in fields(self)[:-1]), True)
 
     def __sizeof__(self) -> int:
         return bytes_in(self.blocks)
@@ -53,110 +61,95 @@ class Shard(HoldsBuffers):
         """In the order by which ids are counted."""
         return self.copied + self.spread + self.hashed
 
-
-Piece = tuple[Shard, ...]
-"""A shard of each side, or none."""
-
-
-def no_piece(*_awaited: object) -> Piece:
-    return ()
-
-
-def merged(schema: Schema, pieces: Sequence[Piece]) -> list[Shard]:
-    sides = [Shard(schema.device) for _ in SIDES]
-    for piece in pieces:
-        for side, shard in zip(sides, piece, strict=False):
-            side.hashed += shard.hashed
-            side.bounds += shard.bounds
-            side.places += shard.places
-            side.spread += shard.spread
-            side.copied += shard.copied
-            side.schema = shard.schema
-            if shard.has_travelled:
-                schema.kernels.received(shard.hashed)
-    return sides
+    def in_order(self, bucket: int) -> list[Block]:
+        """After `split_by_number`: a bucket's rows, in the order of their table."""
+        return [
+            block
+            for at in np.argsort(self.places)
+            for block in cut([self.hashed[at]], *self.bounds[at][bucket : bucket + 2].tolist())
+        ]
 
 
-def split(
-    schema: Schema, strategy: Strategy, fanouts: Sequence[int], home: int, *frames: Sequence[Frame]
-) -> list[Piece]:
-    """The first stage, given each side's partitions."""
-    schema, sides = strategy.schema or schema, []
-    for table, own in zip(schema.tables, frames, strict=True):
-        blocks = passing(schema, table.blocks_of(own), strategy.blooms[table.side])
-        if strategy.broadcast is None:
-            sides.append(Shard(schema.device, hashed=blocks))
-        elif strategy.broadcast == table.side:
-            sides.append(Shard(schema.device, copied=blocks))
-        else:
-            sides.append(Shard(schema.device, spread=blocks))
-    return relay(schema, strategy, fanouts, 0, home, [tuple(sides)])
+def gathered(device: str, shards: Iterable[Shard]) -> Shard:
+    whole = Shard(device)
+    for shard in shards:
+        whole.hashed += shard.hashed
+        whole.bounds += shard.bounds
+        whole.places += shard.places
+        whole.spread += shard.spread
+        whole.copied += shard.copied
+        whole.label = shard.label
+        if shard.has_travelled:
+            kernels_of(device).received(shard.hashed)
+    return whole
 
 
-def relay(
-    schema: Schema,
-    strategy: Strategy,
-    fanouts: Sequence[int],
-    stage: int,
-    home: int,
-    pieces: Sequence[Piece],
-) -> list[Piece]:
-    """Any stage. `home` is the way that leads back to this task's own slot."""
-    schema = strategy.schema or schema
-    ways, used, kernels = fanouts[stage], prod(fanouts[:stage]), schema.kernels
-    each = strategy.buckets if stage == len(fanouts) - 1 else 1
-    hot = NO_HOT_KEYS if stage else strategy.hot
+def split(routing: Routing, home: int, blocks: list[Block]) -> list[Shard]:
+    """The first stage. `home` is the way that leads back to this task's own slot."""
+    setattr(shard := Shard(routing.form.device), routing.role, blocks)
+    return relay(routing, 0, home, shard)
 
-    def parts_of(side: int, shard: Shard) -> list[Shard]:
-        parts = [Shard(shard.device, schema=strategy.schema) for _ in range(ways)]
-        spread, copied = shard.spread, shard.copied
-        if shard.hashed:
-            block, bounds = kernels.scatter(shard.hashed, schema.keys, used, ways * each, hot)
-            for way, part in enumerate(parts):
-                own = bounds[way * each : (way + 1) * each + 1]
-                part.hashed = cut([block], own[0], own[-1])
-                part.bounds = [own - own[0]] * len(part.hashed)
-            hot_rows = [cut([block], bounds[-3], bounds[-2]), cut([block], bounds[-2], bounds[-1])]
-            spread, copied = spread + hot_rows[side], copied + hot_rows[1 - side]
 
-        if len(copied) > 1:
-            copied = [[concat(columns, kernels.empty) for columns in zip(*copied, strict=True)]]
+def relay(routing: Routing, stage: int, home: int, shard: Shard) -> list[Shard]:
+    """Any stage."""
+    form, fanouts, spread, copied = routing.form, routing.fanouts, shard.spread, shard.copied
+    ways, used, kernels = fanouts[stage], prod(fanouts[:stage]), form.kernels
+    each = routing.buckets if stage == len(fanouts) - 1 else 1
+    parts = [Shard(form.device, label=routing.label) for _ in range(ways)]
+    if shard.hashed:
+        hot = NO_HOT_KEYS if stage else routing.hot
+        block, bounds = kernels.scatter(shard.hashed, form.keys, used, ways * each, hot)
+        _share_out(block, bounds, each, parts)
+        spread = spread + cut([block], bounds[-3], bounds[-2])
+        copied = copied + cut([block], bounds[-2], bounds[-1])
+
+    if len(copied) > 1:
+        copied = [[concat(columns, kernels.empty) for columns in zip(*copied, strict=True)]]
+    for part in parts:
+        part.copied = copied
+    if spread and routing.deals:
+        block, bounds = kernels.deal(spread, ways)
+        for way, part in enumerate(parts):
+            part.spread = cut([block], bounds[way], bounds[way + 1])
+    else:
+        parts[home].spread = spread
+    return parts
+
+
+def split_by_number(
+    routing: Routing, runs: Iterable[tuple[int, list[Block], list[Array]]]
+) -> list[Shard]:
+    """In one stage, where each row has a number. The slots take the numbers in turn, as buckets.
+
+    Each run is of neighbouring partitions: the first's place, their blocks, and the rows' numbers.
+    """
+    (slots,), each = routing.fanouts, routing.buckets
+    turns, owners = np.divmod(np.arange(slots * each), slots)
+    parts = [Shard(routing.form.device, label=routing.label) for _ in range(slots)]
+    for place, blocks, numbers in runs:
+        _share_out(*by_number(routing.form, blocks, numbers, owners * each + turns), each, parts)
         for part in parts:
-            part.copied = copied
-        if spread and strategy.deals[side]:
-            block, bounds = kernels.deal(spread, ways)
-            for way, part in enumerate(parts):
-                part.spread = cut([block], bounds[way], bounds[way + 1])
-        else:
-            parts[home].spread = spread
-        return parts
-
-    made = list(zip(*map(parts_of, SIDES, merged(schema, pieces)), strict=True))
-    leaving = made[:home] + made[home + 1 :]
-    kernels.expect(sum(bytes_in(shard.hashed) for piece in leaving for shard in piece))
-    return made
+            part.places += [place] * (len(part.hashed) - len(part.places))
+    return parts
 
 
-def in_small_buckets(
-    schema: Schema, used: int, sides: Sequence[Shard], building: int
-) -> Sequence[Shard]:
-    """One scatter shares its buckets among all the slots, which may leave each too few."""
-    tuning, shard = schema.tuning, sides[building]
-    rows, buckets = rows_in(shard.hashed), max(map(len, shard.bounds), default=2) - 1
-    ways = min(ceil(rows / tuning.bucket_rows), tuning.most_buckets)
-    if rows <= buckets * tuning.most_bucket_rows or ways < 2 * buckets:
-        return sides
-
-    def scattered(side: Shard) -> Shard:
-        block, bounds = by_hash(schema, side.hashed, schema.keys, used, ways)
-        return replace(side, hashed=[block], bounds=[bounds])
-
-    return [scattered(side) if side.hashed else side for side in sides]
+def _share_out(block: Block, bounds: Array, each: int, parts: Sequence[Shard]) -> None:
+    """So many buckets go to each part."""
+    for way, part in enumerate(parts):
+        starts = bounds[way * each : (way + 1) * each + 1]
+        if starts[0] < starts[-1]:
+            part.hashed += cut([block], starts[0], starts[-1])
+            part.bounds.append(starts - starts[0])
 
 
-def by_hash(
-    schema: Schema, blocks: Sequence[Block], keys: int, used: int, ways: int
-) -> tuple[Block, Array]:
+def by_hash(form: RowFormat, blocks: Sequence[Block], used: int, ways: int) -> tuple[Block, Array]:
     """As `Kernels.scatter` with no hot keys, and so without their two buckets."""
-    block, bounds = schema.kernels.scatter(blocks, keys, used, ways, NO_HOT_KEYS)
+    block, bounds = form.kernels.scatter(blocks, form.keys, used, ways, NO_HOT_KEYS)
     return block, bounds[:-2]
+
+
+def by_number(
+    form: RowFormat, blocks: Sequence[Block], numbers: Sequence[Array], buckets: Array
+) -> tuple[Block, Array]:
+    """Likewise, given the rows' numbers and each number's bucket. Only CPUs can."""
+    return vars(form.kernels)["scatter_by_number"](blocks, numbers, buckets)  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ import pandas as pd
 from joinbench_accelerator.columns import Block, Column, concat
 from joinbench_accelerator.errors import BadInput, JoinbenchError
 from joinbench_accelerator.frames.base import CONSTANT_TYPE, Codec, Dtype, Field, Frame, Frames
-from joinbench_accelerator.kernels.base import Kernels, kernels_of
+from joinbench_accelerator.kernels.base import Kernels, RowFormat, kernels_of
 from joinbench_accelerator.plan.query import (
     LEFT,
     RIGHT,
@@ -30,7 +30,7 @@ _ORIGINS = ["left_only", "right_only", "both"]
 
 
 @dataclass(frozen=True)
-class Table:
+class SideSchema:
     """One side's fields. The keys come first, in the same forms on both sides."""
 
     frames: Frames
@@ -40,8 +40,12 @@ class Table:
     """Whether a partition that lacks a column other than a key has nulls in it, as in Dask."""
 
     @cached_property
-    def keys(self) -> "Table":
+    def keys(self) -> "SideSchema":
         return replace(self, fields=tuple(field for field in self.fields if field.is_key))
+
+    @property
+    def widths_bytes(self) -> list[int | None]:
+        return [_width_bytes(field.declared) for field in self.fields]
 
     @property
     def names(self) -> list[Hashable]:
@@ -119,7 +123,7 @@ class Schema:
     frames: Frames
     query: Query
     dtypes: Dtypes
-    tables: tuple[Table, Table]
+    tables: tuple[SideSchema, SideSchema]
     outputs: tuple[Output, ...]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -153,6 +157,10 @@ class Schema:
         """How many of a block's columns are keys."""
         return len(self.tables[LEFT].keys.fields)
 
+    @cached_property
+    def row_format(self) -> RowFormat:
+        return RowFormat(self.device, self.keys)
+
     def needs_tally(self, small: int) -> bool:
         """Whether, with this side broadcast, one slot's partitions depend on another's rows."""
         may_change = self.keeps[1 - small] and any(
@@ -184,6 +192,12 @@ class Schema:
         field = Field(output.name, output.codec.dtype, output.codec)
         column: Any = self.frames.encode(self.frames.from_host(host)[0], field)
         return column  # type: ignore[no-any-return]
+
+
+def _width_bytes(dtype: Dtype) -> int | None:
+    if dtype.name == "category":
+        return 4
+    return int(getattr(dtype, "itemsize", 8)) if getattr(dtype, "kind", "O") in "biufmM" else None
 
 
 def dtypes_of(metas: Sequence[Frame]) -> Dtypes:
@@ -250,7 +264,9 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
         return Output(label, codec, places, side_dtypes)
 
     outputs = tuple(map(output_of, query.selected))
-    left, right = (Table(frames, side, tuple(fields[side]), query.replaces_dask) for side in SIDES)
+    left, right = (
+        SideSchema(frames, side, tuple(fields[side]), query.replaces_dask) for side in SIDES
+    )
     return Schema(frames, query, dtypes, (left, right), outputs)
 
 

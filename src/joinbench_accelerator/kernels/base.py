@@ -11,12 +11,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Protocol
 
-from joinbench_accelerator.columns import Array, Block, Opaque, positions, starts_of
-from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.frames.base import Dtype
+from numpy.typing import DTypeLike
 
-HotKeys = tuple[Array, Array]
-"""On the host: words in rising order, and for each the side that is spread."""
+from joinbench_accelerator.columns import Array, Block, HotKeys, Opaque, positions, starts_of
+from joinbench_accelerator.errors import JoinbenchError
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Relation:
     """For each chosen block, the row at which each bucket starts. None: all are one bucket."""
 
     @property
-    def own(self) -> list[Block]:
+    def meeting(self) -> list[Block]:
         return self.blocks[self.chosen.start : self.chosen.stop]
 
 
@@ -82,7 +80,7 @@ class Kernels(Protocol):
     def allowance(self) -> tuple[int, int]:
         """The bytes of memory that this worker may use, and its threads."""
 
-    def empty(self, length: int, dtype: Dtype) -> Array: ...
+    def empty(self, length: int, dtype: DTypeLike) -> Array: ...
 
     def to_host(self, array: Array) -> Array: ...
 
@@ -135,6 +133,19 @@ def kernels_of(device: str) -> Kernels:
         raise JoinbenchError(f"The radix join needs {needed} on every worker: install it.")
     kernels: Any = import_module(f"{__package__}.{device}.device")
     return kernels  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    """All that it takes to move a table's blocks."""
+
+    device: str
+    keys: int
+    """How many of a block's columns are keys."""
+
+    @property
+    def kernels(self) -> Kernels:
+        return kernels_of(self.device)
 
 
 class OpaqueReader:

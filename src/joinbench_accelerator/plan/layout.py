@@ -7,19 +7,22 @@ sources, each of which is one splitting task.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle, islice
 from math import ceil, prod
 
-import numpy as np
-
-from joinbench_accelerator.dask.site import Cluster, Placement, Site
-from joinbench_accelerator.dask.tables import Table
-from joinbench_accelerator.plan.strategy import Weight, is_broadcast, is_uneven
+from joinbench_accelerator.plan.query import SIDES
+from joinbench_accelerator.plan.sizes import Cluster, Sizes, TableSize, Weight
+from joinbench_accelerator.plan.tuning import TUNING
 
 _WIDEST_FANOUT = 40
-SMALLEST_SLOT_BYTES = 4 * 2**20
-FEWEST_SLOTS = 8
-PARTITIONS_PER_THREAD = range(4, 9)
+_SMALLEST_SLOT_BYTES = 4 * 2**20
+_FEWEST_SLOTS = 8
+_PARTITIONS_PER_THREAD = range(4, 9)
+_P2P_SLOTS_TO_SHARE_OUT = 64
+"""So that a cluster that has grown or shrunk since the join was written is still evenly used."""
+_P2P_PARTITIONS_PER_SLOT = 4
+_P2P_BUCKETS_PER_PARTITION = 2
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,19 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Layout:
+class SlotLayout:
     cluster: Cluster
+    tables: Sequence[TableSize]
     fanouts: tuple[int, ...]
     """How many ways each stage splits its rows."""
     partitions: int
     """Of the result. The slots take them in turn."""
-    placements: Sequence[Placement | None]
-    sizes_bytes: Sequence[int | None]
-    may_spill: bool
-    smaller: int | None
-    """The side that seems to be at most half of the other, if one does."""
     weights: tuple[Weight, ...] | None = None
     """Set if the order of rows must not depend on which columns are computed."""
     is_as_dask: bool = False
-    """Whether the result has Dask's own partitions: see `as_dask`."""
+    """Whether the result has Dask's own partitions, with their rows in the same order."""
 
-    def as_dask(self) -> "Layout":
+    def as_dask(self) -> "SlotLayout":
         """Those are made in one stage."""
         return replace(self, fanouts=(min(self.slots, _WIDEST_FANOUT),), is_as_dask=True)
 
@@ -55,12 +54,23 @@ class Layout:
         return prod(self.fanouts)
 
     @property
-    def is_at_widest(self) -> bool:
-        return self.fanouts[0] == _WIDEST_FANOUT
+    def sizes_bytes(self) -> list[int | None]:
+        return [table.size_bytes for table in self.tables]
 
     @property
     def known_bytes(self) -> int:
-        return sum(own or 0 for own in self.sizes_bytes)
+        return sum(filter(None, self.sizes_bytes))
+
+    @property
+    def may_spill(self) -> bool:
+        return None in self.sizes_bytes or 4 * self.known_bytes > self.cluster.memory_bytes
+
+    @property
+    def smaller(self) -> int | None:
+        """The side that seems to be at most half of the other, if one does."""
+        is_known = None not in self.sizes_bytes
+        sizes = [table.known_bytes if is_known else table.partitions for table in self.tables]
+        return next((side for side in SIDES if 2 * sizes[side] <= sizes[1 - side]), None)
 
     def cuts(self, slot: int) -> int:
         return len(range(slot, self.partitions, self.slots))
@@ -71,27 +81,27 @@ class Layout:
     def with_digit(self, slot: int, stage: int, digit: int) -> int:
         return slot + (digit - self.digit(slot, stage)) * prod(self.fanouts[:stage])
 
-    def sources(self, counts: Sequence[int]) -> list[Source]:
-        """Given how many partitions each side has."""
+    @cached_property
+    def sources(self) -> list[Source]:
         seats = [worker for worker, count in self.cluster.threads.items() for _ in range(count)]
-        own_slots = defaultdict(list)
+        slots_of = defaultdict(list)
         for slot, worker in enumerate(islice(cycle(seats), self.slots)):
-            own_slots[worker].append(slot)
+            slots_of[worker].append(slot)
         spare = cycle(range(self.slots))
         most_bytes = 1.5 * self.cluster.slot_bytes
 
         sources: list[Source] = []
         filling: dict[tuple[str, int], tuple[Source, int]] = {}
-        for side, (count, placement) in enumerate(zip(counts, self.placements, strict=True)):
-            if not placement:
-                groups = _groups(count, self.sizes_bytes[side])
+        for side, table in enumerate(self.tables):
+            if not (placement := table.placement):
+                groups = _groups(table)
                 made = [Source(n * self.slots // groups, ([], [])) for n in range(groups)]
-                for number in range(count):
-                    made[number * groups // count].partitions[side].append(number)
+                for number in range(table.partitions):
+                    made[number * groups // table.partitions].partitions[side].append(number)
                 sources += made
                 continue
-            turns = defaultdict(lambda: spare, {w: cycle(own) for w, own in own_slots.items()})
-            for number in range(count):
+            turns = defaultdict(lambda: spare, {at: cycle(slots) for at, slots in slots_of.items()})
+            for number in range(table.partitions):
                 worker, size = placement.workers[number], placement.sizes_bytes[number]
                 slot = next(turns[worker])
                 source, filled = filling.get((worker, slot), (None, 0))
@@ -102,51 +112,59 @@ class Layout:
                 source.partitions[side].append(number)
         return sources
 
-    def broadcast_side(self, counts: Sequence[int]) -> int | None:
-        """If the sizes that are already known leave nothing for a survey to decide."""
-        if (small := self.smaller) is None or self.is_as_dask:
-            return None
-        small_bytes, large = self.sizes_bytes[small], self.placements[1 - small]
-        if small_bytes is None or large is None:
-            return None
-        loads = np.zeros(self.slots)
-        for source in self.sources(counts):
-            loads[source.slot] += sum(large.sizes_bytes[n] for n in source.partitions[1 - small])
-        fits = is_broadcast(small_bytes, loads.sum(), self.slots, self.cluster.broadcast_bytes)
-        return small if fits and not is_uneven(loads) else None
-
-    def pieces(self, counts: Sequence[int]) -> int:
+    @property
+    def pieces(self) -> int:
         """How many tasks a shuffle takes to pass rows on."""
-        return len(self.sources(counts)) * self.fanouts[0] + self.slots * sum(self.fanouts[1:])
+        return len(self.sources) * self.fanouts[0] + self.slots * sum(self.fanouts[1:])
+
+    @property
+    def p2p_partitions(self) -> int:
+        """Of the result: as many as either table has, or more if they are known to be large."""
+        most = max(table.partitions for table in self.tables)
+        fewest = min(self.cluster.all_threads, most) * _PARTITIONS_PER_THREAD[0]
+        return max(most, ceil(self.known_bytes / self.cluster.slot_bytes), fewest)
+
+    @property
+    def p2p_slots_and_buckets(self) -> tuple[int, int]:
+        """The buckets are to each slot. As in Dask, each bucket is a partition of the result."""
+        cluster, partitions = self.cluster, self.partitions
+        threads, tuning = cluster.all_threads, TUNING[cluster.device]
+        rounds = min(partitions // _P2P_PARTITIONS_PER_SLOT, _P2P_SLOTS_TO_SHARE_OUT) // threads
+        slots = min(threads * max(rounds, 1), partitions, tuning.most_slots)
+        if None not in self.sizes_bytes:
+            # Every worker sends to each that has a slot, however few rows there are.
+            slots = min(slots, max(self.known_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
+        if self.is_as_dask:
+            buckets = ceil(partitions / slots)
+            return ceil(partitions / buckets), buckets
+        wanted = _P2P_BUCKETS_PER_PARTITION * partitions, 2 * self.known_bytes / cluster.slot_bytes
+        return slots, min(ceil(max(wanted) / slots), tuning.most_buckets)
 
 
-def layout_of(site: Site, tables: Sequence[Table], partitions: int | None = None) -> Layout:
+def layout_of(sizes: Sizes, partitions: int | None) -> SlotLayout:
     """Unless the result's `partitions` are given, they are chosen too."""
-    cluster, placements = site.cluster, list(map(site.placement, tables))
-    counts, sizes = [table.npartitions for table in tables], list(map(site.size_bytes, tables))
-    threads, known_bytes = cluster.all_threads, sum(own or 0 for own in sizes)
+    cluster, tables = sizes.cluster, sizes.tables
+    most, known_bytes = max(t.partitions for t in tables), sum(t.size_bytes or 0 for t in tables)
+    placements = [table.placement for table in tables if table.placement]
     # Of a table that is yet to be computed, all that is sure is that each partition fits.
-    lazy = [_groups(counts[side], sizes[side]) for side in (0, 1) if not placements[side]]
-    busy = min(threads, max(*counts, known_bytes // SMALLEST_SLOT_BYTES, FEWEST_SLOTS))
-    held_bytes = sum(sum(own.sizes_bytes) for own in placements if own)
+    lazy = [_groups(table) for table in tables if not table.placement]
+    busy = min(cluster.all_threads, max(most, known_bytes // _SMALLEST_SLOT_BYTES, _FEWEST_SLOTS))
+    held_bytes = sum(sum(placement.sizes_bytes) for placement in placements)
     slots = max([busy * ceil(held_bytes / cluster.slot_bytes / busy), busy, *lazy])
-    if None not in sizes and not any(placements):
-        slots = min(slots, known_bytes // SMALLEST_SLOT_BYTES + 1)
+    if all(table.size_bytes is not None for table in tables) and not placements:
+        slots = min(slots, known_bytes // _SMALLEST_SLOT_BYTES + 1)
     fanouts = _fanouts(min(slots, partitions or slots))
     if partitions is None:
-        fewest, most = (busy * PARTITIONS_PER_THREAD[end] for end in (0, -1))
-        partitions = prod(fanouts) * ceil(max(fewest, min(max(counts), most)) / prod(fanouts))
-    may_spill = None in sizes or 4 * known_bytes > cluster.memory_bytes
-    weights = counts if None in sizes else [own or 0 for own in sizes]
-    smaller = next((side for side in (0, 1) if 2 * weights[side] <= weights[1 - side]), None)
-    return Layout(cluster, fanouts, partitions, placements, sizes, may_spill, smaller)
+        low, high = (busy * _PARTITIONS_PER_THREAD[end] for end in (0, -1))
+        partitions = prod(fanouts) * ceil(max(low, min(most, high)) / prod(fanouts))
+    return SlotLayout(cluster, tables, fanouts, partitions)
 
 
-def _groups(partitions: int, size_bytes: int | None) -> int:
+def _groups(table: TableSize) -> int:
     """Partitions that are yet to be made are taken together only if they are very small."""
-    if size_bytes is None:
-        return partitions
-    return min(partitions, size_bytes // (2 * SMALLEST_SLOT_BYTES) + 1)
+    if table.size_bytes is None:
+        return table.partitions
+    return min(table.partitions, table.size_bytes // (2 * _SMALLEST_SLOT_BYTES) + 1)
 
 
 def _fanouts(slots: int) -> tuple[int, ...]:

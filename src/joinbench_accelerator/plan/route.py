@@ -1,15 +1,22 @@
-"""Whether a join's rows travel as tasks' results, or by `p2p`."""
+"""How a join will run, and why: `plan_join`.
+
+Each reason follows "as", and in those that leave a merge to Dask, "it" is Dask.
+"""
 
 from collections.abc import Sequence
-from math import ceil
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from joinbench_accelerator.dask.site import Site
-from joinbench_accelerator.dask.tables import Table, origins_of
-from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.plan.layout import PARTITIONS_PER_THREAD, Layout
+import numpy as np
+from dask.utils import format_bytes
 
-_USUAL_PARTITION_BYTES = 64 * 2**20
-"""Of a partition of unknown size. It is `read_csv`'s."""
+from joinbench_accelerator.plan.layout import SlotLayout, layout_of
+from joinbench_accelerator.plan.query import LEFT, SIDE_NAMES, SIDES, Query
+from joinbench_accelerator.plan.sizes import TINY_BYTES, Sizes, Weight
+from joinbench_accelerator.plan.strategy import is_broadcast, is_uneven
+
+_MODEST_BYTES = 2**21
+"""A low guess at a partition of unknown size."""
 _COPIES = 4
 """At their peak, tasks hold about this many times their inputs."""
 _PIECES_PER_PARTITION = 2
@@ -18,37 +25,178 @@ _BYTES_PER_PIECE = 2**18
 over so many pieces."""
 
 
-def sizes_bytes(site: Site, tables: Sequence[Table]) -> tuple[int, int]:
-    """What the tables are made from: the part that is known, and a guess at the whole."""
-    known_bytes = guess_bytes = 0
-    for table in tables:
-        for own in [table] if site.size_bytes(table) is not None else origins_of(table) or [table]:
-            size_bytes = site.size_bytes(own)
-            known_bytes += size_bytes or 0
-            guess_bytes += own.npartitions * _USUAL_PARTITION_BYTES * (size_bytes is None)
-    return known_bytes, known_bytes + guess_bytes
+@dataclass(frozen=True)
+class StockPlan:
+    """What Dask would do with a merge."""
+
+    kind: Literal["aligned", "broadcast", "shuffle"]
+    partitions: int
+    is_sorted: bool = False
+    """Whether the result has known divisions."""
+    small: int = 1
+    """The side that is broadcast, if one is."""
+    is_single: bool = False
+    """Whether that side is one partition."""
+    local_bytes: int | None = None
+    """Of both tables of a broadcast, if they are made from pandas frames."""
+
+    def streams(self, how: str) -> bool:
+        """Dask may broadcast the left table of a semi-join, and give its rows more than once."""
+        return self.kind == "broadcast" and not (how == "leftsemi" and self.small == LEFT)
 
 
-def goes_by_p2p(schema: Schema, site: Site, tables: Sequence[Table], layout: Layout) -> bool:
-    counts = [own.npartitions for own in tables]
-    threads, memory_bytes = site.cluster.all_threads, site.cluster.memory_bytes
-    # P2P would take all the rows of a cross join to one worker.
-    if schema.query.how == "cross":
+@dataclass(frozen=True)
+class JoinRequest:
+    query: Query
+    widths_bytes: Sequence[Sequence[int | None]]
+    """Of each side's columns. Text and objects have none."""
+    needs_tally: Sequence[bool] = (False, False)
+    """Whether, with each side broadcast, one slot's partitions depend on another's rows."""
+    can_sort: bool = True
+    """Whether the keys can be put in the order that pandas gives an outer merge."""
+    is_free: bool = False
+    """Whether no later step cares for the order of rows, or for which are in a partition."""
+    stock: StockPlan | None = None
+    """Set for one of Dask's own merges."""
+    partitions: int | None = None
+    """Of the result, if they are already counted on."""
+
+
+@dataclass(frozen=True)
+class JoinPlan:
+    route: Literal["dask", "stream", "broadcast", "shuffle", "p2p"]
+    """A `shuffle` may yet become a broadcast, once its rows are counted: see `strategy`."""
+    reason: str
+    small: int | None = None
+    """The side that a stream or a broadcast copies."""
+    layout: SlotLayout | None = None
+    """A stream has none: each of the large table's partitions gives one of the result."""
+
+    def __str__(self) -> str:
+        if not (layout := self.layout):
+            return f"{self.route}, as {self.reason}"
+        slots = layout.p2p_slots_and_buckets[0] if self.route == "p2p" else layout.slots
+        whose = "Dask's own " * layout.is_as_dask
+        shape = f"slots: {slots}, {whose}partitions: {layout.partitions}"
+        return f"{self.route} ({shape}), as {self.reason}"
+
+
+def plan_join(request: JoinRequest, sizes: Sizes) -> JoinPlan:
+    if refusal := refusal_of(request, sizes):
+        return JoinPlan("dask", refusal)
+    if (stock := request.stock) and stock.streams(request.query.how):
+        return JoinPlan("stream", "Dask would broadcast", stock.small)
+
+    partitions = stock.partitions if stock else request.partitions
+    layout = layout_of(sizes, partitions)
+    for side in SIDES if partitions is None else ():
+        if _may_stream(request, layout, side):
+            return JoinPlan(
+                "stream", f"{_small(layout, side)}, and the other is yet to be made", side
+            )
+
+    is_too_wide = False
+    if stock and not request.is_free:
+        layout, is_too_wide = layout.as_dask(), len(layout.fanouts) > 1
+    elif not request.is_free:
+        layout = replace(layout, weights=tuple(map(Weight.of, request.widths_bytes, layout.tables)))
+
+    small = _evidently_small(request, layout)
+    if reason := _p2p_reason(request, sizes, layout, small, is_too_wide):
+        return JoinPlan(
+            "p2p", reason, None, replace(layout, partitions=partitions or layout.p2p_partitions)
+        )
+    if small is not None:
+        return JoinPlan(
+            "broadcast", f"{_small(layout, small)}, and the other is evenly placed", small, layout
+        )
+    reason = (
+        "a later step may care where rows are"
+        if layout.is_as_dask
+        else "neither table is known to be small enough to copy"
+    )
+    return JoinPlan("shuffle", reason, None, layout)
+
+
+def refusal_of(request: JoinRequest, sizes: Sizes) -> str | None:
+    """Why one of Dask's merges stays with it. radix takes only what it does as well."""
+    how, is_free = request.query.how, request.is_free
+    if not (stock := request.stock):
+        return None
+    if refusal := refusal_by_shape(how, stock):
+        return refusal
+    if stock.streams(how):
+        is_kept = is_free or stock.is_single
+        return None if is_kept else "it broadcasts several partitions, in an order of its own"
+    # With no cluster, P2P could not start again on finding partitions of other types.
+    if not sizes.has_client and 2 * _guessed_bytes(sizes) > sizes.cluster.memory_bytes:
+        return "the tables may not fit in memory, and there is no cluster"
+    if how == "outer" and not (is_free or request.can_sort):
+        return "it sorts an outer merge, and the keys are objects"
+    return None
+
+
+def refusal_by_shape(how: str, stock: StockPlan) -> str | None:
+    """The part of `refusal_of` that needs to know nothing of the columns or the cluster."""
+    if stock.kind == "aligned":
+        return "the tables are already aligned"
+    if not stock.streams(how):
+        return "it keeps the index in order" if stock.is_sorted else None
+    if stock.local_bytes is not None and stock.local_bytes < TINY_BYTES:
+        return "the tables are tiny, and need no shuffle"
+    return "it sorts an outer merge of single partitions" if how == "outer" else None
+
+
+def _may_stream(request: JoinRequest, layout: SlotLayout, small: int) -> bool:
+    """Whether the result would be the same, and in as many partitions."""
+    small_bytes, large = layout.tables[small].size_bytes, layout.tables[1 - small]
+    if small_bytes is None or large.placement or large.partitions < layout.partitions:
         return False
-    if not site.name:
-        return 2 * layout.known_bytes > memory_bytes
-    known_bytes, guess_bytes = sizes_bytes(site, tables)
-    may_not_fit = _COPIES * guess_bytes > memory_bytes
-    if layout.is_as_dask and layout.is_at_widest:
-        return True
-    if not any(schema.query.unique) and (small := layout.broadcast_side(counts)) is not None:
-        return may_not_fit and schema.needs_tally(small)
-    spared = _PIECES_PER_PARTITION * (sum(counts) + layout.partitions)
-    return may_not_fit or layout.pieces(counts) > spared + known_bytes / threads / _BYTES_PER_PIECE
+    # Its table is built again for each partition.
+    each_bytes = _MODEST_BYTES if large.size_bytes is None else large.size_bytes / large.partitions
+    is_small = small_bytes <= min(layout.cluster.broadcast_bytes, 4 * each_bytes)
+    return is_small and not request.needs_tally[small] and not any(request.query.unique)
 
 
-def p2p_partitions(tables: Sequence[Table], layout: Layout) -> int:
-    """Of the result: as many as either table has, or more if they are known to be large."""
-    cluster, most = layout.cluster, max(own.npartitions for own in tables)
-    busy = min(cluster.all_threads, most)
-    return max(most, ceil(layout.known_bytes / cluster.slot_bytes), busy * PARTITIONS_PER_THREAD[0])
+def _evidently_small(request: JoinRequest, layout: SlotLayout) -> int | None:
+    """The side to broadcast, if the sizes that are known leave nothing for a survey to decide."""
+    if (small := layout.smaller) is None or layout.is_as_dask or any(request.query.unique):
+        return None
+    small_bytes, large = layout.tables[small].size_bytes, layout.tables[1 - small].placement
+    if small_bytes is None or large is None:
+        return None
+    loads = np.zeros(layout.slots)
+    for source in layout.sources:
+        loads[source.slot] += sum(large.sizes_bytes[n] for n in source.partitions[1 - small])
+    fits = is_broadcast(small_bytes, loads.sum(), layout.slots, layout.cluster.broadcast_bytes)
+    return small if fits and not is_uneven(loads) else None
+
+
+def _p2p_reason(
+    request: JoinRequest, sizes: Sizes, layout: SlotLayout, small: int | None, is_too_wide: bool
+) -> str | None:
+    cluster, tables = layout.cluster, layout.tables
+    # P2P would take all the rows of a cross join to one worker.
+    if request.query.how == "cross":
+        return None
+    if not sizes.has_client:
+        fits = 2 * layout.known_bytes <= cluster.memory_bytes
+        return None if fits else "the tables are over half of the machine's memory"
+    may_not_fit = _COPIES * _guessed_bytes(sizes) > cluster.memory_bytes
+    if may_not_fit and (small is None or request.needs_tally[small]):
+        return "the tables may be over a quarter of the workers' memory"
+    spared = _PIECES_PER_PARTITION * (sum(table.partitions for table in tables) + layout.partitions)
+    spared_by_size = (
+        sum(table.known_bytes for table in tables) / cluster.all_threads / _BYTES_PER_PIECE
+    )
+    if small is None and (is_too_wide or layout.pieces > spared + spared_by_size):
+        return "tasks would need too many pieces"
+    return None
+
+
+def _guessed_bytes(sizes: Sizes) -> int:
+    return sum(table.guessed_bytes for table in sizes.tables)
+
+
+def _small(layout: SlotLayout, side: int) -> str:
+    return f"the {SIDE_NAMES[side]} table has {format_bytes(layout.tables[side].known_bytes)}"

@@ -8,21 +8,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import ceil
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from joinbench_accelerator.columns import Array, Block, cut, rows_in
+from joinbench_accelerator.columns import Array, Block, rows_in
 from joinbench_accelerator.exchange.filtering import passing
-from joinbench_accelerator.exchange.shards import Piece, Shard, merged
+from joinbench_accelerator.exchange.shards import Routing, Shard, split_by_number
 from joinbench_accelerator.frames.base import Frame
+from joinbench_accelerator.frames.cpu import dask_hash
 from joinbench_accelerator.frames.cpu.codecs import as_series, concat_values, is_text
 from joinbench_accelerator.frames.cpu.keys import Canonical
 from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.plan.query import LEFT, RIGHT, Level
-from joinbench_accelerator.plan.strategy import Strategy
+from joinbench_accelerator.plan.layout import Source
+from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES, Level
 from joinbench_accelerator.radix import result
+from joinbench_accelerator.radix.moving import Piece, merged, pieces_of
+from joinbench_accelerator.radix.survey import Decision
 
 
 def has_dasks_hash(schema: Schema) -> bool:
@@ -47,18 +49,7 @@ def can_sort(schema: Schema) -> bool:
 
 def partitions_of(schema: Schema, block: Block, partitions: int) -> Array:
     codecs = [field.codec for field in schema.tables[LEFT].keys.fields]
-    return _kernels(schema).partitions_of(block, codecs, partitions)
-
-
-def scatter(
-    schema: Schema, blocks: Sequence[Block], numbers: Sequence[Array], buckets: Array
-) -> tuple[Block, Array]:
-    """As `Kernels.scatter`, given the rows' partitions and each partition's bucket."""
-    return _kernels(schema).scatter(blocks, numbers, buckets)  # type: ignore[no-any-return]
-
-
-def _kernels(schema: Schema) -> Any:
-    return vars(schema.kernels)["dask_hash"]
+    return dask_hash.partitions_of(block, codecs, partitions)
 
 
 @dataclass(frozen=True)
@@ -76,13 +67,13 @@ class Joined:
     def of(cls, schema: Schema, sides: Sequence[list[Block]]) -> "Joined":
         """Given each side's rows, in the order of its table."""
         leading = RIGHT if schema.query.how == "right" else LEFT
-        shards = [Shard(schema.device, schema=schema) for _ in sides]
+        shards = [Shard(schema.device, label=schema) for _ in sides]
         shards[leading].spread, shards[1 - leading].copied = sides[leading], sides[1 - leading]
         order = _key_order(schema, sides) if schema.query.how == "outer" and any(sides) else None
         return cls(result.match(schema, 1, 1, [tuple(shards)]), order)
 
-    def frame(self, schema: Schema, verdict: result.Verdict | None = None) -> Frame:
-        frame = result.partition(schema, self.slot, 0, True, verdict)
+    def frame(self, schema: Schema, ruling: result.Ruling | None = None) -> Frame:
+        frame = result.partition(schema, self.slot, 0, True, ruling)
         if self.order is None:
             return frame
         frame = frame.take(self.order)
@@ -108,34 +99,24 @@ def _key_order(schema: Schema, sides: Sequence[list[Block]]) -> Array:
 
 def split(
     schema: Schema,
-    strategy: Strategy,
+    decision: Decision,
     slots: int,
     partitions: int,
-    numbers: Sequence[Sequence[int]],
+    source: Source,
     *frames: Sequence[Frame],
 ) -> list[Piece]:
-    """A piece for each slot, given each side's partitions and their numbers.
+    """A piece for each slot, given each side's partitions. Its buckets are the result's."""
+    schema = decision.schema or schema
+    form, each = schema.row_format, ceil(partitions / slots)
+    routing = Routing(form, [slots], buckets=each, label=decision.schema)
 
-    The slots take the result's partitions in turn, and have a bucket for each.
-    """
-    schema, each = strategy.schema or schema, ceil(partitions / slots)
-    turns, owners = np.divmod(np.arange(slots * each), slots)
-    pieces = [
-        tuple(Shard(schema.device, schema=strategy.schema) for _ in frames) for _ in range(slots)
-    ]
-    for side, table in enumerate(schema.tables):
-        for first, neighbours in _consecutive(numbers[side], frames[side]):
-            if not (blocks := passing(schema, table.blocks_of(neighbours), strategy.blooms[side])):
-                continue
-            chosen = [partitions_of(schema, block, partitions) for block in blocks]
-            block, bounds = scatter(schema, blocks, chosen, owners * each + turns)
-            for slot, piece in enumerate(pieces):
-                starts = bounds[slot * each : (slot + 1) * each + 1]
-                if starts[0] < starts[-1]:
-                    piece[side].hashed += cut([block], starts[0], starts[-1])
-                    piece[side].bounds.append(starts - starts[0])
-                    piece[side].places.append(first)
-    return list(pieces)
+    def runs(side: int) -> Iterator[tuple[int, list[Block], list[Array]]]:
+        for first, neighbours in _consecutive(source.partitions[side], frames[side]):
+            blocks = passing(form, schema.tables[side].blocks_of(neighbours), decision.blooms[side])
+            if blocks:
+                yield first, blocks, [partitions_of(schema, block, partitions) for block in blocks]
+
+    return pieces_of(schema, [split_by_number(routing, runs(side)) for side in SIDES], source.slot)
 
 
 def _consecutive(
@@ -150,16 +131,8 @@ def _consecutive(
 def match(schema: Schema, partitions: int, pieces: Sequence[Piece]) -> list[Joined]:
     """Each of a slot's partitions."""
     shards = merged(schema, pieces)
-    schema = shards[LEFT].schema or schema
-
-    def rows_of(shard: Shard, bucket: int) -> list[Block]:
-        return [
-            block
-            for at in np.argsort(shard.places)
-            for block in cut([shard.hashed[at]], *shard.bounds[at][bucket : bucket + 2].tolist())
-        ]
-
-    return [Joined.of(schema, [rows_of(shard, n) for shard in shards]) for n in range(partitions)]
+    schema = shards[LEFT].label or schema
+    return [Joined.of(schema, [shard.in_order(n) for shard in shards]) for n in range(partitions)]
 
 
 def partition(schema: Schema, slot: Sequence[Joined], number: int, *_: object) -> Frame:

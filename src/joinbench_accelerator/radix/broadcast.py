@@ -17,7 +17,7 @@ def match(
 ) -> result.SlotResult:
     """Given each side's partitions. Rows are in the order of the `leading` side."""
     true = retyped(schema, [found_in(schema, frames)])
-    sides = [Shard(schema.device, schema=None if true is schema else true) for _ in frames]
+    sides = [Shard(schema.device, label=None if true is schema else true) for _ in frames]
     blocks = [table.blocks_of(frames[table.side]) for table in true.tables]
     sides[leading].spread, sides[1 - leading].copied = blocks[leading], blocks[1 - leading]
     return result.match(schema, 1, partitions, [tuple(sides)], {leading: frames[leading]})

@@ -5,44 +5,23 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
-from toolz import partition_all
-
-from joinbench_accelerator.columns import Block, batches
+from joinbench_accelerator.columns import batches
 from joinbench_accelerator.exchange.p2p.inbox import Slot
+from joinbench_accelerator.exchange.p2p.reading import BucketRows
 from joinbench_accelerator.exchange.p2p.spill import Segment
 from joinbench_accelerator.exchange.shards import by_hash
+from joinbench_accelerator.frames.schema import Schema
+from joinbench_accelerator.kernels.base import RowFormat
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES
 
-_READ_AHEAD = 256
 _FEWEST_WAYS = 4
 _STUCK_SHARE = 0.9
 """If one part of a bucket that has been split keeps this much of it, that is a single key."""
 
 
 @dataclass(frozen=True)
-class Rows:
-    """One side's, in one bucket."""
-
-    slot: Slot
-    segments: Sequence[Segment]
-    bucket: int
-
-    def __len__(self) -> int:
-        return sum(map(self._length, self.segments))
-
-    def _length(self, segment: Segment) -> int:
-        return int(segment.bounds[self.bucket + 1] - segment.bounds[self.bucket])
-
-    def blocks(self, only_keys: bool = False) -> Iterator[Block]:
-        for some in partition_all(_READ_AHEAD, filter(self._length, self.segments)):
-            for segment in some:
-                self.slot.expect(segment, self.bucket, only_keys)
-            yield from (self.slot.read(segment, self.bucket, only_keys) for segment in some)
-
-
-@dataclass(frozen=True)
 class Bucket:
-    sides: Sequence[Rows]
+    sides: Sequence[BucketRows]
     used: int
     """The number of ways that its rows have been split by hash."""
     copied: int | None = None
@@ -50,15 +29,17 @@ class Bucket:
 
 
 class Splitter:
-    def __init__(self, slot: Slot, row_bytes: Sequence[int], check: Callable[[], None]) -> None:
+    def __init__(
+        self, schema: Schema, slot: Slot, row_bytes: Sequence[int], check: Callable[[], None]
+    ) -> None:
         self._slot, self._row_bytes, self._check = slot, row_bytes, check
-        self._schema, self._most_bytes = slot.job.schema, slot.job.bucket_bytes
+        self._schema, self._most_bytes = schema, slot.spec.bucket_bytes
 
     def buckets(self) -> Iterator[Bucket]:
-        job, slot = self._slot.job, self._slot
-        for number in range(job.buckets):
-            sides = [Rows(slot, own, number) for own in slot.segments]
-            yield from self._fitting(Bucket(sides, job.slots * job.buckets), None)
+        spec, slot = self._slot.spec, self._slot
+        for number in range(spec.buckets):
+            sides = [BucketRows(slot, own, number) for own in slot.segments]
+            yield from self._fitting(Bucket(sides, spec.slots * spec.buckets), None)
 
     def _sizes_bytes(self, bucket: Bucket) -> list[int]:
         """From the tables' means. The sizes of buffers differ between attempts."""
@@ -80,7 +61,7 @@ class Splitter:
             for sides in zip(*halves, strict=True):
                 yield from self._fitting(Bucket(sides, bucket.used * ways), sum(sizes))
 
-    def parts(self, rows: Rows, side: int, used: int = 1) -> Iterator[Rows]:
+    def parts(self, rows: BucketRows, side: int, used: int = 1) -> Iterator[BucketRows]:
         """Of any keys, even of one: it splits them by the partitions that they came from."""
         ways = self._ways(2 * len(rows) * self._row_bytes[side])
         for part in filter(len, self._split(rows, used, ways, self._schema.keys)):
@@ -90,7 +71,7 @@ class Splitter:
             else:
                 yield part
 
-    def _is_mixed(self, rows: Rows) -> bool:
+    def _is_mixed(self, rows: BucketRows) -> bool:
         """Whether they are from several partitions. One partition's rows are known to fit."""
         columns: Iterator[Any] = (block[-1] for block in rows.blocks(only_keys=True))
         ends = ((column.values.min(), column.values.max()) for column in columns)
@@ -100,15 +81,17 @@ class Splitter:
         wanted = max(ceil(2 * size_bytes / self._most_bytes), _FEWEST_WAYS)
         return min(wanted, self._schema.tuning.most_buckets)
 
-    def _split(self, rows: Rows, used: int, ways: int, by: int | None = None) -> list[Rows]:
+    def _split(
+        self, rows: BucketRows, used: int, ways: int, by: int | None = None
+    ) -> list[BucketRows]:
         """By the keys, or by this column. It goes back to the file, a bucketful at a time."""
-        segments, keys = [], self._schema.keys if by is None else 1
+        segments, form = [], RowFormat(self._schema.device, self._schema.keys if by is None else 1)
         for blocks in batches(rows.blocks(), self._most_bytes / 4):
             self._check()
             if by is not None:
                 blocks = [[own[by], *own[:by], *own[by + 1 :]] for own in blocks]
-            block, bounds = by_hash(self._schema, blocks, keys, used, ways)
+            block, bounds = by_hash(form, blocks, used, ways)
             if by is not None:
                 block.insert(by, block.pop(0))
             segments.append(Segment(bounds, self._slot.spilled(block, bounds)))
-        return [Rows(self._slot, segments, way) for way in range(ways)]
+        return [BucketRows(self._slot, segments, way) for way in range(ways)]

@@ -19,7 +19,7 @@ from joinbench_accelerator.columns import (
 from joinbench_accelerator.frames.base import Codec, Frame
 from joinbench_accelerator.frames.schema import Output, Schema
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES
-from joinbench_accelerator.radix.matching import Run
+from joinbench_accelerator.radix.matching import MatchRun
 
 _SAMPLES, _SAMPLE_ROWS = 16, 32
 
@@ -36,13 +36,13 @@ class _Source:
     fits_floats: bool
 
 
-def lacks(schema: Schema, runs: list[Run], side: int) -> bool:
+def lacks(schema: Schema, runs: list[MatchRun], side: int) -> bool:
     """Whether any of these rows has nothing from this side."""
     lacking = (run.matches.probing != side and run.matches.has_unmatched() for run in runs)
     return schema.keeps[1 - side] and any(lacking)
 
 
-def origins_of(schema: Schema, runs: list[Run]) -> set[tuple[int, ...]]:
+def sides_in(schema: Schema, runs: list[MatchRun]) -> set[tuple[int, ...]]:
     """Which sides these rows have, if the type of a key depends on that."""
     found: set[tuple[int, ...]] = set()
     for run in runs if any(output.side_dtypes for output in schema.outputs) else ():
@@ -58,7 +58,7 @@ class Builder:
         self,
         schema: Schema,
         blocks: list[list[Block]],
-        runs: list[Run],
+        runs: list[MatchRun],
         inputs: Mapping[int, Sequence[Frame]] | None = None,
     ) -> None:
         """`inputs` has the partitions of a side whose blocks are all their rows, in order."""
@@ -119,7 +119,7 @@ class Builder:
         sizes = (source.reader.bytes_of(ids[source.output.sides]) for source in self._sources)
         return float(sum(sizes)) / len(ids[(LEFT,)])
 
-    def _within(self, start: int, stop: int) -> Iterator[tuple[Run, int, int]]:
+    def _within(self, start: int, stop: int) -> Iterator[tuple[MatchRun, int, int]]:
         for run in self._runs:
             rows = run.matches.rows
             if max(start, 0) < min(stop, rows):

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from joinbench_accelerator.columns import Array, Block, Fixed, has_nulls, rows_in
-from joinbench_accelerator.exchange.shards import Shard, in_small_buckets
+from joinbench_accelerator.exchange.shards import Shard
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.kernels.base import Matches, Relation
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES
 from joinbench_accelerator.radix.flags import flags_at
+from joinbench_accelerator.radix.moving import in_small_buckets
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Unmatched:
 
 
 @dataclass(frozen=True)
-class Run:
+class MatchRun:
     """Consecutive rows of a slot's result."""
 
     matches: Matches | Unmatched
@@ -48,7 +49,7 @@ class Run:
 
 def find_matches(
     schema: Schema, used: int, sides: Sequence[Shard]
-) -> tuple[list[list[Block]], list[Run], list[Array]]:
+) -> tuple[list[list[Block]], list[MatchRun], list[Array]]:
     """Each side's blocks, the result's rows, and each side's copied rows that match nothing here.
 
     Those last are `flags`, and empty unless the join keeps such rows.
@@ -63,14 +64,14 @@ def find_matches(
         runs += found
         unseen.append(flags_at(schema.kernels, sides[side].copied * schema.keeps[side], lone))
     found, lone = _runs(schema, used, hashed[small], hashed[1 - small])
-    runs += [*found, Run(Unmatched(small, lone))]
+    runs += [*found, MatchRun(Unmatched(small, lone))]
     return [own.blocks for own in hashed], [run for run in runs if run.matches.rows], unseen
 
 
 def find_repeats(schema: Schema, used: int, side: int, shard: Shard) -> list[Matches]:
     """Of one side with itself, in which each key that repeats is among the `heaviest`."""
     copied, _, hashed = _relations(side, shard, False)
-    found = [_match(schema, used, own, own)[0] for own in (copied, hashed) if own.own]
+    found = [_match(schema, used, own, own)[0] for own in (copied, hashed) if own.meeting]
     return [matches for matches in found if not matches.is_one_to_one]
 
 
@@ -84,19 +85,19 @@ def _relations(side: int, shard: Shard, keeps: bool) -> tuple[Relation, Relation
 
 def _runs(
     schema: Schema, used: int, building: Relation, probing: Relation
-) -> tuple[list[Run], Array]:
+) -> tuple[list[MatchRun], Array]:
     """The result's rows, and the building rows that match nothing if the join keeps those."""
-    if not building.own and not probing.own:
+    if not building.meeting and not probing.meeting:
         return [], schema.kernels.empty(0, np.int64)
     matches, lone = _match(schema, used, building, probing)
     if schema.query.gives_pairs:
         is_in_order = _buckets(building, probing) == 1 and matches.is_one_to_one
         first = rows_in(probing.blocks[: probing.chosen.start]) if is_in_order else None
-        return [Run(matches, first)], lone
-    if not probing.keeps or not probing.own:
+        return [MatchRun(matches, first)], lone
+    if not probing.keeps or not probing.meeting:
         return [], lone
     (partners, ids), _ = matches.equal_words()
-    return [Run(Unmatched(probing.side, ids[(partners != 0) == schema.query.is_semi]))], lone
+    return [MatchRun(Unmatched(probing.side, ids[(partners != 0) == schema.query.is_semi]))], lone
 
 
 def _buckets(*relations: Relation) -> int:
@@ -109,7 +110,8 @@ def _match(
     kernels, buckets = schema.kernels, _buckets(building, probing)
     for seed in count():
         words = [
-            kernels.words_of(relation.own, schema.keys, seed) for relation in (building, probing)
+            kernels.words_of(relation.meeting, schema.keys, seed)
+            for relation in (building, probing)
         ]
         matches, lone = kernels.match(building, probing, words, used, buckets)
         if (not seed and _is_exact(schema, building, probing)) or _keys_agree(
@@ -121,19 +123,19 @@ def _match(
 
 def _is_exact(schema: Schema, building: Relation, probing: Relation) -> bool:
     """Whether the keys are their own words."""
-    firsts: list[Any] = [block[0] for block in building.own + probing.own]
+    firsts: list[Any] = [block[0] for block in building.meeting + probing.meeting]
     if schema.keys > 1 or isinstance(firsts[0], Fixed):
         return schema.keys == 1 and not has_nulls(firsts)
     below = schema.tuning.exact_text_bytes
     return all(
         len(text.data) < below * len(text) and np.diff(text.offsets).max() < below
-        for text in firsts[: len(building.own)]
+        for text in firsts[: len(building.meeting)]
     )
 
 
 def _keys_agree(schema: Schema, matches: Matches, building: Relation, probing: Relation) -> bool:
     """Whether rows with equal words have equal keys. If not, another seed will part them."""
-    if not matches.rows or not building.own:
+    if not matches.rows or not building.meeting:
         return True
     kernels = schema.kernels
     (partners, probed), (leaders, members) = matches.equal_words()

@@ -7,7 +7,7 @@ A larger one waits, as matches, until every slot has been counted and the result
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from math import ceil
 
 from dask.utils import format_bytes
@@ -15,15 +15,17 @@ from dask.utils import format_bytes
 from joinbench_accelerator.columns import Array, Block, bytes_in, lengths_of
 from joinbench_accelerator.errors import JoinbenchError
 from joinbench_accelerator.exchange.filtering import passing_copies
-from joinbench_accelerator.exchange.shards import Piece, Shard, merged
+from joinbench_accelerator.exchange.shards import Shard
 from joinbench_accelerator.frames.base import Dtype, Frame
 from joinbench_accelerator.frames.schema import Output, Schema
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
 from joinbench_accelerator.plan.arguments import BadMerge
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDE_NAMES, SIDES
-from joinbench_accelerator.radix.building import Builder, origins_of
+from joinbench_accelerator.plan.strategy import may_filter
+from joinbench_accelerator.radix.building import Builder, sides_in
 from joinbench_accelerator.radix.flags import ids_flagged
-from joinbench_accelerator.radix.matching import Run, Unmatched, find_matches, find_repeats
+from joinbench_accelerator.radix.matching import MatchRun, Unmatched, find_matches, find_repeats
+from joinbench_accelerator.radix.moving import Piece, merged
 
 _FEWEST_ROWS = 2**7
 """A small share is not cut up, so that `head` finds rows in the first partition."""
@@ -49,11 +51,11 @@ class Tally:
     beyond_floats: set[Hashable]
     """Columns that a float might round."""
     origins: set[tuple[int, ...]]
-    """See `origins_of`."""
+    """See `sides_in`."""
     repeats: list[list[str]]
     """For each side that must not repeat a key, some that it does."""
     schema: Schema | None
-    """The strategy's."""
+    """The `Decision`'s."""
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -72,7 +74,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Ruling:
     """What is known only once every slot has been counted."""
 
     unseen: list[Array]
@@ -89,7 +91,7 @@ class SlotResult(HoldsBuffers):
     partition_rows: int
     frames: list[Frame]
     blocks: list[list[Block]]
-    runs: list[Run]
+    runs: list[MatchRun]
     copied: list[list[Block]]
 
     def __sizeof__(self) -> int:
@@ -107,13 +109,13 @@ def match(
 ) -> SlotResult:
     """`inputs` is as for `Builder`."""
     sides = merged(schema, pieces)
-    schema = (true := sides[0].schema) or schema
+    schema = (true := sides[0].label) or schema
     repeats = [
         repeated_keys(schema, slots, side, sides[side]) if schema.query.unique[side] else []
         for side in SIDES
     ]
-    for side in SIDES:
-        passed = passing_copies(schema, side, sides[side].spread, sides[1 - side].copied)
+    for side in filter(partial(may_filter, schema.query), SIDES):
+        passed = passing_copies(schema.row_format, sides[side].spread, sides[1 - side].copied)
         if passed is not sides[side].spread:
             sides[side].spread, inputs = passed, None
     blocks, runs, unseen = find_matches(schema, slots, sides)
@@ -123,7 +125,7 @@ def match(
     each = partition_rows(rows, partitions)
 
     def tally(waiting_bytes: float, heavy: Counter[str]) -> Tally:
-        rest = unseen, builder.with_nulls, builder.beyond_floats, origins_of(schema, runs)
+        rest = unseen, builder.with_nulls, builder.beyond_floats, sides_in(schema, runs)
         return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest, repeats, true)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
@@ -152,7 +154,7 @@ def partition_rows(rows: int, partitions: int) -> int:
     return max(ceil(rows / partitions), _FEWEST_ROWS)
 
 
-def heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[Run]) -> Counter[str]:
+def heavy_keys(schema: Schema, blocks: list[list[Block]], runs: list[MatchRun]) -> Counter[str]:
     """The repeated keys that give most rows."""
     found: Counter[str] = Counter()
     for run in runs:
@@ -184,7 +186,7 @@ def total(tallies: Sequence[Tally]) -> Tally:
     return reduce(Tally.__add__, tallies)
 
 
-def judge(schema: Schema, partitions: int | None, tallies: Sequence[Tally]) -> Verdict:
+def judge(schema: Schema, partitions: int | None, tallies: Sequence[Tally]) -> Ruling:
     """Refuse a result that cannot fit, and give all its partitions the same types."""
     tally = total(tallies)
     schema = tally.schema or schema
@@ -207,7 +209,7 @@ def judge(schema: Schema, partitions: int | None, tallies: Sequence[Tally]) -> V
         if dtype is output.codec.dtype and output.side_dtypes:
             dtype = _key_type(output, output.side_dtypes, tally.origins | alone)
         dtypes |= {} if dtype is output.codec.dtype else {output.name: dtype}
-    return Verdict(tally.unseen, dtypes)
+    return Ruling(tally.unseen, dtypes)
 
 
 def _key_type(key: Output, dtypes: Mapping[int, Dtype], origins: set[tuple[int, ...]]) -> Dtype:
@@ -241,14 +243,14 @@ def partition(
     slot: SlotResult,
     number: int,
     is_last: bool,
-    verdict: Verdict | None,
+    ruling: Ruling | None,
     *_: object,
 ) -> Frame:
     """The last also has the rows that went to every slot, and that all of them have to judge.
 
-    With no verdict, the slot is judged alone.
+    With no ruling, the slot is judged alone.
     """
-    verdict = verdict or judge(schema, None, [slot.tally])
+    ruling = ruling or judge(schema, None, [slot.tally])
     schema, frames = slot.tally.schema or schema, []
     start = number * slot.partition_rows
     stop = min(start + slot.partition_rows, slot.tally.rows)
@@ -256,25 +258,25 @@ def partition(
         frames.append(slot.frames[number])
     elif start < stop:
         frames.append(Builder(schema, slot.blocks, slot.runs).frame(start, stop))
-    if is_last and (runs := list(_copies(schema, slot, verdict))):
+    if is_last and (runs := list(_copies(schema, slot, ruling))):
         builder = Builder(schema, slot.copied, runs)
         frames.append(builder.frame(0, builder.rows))
-    return finished(schema, frames, verdict)
+    return finished(schema, frames, ruling)
 
 
-def finished(schema: Schema, frames: list[Frame], verdict: Verdict) -> Frame:
+def finished(schema: Schema, frames: list[Frame], ruling: Ruling) -> Frame:
     """One partition, of any number of frames."""
-    typed = [_typed(own, verdict) for own in frames or [schema.frames.empty(schema.unindexed_meta)]]
+    typed = [_typed(own, ruling) for own in frames or [schema.frames.empty(schema.unindexed_meta)]]
     return schema.indexed(schema.frames.concat(typed) if typed[1:] else typed[0])
 
 
-def _copies(schema: Schema, slot: SlotResult, verdict: Verdict) -> Iterator[Run]:
+def _copies(schema: Schema, slot: SlotResult, ruling: Ruling) -> Iterator[MatchRun]:
     for side in SIDES:
         lengths, is_set = lengths_of(slot.copied[side]), not schema.query.is_semi
-        if len(ids := ids_flagged(schema.kernels, lengths, verdict.unseen[side], is_set)):
-            yield Run(Unmatched(side, ids))
+        if len(ids := ids_flagged(schema.kernels, lengths, ruling.unseen[side], is_set)):
+            yield MatchRun(Unmatched(side, ids))
 
 
-def _typed(frame: Frame, verdict: Verdict) -> Frame:
-    changes = {name: own for name, own in verdict.dtypes.items() if frame[name].dtype != own}
+def _typed(frame: Frame, ruling: Ruling) -> Frame:
+    changes = {name: own for name, own in ruling.dtypes.items() if frame[name].dtype != own}
     return frame.astype(changes) if changes else frame

@@ -16,24 +16,22 @@ from joinbench_accelerator.columns import (
     Array,
     Block,
     Fixed,
-    concat,
-    ids_at,
     lengths_of,
     rows_in,
-    starts_of,
 )
 from joinbench_accelerator.errors import JoinbenchError
 from joinbench_accelerator.exchange.filtering import taken
 from joinbench_accelerator.exchange.p2p.inbox import Slot
+from joinbench_accelerator.exchange.p2p.reading import BucketRows, ids_in_order
 from joinbench_accelerator.exchange.shards import Shard, by_hash
 from joinbench_accelerator.frames.base import Frame
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.query import SIDES
 from joinbench_accelerator.radix import as_dask, result
-from joinbench_accelerator.radix.buckets import Bucket, Rows, Splitter
-from joinbench_accelerator.radix.building import Builder, lacks, origins_of
+from joinbench_accelerator.radix.buckets import Bucket, Splitter
+from joinbench_accelerator.radix.building import Builder, lacks, sides_in
 from joinbench_accelerator.radix.flags import NO_FLAGS, ids_flagged
-from joinbench_accelerator.radix.matching import Run, Unmatched, find_matches
+from joinbench_accelerator.radix.matching import MatchRun, Unmatched, find_matches
 from joinbench_accelerator.radix.result import Tally
 
 _BUCKETS_IN_CACHE = 8
@@ -52,6 +50,7 @@ class Counted:
 class SlotJoin:
     def __init__(
         self,
+        schema: Schema,
         slot: Slot,
         row_bytes: Sequence[int],
         split_by: Sequence[int],
@@ -60,8 +59,8 @@ class SlotJoin:
         """Counts it. `row_bytes` are the means of each side, and `split_by` stand in for them in
         all that decides the order of rows.
         """
-        self._schema, self._check, self._row_bytes = slot.job.schema, check, row_bytes
-        self._splitter = Splitter(slot, split_by, check)
+        self._schema, self._check, self._row_bytes = schema, check, row_bytes
+        self._splitter = Splitter(schema, slot, split_by, check)
         self._counted: list[Counted] = []
         self.row_bytes = sum(row_bytes[side] for side in _shown_sides(self._schema))
         room_bytes, no_bits = result.room_bytes(self._schema), [NO_FLAGS] * 2
@@ -116,16 +115,16 @@ class SlotJoin:
         unseen = reduce(and_, (self._count(meeting)[small] for meeting in meetings))
         if self._schema.keeps[small]:
             run = _alone(self._schema, small, unseen, len(rows))
-            sides = (rows, Rows(rows.slot, [], 0))[:: 1 - 2 * small]
+            sides = (rows, BucketRows(rows.slot, [], 0))[:: 1 - 2 * small]
             self._add(Counted(replace(bucket, sides=sides), run.matches.rows, unseen), [run])
 
-    def _add(self, counted: Counted, runs: list[Run]) -> None:
+    def _add(self, counted: Counted, runs: list[MatchRun]) -> None:
         if counted.rows:
             self._counted.append(counted)
             lacking = [(side,) for side in SIDES if lacks(self._schema, runs, side)]
             outputs = self._schema.outputs
             self.tally.with_nulls.update(own.name for own in outputs if own.sides in lacking)
-            self.tally.origins.update(origins_of(self._schema, runs))
+            self.tally.origins.update(sides_in(self._schema, runs))
             rows = self.tally.rows + counted.rows
             self.tally = replace(self.tally, rows=rows, size_bytes=rows * self.row_bytes)
 
@@ -160,15 +159,17 @@ class SlotJoin:
         readers = [schema.kernels.reader(own) if own else None for own in places]
         keys = schema.keys
         blocks = [[[*block[:keys], *block[keys + 1 :]] for block in own] for own in loaded]
-        return Builder(schema, blocks, [Run(_AsLoaded(run.matches, readers)) for run in runs])
+        return Builder(schema, blocks, [MatchRun(_AsLoaded(run.matches, readers)) for run in runs])
 
 
-def joined_as_dask(slot: Slot, bucket: int) -> as_dask.Joined:
-    schema, keys, sides = slot.job.schema, slot.job.schema.keys, []
+def joined_as_dask(schema: Schema, slot: Slot, bucket: int) -> as_dask.Joined:
+    keys, sides = schema.keys, []
     for segments in slot.segments:
-        loaded = list(Rows(slot, segments, bucket).blocks())
+        loaded = list(BucketRows(slot, segments, bucket).blocks())
         blocks = [[*block[:keys], *block[keys + 1 : -1]] for block in loaded]
-        sides.append(taken(schema, blocks, _ids_in_order(schema, loaded)) if loaded else [])
+        sides.append(
+            taken(schema.kernels, blocks, ids_in_order(schema.row_format, loaded)) if loaded else []
+        )
     return as_dask.Joined.of(schema, sides)
 
 
@@ -181,10 +182,10 @@ def _snapped(row: int, ends: list[int], each: int) -> int:
     return nearest if abs(nearest - row) <= _SNAPPING_SHARE * each else min(row, ends[-1])
 
 
-def _alone(schema: Schema, side: int, unseen: Array, rows: int) -> Run:
+def _alone(schema: Schema, side: int, unseen: Array, rows: int) -> MatchRun:
     """The copied rows that the join gives with no partner."""
     ids = ids_flagged(schema.kernels, [rows], unseen, not schema.query.is_semi)
-    return Run(Unmatched(side, ids))
+    return MatchRun(Unmatched(side, ids))
 
 
 def _shards(schema: Schema, bucket: Bucket, sides: list[list[Block]]) -> list[Shard]:
@@ -204,35 +205,17 @@ def _hashed(schema: Schema, blocks: list[Block], used: int, ways: int) -> Shard:
     if ways <= min(_BUCKETS_IN_CACHE, tuning.most_bucket_rows / tuning.bucket_rows):
         return Shard(schema.device, blocks, [np.array([0, own]) for own in lengths_of(blocks)])
     ways = min(ways, tuning.most_buckets)
-    block, bounds = by_hash(schema, blocks, schema.keys, used, ways)
+    block, bounds = by_hash(schema.row_format, blocks, used, ways)
     return Shard(schema.device, [block], [bounds])
 
 
 def _keys_in_order(schema: Schema, blocks: list[Block]) -> list[Block]:
-    """Followed by their ids as loaded.
-
-    No attempt changes that order: it is of the partitions that they came from, and then their own.
-    """
+    """Followed by their ids as loaded."""
     if not blocks:
         return []
-    ids = _ids_in_order(schema, blocks)
-    (keys,) = taken(schema, [block[: schema.keys] for block in blocks], ids)
+    ids = ids_in_order(schema.row_format, blocks)
+    (keys,) = taken(schema.kernels, [block[: schema.keys] for block in blocks], ids)
     return [[*keys, Fixed(ids.view(np.uint64))]]
-
-
-def _ids_in_order(schema: Schema, blocks: list[Block]) -> Array:
-    kernels, lengths = schema.kernels, lengths_of(blocks)
-    numbers = concat([block[schema.keys] for block in blocks], kernels.empty).values
-    # Only where each run of one partition's rows starts goes to the host.
-    changes = kernels.to_host(np.flatnonzero(numbers[1:] != numbers[:-1])) + 1
-    firsts = np.union1d(changes, starts_of(lengths)[1:-1])
-    order = np.argsort(kernels.to_host(numbers[kernels.to_device(firsts)]), kind="stable")
-    runs, first_ids = np.diff(firsts, append=len(numbers))[order], ids_at(firsts[order], lengths)
-    # Each id is one more than the last, except where a run starts.
-    (ids := kernels.empty(len(numbers), np.int64))[:] = 1
-    jumps = first_ids - np.append(0, first_ids + runs - 1)[:-1]
-    ids[kernels.to_device(np.cumsum(runs) - runs)] = kernels.to_device(jumps)
-    return np.cumsum(ids, out=ids)
 
 
 class _AsLoaded:

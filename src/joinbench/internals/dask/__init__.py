@@ -3,7 +3,6 @@
 `join` adds ours, and `merge` puts them in the place of Dask's.
 """
 
-
 import dask.dataframe as dd
 from dask.dataframe.dask_expr import _repartition, _shuffle
 

@@ -176,8 +176,8 @@ def q8(read: Tables) -> Table:
     lines = _join(lines, sellers, "l_suppkey", "s_suppkey")
     lines = lines.assign(o_year=lines.o_orderdate.dt.year, volume=_revenue(lines))
     own = lines.volume.where(lines.n_name == "BRAZIL", 0)
-    sums = _sum_by(lines, ["o_year"], whole=lines.volume, own=own)
-    return sums.assign(mkt_share=sums.own / sums.whole)[["o_year", "mkt_share"]]
+    sums = _sum_by(lines, ["o_year"], whole=lines.volume, brazil=own)
+    return sums.assign(mkt_share=sums.brazil / sums.whole)[["o_year", "mkt_share"]]
 
 
 def q9(read: Tables) -> Table:

@@ -1,5 +1,5 @@
-"""The route for tables that do not fit in memory, or that would take too many tasks to shuffle.
+"""The exchange for tables that do not fit in memory, or that would take too many tasks to shuffle.
 
 Workers pass rows to each other, hold a share of them and spill the rest. The scheduler sees a task
-to each partition of the inputs and of the result: see `graph`.
+to each partition of the inputs and of the result.
 """

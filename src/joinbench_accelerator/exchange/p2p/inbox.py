@@ -7,22 +7,22 @@ from itertools import chain, pairwise
 
 from joinbench_accelerator.columns import Array, Block, batches, bytes_in, cut
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.exchange.p2p.spec import Job
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
 from joinbench_accelerator.exchange.p2p.spill import Records, Segment, SpillFile
 from joinbench_accelerator.internals.distributed import allowance
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
 
 MEMORY_SHARE = 0.1
-"""Of a worker's limit, for the inboxes of all its joins."""
+"""Of a worker's limit, for the inboxes of all its exchanges."""
 _KEYS_READ_TOGETHER = 8
 
 
 @dataclass(frozen=True)
 class Message(HoldsBuffers):
-    """Rows of one side. After its keys, each has the number of the partition that it came from."""
+    """Rows of one table. After its keys, each has the number of the partition that it came from."""
 
     device: str
-    side: int
+    table: int
     first_slot: int
     block: Block
     bounds: Array
@@ -34,21 +34,21 @@ class Message(HoldsBuffers):
 
 @dataclass
 class Slot:
-    job: Job
+    spec: ExchangeSpec
     file: SpillFile
-    loose: tuple[list[Block], ...] = field(default_factory=lambda: ([], []))
-    """For each side, rows as they came."""
-    segments: tuple[list[Segment], ...] = field(default_factory=lambda: ([], []))
+    loose: list[list[Block]]
+    """For each table, rows as they came."""
+    segments: list[list[Segment]]
     is_sealed: bool = False
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def sort(self, spills: bool = False) -> None:
         """Make segments of the loose rows, a part at a time: a hot key gives one slot most rows."""
-        job = self.job
+        spec = self.spec
         with self.lock:
             for loose, segments in zip(self.loose, self.segments, strict=True):
-                for blocks in list(batches(loose, job.bucket_bytes / 4)):
-                    block, bounds = job.by_bucket(blocks)
+                for blocks in list(batches(loose, spec.bucket_bytes / 4)):
+                    block, bounds = spec.by_bucket(blocks)
                     rows = self.spilled(block, bounds) if spills else block
                     segments.append(Segment(bounds, rows))
                     del loose[: len(blocks)]
@@ -62,7 +62,7 @@ class Slot:
                     segment.rows = self.spilled(segment.rows, segment.bounds)
 
     def spilled(self, block: Block, bounds: Array) -> tuple[Records, ...]:
-        keys = self.job.schema.keys + 1
+        keys = self.spec.form.keys + 1
         return tuple(self.file.write(own, bounds) for own in (block[:keys], block[keys:]) if own)
 
     def expect(self, segment: Segment, bucket: int, only_keys: bool) -> None:
@@ -77,15 +77,19 @@ class Slot:
         if isinstance(rows := segment.rows, tuple):
             wanted = rows[: 1 if only_keys else None]
             return [column for records in wanted for column in self.file.read(records, bucket)]
-        columns = rows[: self.job.schema.keys + 1 if only_keys else None]
+        columns = rows[: self.spec.form.keys + 1 if only_keys else None]
         return cut([columns], *segment.bounds[bucket : bucket + 2])[0]
 
 
 class Inbox:
     def __init__(
-        self, job: Job, folder: str | None, own_slots: int, add: Callable[[str, float, str], None]
+        self,
+        spec: ExchangeSpec,
+        folder: str | None,
+        own_slots: int,
+        add: Callable[[str, float, str], None],
     ) -> None:
-        self._job, self._folder, self._own_slots, self._add = job, folder, own_slots, add
+        self._spec, self._folder, self._own_slots, self._add = spec, folder, own_slots, add
         self._slots: dict[int, Slot] = {}
         self._lock = threading.Lock()
         self._is_closed = False
@@ -101,7 +105,7 @@ class Inbox:
             for number, rows in enumerate(pairwise(message.bounds.tolist()), message.first_slot):
                 # Only a task that Dask has given up on sends to a slot that is being read.
                 if not (slot := self._slot(number)).is_sealed:
-                    slot.loose[message.side].extend(cut([message.block], *rows))
+                    slot.loose[message.table].extend(cut([message.block], *rows))
             self.held_bytes += bytes_in([message.block])
 
     def spill(self, least_bytes: float = 0) -> None:
@@ -125,10 +129,11 @@ class Inbox:
         if self._is_closed:
             raise JoinbenchError("The join was stopped.")
         if number not in self._slots:
-            device = self._job.schema.device
+            device = self._spec.form.device
             host_bytes = 0 if device == "cpu" else MEMORY_SHARE * allowance()[0] / self._own_slots
             file = SpillFile(device, self._folder, int(host_bytes), self._add)
-            self._slots[number] = Slot(self._job, file)
+            tables = self._spec.counts
+            self._slots[number] = Slot(self._spec, file, [[] for _ in tables], [[] for _ in tables])
         return self._slots[number]
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Sending rows to the partitions that Dask's own shuffle would."""
+"""The partition to which Dask's own shuffle would send each row."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from joinbench_accelerator.columns import Array, Block, Text, per_block, rows_in
+from joinbench_accelerator.columns import Array, Block, Text
 from joinbench_accelerator.frames.base import Codec
 from joinbench_accelerator.frames.cpu.codecs import as_series, bits_of
 from joinbench_accelerator.frames.cpu.keys import Remainder
-from joinbench_accelerator.kernels.cpu import dask_hash as kernels
-from joinbench_accelerator.kernels.cpu.pool import empty
-from joinbench_accelerator.kernels.cpu.rows import address, by_bucket
+from joinbench_accelerator.kernels.base import kernels_of
+from joinbench_accelerator.kernels.cpu.pool import address, empty
 
 
 def partitions_of(block: Block, codecs: Sequence[Codec], partitions: int) -> Array:
@@ -27,9 +26,9 @@ def partitions_of(block: Block, codecs: Sequence[Codec], partitions: int) -> Arr
     factor = 1_000_003
     for place, (codec, column) in enumerate(keys):
         words, scrambles, valid = _words(codec, column)
-        kernels.combine(address(words), scrambles, address(valid), factor, hashes)
+        _kernels().combine(address(words), scrambles, address(valid), factor, hashes)
         factor += 82_520 + 2 * (len(keys) - place)
-    kernels.number(hashes, partitions, numbers := empty(rows, np.uint32))
+    _kernels().number(hashes, partitions, numbers := empty(rows, np.uint32))
     return numbers
 
 
@@ -37,7 +36,7 @@ def _words(codec: Codec, column: Any) -> tuple[Array, bool, Array | None]:
     """As `kernels.combine` takes them."""
     if isinstance(column, Text):
         start = address(column.data) - int(column.offsets[0])
-        kernels.sip_hash(address(column.offsets), start, words := empty(len(column), np.uint64))
+        _kernels().sip_hash(address(column.offsets), start, words := empty(len(column), np.uint64))
         return words, True, column.valid
     values = codec.decode([column])
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
@@ -49,10 +48,6 @@ def _words(codec: Codec, column: Any) -> tuple[Array, bool, Array | None]:
     return bits_of(pd.util.hash_pandas_object(series, index=False).to_numpy()), False, None
 
 
-def scatter(blocks: Sequence[Block], numbers: Sequence[Array], table: Array) -> tuple[Block, Array]:
-    """As `Kernels.scatter`, given the rows' partitions and each partition's bucket."""
-    buckets = per_block(empty(rows_in(blocks), np.uint16), blocks)
-    sizes, table = np.zeros(table.max() + 1, np.int64), table.astype(np.uint16)
-    for of_block, chosen in zip(numbers, buckets, strict=True):
-        kernels.look_up(address(of_block), table, chosen, sizes)
-    return by_bucket(blocks, buckets, sizes)
+def _kernels() -> Any:
+    """Only workers load them."""
+    return vars(kernels_of("cpu"))["dask_hash"]

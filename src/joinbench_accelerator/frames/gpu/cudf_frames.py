@@ -1,7 +1,7 @@
 """cuDF's frames as `DeviceFrame`s and back. Values are shared, and none goes through the host."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import cudf
 import numpy as np
@@ -12,6 +12,7 @@ import pylibcudf as plc
 from joinbench_accelerator.columns import Array, Fixed, Opaque, Text
 from joinbench_accelerator.errors import BadInput
 from joinbench_accelerator.frames.base import Dtype, Field, Frame
+from joinbench_accelerator.frames.gpu.cudf_column import CudfColumn
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from joinbench_accelerator.frames.gpu.device_frame import (
     DeviceFrame,
@@ -20,32 +21,8 @@ from joinbench_accelerator.frames.gpu.device_frame import (
     is_fixed,
     is_text,
 )
-from joinbench_accelerator.internals.cudf import series_over, take_or_null
+from joinbench_accelerator.internals.cudf import series_over
 from joinbench_accelerator.kernels.gpu.memory import arrays
-
-
-class CudfColumn(Opaque):
-    """Lists, structs and categories, as a cuDF series."""
-
-    @classmethod
-    def from_arrow(cls, values: pa.Array) -> Self:
-        # `from_pandas` would keep pandas' ArrowDtype, for which dask-cudf cannot make a `meta`.
-        return cls(cudf.Series.from_arrow(values))
-
-    def __getitem__(self, rows: slice) -> Self:
-        return type(self)(self.values.iloc[rows].reset_index(drop=True))
-
-    def take(self, rows: Array) -> Self:
-        # cuDF counts -1 from the end, and makes a null of a row that is past it.
-        places = np.where(rows < 0, len(self), rows).astype(np.int32)
-        return type(self)(take_or_null(self.values, places))
-
-    def followed_by(self, others: Sequence[Self]) -> Self:
-        return type(self)(cudf.concat([own.values for own in (self, *others)], ignore_index=True))
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.values.memory_usage(index=False))
 
 
 class CudfFrames(CupyFrames):

@@ -56,14 +56,14 @@ class Exact(Codec):
         return DeviceSeries(self.dtype, concat(pieces, arrays().empty))
 
 
-class Rounded(Exact):
-    """The nearest float, for numbers that no one type holds. `Remainder` has the rest."""
+class RoundedOnGpu(Exact):
+    """The nearest float, for numbers that no one type holds. `RemainderOnGpu` has the rest."""
 
     def encode(self, series: DeviceSeries) -> Column:
         return _fixed(as_float64(series.numbers), series)
 
 
-class Remainder(Exact):
+class RemainderOnGpu(Exact):
     def encode(self, series: DeviceSeries) -> Column:
         return Fixed(remainders(_without_nulls(series)).view(np.uint16))
 
@@ -87,7 +87,7 @@ class CupyFrames(Frames):
 
     def key_codecs(self, left: Dtype, right: Dtype) -> list[Codec]:
         if (kinds := _number_types(left, right)) and lack_a_common_type(*kinds):
-            return [Rounded(np.dtype(np.float64)), Remainder(np.dtype(np.int16))]
+            return [RoundedOnGpu(np.dtype(np.float64)), RemainderOnGpu(np.dtype(np.int16))]
         return [Exact(_common(left, right))]
 
     def result_key_codec(self, left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:

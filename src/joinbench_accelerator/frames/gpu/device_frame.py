@@ -97,7 +97,7 @@ def _uploaded(values: pa.Array) -> Column:
     if not is_fixed(kind) and not is_text(kind):
         if not find_spec("cudf"):
             raise NotImplementedError("that needs cuDF, which the extra gpu-cu12 or gpu-cu13 has")
-        from joinbench_accelerator.frames.gpu.cudf_frames import CudfColumn
+        from joinbench_accelerator.frames.gpu.cudf_column import CudfColumn
 
         return CudfColumn.from_arrow(values)
     mask = arrow.validity_of(values)

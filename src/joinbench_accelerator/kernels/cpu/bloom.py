@@ -7,8 +7,7 @@ import numpy as np
 from joinbench_accelerator.columns import Array, first_id
 from joinbench_accelerator.internals.numba import kernel, load, opaque, subroutine
 from joinbench_accelerator.kernels.cpu.hashing import mix, scale
-from joinbench_accelerator.kernels.cpu.pool import empty
-from joinbench_accelerator.kernels.cpu.rows import address
+from joinbench_accelerator.kernels.cpu.pool import address, empty
 
 _WORDS_PER_CELL = 4
 """About one word in 100 that is not in the filter then passes."""

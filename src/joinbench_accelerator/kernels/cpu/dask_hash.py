@@ -69,11 +69,3 @@ def combine(words: int, scrambles: bool, valid: int, factor: int, hashes: Array)
 def number(hashes: Array, partitions: int, numbers: Array) -> None:
     for row in range(len(hashes)):
         numbers[row] = (hashes[row] + _U(97531)) % partitions
-
-
-@kernel("void(i8, u2[::1], u2[::1], i8[::1])")
-def look_up(numbers: int, table: Array, buckets: Array, sizes: Array) -> None:
-    """Each row's bucket, by its number. Adds the rows to `sizes`."""
-    for row in range(len(buckets)):
-        buckets[row] = table[load(numbers + 4 * row, 4)]
-        sizes[buckets[row]] += 1

@@ -6,13 +6,19 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from joinbench_accelerator.columns import Block, arrays_of
-from joinbench_accelerator.frames.cpu import dask_hash
 from joinbench_accelerator.internals.distributed import allowance
 from joinbench_accelerator.internals.numba import unmap_compiler
-from joinbench_accelerator.kernels.cpu import bloom
+from joinbench_accelerator.kernels.cpu import bloom, dask_hash
 from joinbench_accelerator.kernels.cpu.matching import match
 from joinbench_accelerator.kernels.cpu.pool import POOL, empty
-from joinbench_accelerator.kernels.cpu.rows import agree, deal, reader, scatter, words_of
+from joinbench_accelerator.kernels.cpu.rows import (
+    agree,
+    deal,
+    reader,
+    scatter,
+    scatter_by_number,
+    words_of,
+)
 
 __all__ = [
     "agree",
@@ -24,6 +30,7 @@ __all__ = [
     "match",
     "reader",
     "scatter",
+    "scatter_by_number",
     "words_of",
 ]
 

@@ -7,8 +7,7 @@ import numpy as np
 from joinbench_accelerator.columns import Array, first_id, rows_in
 from joinbench_accelerator.kernels.base import Relation
 from joinbench_accelerator.kernels.cpu import match_kernels as kernels
-from joinbench_accelerator.kernels.cpu.pool import empty
-from joinbench_accelerator.kernels.cpu.rows import address
+from joinbench_accelerator.kernels.cpu.pool import address, empty
 
 _DIRECT_SLOTS_PER_ROW = 16
 _DIRECT_SLOTS_IN_CACHE = 2**18
@@ -24,7 +23,7 @@ class Entries:
         if len(members) > 1:
             self._marks = np.empty(len(ids) // kernels.BATCH + 1, np.int64)
             self.rows = kernels.count_rows(references, members, self._marks)
-        self.is_one_to_one = self.rows == len(ids) == rows_in(probing.own)
+        self.is_one_to_one = self.rows == len(ids) == rows_in(probing.meeting)
 
     def pairs(self, start: int, stop: int) -> tuple[Array, Array]:
         if len(self._marks):
@@ -76,7 +75,7 @@ def match(
     building: Relation, probing: Relation, words: Sequence[list[Array]], used: int, buckets: int
 ) -> tuple[Entries, Array]:
     build, probe = _pieces(building, words[0], buckets), _pieces(probing, words[1], buckets)
-    build_rows, probe_rows = rows_in(building.own), rows_in(probing.own)
+    build_rows, probe_rows = rows_in(building.meeting), rows_in(probing.meeting)
     largest = int(np.diff(build[:, 2:].sum(axis=0)).max()) + 1
     # Memory that is never written to costs nothing, so each of these is as large as it could get.
     ids, references = empty(probe_rows + 1), empty(probe_rows + 1)

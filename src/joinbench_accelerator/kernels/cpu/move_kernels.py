@@ -217,3 +217,11 @@ def same_text(places: Array, ids: Array, others: Array, other_ids: Array, valid:
                 return False
             done += step
     return True
+
+
+@kernel("void(i8, u2[::1], u2[::1], i8[::1])")
+def look_up(numbers: int, table: Array, buckets: Array, sizes: Array) -> None:
+    """Each row's bucket, by its number. Adds the rows to `sizes`."""
+    for row in range(len(buckets)):
+        buckets[row] = table[load(numbers + 4 * row, 4)]
+        sizes[buckets[row]] += 1

@@ -143,3 +143,7 @@ def empty(length: int, dtype: DTypeLike = np.int64) -> Array:
     if size_bytes < _SMALLEST_BYTES:
         return np.empty(length, dtype)
     return POOL.lend(size_bytes).view(dtype)
+
+
+def address(array: Array | None) -> int:
+    return 0 if array is None else int(array.ctypes.data)

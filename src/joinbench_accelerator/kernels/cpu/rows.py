@@ -9,6 +9,7 @@ from joinbench_accelerator.columns import (
     Array,
     Block,
     Fixed,
+    HotKeys,
     Opaque,
     Text,
     concat,
@@ -16,17 +17,13 @@ from joinbench_accelerator.columns import (
     per_block,
     rows_in,
 )
-from joinbench_accelerator.kernels.base import HotKeys, OpaqueReader
+from joinbench_accelerator.kernels.base import OpaqueReader
 from joinbench_accelerator.kernels.cpu import move_kernels as kernels
-from joinbench_accelerator.kernels.cpu.pool import empty
+from joinbench_accelerator.kernels.cpu.pool import address, empty
 
 _NO_PLACES = np.empty(0, np.int64)
 _ZEROS = np.zeros(4, np.int64)
 _FEW_STRINGS = 1024
-
-
-def address(array: Array | None) -> int:
-    return 0 if array is None else int(array.ctypes.data)
 
 
 def words_of(blocks: Sequence[Block], keys: int, seed: int = 0) -> list[Array]:
@@ -64,7 +61,7 @@ def scatter(
     sizes, table = np.zeros(count + 2, np.int64), _hot_table(*hot)
     for words, own in zip(words_of(blocks, keys), buckets, strict=True):
         kernels.choose_buckets(address(words), used, count, *table, own, sizes)
-    return by_bucket(blocks, buckets, sizes)
+    return _by_bucket(blocks, buckets, sizes)
 
 
 def _hot_table(words: Array, spread: Array) -> tuple[Array, Array]:
@@ -79,10 +76,21 @@ def deal(blocks: Sequence[Block], ways: int) -> tuple[Block, Array]:
     # Each round has an order of its own, since keys can repeat with any period.
     rounds = np.tile(np.arange(ways, dtype=np.uint16), (min(rows // ways + 1, 1021), 1))
     buckets = np.resize(np.random.default_rng(rows).permuted(rounds, axis=1), rows)
-    return by_bucket(blocks, per_block(buckets, blocks), np.bincount(buckets, minlength=ways))
+    return _by_bucket(blocks, per_block(buckets, blocks), np.bincount(buckets, minlength=ways))
 
 
-def by_bucket(blocks: Sequence[Block], buckets: list[Array], sizes: Array) -> tuple[Block, Array]:
+def scatter_by_number(
+    blocks: Sequence[Block], numbers: Sequence[Array], table: Array
+) -> tuple[Block, Array]:
+    """As `scatter`, given the rows' numbers and each number's bucket."""
+    buckets = per_block(empty(rows_in(blocks), np.uint16), blocks)
+    sizes, table = np.zeros(table.max() + 1, np.int64), table.astype(np.uint16)
+    for of_block, chosen in zip(numbers, buckets, strict=True):
+        kernels.look_up(address(of_block), table, chosen, sizes)
+    return _by_bucket(blocks, buckets, sizes)
+
+
+def _by_bucket(blocks: Sequence[Block], buckets: list[Array], sizes: Array) -> tuple[Block, Array]:
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     return [_scattered(columns, buckets, bounds) for columns in zip(*blocks, strict=True)], bounds
 

@@ -135,7 +135,7 @@ def _counts(leaders: Array, length: int) -> Array:
 
 
 def _lined_up(relation: Relation, words: list[Array]) -> tuple[Numbering, Array]:
-    rows = rows_in(relation.own)
+    rows = rows_in(relation.meeting)
     if rows > _MOST_ROWS:
         raise JoinbenchError(
             f"One task of the join would match {rows:,} rows, and on a GPU the limit is "

@@ -21,6 +21,12 @@ Load = Callable[[dict[str, Any], list[Any]], Any]
 _OLDEST_CUPY = Version("14.1")
 
 
+class OnDevice:
+    """Its arrays are on that device."""
+
+    device: str
+
+
 class CupyPool:
     """CuPy's own pool, which keeps no peak."""
 
@@ -51,9 +57,7 @@ def arrays() -> ModuleType:
         dask_deserialize.dispatch(cupy.ndarray)
         dask_deserialize.register(cupy.ndarray, _received_array)
     if "dask_cuda" in sys.modules:
-        from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
-
-        count_as_on_device(HoldsBuffers, lambda value: value.device != "cpu")
+        count_as_on_device(OnDevice, lambda value: value.device != "cpu")
         count_as_on_device(NotReceived, lambda _: True)
     return cupy
 

@@ -10,6 +10,7 @@ from joinbench_accelerator.columns import (
     Array,
     Block,
     Fixed,
+    HotKeys,
     Opaque,
     Text,
     first_id,
@@ -17,7 +18,7 @@ from joinbench_accelerator.columns import (
     lengths_of,
     rows_in,
 )
-from joinbench_accelerator.kernels.base import HotKeys, OpaqueReader
+from joinbench_accelerator.kernels.base import OpaqueReader
 from joinbench_accelerator.kernels.gpu.launch import THREADS, TILE, address, launch
 from joinbench_accelerator.kernels.gpu.memory import arrays
 

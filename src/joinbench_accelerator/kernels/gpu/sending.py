@@ -15,13 +15,11 @@ from distributed.protocol import dask_deserialize, dask_serialize, deserialize, 
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
 
 from joinbench_accelerator.columns import Array
-from joinbench_accelerator.kernels.gpu.memory import arrays, received, to_device
+from joinbench_accelerator.kernels.gpu.memory import OnDevice, arrays, received, to_device
 
 
-class HoldsBuffers:
+class HoldsBuffers(OnDevice):
     """Those on the device `cpu` are left to Dask's own pickling."""
-
-    device: str
 
 
 def _dumps(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,15 +15,14 @@ from distributed import Client, Future
 from joinbench_accelerator.dask.tables import (
     Table,
     local_bytes,
+    origins_of,
     parquet_files,
     persisted_partitions,
 )
 from joinbench_accelerator.internals.distributed import machine_bytes
 from joinbench_accelerator.kernels.gpu.memory import total_bytes
-from joinbench_accelerator.plan.tuning import TUNING
+from joinbench_accelerator.plan.sizes import Cluster, Placement, TableSize
 
-_SLOTS_IN_MEMORY = 16
-"""A slot's rows are held several times over as they are sent, matched and built."""
 _SMALL_GPU_BYTES = 16 * 2**30
 """For one that cannot be asked."""
 _MOST_FILES = 10_000
@@ -31,37 +30,15 @@ _TEXT_BYTES = 32
 """A guess at a value that has no fixed width."""
 
 
-@dataclass(frozen=True)
-class Cluster:
-    threads: Mapping[str, int]
-    """By worker."""
-    thread_bytes: float
-    """The memory of the thread that has least."""
-    slot_bytes: float
-    broadcast_bytes: float
-    """The most of a side that is copied to every slot."""
-
-    @property
-    def all_threads(self) -> int:
-        return sum(self.threads.values())
-
-    @property
-    def memory_bytes(self) -> float:
-        return self.all_threads * self.thread_bytes
-
-    @classmethod
-    def of(cls, client: Client | None, device: str) -> "Cluster":
-        workers = client.scheduler_info(n_workers=-1).get("workers") if client else None
-        workers = workers or {"": {"nthreads": CPU_COUNT if device == "cpu" else 1}}
-        threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
-        if device == "cpu":
-            limits = {address: _host_bytes(worker) for address, worker in workers.items()}
-        else:
-            limits = _gpu_bytes(client, workers)
-        thread_bytes = min(limits[address] / count for address, count in threads.items())
-        slot_bytes = min(TUNING[device].slot_bytes, thread_bytes / _SLOTS_IN_MEMORY)
-        broadcast_bytes = min(TUNING[device].broadcast_bytes, thread_bytes / 32)
-        return cls(threads, thread_bytes, slot_bytes, broadcast_bytes)
+def cluster_of(client: Client | None, device: str) -> Cluster:
+    workers = client.scheduler_info(n_workers=-1).get("workers") if client else None
+    workers = workers or {"": {"nthreads": CPU_COUNT if device == "cpu" else 1}}
+    threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
+    if device == "cpu":
+        limits = {address: _host_bytes(worker) for address, worker in workers.items()}
+    else:
+        limits = _gpu_bytes(client, workers)
+    return Cluster(device, threads, min(limits[at] / count for at, count in threads.items()))
 
 
 def _host_bytes(worker: Mapping[str, Any]) -> int:
@@ -83,19 +60,7 @@ def _gpu_bytes(client: Client | None, workers: Mapping[str, Any]) -> dict[str, i
     return {address: int(size_bytes or _SMALL_GPU_BYTES) for address, size_bytes in sizes.items()}
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a table's partitions are, or what they will be made from, and about how large.
-
-    Knowing that, one task can take many of them. If they have moved by then, Dask fetches them as
-    it would for any task.
-    """
-
-    workers: Sequence[str]
-    sizes_bytes: Sequence[int]
-
-
-class Site:
+class ClusterView:
     """The current client's cluster, asked about only if need be, and only once.
 
     Dask lowers an expression several times, and it must give the same tasks each time.
@@ -110,18 +75,24 @@ class Site:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster.of(current_client(), self._device)
+        return cluster_of(current_client(), self._device)
 
-    def placement(self, table: Table) -> Placement | None:
+    def size_of(self, table: Table) -> TableSize:
+        size = TableSize(table.npartitions, self._size_bytes(table), self._placement(table))
+        origins = origins_of(table) if size.size_bytes is None else []
+        sizes = (TableSize(origin.npartitions, self._size_bytes(origin)) for origin in origins)
+        return replace(size, origins=tuple(sizes))
+
+    def _placement(self, table: Table) -> Placement | None:
         if not (futures := persisted_partitions(table, or_derived=True)):
             return None
         if (keys := tuple(future.key for future in futures)) not in self._placements:
             self._placements[keys] = _placement(futures)
         return self._placements[keys]
 
-    def size_bytes(self, table: Table) -> int | None:
+    def _size_bytes(self, table: Table) -> int | None:
         """Roughly, and before any filter."""
-        if placement := self.placement(table):
+        if placement := self._placement(table):
             return sum(placement.sizes_bytes)
         if not (parquet := parquet_files(table)):
             return local_bytes(table)
@@ -136,13 +107,33 @@ class Site:
         return max(guess_bytes, stored_bytes if texts else 0)
 
 
+@dataclass(frozen=True)
+class SizesInView:
+    """The `Sizes` of some tables."""
+
+    view: ClusterView
+    expressions: Sequence[Table]
+
+    @property
+    def has_client(self) -> bool:
+        return bool(self.view.name)
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.view.cluster
+
+    @cached_property
+    def tables(self) -> list[TableSize]:
+        return list(map(self.view.size_of, self.expressions))
+
+
 def _rows_and_bytes(system: Any, paths: list[str]) -> tuple[int, int]:
     """Of all the files before compression, if they are like the largest."""
     sizes = [info.size for info in system.get_file_info(paths)]
     footer = pq.read_metadata(paths[np.argmax(sizes)], filesystem=system)
     groups = map(footer.row_group, range(footer.num_row_groups))
     scale = sum(sizes) / max(sizes)
-    return int(scale * footer.num_rows), int(scale * sum(own.total_byte_size for own in groups))
+    return int(scale * footer.num_rows), int(scale * sum(group.total_byte_size for group in groups))
 
 
 def _placement(futures: list[Future[Any]]) -> Placement | None:
