@@ -50,7 +50,7 @@ def workers(count, **settings):
 def _serve(start, *arguments):
     async def main():
         servers = await start(*arguments)
-        await asyncio.gather(*(own.finished() for own in servers))
+        await asyncio.gather(*(server.finished() for server in servers))
 
     logging.disable(logging.ERROR)
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
@@ -59,9 +59,9 @@ def _serve(start, *arguments):
 
 
 async def _scheduler(addresses):
-    own = await Scheduler(port=0, **LOOPBACK)
-    addresses.put(own.address)
-    return [own]
+    scheduler = await Scheduler(port=0, **LOOPBACK)
+    addresses.put(scheduler.address)
+    return [scheduler]
 
 
 async def _workers(address, count, folder):

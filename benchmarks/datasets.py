@@ -52,9 +52,11 @@ class Wide(Merge):
         factors = np.arange(1, 15, 2) + 16 * (side == "left")
         # Temporaries of this size come from the heap, and larger ones from fresh pages.
         for start in range(0, len(numbers), 4096):
-            own, part = numbers[start : start + 4096], columns[:, start : start + 4096]
-            part[0] = self._spell(own if side == "left" else self._right_keys(own, device), device)
-            np.multiply.outer(factors, own, out=part[1:])
+            some, part = numbers[start : start + 4096], columns[:, start : start + 4096]
+            part[0] = self._spell(
+                some if side == "left" else self._right_keys(some, device), device
+            )
+            np.multiply.outer(factors, some, out=part[1:])
         return pd.DataFrame(columns.T, columns=["key", *"abcdefg"], copy=False)
 
     def partition(self, side, index, count, device):

@@ -176,7 +176,7 @@ def kills(options):
 
 
 def main():
-    studies = {own.__name__: own for own in (memory, partitions, thousand, pipeline, kills)}
+    studies = {study.__name__: study for study in (memory, partitions, thousand, pipeline, kills)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("--factors", type=float, nargs="+", default=[4, 10], help="for memory")

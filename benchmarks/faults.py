@@ -118,7 +118,7 @@ class Bed:
 
     @contextmanager
     def under_quota(self):
-        with cpu_quota(0.7, [own.pid for own in self.processes]):
+        with cpu_quota(0.7, [process.pid for process in self.processes]):
             yield
 
     @contextmanager

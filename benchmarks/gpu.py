@@ -42,7 +42,7 @@ def radix(dataset, frames):
     """Its own tasks, one after another in this process."""
     tables = [
         dd.from_map(
-            lambda _, own=frame: own, [side], meta=dataset.meta(side), enforce_metadata=False
+            lambda _, held=frame: held, [side], meta=dataset.meta(side), enforce_metadata=False
         )
         for side, frame in zip(SIDES, frames, strict=True)
     ]
@@ -151,7 +151,7 @@ def race(rows, rounds):
 
     times_s, kernels_s = {}, []
     with through_dask(dataset) as on_dask:
-        samples = {name: lambda own=join: in_process(own) for name, join in joins.items()}
+        samples = {name: lambda chosen=join: in_process(chosen) for name, join in joins.items()}
         samples["radix through Dask"] = on_dask
         samples["limit"] = lambda: (timed(half.copy)[0], expected)
         for _ in range(1 + rounds):
@@ -165,16 +165,18 @@ def race(rows, rounds):
         "device": "emulated" if launch.is_emulated() else "gpu",
         "model": describe_gpu()["gpu_model"],
         "rows": rows,
-        "times_s": {name: own[1:] for name, own in times_s.items()},
-        "kernels_s": {name: median(own[name] for own in kernels_s[1:]) for name in kernels_s[0]},
+        "times_s": {name: repeats_s[1:] for name, repeats_s in times_s.items()},
+        "kernels_s": {
+            name: median(by_kernel[name] for by_kernel in kernels_s[1:]) for name in kernels_s[0]
+        },
     }
 
 
 def show(found):
-    medians = {name: median(own) for name, own in found["times_s"].items()}
+    medians = {name: median(repeats_s) for name, repeats_s in found["times_s"].items()}
     print(f"merge, {found['rows']:,} rows a side, on {found['model']}")
-    for name, own in found["times_s"].items():
-        spread = f"{1000 * min(own):.2f} to {1000 * max(own):.2f}"
+    for name, all_s in found["times_s"].items():
+        spread = f"{1000 * min(all_s):.2f} to {1000 * max(all_s):.2f}"
         ratio = medians[name] / medians["radix"]
         print(f"  {name:<20}{1000 * medians[name]:9.2f} ms  ({spread})  {ratio:.2f}x radix's time")
     print(f"  radix's kernels     {1000 * sum(found['kernels_s'].values()):9.2f} ms")

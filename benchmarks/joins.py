@@ -74,13 +74,15 @@ def interleaved(entries, rounds):
         name: [] for name in entries if name not in STOCK_ENGINES or first[name] < OUTPACED * best
     }
     for _ in range(rounds):
-        for name, own in times.items():
-            own.append(run_once(name, *entries[name]))
+        for name, repeats_s in times.items():
+            repeats_s.append(run_once(name, *entries[name]))
     for name in entries:
-        own = times.get(name)
-        spread = f"{min(own):.3f} to {max(own):.3f}" if own else "untimed run only"
-        print(f"  {name:<18}{median(own or [first[name]]):7.3f} s  ({spread})")
-    return {name: median(own) for name, own in times.items()}
+        repeats_s = times.get(name)
+        spread = (
+            f"{min(repeats_s):.3f} to {max(repeats_s):.3f}" if repeats_s else "untimed run only"
+        )
+        print(f"  {name:<18}{median(repeats_s or [first[name]]):7.3f} s  ({spread})")
+    return {name: median(all_s) for name, all_s in times.items()}
 
 
 def copy_bytes_per_s():
@@ -111,18 +113,18 @@ def race(case, options):
         tables = persisted(client, dataset)
         expected = answer_in_shares(client, dataset.known_answer, how, CPU)
         field = {
-            own: OnDask(own, client, tables, dataset, how) for own in ("radix", *STOCK_ENGINES)
+            name: OnDask(name, client, tables, dataset, how) for name in ("radix", *STOCK_ENGINES)
         }
         arrow = contenders.in_arrow(dataset)
         frames = Polars.frames(arrow, WORKERS)
         field["duckdb"] = DuckDB(arrow, dataset, how, WORKERS)
-        field |= {own: Polars(own, frames, dataset, how) for own in POLARS}
+        field |= {name: Polars(name, frames, dataset, how) for name in POLARS}
         del arrow
-        times = interleaved({own: (field[own], expected) for own in field}, options.rounds)
+        times = interleaved({name: (field[name], expected) for name in field}, options.rounds)
         limit_s = in_and_out_bytes(dataset, field["radix"]) / copy_bytes_per_s()
     rivals = {"best stock Dask": STOCK_ENGINES, "DuckDB": ["duckdb"], "Polars": POLARS}
     for label, names in rivals.items():
-        best = min(times[own] for own in names if own in times)
+        best = min(times[name] for name in names if name in times)
         print(f"  radix is {best / times['radix']:.1f}x as fast as {label}")
     print(
         f"  reading the inputs and writing the result at copy speed takes {limit_s:.3f} s, "

@@ -104,7 +104,7 @@ def compare(place, rows, rounds):
                 ]
             stock, *ours = map(median, zip(*times, strict=True))
             what = f"{code.__name__}{source.__name__}".replace("_", " ")
-            shares = "  ".join(f"{own / stock:.2f}" for own in ours)
+            shares = "  ".join(f"{seconds / stock:.2f}" for seconds in ours)
             print(
                 f"    {what}, {size:.0e} rows, partitions {counts}: {stock:.3f} s  {shares}",
                 flush=True,

@@ -14,7 +14,9 @@ CAPTURED = json.loads((Path(__file__).parent / "captured_faults.json").read_text
 
 def cause_of(captured):
     samples = [
-        Sample(**each | {"loads": {at: WorkerMetrics(**own) for at, own in each["loads"].items()}})
+        Sample(
+            **each | {"loads": {at: WorkerMetrics(**load) for at, load in each["loads"].items()}}
+        )
         for each in captured["samples"]
     ]
     workers = [records.worker(at, node=f"node{n}") for n, at in enumerate(samples[0].loads)]

@@ -13,7 +13,7 @@ OURS = {"AWS_ACCESS_KEY_ID": "ours", "AWS_SESSION_TOKEN": "ours", "AWS_REGION": 
 
 
 @pytest.mark.parametrize(
-    ("location", "own", "expected"),
+    ("location", "theirs", "expected"),
     [
         ("s3://b/t", {}, OURS),
         ("simplecache::s3://b/t", {"AWS_REGION": "own"}, OURS | {"AWS_REGION": "own"}),
@@ -23,11 +23,11 @@ OURS = {"AWS_ACCESS_KEY_ID": "ours", "AWS_SESSION_TOKEN": "ours", "AWS_REGION": 
         ("memory://t", {}, {}),
     ],
 )
-def test_a_worker_gets_what_it_needs_and_lacks(monkeypatch, location, own, expected):
+def test_a_worker_gets_what_it_needs_and_lacks(monkeypatch, location, theirs, expected):
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", OURS | {"OTHER_TOKEN": "ours"})
         plugin = Credentials(location)
-        patch.setattr(os, "environ", there := dict(own))
+        patch.setattr(os, "environ", there := dict(theirs))
         patch.setattr("joinbench.common.credentials.conf", {})
         plugin.setup(None)
     assert there == expected

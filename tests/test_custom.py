@@ -176,7 +176,7 @@ def test_it_is_tuned_by_its_shuffle_and_its_workers():
     start = starting_point(check(spec()))
     options = Space(start, stored()).options()
     assert {"shuffle", "allocator", "threads"} <= options.keys() and "partitions" not in options
-    assert [own["workload.engines"] for own in options["shuffle"][1:]] == [
+    assert [option["workload.engines"] for option in options["shuffle"][1:]] == [
         ["dask-tasks"],
         ["dask-p2p"],
     ]
@@ -186,7 +186,7 @@ def test_it_is_tuned_by_its_shuffle_and_its_workers():
 def test_the_verdict_says_that_the_check_is_weaker():
     run = summarise(stored())
     assert run.results[0].checked_against == "other samples"
-    assert any("weaker than a known answer" in own.text for own in findings(run))
+    assert any("weaker than a known answer" in finding.text for finding in findings(run))
 
 
 @pytest.fixture(scope="module")
@@ -206,9 +206,9 @@ def run_job(prefect, cluster):
         import sys
 
         return [
-            own
-            for own in (*sys.path, *sys.modules)
-            if re.search("joinbench.job|^jobs|^prices", own)
+            entry
+            for entry in (*sys.path, *sys.modules)
+            if re.search("joinbench.job|^jobs|^prices", entry)
         ]
 
     yield run
@@ -222,20 +222,23 @@ def test_engines_agree_and_the_next_night_s_new_answer_is_reported(run_job):
     write("prices.py", PRICES.format(2))
     first = run_job(engines=["dask", "radix", "dask-tasks"], parameters={"rows": 500}, track=True)
     assert first.status == "completed", first.error
-    assert [(own.verified, own.rows_out) for own in first.results] == [(True, 500)] * 3
+    assert [(result.verified, result.rows_out) for result in first.results] == [(True, 500)] * 3
     assert first.results[1].plan == "1 of 1 merge"
-    assert all(own.bottleneck and own.breakdown.tasks for own in first.results)
+    assert all(result.bottleneck and result.breakdown.tasks for result in first.results)
 
     def changes():
         night = run_job(parameters={"rows": 500}, track=True)
-        return night, [own for own in night.warnings if "answer has changed" in own]
+        return night, [warning for warning in night.warnings if "answer has changed" in warning]
 
     second, unchanged = changes()
     write("prices.py", PRICES.format(3))
     _, (changed,) = changes()
     assert unchanged == []
     assert f"since run {second.id[:8]}: its floats are out" in changed
-    assert changed in next(own for own in all_series(Database()) if own.engine == "dask").message
+    assert (
+        changed
+        in next(series for series in all_series(Database()) if series.engine == "dask").message
+    )
 
 
 @pytest.mark.slow
@@ -259,7 +262,10 @@ def test_no_repeat_is_spared_what_dask_remembers(run_job):
     write("job.py", JOB.replace("map_partitions(priced)", "set_index('units')"))
     write("prices.py", PRICES)
     rehearsal, repeat = Database().find(run_job().id).samples
-    assert len({sum(load.tasks for load in own.loads.values()) for own in (rehearsal, repeat)}) == 1
+    assert (
+        len({sum(load.tasks for load in sample.loads.values()) for sample in (rehearsal, repeat)})
+        == 1
+    )
 
 
 WRITER = """
@@ -315,7 +321,7 @@ def test_an_error_in_a_task_shows_the_user_s_own_lines_once(run_job, tmp_path):
     run = run_job()
     assert f'File "{tmp_path}/prices.py", line 3, in priced\n    return rows.assign(' in run.error
     assert "FileNotFoundError" in run.error
-    assert not any(own in run.error for own in ("hunter2", "distributed/", "joinbench/"))
+    assert not any(text in run.error for text in ("hunter2", "distributed/", "joinbench/"))
     assert len(run.set_aside) == 1
 
 

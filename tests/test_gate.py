@@ -36,7 +36,7 @@ def cases(content):
     found = {case.get("name"): case[0].tag.replace("system-out", "passed") for case in suite}
     counts = Counter(found.values())
     totals = [len(found), counts["failure"], counts["error"], counts["skipped"]]
-    assert [int(suite.get(own)) for own in ("tests", "failures", "errors", "skipped")] == totals
+    assert [int(suite.get(name)) for name in ("tests", "failures", "errors", "skipped")] == totals
     return found
 
 
@@ -69,8 +69,8 @@ def test_stored_runs_end_as_pass_fail_or_inconclusive(tmp_path, after, gate, cod
 @pytest.mark.parametrize(("status", "code"), [("wrong", 3), ("rejected", 4)])
 def test_an_engine_does_not_pass_by_having_no_times(status, code):
     def both(status):
-        samples = [sample(own) for own in (1, 1.001, 1.002)]
-        samples += [sample(own, engine="radix", status=status) for own in (1, 1.001, 1.002)]
+        samples = [sample(seconds) for seconds in (1, 1.001, 1.002)]
+        samples += [sample(seconds, engine="radix", status=status) for seconds in (1, 1.001, 1.002)]
         return run(engines=["dask-tasks", "radix"], samples=samples)
 
     Database().save(before := both("accepted"), after := both(status))
@@ -79,24 +79,33 @@ def test_an_engine_does_not_pass_by_having_no_times(status, code):
 
 @pytest.mark.parametrize(("engines", "code"), [(["dask-tasks", "radix"], 4), (["radix"], 0)])
 def test_an_engine_that_b_left_out_is_missed_unless_another_took_its_place(engines, code):
-    samples = [sample(own, engine=name) for name in engines for own in (1, 1.001, 1.002)]
+    samples = [sample(seconds, engine=name) for name in engines for seconds in (1, 1.001, 1.002)]
     Database().save(before := run(engines=engines, samples=samples), after := timed(1, 1.001, 1))
     assert invoke("compare", before.id, after.id, "--max-slowdown", "5%").exit_code == code
 
 
 def test_the_gate_seldom_errs():
     draw = random.Random(0)
-    unchanged, slower = (Counter(trial(draw, own)[0] for _ in range(300)) for own in (0, 0.15))
+    unchanged, slower = (
+        Counter(trial(draw, slowdown)[0] for _ in range(300)) for slowdown in (0, 0.15)
+    )
     assert (unchanged["fail"] < 3, slower["pass"] < 3) == (True, True)
     assert min(unchanged["pass"], slower["fail"]) > 290
 
 
 def test_rounds_are_added_only_while_they_could_tell_and_fit_the_budget():
     def rounds(*after_s, **changes):
-        sides = [("A", own) for own in (0.999, 1, 1.001)] + [("B", own) for own in after_s]
+        sides = [("A", seconds) for seconds in (0.999, 1, 1.001)] + [
+            ("B", seconds) for seconds in after_s
+        ]
         return [
-            timed(own, sweep_id="s", sweep_point={"side": side}, **(changes if side == "B" else {}))
-            for side, own in sides
+            timed(
+                seconds,
+                sweep_id="s",
+                sweep_point={"side": side},
+                **(changes if side == "B" else {}),
+            )
+            for side, seconds in sides
         ]
 
     gating, unsure = Gating(0.05, 100), (0.9, 1, 1.2)
@@ -147,8 +156,8 @@ def test_a_run_lists_its_answers_and_limits_and_its_text_stays_text():
 def test_check_writes_each_series_for_ci_and_prometheus(tmp_path):
     def nights(name, times_s):
         return [
-            timed(own, spec={"track": True, "name": name}, started_at=now - timedelta(days=ago))
-            for ago, own in enumerate(reversed(times_s))
+            timed(seconds, spec={"track": True, "name": name}, started_at=now - timedelta(days=ago))
+            for ago, seconds in enumerate(reversed(times_s))
         ]
 
     now = datetime.now(UTC)
@@ -156,15 +165,15 @@ def test_check_writes_each_series_for_ci_and_prometheus(tmp_path):
         *nights(HOSTILE, [1] * 9 + [2] * 3), *nights("calm", [1] * 9), *nights("new", [1])
     )
     paths = {flag: tmp_path / flag for flag in ("junit", "markdown", "prometheus")}
-    done = invoke("check", *(own for flag in paths for own in (f"--{flag}", paths[flag])))
+    done = invoke("check", *(word for flag in paths for word in (f"--{flag}", paths[flag])))
     assert done.exit_code == 3
     assert list(cases(paths["junit"].read_bytes()).values()) == ["failure", "passed", "skipped"]
     assert "Series that need a look: 1 of 3" in paths["markdown"].read_text()
     found = {
         family.name.removeprefix("joinbench_series_"): {
-            own.labels["name"]: own.labels.get("status", own.value)
-            for own in family.samples
-            if own.value or "status" not in own.labels
+            sample.labels["name"]: sample.labels.get("status", sample.value)
+            for sample in family.samples
+            if sample.value or "status" not in sample.labels
         }
         for family in text_string_to_metric_families(paths["prometheus"].read_text())
     }

@@ -73,7 +73,9 @@ def test_a_local_run_needs_no_gpu_library_but_cupy(home, tmp_path):
     env = environment(cupy_alone(tmp_path))
     flags = "--device", "gpu", "--rows", "2e4", "--repeats", "1", "--json"
     run = command.joinbench("run", *flags, env=env).json
-    assert [(own["engine"], own["verified"]) for own in run["results"]] == [("radix", True)]
+    assert [(result["engine"], result["verified"]) for result in run["results"]] == [
+        ("radix", True)
+    ]
     assert len({worker["gpu_uuid"] for worker in run["workers"]}) == len(run["workers"]) == 2
 
     # Each worker's share of the tables takes 3.4 MB.
@@ -114,7 +116,7 @@ def test_a_local_cuda_cluster_has_a_worker_for_each_gpu(home):
     run = finished.json
     assert (finished.code, run["device"], run["runner"]) == (0, "emulated", "cluster"), run["error"]
     assert len({worker["gpu_uuid"] for worker in run["workers"]}) == len(run["workers"]) == 2
-    assert [own["verified"] for own in run["results"]] == [True, True, True]
+    assert [result["verified"] for result in run["results"]] == [True, True, True]
     assert run["results"][0]["breakdown"]["device_spilled_bytes"] == 0
     assert command.processes_of(home) == []
 

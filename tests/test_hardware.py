@@ -44,7 +44,7 @@ def test_a_quota_is_found_in_either_kind_of_cgroup(
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
         (tmp_path / name).with_name("cpu.stat").write_text(f"nr_periods 9\n{stat}\n")
-    assert ([own.cores for own in cpu.quotas()], cpu.throttled_s(None)) == (cores, throttled_s)
+    assert ([quota.cores for quota in cpu.quotas()], cpu.throttled_s(None)) == (cores, throttled_s)
 
 
 def test_cores_and_quotas_that_workers_share_are_counted_once():
@@ -56,8 +56,8 @@ def test_cores_and_quotas_that_workers_share_are_counted_once():
         {"node": "c", "cpus": [0, 1, 2, 3], "quota": None},
     ]
     hardware.share_cores(found)
-    nodes = nodes_of([worker(str(at), **own) for at, own in enumerate(found)])
-    assert [(own.cores, own.cpu_quota, own.usable_cores) for own in nodes] == [
+    nodes = nodes_of([worker(str(at), **facts) for at, facts in enumerate(found)])
+    assert [(node.cores, node.cpu_quota, node.usable_cores) for node in nodes] == [
         (3, 2, 2),
         (2, 8, 2),
         (4, None, 4),
@@ -75,9 +75,9 @@ def test_the_disk_test_leaves_no_file(tmp_path, monkeypatch):
 def test_the_node_that_differs_is_named_and_small_differences_are_none():
     workers = unacceptable().workers
     workers[0] = replace(workers[0], node_memory_bytes=2**35 - 2**20)
-    workers[2:4] = [replace(own, spill_free_bytes=0.6 * 2**40) for own in workers[2:4]]
+    workers[2:4] = [replace(member, spill_free_bytes=0.6 * 2**40) for member in workers[2:4]]
     nodes = nodes_of(workers[:-1])
-    assert {own.name: len(own.differs) for own in nodes if own.differs} == {"node3": 8}
+    assert {node.name: len(node.differs) for node in nodes if node.differs} == {"node3": 8}
     assert "cores: 32 on node3, and 64 on the rest." in differences(nodes)
 
 
@@ -109,9 +109,9 @@ def test_one_starved_worker_is_named_and_the_links_are_not_blamed():
     found = short_of_cpu({}, {"cpu_s": 0.3, "cpu_wait_s": 0.8}, min_link_bandwidth="9GB/s")
     assert (found.starved, found.results[0].bottleneck.worker) == (True, B)
     assert any("not the network's" in line for line in overview(found))
-    assert any("not the network's" in own for own in found.warnings)
+    assert any("not the network's" in warning for warning in found.warnings)
     assert "starved of CPU" in found.missed_limits[0]
-    assert "network" not in {own.label for own in findings(found)}
+    assert "network" not in {finding.label for finding in findings(found)}
 
 
 def test_a_worker_that_waits_for_something_else_is_not_starved():

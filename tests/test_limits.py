@@ -121,8 +121,8 @@ def test_a_limit_on_what_was_not_measured_is_missed():
     limits |= {"min_cores": 1, "min_disk_bandwidth": "1MB/s"}
     empty = run({"limits": limits | {"max_link_latency": 9}}, samples=[], workers=[], links=[])
     found = summarise(empty).limits
-    assert {own.name for own in found} == set(Limits.model_fields)
-    assert {(own.measured, own.passed) for own in found} == {(None, False)}
+    assert {limit.name for limit in found} == set(Limits.model_fields)
+    assert {(limit.measured, limit.passed) for limit in found} == {(None, False)}
 
 
 def test_gpus_that_held_no_data_do_not_count():

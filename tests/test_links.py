@@ -131,7 +131,7 @@ def test_a_run_on_many_workers_opens_only_the_links_that_it_times(monkeypatch):
         assert len(joinbench.all_to_all(client)) == 7 * 6
     assert len(sampled) == 3 * 3 * 2
     assert all(link.bytes_per_s for link in sampled)
-    pairs = {(source, at) for at, own in opened.items() for source in own if source != at}
+    pairs = {(source, at) for at, sources in opened.items() for source in sources if source != at}
     assert pairs == {(link.source, link.target) for link in sampled}
 
 

@@ -45,7 +45,7 @@ def test_one_sweep_compares_two_releases_of_dask(prefect, home, tmp_path):
         "sweep", "--vary", vary, *command.SMALL, "--rounds", 1, "--json", env=env
     )
     assert swept.code == 0, swept.err
-    assert [own["verified"] for own in swept.json["points"]] == [True, True]
+    assert [point["verified"] for point in swept.json["points"]] == [True, True]
     assert swept.json["differences"] == [
         {"what": name, "before": "2026.7.1", "after": "2026.11.0"}
         for name in ("dask", "distributed")

@@ -59,7 +59,7 @@ def test_the_hardware_and_the_cpu_time_are_this_machines(finished):
     assert run["labels"] == {"commit": "007"}
     for result in run["results"]:
         figures = result["breakdown"]
-        assert figures["cpu_s"] > 0 <= min(figures[own] for own in ("cpu_wait_s", "steal_s"))
+        assert figures["cpu_s"] > 0 <= min(figures[name] for name in ("cpu_wait_s", "steal_s"))
         assert 0 < result["above_idle_bytes"] < figures["peak_host_bytes"]
         assert result["above_idle_bytes"] < result["total_above_idle_bytes"]
 

@@ -124,10 +124,13 @@ def test_imported_runs_form_series_of_their_own_site_that_are_never_overdue():
     for site, last_s in {None: 9, "north": 1, "south": 2}.items():
         times_s = [1] * 9 + [last_s] * 2
         theirs = {"spec": {"site": site}, "source": "joinbench"}
-        Database().save(*(night(99 - at, own, **theirs) for at, own in enumerate(times_s)))
+        Database().save(*(night(99 - at, seconds, **theirs) for at, seconds in enumerate(times_s)))
     code, found = check()
     assert code == 3
-    assert {(own["site"], own["imported"]): (own["status"], own["nights"]) for own in found} == {
+    assert {
+        (series["site"], series["imported"]): (series["status"], series["nights"])
+        for series in found
+    } == {
         (None, False): ("ok", 15),
         (None, True): ("regression", 11),
         ("north", True): ("ok", 11),

@@ -244,10 +244,12 @@ def test_ctrl_c_cancels_a_sweep_and_leaves_nothing(service, first_night):
         return [run for run in service.database.newest(2) if run.sweep_id and run.samples]
 
     service.until(lambda: len(swept()) == 2, "the sweep's second run")
-    names = {own["name"] for own in service.flow_runs()}
+    names = {flow_run["name"] for flow_run in service.flow_runs()}
     assert {f"{NAME} repeats={run.spec['repeats']} {run.id[:8]}" for run in swept()} <= names
     # Runs go one at a time, so the processes of those that failed have logged all that they will.
-    failed = [own["id"] for own in service.flow_runs() if own["state_type"] == "FAILED"]
+    failed = [
+        flow_run["id"] for flow_run in service.flow_runs() if flow_run["state_type"] == "FAILED"
+    ]
     assert failed and not re.search("Traceback|--set", "".join(map(service.logs, failed)))
     os.killpg(service.process.pid, signal.SIGINT)
     assert command.finish(service.process).code == 0

@@ -110,8 +110,8 @@ def test_an_array_has_one_size():
 
 
 def test_the_users_own_ucx_log_level_is_not_overridden():
-    own = "jobqueue: {job_script_prologue: [export UCX_LOG_LEVEL=info]}"
-    script = provider_of(f"provider: slurm, protocol: ucx, security: false, {own}").render()
+    given = "jobqueue: {job_script_prologue: [export UCX_LOG_LEVEL=info]}"
+    script = provider_of(f"provider: slurm, protocol: ucx, security: false, {given}").render()
     assert re.findall(r"UCX_LOG_LEVEL=(\w+)", script) == ["info"]
 
 

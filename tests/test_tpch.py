@@ -68,11 +68,14 @@ def timed(**medians_s):
 def record_of(**medians_s):
     samples = [
         records.sample(seconds * noise, engine=f"q{number}/{engine}")
-        for engine, own in medians_s.items()
-        for number, seconds in enumerate(own, 1)
+        for engine, of_engine in medians_s.items()
+        for number, seconds in enumerate(of_engine, 1)
         for noise in (0.98, 1, 1.02)
     ]
-    names, spec = list(dict.fromkeys(own.engine for own in samples)), {"workload": {"kind": "tpch"}}
+    names, spec = (
+        list(dict.fromkeys(sample.engine for sample in samples)),
+        {"workload": {"kind": "tpch"}},
+    )
     return records.run(spec, engines=names, samples=samples, traces=[])
 
 
@@ -86,9 +89,9 @@ def record_of(**medians_s):
 )
 def test_engines_are_judged_by_their_geometric_means(duckdb_s, verdict):
     run = timed(dask=[2, 8], radix=[1, 4], duckdb=duckdb_s)
-    assert [round(own.median_s, 9) for own in run.geometric_means[:2]] == [4, 2]
-    assert {own.throughput_bytes_per_s for own in run.results} == {None}
-    assert [own.text for own in findings(run) if verdict in own.text]
+    assert [round(mean.median_s, 9) for mean in run.geometric_means[:2]] == [4, 2]
+    assert {result.throughput_bytes_per_s for result in run.results} == {None}
+    assert [finding.text for finding in findings(run) if verdict in finding.text]
 
 
 @pytest.mark.parametrize(("compute_s", "kind"), [(0.95, "compute"), (1.7, "straggler")])
@@ -111,7 +114,7 @@ def test_the_terminal_has_a_row_for_each_query_and_few_findings():
     with (console := Console(width=200)).capture() as shown:
         print_run(console, timed(dask=[4] * 22, radix=[2] * 22))
     lines = shown.get().splitlines()
-    assert ["geometric", "mean", "4.000", "s", "2.000", "s"] in [own.split() for own in lines]
+    assert ["geometric", "mean", "4.000", "s", "2.000", "s"] in [line.split() for line in lines]
     assert "radix was 2.00 times as fast as dask" in shown.get()
     assert len(lines) < 45
 
@@ -190,7 +193,7 @@ def test_every_engine_gives_duckdb_s_answer(cluster, job, query):
             for engine in ("duckdb", "polars", "dask", "radix")
         )
     assert right.rows and all(right.sums[1::2])
-    assert [own.difference_from(right, 1e-12, "rows") for own in others] == [None] * 3
+    assert [other.difference_from(right, 1e-12, "rows") for other in others] == [None] * 3
 
 
 @pytest.fixture
@@ -213,10 +216,10 @@ def test_a_run_has_a_result_for_each_query_and_leaves_no_tables(run_queries, clu
     before = traces_of_joinbench(cluster)
     run = run_queries(["radix", "duckdb"], scale=0.01, queries=[6, 14])
     assert run.status == "completed", run.error
-    assert [(own.operation, own.engine, own.verified) for own in run.results] == [
+    assert [(result.operation, result.engine, result.verified) for result in run.results] == [
         (query, engine, True) for query in ("q6", "q14") for engine in ("radix", "duckdb")
     ]
-    assert [own.engine for own in run.geometric_means] == ["radix", "duckdb"]
+    assert [mean.engine for mean in run.geometric_means] == ["radix", "duckdb"]
     assert not list(folder.rglob("*-tpch"))
     assert traces_of_joinbench(cluster) == before
 
@@ -225,15 +228,17 @@ def test_a_run_has_a_result_for_each_query_and_leaves_no_tables(run_queries, clu
 @pytest.mark.parametrize("engine", ["dask", "duckdb"])
 def test_a_broken_query_is_caught_and_duckdb_never_judges_itself(run_queries, cluster, job, engine):
     def without_discounts(patch):
-        patch.setattr("joinbench.workloads.tpch.in_dask._revenue", lambda own: own.l_extendedprice)
+        patch.setattr(
+            "joinbench.workloads.tpch.in_dask._revenue", lambda lines: lines.l_extendedprice
+        )
 
     files = sorted(Path(job.workload.folder).rglob("*.parquet"))
-    written = [own.stat().st_mtime_ns for own in files]
+    written = [file.stat().st_mtime_ns for file in files]
     with on_workers(cluster, without_discounts):
         run = run_queries([engine], queries=[14], path=job.workload.folder)
     assert run.fault == "wrong-answer"
     assert f"q14/{engine} gave a wrong answer: its floats are out" in run.error
-    assert [own.stat().st_mtime_ns for own in files] == written
+    assert [file.stat().st_mtime_ns for file in files] == written
 
 
 @pytest.mark.slow

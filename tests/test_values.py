@@ -27,7 +27,7 @@ def table(seed, rows=60):
             "name": pd.Series(random.choice(["a", "é", "", None], rows), dtype="str"),
             "kind": pd.Categorical(random.choice(["x", "y"], rows)),
             "day": pd.to_datetime(random.integers(0, 9999, rows), unit="D"),
-            "odd": [[own, date(2000, 1, 1)] for own in range(rows)],
+            "odd": [[row, date(2000, 1, 1)] for row in range(rows)],
             "price": random.normal(size=rows),
             "limit": random.choice([np.nan, np.inf, -np.inf, 1e308, 0.5], rows),
         }
@@ -58,9 +58,9 @@ def test_one_float_that_is_a_little_out_shows_with_its_size():
 
 def test_integers_are_the_same_in_a_partition_that_has_gained_nulls():
     meta = pd.DataFrame({"count": np.array([], "int64")})
-    apart = [pd.DataFrame({"count": own}) for own in ([1, 2], [np.nan, 3])]
+    apart = [pd.DataFrame({"count": values}) for values in ([1, 2], [np.nan, 3])]
     together = answer_of_value(pd.concat(apart), meta)
-    assert together == sum((answer_of_value(own, meta) for own in apart), Answer())
+    assert together == sum((answer_of_value(part, meta) for part in apart), Answer())
 
 
 def test_a_named_index_counts_and_a_bare_one_does_not():
@@ -98,9 +98,9 @@ def test_a_string_has_one_hash_wherever_it_stands(monkeypatch, width):
     random = np.random.default_rng(width)
     strings = ["".join(random.choice(["\0", "a", "é"], size)) for size in random.integers(0, 9, 99)]
     strings += ["\0", "\0\0", "a\0", "\0a"]
-    alone = {own: words([own])[0] for own in strings}
+    alone = {string: words([string])[0] for string in strings}
     monkeypatch.setattr(type(CPU), "batch_rows", width)
-    assert words(strings) == [alone[own] for own in strings]
+    assert words(strings) == [alone[string] for string in strings]
     assert len(set(alone.values())) == len(alone)
 
 

@@ -30,7 +30,7 @@ def rows(database, query):
 def accepted(limit="1GiB/s"):
     spec = {"labels": {"commit": LABEL}, "limits": {"min_throughput": limit, "transport": "tcp"}}
     slow = {A: load(compute_s=0.3), B: load(compute_s=0.9)}
-    samples = [sample(own) for own in (1, 2, 3)] + [sample(1, engine="radix", loads=slow)]
+    samples = [sample(seconds) for seconds in (1, 2, 3)] + [sample(1, engine="radix", loads=slow)]
     spec["cluster"] = {"price": {"worker_hour": 1800}}
     return run(spec, engines=["dask-tasks", "radix"], samples=samples)
 
@@ -51,7 +51,11 @@ def test_each_run_and_engine_has_a_flat_row(url):
         (early.id, None, None, False, False, None, None, None, None, None),
     }
     (missed,) = rows(database, "SELECT * FROM run_limits WHERE NOT passed")
-    assert [missed[own] for own in ("run_id", "required", "measured")] == [bad.id, 9e12, 3 * 2**30]
+    assert [missed[name] for name in ("run_id", "required", "measured")] == [
+        bad.id,
+        9e12,
+        3 * 2**30,
+    ]
 
 
 def test_a_run_that_is_found_dead_gets_its_row(url):
@@ -93,7 +97,7 @@ def test_the_csv_has_the_columns_of_the_view_and_the_docs_name_them(tmp_path):
         rows(Database(), "SELECT * FROM run_results"),
     )
     assert list(row) == list(flat.COLUMNS) and row.keys() <= first.keys()
-    assert [first[own] for own in ("seconds", "median_s", "passed")] == ["1.0", "2.0", "False"]
+    assert [first[name] for name in ("seconds", "median_s", "passed")] == ["1.0", "2.0", "False"]
     assert json.loads(first["labels"]) == {"commit": LABEL}
     manual = (ROOT / "docs/dashboards.md").read_text()
     assert [name for name in row if f"`{name}`" not in manual] == []
@@ -103,7 +107,7 @@ def test_every_query_of_the_dashboard_gives_rows(postgres_url):
     now = (history := nights([1.0] * 3))[-1].started_at
     (database := Database(postgres_url)).save(*history, replace(accepted("9TB/s"), started_at=now))
     board = json.loads((ROOT / "infra/grafana/joinbench.json").read_text())
-    names = [own["name"] for own in rows(database, board["templating"]["list"][1]["query"])]
+    names = [row["name"] for row in rows(database, board["templating"]["list"][1]["query"])]
     span = f"BETWEEN '{now - timedelta(days=90)}' AND '{now}'"
     for panel in board["panels"]:
         # As Grafana fills them in.

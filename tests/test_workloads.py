@@ -139,7 +139,7 @@ def test_the_answer_notices_any_cell_out_of_place(change):
         (pd.Series([-0.0, 5]), "int64"),
         (pd.Series([1, 10**9], dtype="M8[ns]"), "M8[us]"),
     ],
-    ids=lambda own: str(getattr(own, "dtype", own)),
+    ids=lambda values: str(getattr(values, "dtype", values)),
 )
 def test_a_cast_that_changes_a_value_changes_the_answer_whatever_the_join(values, cast):
     frame = pd.DataFrame({"k": [1, 2], "v": values})

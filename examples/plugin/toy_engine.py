@@ -11,7 +11,9 @@ class Pandas(Engine):
     runs_tasks = False
 
     def load(self) -> None:
-        self.tables = [pd.concat(self.client.gather(own)) for own in self.problem.partitions]
+        self.tables = [
+            pd.concat(self.client.gather(futures)) for futures in self.problem.partitions
+        ]
 
     def run(self) -> None:
         left, right = self.tables

@@ -111,7 +111,7 @@ def arrays_of(column: Column) -> list[Array]:
     """In the order in which its class takes them."""
     if isinstance(column, Opaque):
         return []
-    return [own for name in column.__slots__ if (own := getattr(column, name)) is not None]
+    return [array for name in column.__slots__ if (array := getattr(column, name)) is not None]
 
 
 def mapped(column: Column, function: Callable[[Array], Array]) -> Column:

@@ -89,9 +89,9 @@ def test_the_users_own_gpu_request_is_kept_and_sets_the_workers(provider, reques
     }
 
 
-@pytest.mark.parametrize(("own", "is_told"), [("num=2", True), ("num=2:j_exclusive=yes", False)])
-def test_the_user_is_told_when_lsf_may_share_their_gpus(own, is_told):
-    jobqueue = {"job_extra_directives": [f'-gpu "{own}"']}
+@pytest.mark.parametrize(("given", "is_told"), [("num=2", True), ("num=2:j_exclusive=yes", False)])
+def test_the_user_is_told_when_lsf_may_share_their_gpus(given, is_told):
+    jobqueue = {"job_extra_directives": [f'-gpu "{given}"']}
     made = job_settings(ClusterSpec(provider="lsf", device="gpu", jobqueue=jobqueue))
     assert any("j_exclusive" in note for note in made.notes) == is_told
 
@@ -122,7 +122,7 @@ def test_a_job_without_tls_gets_no_credentials(choice):
 
 
 def test_the_spec_adds_to_the_users_own_yaml(tmp_path):
-    own = {
+    given = {
         "cores": 16,
         "memory": "24GB",
         "queue": "slow",
@@ -131,7 +131,7 @@ def test_the_spec_adds_to_the_users_own_yaml(tmp_path):
         "env-extra": ["module load python", "export API_TOKEN=hunter2"],
         "log-directory": str(tmp_path / "my logs"),
     }
-    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in own.items()}):
+    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in given.items()}):
         text = script("slurm", workers=8, jobqueue={"queue": "fast"})
 
     assert {"-p fast", "-A physics", "--mem=23G", "--qos=high"} <= set(directives(text))

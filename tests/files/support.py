@@ -72,8 +72,8 @@ def values(column):
 def pandas_answer(files, how, left, right):
     # pandas would round plain integers that gain nulls.
     left, right = (
-        own.astype({name: "Int64" for name, kind in own.dtypes.items() if kind == "int64"})
-        for own in (left, right)
+        table.astype({name: "Int64" for name, kind in table.dtypes.items() if kind == "int64"})
+        for table in (left, right)
     )
     return answer_of(left.merge(right, on=list(files.keys), how=how), files.columns(), CPU)
 

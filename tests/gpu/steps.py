@@ -54,9 +54,9 @@ def run(report, rows, *flags):
     report |= {key: found.get(key) for key in ("status", "device", "error", "notes", "warnings")}
     report |= {"rows": rows, "workers": len(found.get("workers", ()))}
     kept = "engine", "verified", "plan", "median_s", "rows_out", "breakdown"
-    report["results"] = [{key: own[key] for key in kept} for own in found.get("results", ())]
+    report["results"] = [{key: result[key] for key in kept} for result in found.get("results", ())]
     if done.returncode or not any(
-        own["engine"] == "radix" and own["verified"] for own in report["results"]
+        result["engine"] == "radix" and result["verified"] for result in report["results"]
     ):
         raise SystemExit(f"The run gave no verified result of radix: {found.get('error')}")
 
@@ -142,7 +142,7 @@ def joins(report, rows):
         dataset = generated(name, rows=15_000, **options)
         tables = [
             dd.from_map(
-                lambda index, side=side, own=dataset: own.partition(side, index, 3, gpu),
+                lambda index, side=side, data=dataset: data.partition(side, index, 3, gpu),
                 range(3),
                 meta=dataset.meta(side),
                 enforce_metadata=False,

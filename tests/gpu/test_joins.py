@@ -136,7 +136,7 @@ def test_p2p_spills_to_the_host(gpu_client, gpu, monkeypatch, tmp_path):
         patch.setattr("joinbench_accelerator.exchange.p2p.exchange.Exchange._share_bytes", 1)
 
     def spilled(dask_worker):
-        return [radix_total(dask_worker, own, "bytes") for own in ("device-spill", "spill")]
+        return [radix_total(dask_worker, label, "bytes") for label in ("device-spill", "spill")]
 
     monkeypatch.setattr("joinbench_accelerator.plan.route._p2p_reason", lambda *_: "a test says so")
     dataset = generated("merge", rows=5000, key_type="string", skew=0.3, how="outer")

@@ -75,7 +75,7 @@ def use_every_kernel(xp):
     assert launch.is_emulated()
     blocks, no_keys = [block(launch.TILE + 77, 900), block(301, 900)], (np.empty(0, int),) * 2
     (keys, _, low_bytes), bounds = kernels.scatter(blocks, 1, 1, 100, no_keys)
-    before = np.concatenate([own[0].values.get() for own in blocks])
+    before = np.concatenate([block[0].values.get() for block in blocks])
     assert sorted(keys.values.get()) == sorted(before)
     assert (keys.values.get().astype(np.uint8) == low_bytes.values.get()).all()
     assert bounds[-1] == len(before)
@@ -85,8 +85,10 @@ def use_every_kernel(xp):
         (blocks, blocks[1:]),
         *(([block(9, 2**40)], [block(30, 2**40)]) for _ in range(150)),
     ]:
-        both = [Relation(side, own, range(len(own)), True) for side, own in enumerate(sides)]
-        matches, _ = kernels.match(*both, [kernels.words_of(own, 2) for own in sides], 1, 1)
+        both = [
+            Relation(side, blocks, range(len(blocks)), True) for side, blocks in enumerate(sides)
+        ]
+        matches, _ = kernels.match(*both, [kernels.words_of(blocks, 2) for blocks in sides], 1, 1)
     matches.pairs(0, matches.rows)
     text, ids = kernels.reader([blocks[1][1]]), xp.arange(301) + first_id(0)
     assert kernels.agree(text, ids, text, ids)

@@ -49,14 +49,17 @@ def table(rows, seed, distinct=500):
 def pieces_of(gpu, ways, rows=20_000, how="outer"):
     tables = [table(rows, seed, distinct=rows // 2) for seed in (0, 1)]
     schema = schema_of(CupyFrames(), dtypes_of(tables), query_of(tables, how, [["k"], ["k"]]))
-    frames = [[gpu.from_host(own)] for own in tables]
+    frames = [[gpu.from_host(table)] for table in tables]
     return schema, on_device(
         moving.split, schema, Decision(Strategy(buckets=5)), [ways], 0, *frames
     )
 
 
 def listed(frames):
-    return [{n: own.to_arrow().to_pylist() for n, own in frame.columns.items()} for frame in frames]
+    return [
+        {n: series.to_arrow().to_pylist() for n, series in frame.columns.items()}
+        for frame in frames
+    ]
 
 
 def test_a_task_that_is_run_again_gives_its_rows_in_the_same_order(gpu):
@@ -73,16 +76,20 @@ def test_a_task_that_is_run_again_gives_its_rows_in_the_same_order(gpu):
 def test_a_piece_is_sent_as_its_own_buffers_and_over_ucx_from_the_device(gpu, family):
     schema, (piece, *_) = pieces_of(gpu, 4)
     header, frames = serialize(piece, serializers=(family, "pickle"), on_error="raise")
-    on_gpu = [own for own in frames if hasattr(own, "__cuda_array_interface__")]
-    sent_bytes = sum(own.nbytes if hasattr(own, "nbytes") else len(own) for own in frames)
+    on_gpu = [frame for frame in frames if hasattr(frame, "__cuda_array_interface__")]
+    sent_bytes = sum(frame.nbytes if hasattr(frame, "nbytes") else len(frame) for frame in frames)
     assert sent_bytes == pytest.approx(sizeof(piece), rel=0.02)
-    assert sum(own.nbytes for own in on_gpu) == pytest.approx(sent_bytes * (family == "cuda"), 0.02)
+    assert sum(frame.nbytes for frame in on_gpu) == pytest.approx(
+        sent_bytes * (family == "cuda"), 0.02
+    )
 
     received = deserialize(header, frames)
     columns = [column for shard in received for block in shard.hashed for column in block]
-    arrays = [own for column in columns for own in arrays_of(column)]
-    assert {type(own) for own in arrays} == {gpu.arrays.ndarray}
-    here, there = (on_device(result.match, schema, 4, 1, [own]).frames for own in (piece, received))
+    arrays = [array for column in columns for array in arrays_of(column)]
+    assert {type(array) for array in arrays} == {gpu.arrays.ndarray}
+    here, there = (
+        on_device(result.match, schema, 4, 1, [given]).frames for given in (piece, received)
+    )
     assert listed(here) == listed(there)
 
 
@@ -229,13 +236,13 @@ def in_cudf(gpu, frame):
 def test_join_takes_and_gives_dask_cudf_frames(gpu, cudf, how, on):
     def side(rows, seed):
         frame, numbers = table(rows, seed, distinct=30), np.arange(rows)
-        prices = [Decimal(int(own % 3)) / 4 if own % 7 else None for own in numbers]
+        prices = [Decimal(int(number % 3)) / 4 if number % 7 else None for number in numbers]
         return frame.assign(
             text=frame["text"].str[:2],
             id=numbers + 2**60,
             when=pd.to_datetime(numbers, unit="s", utc=True),
             price=pd.array(prices, pd.ArrowDtype(pa.decimal128(5, 2))),
-            tags=pd.array([[own] for own in numbers], pd.ArrowDtype(pa.list_(pa.int64()))),
+            tags=pd.array([[number] for number in numbers], pd.ArrowDtype(pa.list_(pa.int64()))),
         )
 
     left, right = side(60, 0), side(45, 1)
@@ -246,10 +253,15 @@ def test_join_takes_and_gives_dask_cudf_frames(gpu, cudf, how, on):
     assert all(dict(part.dtypes) == dict(joined.dtypes) for part in parts)
 
     def rows(columns):
-        return rows_of(pd.DataFrame({n: list(map(str, own.to_pylist())) for n, own in columns}))
+        return rows_of(
+            pd.DataFrame({n: list(map(str, column.to_pylist())) for n, column in columns})
+        )
 
     expected = merged(
-        *(own.astype({"id": "Int64", "k": "Int64", "number": "Int64"}) for own in (left, right)),
+        *(
+            table.astype({"id": "Int64", "k": "Int64", "number": "Int64"})
+            for table in (left, right)
+        ),
         on,
         how,
     )
@@ -259,11 +271,11 @@ def test_join_takes_and_gives_dask_cudf_frames(gpu, cudf, how, on):
 
 def test_cudf_frames_are_joined_on_an_index(gpu, cudf):
     left, right = pd.DataFrame({"k": [1, 2, 2]}, [7, 8, 9]), pd.DataFrame({"v": [0.5, 1.5]}, [2, 3])
-    tables = [from_parts([own], own.iloc[:0]) for own in map(cudf.from_pandas, (left, right))]
+    tables = [from_parts([table], table.iloc[:0]) for table in map(cudf.from_pandas, (left, right))]
     options = {"left_on": "k", "right_index": True, "indicator": True}
     with dask.config.set(scheduler="sync"):
         parts = dask.compute(*join(*tables, how="left", **options).to_delayed())
-    found = pd.concat(own.to_pandas() for own in parts if len(own)).sort_index()
+    found = pd.concat(part.to_pandas() for part in parts if len(part)).sort_index()
     assert rows_of(found.reset_index()) == rows_of(
         left.merge(right, "left", **options).reset_index()
     )

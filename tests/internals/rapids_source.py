@@ -21,8 +21,8 @@ def assert_calls_fit(path, calls):
         node, passed = ast.parse(source(path)), listed.split(", ") if listed else []
         for name in dotted.split("."):
             node = next(each for each in node.body if getattr(each, "name", None) == name)
-        taken = [own.arg for own in node.args.args if own.arg not in ("self", "cls")]
-        by_keyword = {own.arg for own in node.args.kwonlyargs}
+        taken = [argument.arg for argument in node.args.args if argument.arg not in ("self", "cls")]
+        by_keyword = {argument.arg for argument in node.args.kwonlyargs}
         in_order = [name for name in passed if name not in by_keyword]
         assert taken[: len(in_order)] == in_order, call
         assert len(in_order) >= len(taken) - len(node.args.defaults), call

@@ -70,7 +70,7 @@ def test_the_files_are_found_behind_a_table(tmp_path, reader):
     read = dd.read_parquet(tmp_path, **reader)[["k", "a"]]
     for step in (read.simplify(), read[read["k"] > 3].optimize(fuse=False)):
         system, paths, dtypes = tables.parquet_files(step.expr)
-        assert sum(own.size > 0 for own in system.get_file_info(paths)) == 3
+        assert sum(info.size > 0 for info in system.get_file_info(paths)) == 3
         assert dtypes == [int, float]
     assert len(tables.origins_of(read.merge(table(), on="k").expr)) == 2
 
@@ -106,10 +106,12 @@ def test_each_hook_that_a_step_overrides_is_still_called_so(step):
     # Dask itself gives the class its `_instances`, once one is made.
     for name in vars(step).keys() - helpers - {"_instances"}:
         if name.startswith("_") and not name.startswith("__"):
-            own, wanted = (inspect.getattr_static(each, name) for each in (step, theirs))
-            if inspect.isfunction(own):
-                own, wanted = (inspect.signature(each).parameters for each in (own, wanted))
-                assert list(own) == list(wanted), name
+            overriding, wanted = (inspect.getattr_static(each, name) for each in (step, theirs))
+            if inspect.isfunction(overriding):
+                overriding, wanted = (
+                    inspect.signature(each).parameters for each in (overriding, wanted)
+                )
+                assert list(overriding) == list(wanted), name
 
 
 def test_the_planner_drops_the_columns_of_a_join_that_nothing_reads():

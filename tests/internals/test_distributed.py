@@ -118,7 +118,7 @@ def block_outside_the_pool():
 def test_tasks_that_left_the_pool_are_neither_running_nor_profiled(client, workers):
     worker, scheduler = workers[0], client.cluster.scheduler
     running = [
-        client.submit(own, workers=[worker.address]) for own in (block, block_outside_the_pool)
+        client.submit(task, workers=[worker.address]) for task in (block, block_outside_the_pool)
     ]
     wait_for(lambda: scheduler.workers[worker.address].long_running, "a task to leave the pool")
     assert internals.running_tasks(scheduler) == 1

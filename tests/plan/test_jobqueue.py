@@ -217,8 +217,8 @@ def test_its_yaml_gives_the_same_script(plan_of, system, lines):
 def test_missing_interface_is_an_error_where_jobs_are_submitted(plan_of, install):
     install("sbatch")
     assert_finds(plan_of(jobqueue("slurm", "interface: ib9")), "error", "interface", "ib9")
-    for own in ("{host: login1}", "{interface: lo}"):
-        plan = plan_of(jobqueue("slurm", f"interface: ib9; scheduler-options: {own}"))
+    for given in ("{host: login1}", "{interface: lo}"):
+        plan = plan_of(jobqueue("slurm", f"interface: ib9; scheduler-options: {given}"))
         assert not [finding for finding in plan.findings if "ib9" in finding.message]
 
 
@@ -304,5 +304,5 @@ def test_no_value_ends_in_a_traceback(plan_of, data):
 def test_no_advice_rests_on_a_count_of_gpus_that_only_the_site_knows(plan_of, workers):
     lines = f"cores: 4; processes: 4; {EXTRA}: ['-pe smp 4', '-l gpu=4']; {workers}"
     plan = plan_of(jobqueue("sge", lines), node=Node(32, 500 * GIB, 4))
-    (said,) = [own.message for own in plan.findings if "gpu" in own.message.lower()]
+    (said,) = [finding.message for finding in plan.findings if "gpu" in finding.message.lower()]
     assert "for each slot at some sites" in said

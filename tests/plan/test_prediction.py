@@ -37,7 +37,7 @@ def measured(gib=1, workers=2, work_s=None, **each):
 def predicted(records, scale, workers=None):
     found = forecast("id", records, scale, workers)
     (prediction,) = found.predictions
-    return prediction, " ".join(own.message for own in found.findings)
+    return prediction, " ".join(finding.message for finding in found.findings)
 
 
 def plan(*arguments):
@@ -59,7 +59,7 @@ def test_ten_times_the_data_takes_the_workers_that_hold_it():
     expected = {"workers": 7, "seconds": 0.5 + 80 / 7, "peak_host_bytes": (0.5 + 20 / 7) * GIB}
     expected["money"] = 0.07 * expected["seconds"]
     assert {name: found[name]["value"] for name in expected} == pytest.approx(expected)
-    assert all(found[own]["low"] < found[own]["value"] < found[own]["high"] for own in expected)
+    assert all(found[name]["low"] < found[name]["value"] < found[name]["high"] for name in expected)
     text = plan("--like", record.id, "--scale", "10x").stdout
     assert "11.9 s" in text and "0.835 USD" in text and "Only 2 workers ran" in text
 
@@ -93,7 +93,7 @@ def test_weak_scaling_is_carried_on():
         (measured(work_s=0.1), 2, "83% of its time was scheduling"),
         (measured(cpu_s=1, cpu_wait_s=3), 2, "starved"),
         (measured(), 1000, "these are guesses"),
-        (replace(own := measured(), samples=own.samples[:1]), 2, "Under 3 samples"),
+        (replace(stored := measured(), samples=stored.samples[:1]), 2, "Under 3 samples"),
     ],
 )
 def test_it_says_when_it_has_too_little_to_go_on(record, scale, words):
@@ -125,7 +125,7 @@ def test_bad_input_is_named(arguments, words):
 def test_30_gib_of_data_on_2_gib_of_workers(plan_of, provider):
     cluster = f"cluster: {{provider: {provider}, device: cpu, workers: 2, memory_limit: 1GiB}}\n"
     spec = cluster + "workload: {rows: 1e9}"
-    small, large = (plan_of(spec, node=Node(disk_bytes=own * GIB)) for own in (10, 100))
+    small, large = (plan_of(spec, node=Node(disk_bytes=gibibytes * GIB)) for gibibytes in (10, 100))
     assert_finds(small, "error", "workload", "2.00 GiB of memory", "free disk")
     assert_finds(large, "warning", "workload", "they will spill")
     assert_finds(plan_of(cluster + "workload: {rows: 1e12}", workers=1), "error", "workload")

@@ -117,14 +117,14 @@ def open_files(folder):
     for link in Path("/proc/self/fd").iterdir():
         with suppress(OSError):
             found.append(str(link.readlink()))
-    return [own for own in found if own.startswith(f"{folder}/")]
+    return [path for path in found if path.startswith(f"{folder}/")]
 
 
 def left_behind(client):
     """Once all results are released: exchanges that any process remembers, and open spill files."""
     give_up = time.monotonic() + 20
     while True:
-        found = [own for each in client.run(_on_worker).values() for own in each]
+        found = [path for each in client.run(_on_worker).values() for path in each]
         found += client.run_on_scheduler(_on_scheduler)
         if not found or time.monotonic() > give_up:
             return found
@@ -135,10 +135,10 @@ def _on_worker(dask_worker):
     runs = dask_worker.plugins["shuffle"].shuffle_runs
     found = [*map(repr, runs._runs), *runs._active_runs, *map(str, dask_worker.data)]
     folder = Path(dask_worker.local_directory)
-    return found + open_files(folder) + [str(own) for own in folder.rglob("*") if own.is_file()]
+    return found + open_files(folder) + [str(path) for path in folder.rglob("*") if path.is_file()]
 
 
 def _on_scheduler(dask_scheduler):
     plugin = dask_scheduler.plugins["shuffle"]
     held = plugin.active_shuffles, plugin._shuffles, plugin.heartbeats, dask_scheduler.tasks
-    return [str(name) for own in held for name in own]
+    return [str(name) for names in held for name in names]

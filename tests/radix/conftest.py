@@ -55,14 +55,16 @@ def p2p(monkeypatch):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GiB", **LOOPBACK) as own:
-        yield own
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, memory_limit="2GiB", **LOOPBACK
+    ) as started:
+        yield started
 
 
 @pytest.fixture
 def client(cluster):
-    with Client(cluster) as own:
-        yield own
+    with Client(cluster) as connected:
+        yield connected
 
 
 @pytest.fixture

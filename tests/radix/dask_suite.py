@@ -28,4 +28,4 @@ def accelerated(monkeypatch):
 
 
 def pytest_sessionfinish():
-    Path("engines.json").write_text(json.dumps(Counter(own.engine for own in _shuffles)))
+    Path("engines.json").write_text(json.dumps(Counter(merge.engine for merge in _shuffles)))

@@ -32,7 +32,7 @@ def drawn(seed, hows):
     for side in ("left", "right"):
         rows = int(random.integers(1, 14))
         names = [("k" if shared_names else side[0]) + str(n) for n in range(len(types))]
-        keys = {name: _keys(random, own, rows) for name, own in zip(names, types, strict=True)}
+        keys = {name: _keys(random, dtype, rows) for name, dtype in zip(names, types, strict=True)}
         payloads = {
             name: pd.Series(random.integers(0, 99, rows)).astype(pick("int64", "float64", "str"))
             for name in random.permutation(LABELS)[: pick(1, 2)].tolist()

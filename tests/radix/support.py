@@ -48,7 +48,7 @@ class OnGpu(OnCpu):
     name = "gpu"
 
     def join(self, left, right, on, how="inner", **options):
-        tables = [_mapped(own, DeviceFrame.from_pandas, own._meta) for own in (left, right)]
+        tables = [_mapped(table, DeviceFrame.from_pandas, table._meta) for table in (left, right)]
         with patch("joinbench_accelerator.dask.api._frames_of", return_value=CupyFrames()):
             self.joined = join(*tables, on, how, **options)
         declared = self.joined._meta
@@ -69,9 +69,11 @@ def _mapped(table, function, meta, **keywords):
 
 
 def _from_device(frame, declared):
-    assert declared in (None, {name: own.dtype for name, own in frame.columns.items()})
-    columns = {name: own.to_arrow() for name, own in frame.columns.items()}
-    return pd.DataFrame({name: pd.arrays.ArrowExtensionArray(own) for name, own in columns.items()})
+    assert declared in (None, {name: series.dtype for name, series in frame.columns.items()})
+    columns = {name: series.to_arrow() for name, series in frame.columns.items()}
+    return pd.DataFrame(
+        {name: pd.arrays.ArrowExtensionArray(column) for name, column in columns.items()}
+    )
 
 
 def partitioned(frame, cuts=2):

@@ -42,7 +42,7 @@ def test_any_arguments_give_the_rows_of_pandas(first):
             )
             assert list(result.columns) == list(expected.columns), (seed, options)
             assert rows_in([result], is_indexed) == rows_in([expected], is_indexed), (seed, options)
-    assert sum(own.engine == "radix" for own in acceleration.merges) > 30
+    assert sum(merge.engine == "radix" for merge in acceleration.merges) > 30
 
 
 @pytest.mark.parametrize("how", ["inner", "left", "right", "leftsemi"])
@@ -106,7 +106,7 @@ def test_a_list_of_tables_is_joined_too():
     with accelerate() as acceleration:
         joined = tables[0].join(tables[1:], how="outer")
     assert rows_in([joined.compute()], True) == {(n, n, n, n): 1 for n in range(7)}
-    assert [own.engine for own in acceleration.merges] == ["radix"] * 2
+    assert [merge.engine for merge in acceleration.merges] == ["radix"] * 2
 
 
 def test_the_user_sees_which_merges_stay_with_dask_and_why(caplog):

@@ -28,7 +28,10 @@ def test_any_arguments_give_the_rows_columns_and_index_of_pandas(first):
         assert list(joined.columns) == list(expected.columns), (seed, options)
         assert rows_in(parts, is_indexed) == rows_in([expected], is_indexed), (seed, options)
         if len(expected):
-            assert {tuple(own.dtypes) for own in parts} == {tuple(expected.dtypes)}, (seed, options)
+            assert {tuple(part.dtypes) for part in parts} == {tuple(expected.dtypes)}, (
+                seed,
+                options,
+            )
         if any(expected.index.names):
             assert joined.index._meta.names == expected.index.names, (seed, options)
 
@@ -39,10 +42,10 @@ def skewed(shape):
     many, few = random.integers(0, 600, 900), random.integers(590, 620, 20)
     hot = [*[5] * 300, *[7] * 300, *range(100, 400)]
     keys = {"large, small": (many, few), "hot, even": (hot, [5, 5, *range(300, 900)])}
-    keys |= {", ".join(name.split(", ")[::-1]): own[::-1] for name, own in keys.items()}
+    keys |= {", ".join(name.split(", ")[::-1]): pair[::-1] for name, pair in keys.items()}
     return [
-        pd.DataFrame({"k": pd.Series(own).astype(str), name: range(len(own))})
-        for name, own in zip("ab", keys[shape], strict=True)
+        pd.DataFrame({"k": pd.Series(values).astype(str), name: range(len(values))})
+        for name, values in zip("ab", keys[shape], strict=True)
     ]
 
 
@@ -85,7 +88,7 @@ def test_with_no_keys_named_the_shared_columns_are():
     assert joined.compute().to_dict("records") == [{"j": 1, "v": 6, "k": 2, "w": 7}]
 
 
-@pytest.mark.parametrize("lazy", [lambda own: own, dd.from_pandas])
+@pytest.mark.parametrize("lazy", [lambda table: table, dd.from_pandas])
 def test_a_named_series_is_a_table_of_one_column(lazy):
     left, prices = pd.DataFrame({"item": list("aba")}), pd.Series({"a": 1.5, "b": 2}, name="price")
     joined = join(left, lazy(prices), left_on="item", right_index=True)
@@ -123,7 +126,7 @@ def test_validate_finds_a_repeat_wherever_it_is(device, monkeypatch, shape, stag
 @pytest.mark.parametrize("validate", ["1:1", "1:m", "m:1", "m:m", "one_to_one", "many_to_one"])
 @pytest.mark.parametrize("keys", [([1, 2], [2, 3]), ([1, 1], [2, 3]), ([1, 2], [None, None])])
 def test_validate_refuses_just_what_pandas_does(validate, keys):
-    left, right = (pd.DataFrame({"k": pd.Series(own, dtype=float)}) for own in keys)
+    left, right = (pd.DataFrame({"k": pd.Series(values, dtype=float)}) for values in keys)
     joined = join(partitioned(left), partitioned(right), "k", validate=validate)
     try:
         expected = pd.merge(left, right, on="k", validate=validate)
@@ -186,7 +189,7 @@ def test_keys_are_given_by_name(keys):
 def test_every_missing_key_is_reported_at_once():
     with pytest.raises(KeyError) as refusal:
         join(LEFT, RIGHT, ["text", "nowhere"])
-    assert [own.split(" to ")[0] for own in refusal.value.args] == [
+    assert [fault.split(" to ")[0] for fault in refusal.value.args] == [
         "The left table has no column 'nowhere'",
         "The right table has no column 'text'",
         "The right table has no column 'nowhere'",

@@ -57,7 +57,7 @@ def test_objects_come_back_with_their_own_types(values, how):
     left = pd.DataFrame({"k": [1, 2, 3], "v": pd.Series(values, dtype=object)})
     joined = join(partitioned(left), table(k=[3, 2, 1]), "k", how)
     result = pd.concat(partitions_of(joined)).sort_values("k")["v"].tolist()
-    assert [(type(value), value) for value in result] == [(type(own), own) for own in values]
+    assert [(type(value), value) for value in result] == [(type(value), value) for value in values]
 
 
 def test_a_missing_key_is_named_with_its_table_before_any_work():

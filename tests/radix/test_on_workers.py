@@ -92,10 +92,10 @@ def test_accelerated_merges_on_a_cluster(client):
     with accelerate() as acceleration:
         tables = [partitioned(side, count) for count in (4, 20)]
         wait(held := tables[1].persist())
-        merges = [own.merge(own) for own in (*tables, held)]
+        merges = [table.merge(table) for table in (*tables, held)]
         merges.append(merges[0].merge(side))
-    assert [len(own.compute()) for own in merges] == [800, 800, 800, 1600]
-    assert [(own.engine, own.reason) for own in acceleration.merges] == [
+    assert [len(merge.compute()) for merge in merges] == [800, 800, 800, 1600]
+    assert [(merge.engine, merge.reason) for merge in acceleration.merges] == [
         ("radix", "Dask would shuffle"),
         ("radix", "Dask would shuffle"),
         ("radix", "Dask would shuffle"),

@@ -64,7 +64,7 @@ def test_rows_are_those_of_pandas(device, shape, how):
     assert device.plan == "radix p2p shuffle"
     assert rows_of(*parts) == rows_of(expected)
     if device.name == "cpu":
-        assert {tuple(own.dtypes) for own in parts} == {tuple(expected.dtypes)}
+        assert {tuple(part.dtypes) for part in parts} == {tuple(expected.dtypes)}
 
 
 @pytest.mark.usefixtures("spilling")
@@ -92,7 +92,7 @@ def test_integers_that_a_float_would_round_are_kept_in_every_partition():
     left, right = tables("even")
     right.loc[right["k"] == 701, "b"] = 2**60 + 1
     parts = partitions_of(join(partitioned(left, 3), partitioned(right, 3), "k", "left"))
-    assert {str(own["b"].dtype) for own in parts} == {"Int64"}
+    assert {str(part["b"].dtype) for part in parts} == {"Int64"}
     assert pd.concat(parts)["b"].max() == 2**60 + 1
 
 
@@ -111,7 +111,7 @@ def test_each_attempt_gives_the_same_partitions_however_rows_arrive(monkeypatch,
     monkeypatch.setattr(Exchange, "send", lambda _, *arguments: held.append(arguments))
     monkeypatch.setattr(Exchange, "flush", in_any_order)
     monkeypatch.setattr(result, "_FEWEST_ROWS", 1)
-    joined = join(*(partitioned(own, 6) for own in tables(shape)), "k", "outer")
+    joined = join(*(partitioned(table, 6) for table in tables(shape)), "k", "outer")
     attempts = []
     for share_bytes in (10**9, 30_000, 1):
         chance = random.Random(share_bytes)
@@ -133,7 +133,7 @@ def test_no_step_holds_much_more_than_a_bucket_and_partitions_are_even(monkeypat
 
     monkeypatch.setattr(joining, "Builder", measured)
     monkeypatch.setattr(result, "_FEWEST_ROWS", 1)
-    joined = join(*(partitioned(own, 24) for own in tables(shape)), "k", "right")
+    joined = join(*(partitioned(table, 24) for table in tables(shape)), "k", "right")
     lengths = list(map(len, partitions_of(joined)))
     assert max(loaded) < 2 * 4000
     assert max(lengths) < 1.8 * np.mean(lengths)
@@ -175,7 +175,7 @@ def test_a_result_that_cannot_fit_is_refused(p2p, monkeypatch, left, right, mess
 
 
 def test_files_are_closed_as_soon_as_the_result_is_computed(spilling):
-    joined = join(*(partitioned(own, 4) for own in tables("even")), "k")
+    joined = join(*(partitioned(table, 4) for table in tables("even")), "k")
     meta = pd.Series(dtype=int)
     gc.disable()
     try:

@@ -246,7 +246,9 @@ def test_workers_that_come_and_go(start_cluster):
 @pytest.mark.slow
 def test_workers_killed_at_random(start_cluster):
     client = start_cluster(n_workers=3, threads_per_worker=1, memory_limit="600MB")
-    steps = [re.search(r"radix-\w+", own)[0] for own in joins_with_a_kill(client, (0, 1, 5), 10**6)]
+    steps = [
+        re.search(r"radix-\w+", line)[0] for line in joins_with_a_kill(client, (0, 1, 5), 10**6)
+    ]
     assert steps == ["radix-send", "radix-count", "radix-partition"]
 
 

@@ -62,7 +62,7 @@ def test_any_pipeline_after_a_merge(is_accelerated, first):
         random, frames = np.random.default_rng(seed), tables_for(seed)
         steps, how = random.choice(list(STEPS), 3).tolist(), PAIRING_HOWS[seed % 4]
         steps[0] = list(STEPS)[seed % len(STEPS)]
-        lazy = [partitioned(own, int(random.choice([1, 3, 3, 3]))) for own in frames]
+        lazy = [partitioned(frame, int(random.choice([1, 3, 3, 3]))) for frame in frames]
         with accelerate() if is_accelerated else nullcontext():
             ours = (dd.merge if is_accelerated else join)(*lazy[:2], on="k", how=how)
         theirs = pd.merge(*frames[:2], on="k", how=how)
@@ -103,8 +103,10 @@ def test_columns_and_filters_reach_the_files(tmp_path, is_accelerated):
     with accelerate():
         joined = left.merge(right, on="k") if is_accelerated else join(left, right, "k")
     chosen = joined[(joined["a"] > 3) & (joined["b"] < 5)][["a", "b"]]
-    reads = [own for own in chosen.sum().simplify().expr.walk() if "Parquet" in type(own).__name__]
-    assert sorted((sorted(own.columns), own.filters) for own in reads) == [
+    reads = [
+        step for step in chosen.sum().simplify().expr.walk() if "Parquet" in type(step).__name__
+    ]
+    assert sorted((sorted(read.columns), read.filters) for read in reads) == [
         (["a", "k"], [[("a", ">", 3)]]),
         (["b", "k"], [[("b", "<", 5)]]),
     ]
@@ -124,7 +126,7 @@ def test_a_large_table_streams_past_small_ones_with_no_copy_of_its_columns():
     names = pd.DataFrame({"k": range(3), "name": list("xyz")})
     sizes = pd.DataFrame({"name": list("zyx"), "size": [0.5, 1, 2]})
     joined = join(join(partitioned(large, 12), names, "k"), sizes, "name", "left")
-    assert {own for own in steps_of(joined, fuse=False) if "radix" in own} == {
+    assert {step for step in steps_of(joined, fuse=False) if "radix" in step} == {
         "radix-broadcast",
         "radix-blockwise",
     }

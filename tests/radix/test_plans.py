@@ -227,7 +227,7 @@ def test_short_strings_that_are_their_own_words_match_just_themselves(longest):
     right = pd.DataFrame({"k": short, "b": range(8)})
     assert_joins_as_pandas(
         join(partitioned(left), partitioned(right), "k"),
-        *(own.astype({"k": pd.ArrowDtype(pa.string())}) for own in (left, right)),
+        *(table.astype({"k": pd.ArrowDtype(pa.string())}) for table in (left, right)),
         "k",
         "inner",
     )

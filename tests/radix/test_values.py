@@ -58,12 +58,12 @@ def times(unit):
 
 
 NUMBERS = [
-    *(own for name in INTEGERS for own in integers(name)),
-    *(own for name in ("float32", "float64") for own in floats(name)),
+    *(values for name in INTEGERS for values in integers(name)),
+    *(values for name in ("float32", "float64") for values in floats(name)),
 ]
 EXTREMES = [
     *NUMBERS,
-    *(own for unit in UNITS for own in times(unit)),
+    *(values for unit in UNITS for values in times(unit)),
     pd.Series([True, False]),
     pd.Series([True, False, None], dtype="boolean"),
     pd.Series(["", "\0", "a" * 300, "a" * 299 + "b", None], dtype="str"),
@@ -83,7 +83,10 @@ def exact(series):
         values = values.dictionary_decode()
     if pa.types.is_temporal(values.type) and values.type.bit_width == 64:
         unit = values.type.unit
-        return [own if own is None else (own, unit) for own in values.view(pa.int64()).to_pylist()]
+        return [
+            ticks if ticks is None else (ticks, unit)
+            for ticks in values.view(pa.int64()).to_pylist()
+        ]
     return ["NaN" if value != value else value for value in values.to_pylist()]
 
 
@@ -94,7 +97,7 @@ def signed(value):
 def expected_rows(left, right, how):
     """Each is the key, a, the left payload, b and the right payload."""
     lefts, rights = (
-        [*zip(*map(exact, (own[c] for c in own)), strict=True)] for own in (left, right)
+        [*zip(*map(exact, (table[c] for c in table)), strict=True)] for table in (left, right)
     )
     rows = [(*one, *other[1:]) for one, other in product(lefts, rights) if one[0] == other[0]]
     if how in ("left", "outer"):
@@ -108,7 +111,7 @@ def expected_rows(left, right, how):
 def assert_exact(device, keys, payloads, how, random):
     def table(name, side, rows):
         key, payload = (
-            own[side].iloc[random.integers(0, len(own[side]), rows)] for own in (keys, payloads)
+            pair[side].iloc[random.integers(0, len(pair[side]), rows)] for pair in (keys, payloads)
         )
         # Every key is there at least once.
         key = pd.concat([keys[side], key]).iloc[:rows]
@@ -119,14 +122,16 @@ def assert_exact(device, keys, payloads, how, random):
     joined = device.join(partitioned(left, 2), partitioned(right, 3), "k", how).compute()
     found = list(zip(*(exact(joined[name]) for name in joined), strict=True))
     expected = expected_rows(left, right, how)
-    case = f"{how}: {[str(own.dtype) for own in (*keys, *payloads)]}"
+    case = f"{how}: {[str(values.dtype) for values in (*keys, *payloads)]}"
     if joined["k"].dtype == object:
         # There NaN is how pandas writes a null too.
         expected = [(None if row[0] == "NaN" else row[0], *row[1:]) for row in expected]
     if keys[0].dtype == keys[1].dtype:
-        found, expected = ([(signed(row[0]), *row[1:]) for row in own] for own in (found, expected))
+        found, expected = (
+            [(signed(row[0]), *row[1:]) for row in rows] for rows in (found, expected)
+        )
     found, expected = (
-        [(row[0], *map(signed, row[1:])) for row in own] for own in (found, expected)
+        [(row[0], *map(signed, row[1:])) for row in rows] for rows in (found, expected)
     )
     assert Counter(found) == Counter(expected), case
 
@@ -156,7 +161,11 @@ def check_pairs_of_number_types(device, pairs, how, random):
 @pytest.mark.parametrize("how", HOWS)
 def test_numbers_of_different_types_match_only_when_equal(device, how):
     random = np.random.default_rng(HOWS.index(how))
-    wide = [own for own in NUMBERS if str(own.dtype) in ("int64", "uint64", "float32", "float64")]
+    wide = [
+        values
+        for values in NUMBERS
+        if str(values.dtype) in ("int64", "uint64", "float32", "float64")
+    ]
     drawn = [[NUMBERS[at] for at in pair] for pair in random.integers(0, len(NUMBERS), (20, 2))]
     check_pairs_of_number_types(device, [*product(wide, repeat=2), *drawn], how, random)
 

@@ -120,9 +120,9 @@ def test_the_queries_in_the_docs_find_rows(release, url):
 def test_its_runs_appear_in_the_views(url):
     runs = printed("runs", "--db", url)
     expected = {
-        (run["id"], own["engine"], own["operation"], own["median_s"], own["verified"])
+        (run["id"], result["engine"], result["operation"], result["median_s"], result["verified"])
         for run in runs
-        for own in run["results"]
+        for result in run["results"]
     }
     with engine_of(url).connect() as connection:
         rows, limits, nights = (

@@ -117,7 +117,8 @@ def unacceptable():
     odd = {"node_cores": 32, "cpu_quota": 0.5, "disk_bytes_per_s": 1e8, "os": "Debian 11"}
     odd |= {"nic_mtu": 1500, "cpu_model": "Xeon", "node_memory_bytes": 2**34, "spill_free_bytes": 9}
     record.workers = [
-        replace(own, **usual | (odd if own.node == "node3" else {})) for own in record.workers
+        replace(worker, **usual | (odd if worker.node == "node3" else {}))
+        for worker in record.workers
     ]
     return record
 

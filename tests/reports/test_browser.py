@@ -155,7 +155,7 @@ def test_the_site_searches_what_it_shows_and_sorts_by_value(chromium, site):
         measured(name="c", times_s={"dask-broadcast": 99.2}, site="national-supercomputing-centre"),
         imported(),
     ]
-    runs[2].workers = [replace(own, cpu_model=cpu) for own in runs[2].workers]
+    runs[2].workers = [replace(worker, cpu_model=cpu) for worker in runs[2].workers]
     with opened(chromium, site(*runs)) as page:
         names, searches = page.locator("#runs tbody a"), page.locator("[name=search]")
         for word, found in {
@@ -190,7 +190,10 @@ def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
 
     for url in (series, file_of("history", tmp_path)):
         with opened(chromium, url) as page:
-            for choose in (lambda own: own.press("Enter"), lambda own: own.click(force=True)):
+            for choose in (
+                lambda element: element.press("Enter"),
+                lambda element: element.click(force=True),
+            ):
                 choose(page.get_by_role("link", name="regression: "))
                 page.wait_for_url(f"**/*{runs[8].id}*")
                 drawn(page)
@@ -203,11 +206,11 @@ def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
 def numbers_on(page, axis):
     """Those that a reader sees, for Plotly hides one that the edge would cut. None may touch."""
     ticks = page.locator(f"{axis}tick text").filter(visible=True).all()
-    boxes = [own.bounding_box() for own in ticks]
+    boxes = [tick.bounding_box() for tick in ticks]
     start, length = ("x", "width") if axis.endswith("x") else ("y", "height")
     spans = sorted((box[start], box[start] + box[length]) for box in boxes)
     assert all(one[1] <= following[0] for one, following in pairwise(spans))
-    return [own.text_content() for own in ticks]
+    return [tick.text_content() for tick in ticks]
 
 
 @pytest.mark.parametrize("viewport", [browser.LAPTOP, browser.PHONE], ids=["laptop", "phone"])

@@ -265,7 +265,7 @@ def test_users_text_is_never_markup():
 
 def test_the_ratio_of_two_engines_is_that_of_the_medians_in_the_table():
     times_s = {"dask-tasks": (1.7, 1.71, 2.9), "radix": (0.5, 0.567, 0.57)}
-    samples = [sample(s, engine=name) for name, own in times_s.items() for s in own]
+    samples = [sample(s, engine=name) for name, repeats_s in times_s.items() for s in repeats_s]
     text = words(html_of(run_page(run(engines=list(times_s), samples=samples, traces=[]))))
     assert re.search(r"radix was 3\.02 times as fast as dask-tasks .*1\.710 s .*0\.567 s", text)
 
@@ -329,7 +329,9 @@ def test_in_a_heat_map_darker_is_worse():
     def lightness(colour):
         return np.dot(list(bytes.fromhex(colour[1:])), (0.2126, 0.7152, 0.0722))
 
-    maps = [own for own in run_page(measured()).values["links"] if "Darker is worse" in own.note]
+    maps = [
+        chart for chart in run_page(measured()).values["links"] if "Darker is worse" in chart.note
+    ]
     assert len(maps) == 3
     for chart in maps:
         (heat,) = chart.figure["data"]
@@ -350,7 +352,7 @@ def test_in_a_heat_map_darker_is_worse():
 def test_a_worker_has_one_name_in_text_and_plots_and_no_other_has_it(pattern):
     record = measured(workers=4, times_s={"radix": 2.0})
     record.workers = [
-        replace(own, node=pattern.format(at // 2)) for at, own in enumerate(record.workers)
+        replace(worker, node=pattern.format(at // 2)) for at, worker in enumerate(record.workers)
     ]
     for each in record.samples:
         each.loads.update({address(n): load(compute_s=1.9 if n == 2 else 0.5) for n in range(4)})
@@ -378,8 +380,8 @@ def test_a_sweep_in_prefect_says_what_its_ratio_is():
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Pacific/Kiritimati"])
 def test_a_night_has_one_date_in_any_zone(zone):
-    for own in (runs := support.nights([1.0] * 8 + [1.5, 1.5])):
-        own.started_at = own.started_at.replace(hour=3 if "America" in zone else 21)
+    for night in (runs := support.nights([1.0] * 8 + [1.5, 1.5])):
+        night.started_at = night.started_at.replace(hour=3 if "America" in zone else 21)
     Database().save(*runs)
     try:
         with pytest.MonkeyPatch.context() as patch:

@@ -78,8 +78,8 @@ def test_an_export_fills_an_empty_database_with_the_same_values(empty, tmp_path)
 
 
 def test_another_package_s_metrics_come_through_the_database_and_an_export(tmp_path):
-    (found,) = imported(export_of(tmp_path / "e.json", own := full_run()))
-    assert found.samples == own.samples
+    (found,) = imported(export_of(tmp_path / "e.json", record := full_run()))
+    assert found.samples == record.samples
     assert found.samples[2].loads[A].value("reads") == 2**60 + 1
 
 
@@ -105,7 +105,10 @@ def test_an_imported_run_never_enters_a_series_that_was_made_here(tmp_path):
     imported(export_of(tmp_path / "e.json", theirs))
     Database().save(replace(theirs, id="0" * 32))
     found = all_series(Database())
-    assert sorted((own.imported, len(own.nights)) for own in found) == [(False, 1), (True, 1)]
+    assert sorted((series.imported, len(series.nights)) for series in found) == [
+        (False, 1),
+        (True, 1),
+    ]
 
 
 def test_cleanup_does_not_see_imported_runs(tmp_path):
@@ -140,10 +143,10 @@ def test_a_site_is_given_only_to_runs_that_name_none(tmp_path):
 
 
 def test_a_run_made_here_is_never_changed_by_an_import(tmp_path):
-    Database().save(own := full_run({"site": None}, sweep_id="ab" * 16, sweep_point={}))
-    forged = replace(own, site="south", samples=[*own.samples, sample(9.0)])
-    assert imported(export_of(tmp_path / "e.json", forged)) == [own]
-    intruder = replace(own, id=uuid4().hex, started_at=NOON + timedelta(1))
+    Database().save(record := full_run({"site": None}, sweep_id="ab" * 16, sweep_point={}))
+    forged = replace(record, site="south", samples=[*record.samples, sample(9.0)])
+    assert imported(export_of(tmp_path / "e.json", forged)) == [record]
+    intruder = replace(record, id=uuid4().hex, started_at=NOON + timedelta(1))
     assert "sweep that was made here" in refused(
         export_of(tmp_path / "i.json", full_run(), intruder)
     )
@@ -158,11 +161,11 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
 
 
 def test_export_refuses_what_it_cannot_or_must_not_write(tmp_path):
-    Database().save(own := full_run())
+    Database().save(record := full_run())
     for target in (Database().name, tmp_path, tmp_path / "no/such.json", "nosuch://bucket/x"):
         assert command("export", "-o", target).code == 2
     assert command("export", "--format", "csv", "--json").code == 2
-    assert stored() == [own]
+    assert stored() == [record]
 
 
 def test_the_tables_have_a_row_for_each_sample(tmp_path):

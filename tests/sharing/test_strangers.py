@@ -171,13 +171,15 @@ def test_a_spec_key_that_an_older_release_lacked_is_null(document, tmp_path):
 
 def test_other_tools_runs_are_listed_shown_and_compared(tmp_path):
     others = [written(tmp_path / "p.csv", PANGEO), SAMPLES / "merge.v1.json", SAMPLES / "older.txt"]
-    assert command("import", *others, export_of(tmp_path / "e.json", own := full_run())).code == 0
+    assert (
+        command("import", *others, export_of(tmp_path / "e.json", record := full_run())).code == 0
+    )
     assert command("runs").code == 0
     for listed in command("runs", "--json").json:
         shown = command("show", listed["id"])
         assert shown.code == 0 and "None" not in shown.out
         results = command("show", listed["id"], "--json").json["results"]
-        assert {result["verified"] for result in results} == {listed["id"] == own.id}
+        assert {result["verified"] for result in results} == {listed["id"] == record.id}
         assert all(result["median_s"] for result in results)
 
 

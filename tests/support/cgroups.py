@@ -14,7 +14,9 @@ def cpu_quota(cores, pids):
     root = ROOT / "cpu" if is_v1 else ROOT
     homes = {}
     for pid in pids:
-        lines = (own.split(":", 2) for own in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
+        lines = (
+            line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+        )
         paths = {name: path for _, names, path in lines for name in names.split(",")}
         homes[pid] = root / paths["cpu" if is_v1 else ""].lstrip("/")
     (cgroup := root / f"joinbench-{uuid4().hex}").mkdir()

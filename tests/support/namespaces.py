@@ -57,9 +57,9 @@ class Node:
 
 @contextmanager
 def node(number, folder):
-    name, own = f"node{number}", Path("/proc/self/ns/net").readlink()
+    name, namespace = f"node{number}", Path("/proc/self/ns/net").readlink()
     with running(["unshare", "--net", "--uts", "sleep", "infinity"], folder / "node.log") as holder:
-        wait_for(lambda: Path(f"/proc/{holder.pid}/ns/net").readlink() != own, "a namespace")
+        wait_for(lambda: Path(f"/proc/{holder.pid}/ns/net").readlink() != namespace, "a namespace")
         made = Node(name, f"10.77.0.{10 + number}", holder.pid)
         sh("ip", "link", "add", name, "type", "veth", "peer", "eth0", "netns", holder.pid)
         try:

@@ -137,7 +137,7 @@ class Service:
 
     def logs(self, flow_run_id):
         found = self.post("/logs/filter", logs={"flow_run_id": {"any_": [flow_run_id]}})
-        return "\n".join(own["message"] for own in found)
+        return "\n".join(entry["message"] for entry in found)
 
     def until(self, condition, what):
         """Slowly, since the server shares two cores with the runs."""

@@ -109,9 +109,11 @@ def forecast(
             f"--like: {like[:8]} has too little to go on. It takes a run of joinbench's own, with "
             "a sample whose answer was checked, and an input whose size is known."
         )
-    input_bytes = round(scale * max(own.input_bytes for own in seen))
+    input_bytes = round(scale * max(observed.input_bytes for observed in seen))
     predictions, findings = [], list[Finding]()
-    for alike in groupby(lambda own: (own.result.name, repr(_settings(own))), seen).values():
+    for alike in groupby(
+        lambda observed: (observed.result.name, repr(_settings(observed))), seen
+    ).values():
         model = _Model(alike, input_bytes, workers)
         predictions.append(model.prediction())
         findings += model.findings()
@@ -126,7 +128,9 @@ def forecast(
 
 
 def _settings(seen: _Seen) -> dict[str, object]:
-    return {key: own for key, own in (seen.record.sweep_point or {}).items() if key not in _SCALED}
+    return {
+        key: value for key, value in (seen.record.sweep_point or {}).items() if key not in _SCALED
+    }
 
 
 class _Model:
@@ -134,20 +138,23 @@ class _Model:
 
     def __init__(self, seen: list[_Seen], input_bytes: int, workers: int | None) -> None:
         self._seen, self._input_bytes = seen, input_bytes
-        self._base = base = max(seen, key=lambda own: (own.input_bytes, own.workers))
-        self._has_sizes = differ_in_size([own.input_bytes for own in seen])
-        self._has_counts = len({own.workers for own in seen}) > 1
+        self._base = base = max(seen, key=lambda observed: (observed.input_bytes, observed.workers))
+        self._has_sizes = differ_in_size([observed.input_bytes for observed in seen])
+        self._has_counts = len({observed.workers for observed in seen}) > 1
         # What spilled would have taken more memory than it was seen to.
         self._held = [
-            (own, memory)
-            for own in seen
-            if not own.result.spilled and (memory := memory_of(own.sample, own.record))
+            (observed, memory)
+            for observed in seen
+            if not observed.result.spilled
+            and (memory := memory_of(observed.sample, observed.record))
         ]
-        self._idle_bytes = median([mean(m.idle_bytes for m in own) for _, own in self._held] or [0])
+        self._idle_bytes = median(
+            [mean(m.idle_bytes for m in memories) for _, memories in self._held] or [0]
+        )
         self._total = self._extended(
             [
-                (own, self._growth(own) * sum(each.above_idle_bytes for each in memory))
-                for own, memory in self._held
+                (observed, self._growth(observed) * sum(each.above_idle_bytes for each in memory))
+                for observed, memory in self._held
             ]
         )
         self._needed = Range(*map(self._workers_for, vars(self._total).values()))
@@ -166,7 +173,7 @@ class _Model:
             workers=Range(workers, workers, workers) if self._asked else self._needed,
             seconds=seconds,
             peak_host_bytes=Range(
-                *(own and own + self._idle_bytes for own in vars(above).values())
+                *(amount and amount + self._idle_bytes for amount in vars(above).values())
             ),
             above_idle_bytes=above,
             total_above_idle_bytes=self._total,
@@ -211,11 +218,16 @@ class _Model:
         return self._input_bytes / seen.input_bytes
 
     def _seconds(self) -> Range:
-        def scaled(own: _Seen) -> float:
-            work_s = (own.sample.seconds or 0) - own.fixed_s
-            return own.fixed_s + work_s * self._growth(own) * own.workers / self._workers
+        def scaled(observed: _Seen) -> float:
+            work_s = (observed.sample.seconds or 0) - observed.fixed_s
+            return (
+                observed.fixed_s
+                + work_s * self._growth(observed) * observed.workers / self._workers
+            )
 
-        found = self._extended([(own, scaled(own)) for own in self._seen], self._workers)
+        found = self._extended(
+            [(observed, scaled(observed)) for observed in self._seen], self._workers
+        )
         assert found.value and found.low and found.high
         # Unless it was measured, twice the workers may be only the root of two as fast.
         lag = 1 if self._has_counts else (self._workers / self._base.workers) ** 0.5
@@ -229,10 +241,10 @@ class _Model:
         reaches = np.array(
             [
                 (
-                    log(self._growth(own)) * self._has_sizes,
-                    log((workers or own.workers) / own.workers),
+                    log(self._growth(observed)) * self._has_sizes,
+                    log((workers or observed.workers) / observed.workers),
                 )
-                for own, _ in guesses
+                for observed, _ in guesses
             ]
         )
         logs, middle = np.log([guess for _, guess in guesses]), reaches.mean(axis=0)
@@ -255,12 +267,14 @@ class _Model:
     def _fewest(self, total_bytes: float) -> int:
         """Workers like the run's smallest, on which nothing would spill."""
         base, workers = self._base, self._base.record.first_workers
-        limit_bytes = min(own.memory_limit_bytes or own.node_memory_bytes for own in workers)
+        limit_bytes = min(
+            worker.memory_limit_bytes or worker.node_memory_bytes for worker in workers
+        )
         room_bytes = max(FULL_SHARE * limit_bytes - self._idle_bytes, limit_bytes / 10)
         on_gpus = self._growth(base) * sum(
             load.peak_device_bytes or 0 for load in base.sample.loads.values()
         )
-        gpu_bytes = FULL_GPU_SHARE * min(own.gpu_memory_bytes or np.inf for own in workers)
+        gpu_bytes = FULL_GPU_SHARE * min(worker.gpu_memory_bytes or np.inf for worker in workers)
         return ceil(self._fullest_share() * max(total_bytes / room_bytes, on_gpus / gpu_bytes))
 
     def _workers_for(self, total_bytes: float | None) -> int | None:
@@ -268,4 +282,4 @@ class _Model:
 
 
 def _times(span: Range, factor: float) -> Range:
-    return Range(*(own and own * factor for own in vars(span).values()))
+    return Range(*(amount and amount * factor for amount in vars(span).values()))

@@ -51,9 +51,9 @@ def plan_spec(given: dict[str, Any], where: str, workers: int | None, node: Node
         plan = _other(provider, written, where, node)
         plan.settings = [each for each in plan.settings if f"cluster.{each.name}" not in unread]
     refused = {finding.setting.replace("-", "_") for finding in errors}
-    own = [f for f in plan.findings if f.setting.replace("-", "_") not in refused]
-    plan.findings = [*errors, *own, *(note("cluster", text) for text in provider.notes())]
-    if not any(own.setting.startswith(("cluster", "workload")) for own in errors):
+    accepted = [f for f in plan.findings if f.setting.replace("-", "_") not in refused]
+    plan.findings = [*errors, *accepted, *(note("cluster", text) for text in provider.notes())]
+    if not any(error.setting.startswith(("cluster", "workload")) for error in errors):
         plan.findings += fit_findings(spec, provider, plan, node)
     if faulty := {finding.setting for finding in errors if finding.setting.startswith("cluster")}:
         plan.job_script = plan.python = plan.yaml = None

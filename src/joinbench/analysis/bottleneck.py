@@ -78,9 +78,9 @@ def find_bottleneck(samples: Sequence[Sample], record: RunRecord) -> Bottleneck 
     ]
     verdicts = [cause.verdict for cause in causes]
     # A tie goes to the median sample.
-    cause = max([own := shown.cause(), *causes], key=lambda each: verdicts.count(each.verdict))
-    evidence = own.evidence
-    if cause is not own:
+    cause = max([evident := shown.cause(), *causes], key=lambda each: verdicts.count(each.verdict))
+    evidence = evident.evidence
+    if cause is not evident:
         where = f" on {record.worker_name(cause.worker)}" if cause.worker else ""
         evidence = (
             f"{verdicts.count(cause.verdict)} of {len(causes)} samples showed it{where}, though "
@@ -187,10 +187,10 @@ class _Diagnosis:
             return "Its hypervisor ran other machines instead: use dedicated cores.", None
         if (load.throttled_s or 0) > load.denied_s / 4:
             return "Its CPU quota throttled it: raise that, or use fewer threads.", None
-        if own := next((each for each in workers if each.address == address), None):
-            threads = sum(w.threads for w in workers if w.node == own.node and not w.late)
-            if own.node_cores and threads > own.node_cores:
-                crowd = f"Its node has {threads:,} threads on {count(own.node_cores, 'core')}"
+        if held_up := next((each for each in workers if each.address == address), None):
+            threads = sum(w.threads for w in workers if w.node == held_up.node and not w.late)
+            if held_up.node_cores and threads > held_up.node_cores:
+                crowd = f"Its node has {threads:,} threads on {count(held_up.node_cores, 'core')}"
                 return f"{crowd}: use fewer workers or threads there.", "cluster.workers"
         return "Other programs had its cores: stop them, or ask for whole nodes.", None
 

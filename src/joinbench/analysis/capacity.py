@@ -23,10 +23,10 @@ def capacity_of(workers: Sequence[Worker], device: str) -> Capacity:
     """Workers on one node share its memory and its disk."""
     memory_bytes = disk_bytes = 0
     for node in {worker.node for worker in workers}:
-        own = [worker for worker in workers if worker.node == node]
-        limits = sum(worker.memory_limit_bytes or worker.node_memory_bytes for worker in own)
-        memory_bytes += min(limits, max(worker.node_memory_bytes for worker in own))
-        disk_bytes += max(worker.spill_free_bytes for worker in own)
+        on_node = [worker for worker in workers if worker.node == node]
+        limits = sum(worker.memory_limit_bytes or worker.node_memory_bytes for worker in on_node)
+        memory_bytes += min(limits, max(worker.node_memory_bytes for worker in on_node))
+        disk_bytes += max(worker.spill_free_bytes for worker in on_node)
     if device == "gpu":
         gpus = {worker.gpu_uuid: worker.gpu_memory_bytes or 0 for worker in workers}
         memory_bytes += sum(gpus.values())

@@ -40,7 +40,7 @@ def packages_to_find(workload: Workload, requirements: Sequence[str] = ()) -> li
     """All that `choose_engines` and `check_packages` may look for on the workers."""
     names = workload.settings["engines"] or workload.default_engines
     needs = [_needs(name, device, workload) for name in names for device in DEVICES]
-    needs.append([canonicalize_name(Requirement(own).name) for own in requirements])
+    needs.append([canonicalize_name(Requirement(requirement).name) for requirement in requirements])
     return [package for each in needs for package in each]
 
 

@@ -31,13 +31,13 @@ def follow_cluster(
         if latest.status not in ("failing", "overdue"):
             latest.status = "regression"
     for series in {each.id: each for each, _ in nights if each is not latest}.values():
-        own, other = runs[series.id], runs[latest.id]
+        ours, other = runs[series.id], runs[latest.id]
         ended = series.timed[-1].started_at
         # Two clusters that are attached to in turns are both still expected.
-        is_same_cluster = own.spec["cluster"]["address"] == other.spec["cluster"]["address"]
+        is_same_cluster = ours.spec["cluster"]["address"] == other.spec["cluster"]["address"]
         is_over = ended < (last_night if is_same_cluster else latest.nights[0]).started_at
         # Other hardware may be slower, which no count shows: a person must still retire the old.
-        needs_person = series.status == "overdue" and not _models(other) <= _models(own)
+        needs_person = series.status == "overdue" and not _models(other) <= _models(ours)
         if is_over and not needs_person and series.status not in ("regression", "retired"):
             series.status, series.successor_id = "superseded", latest.id
 

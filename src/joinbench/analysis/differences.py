@@ -40,7 +40,7 @@ def differences(before: RunRecord, after: RunRecord) -> list[Difference]:
 
 
 def version_differences(first: RunRecord, *others: RunRecord) -> list[Difference]:
-    found = (own for run in others for own in _changes(_versions(first), _versions(run)))
+    found = (change for run in others for change in _changes(_versions(first), _versions(run)))
     return list(dict.fromkeys(found))
 
 
@@ -71,7 +71,7 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
         **_versions(run),
     }
     kind = run.spec["workload"].get("kind")
-    ignored = (*_IGNORED, *(f"workload.{own}." for own in WORKLOADS if own != kind))
+    ignored = (*_IGNORED, *(f"workload.{workload}." for workload in WORKLOADS if workload != kind))
     facts |= {
         f"spec {key}": {str(value)}
         for key, value in flattened(run.spec)
@@ -81,7 +81,9 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
 
 
 def _versions(run: RunRecord) -> dict[str, set[Any]]:
-    versions: dict[str, set[Any]] = merge_with(set, [own.versions for own in run.first_workers])
+    versions: dict[str, set[Any]] = merge_with(
+        set, [worker.versions for worker in run.first_workers]
+    )
     return versions
 
 

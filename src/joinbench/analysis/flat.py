@@ -27,7 +27,9 @@ OF_RESULT: dict[str, type] = {
     **dict.fromkeys(("missed_limits", "fault", "bottleneck", "bottleneck_node"), str),
     **dict.fromkeys(("peak_host_bytes", "above_idle_bytes"), int),
     **dict.fromkeys(("total_above_idle_bytes", "money", "run_worker_hours", "run_money"), float),
-    **dict.fromkeys(("currency", *(f"{own}_version" for own in (*_VERSIONS, "joinbench"))), str),
+    **dict.fromkeys(
+        ("currency", *(f"{package}_version" for package in (*_VERSIONS, "joinbench"))), str
+    ),
     "gpu_driver": str,
     "labels": dict,
 }
@@ -38,7 +40,7 @@ COLUMNS = OF_RUN | OF_RESULT
 def flat_rows(record: RunRecord, run: Run) -> list[dict[str, Any]]:
     """A run that ended before it had results has one row, with their columns empty."""
     common = dict.fromkeys(COLUMNS) | _of_run(record, run)
-    return [common | _of_result(own, run) for own in run.results] or [common]
+    return [common | _of_result(result, run) for result in run.results] or [common]
 
 
 def _of_run(record: RunRecord, run: Run) -> dict[str, Any]:
@@ -54,7 +56,10 @@ def _of_run(record: RunRecord, run: Run) -> dict[str, Any]:
         **{name: getattr(record, name) for name in (*same, "left_rows", "right_rows", "labels")},
         **{key: workload.comparable_by().get(key) for key in ("dataset", "how")},
         **{name: of_workers(name) for name in ("cpu_model", "gpu_model", "gpu_driver")},
-        **{f"{own}_version": _joined(w.versions.get(own) for w in workers) for own in _VERSIONS},
+        **{
+            f"{package}_version": _joined(w.versions.get(package) for w in workers)
+            for package in _VERSIONS
+        },
         "joinbench_version": record.version if record.source in (None, "joinbench") else None,
         "chunking": workload.options.get("chunking"),
         "chunk_size_bytes": workload.options.get("chunk_size"),
@@ -69,7 +74,7 @@ def _of_run(record: RunRecord, run: Run) -> dict[str, Any]:
         "partitions": record.left_partitions,
         "verified": False,
         "passed": False,
-        "missed_limits": _joined(own.name for own in run.limits if not own.passed),
+        "missed_limits": _joined(limit.name for limit in run.limits if not limit.passed),
         "run_worker_hours": run.cost and run.cost.worker_hours,
         "run_money": run.cost and run.cost.money,
         "currency": currency_of(record),
@@ -78,8 +83,8 @@ def _of_run(record: RunRecord, run: Run) -> dict[str, Any]:
 
 def _of_result(result: Result, run: Run) -> dict[str, Any]:
     cause = result.bottleneck
-    blamed = (own.node for own in run.workers if cause and own.address == cause.worker)
-    return {name: own for name, own in vars(result).items() if name in COLUMNS} | {
+    blamed = (worker.node for worker in run.workers if cause and worker.address == cause.worker)
+    return {name: value for name, value in vars(result).items() if name in COLUMNS} | {
         "passed": run.status == "completed" and result.verified and not run.missed_limits,
         "bottleneck": cause and cause.kind,
         "bottleneck_node": next(blamed, None),

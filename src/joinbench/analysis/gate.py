@@ -36,7 +36,7 @@ def judge(
         return unjudged(name, f"It takes {FEWEST_TIMES} times of each side to tell.")
     ratio, most = ratio_of(after_s, before_s, CONFIDENCE), 1 + max_slowdown
     gate: Gate = "pass" if ratio.high <= most else "fail" if ratio.low > most else "inconclusive"
-    value, low, high = (f"{own - 1:+.1%}" for own in (ratio.value, ratio.low, ratio.high))
+    value, low, high = (f"{factor - 1:+.1%}" for factor in (ratio.value, ratio.low, ratio.high))
     standing = {"pass": "within", "fail": "past", "inconclusive": "not clearly within or past"}
     message = (
         f"B's time is {value} on A's ({CONFIDENCE:.0%} interval {low} to {high}), which is "

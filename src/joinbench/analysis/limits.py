@@ -81,7 +81,10 @@ def _doubt(results: list[Result]) -> str:
 def _bandwidth(least: float, record: RunRecord, results: list[Result]) -> _Found:
     if not (rates := bandwidths(record.links)):
         return _Found(None, _NO_LINK)
-    link, more = min(rates, key=rates.__getitem__), _others([own < least for own in rates.values()])
+    link, more = (
+        min(rates, key=rates.__getitem__),
+        _others([link_rate < least for link_rate in rates.values()]),
+    )
     return _Found(
         rates[link],
         f"the {link_name(link, record)} reached {rate(rates[link])}{more}{_doubt(results)}",
@@ -92,7 +95,7 @@ def _latency(most_s: float, record: RunRecord, results: list[Result]) -> _Found:
     if not (delays_s := {link: link.latency_s for link in record.links if link.latency_s}):
         return _Found(None, _NO_LINK)
     link = max(delays_s, key=delays_s.__getitem__)
-    took = short_time(delays_s[link]) + _others([own > most_s for own in delays_s.values()])
+    took = short_time(delays_s[link]) + _others([delay_s > most_s for delay_s in delays_s.values()])
     return _Found(delays_s[link], f"the {link_name(link, record)} took {took}{_doubt(results)}")
 
 
@@ -132,7 +135,7 @@ def _disk(least: float, record: RunRecord, _: list[Result]) -> _Found:
         return _Found(None, _NO_WORKER)
     if not speeds[node := min(speeds, key=speeds.__getitem__)]:
         return _Found(None, f"no file could be written in the spill folder on {node}")
-    more = _others([own < least for own in speeds.values()], "nodes")
+    more = _others([speed < least for speed in speeds.values()], "nodes")
     return _Found(speeds[node], f"the spill disk on {node} took {rate(speeds[node])}{more}")
 
 
@@ -144,7 +147,7 @@ def _gpus(_: int, record: RunRecord, __: list[Result]) -> _Found:
     if not by_node:
         return _Found(None, _NO_WORKER)
     used = len(set[str]().union(*by_node.values()))
-    each = _by_node({node: len(own) for node, own in by_node.items()})
+    each = _by_node({node: len(members) for node, members in by_node.items()})
     return _Found(used, f"{used} were used{each}")
 
 

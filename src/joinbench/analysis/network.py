@@ -101,13 +101,16 @@ def slow_links(record: RunRecord) -> tuple[str, str] | None:
         ends = [end for link in slow for end in (link.source, link.target)]
         worst = min(slow, key=rates.__getitem__)
         blamed = max([worst.source, worst.target, *ends], key=ends.count)
-        own = [rates[link] for link in slow if blamed in (link.source, link.target)]
+        slow_rates = [rates[link] for link in slow if blamed in (link.source, link.target)]
         subject = (
-            f"{len(own)} links of {record.worker_name(blamed)} reach"
-            if len(own) > 1
+            f"{len(slow_rates)} links of {record.worker_name(blamed)} reach"
+            if len(slow_rates) > 1
             else f"The {link_name(worst, record)} reaches"
         )
-        return blamed, f"{subject} only {rate(median(own))}, where others reach {rate(usual)}."
+        return (
+            blamed,
+            f"{subject} only {rate(median(slow_rates))}, where others reach {rate(usual)}.",
+        )
     return None
 
 

@@ -60,22 +60,24 @@ def _card(node: Node) -> str | None:
 
 
 TRAITS = {
-    "CPU": Trait(lambda own: own.cpu_model),
-    "cores": Trait(lambda own: f"{own.cores:,}" if own.cores else None),
+    "CPU": Trait(lambda node: node.cpu_model),
+    "cores": Trait(lambda node: f"{node.cores:,}" if node.cores else None),
     "CPU quota": Trait(_quota),
-    "memory": Trait(lambda own: size(own.memory_bytes), lambda own: own.memory_bytes, 1.05),
-    "free disk": Trait(lambda own: size(own.disk_free_bytes), lambda own: own.disk_free_bytes, 2),
+    "memory": Trait(lambda node: size(node.memory_bytes), lambda node: node.memory_bytes, 1.05),
+    "free disk": Trait(
+        lambda node: size(node.disk_free_bytes), lambda node: node.disk_free_bytes, 2
+    ),
     "disk speed": Trait(
-        lambda own: rate(own.disk_bytes_per_s) if own.disk_bytes_per_s else None,
-        lambda own: own.disk_bytes_per_s,
+        lambda node: rate(node.disk_bytes_per_s) if node.disk_bytes_per_s else None,
+        lambda node: node.disk_bytes_per_s,
         2,
     ),
     "network card": Trait(_card),
     "RDMA": Trait(
-        lambda own: count(len(own.rdma_devices), "adapter") if own.rdma_devices else None
+        lambda node: count(len(node.rdma_devices), "adapter") if node.rdma_devices else None
     ),
-    "GPU": Trait(lambda own: own.gpu_model and f"{own.gpu_model}, driver {own.gpu_driver}"),
-    "OS": Trait(lambda own: own.os),
+    "GPU": Trait(lambda node: node.gpu_model and f"{node.gpu_model}, driver {node.gpu_driver}"),
+    "OS": Trait(lambda node: node.os),
 }
 
 
@@ -119,7 +121,7 @@ def _odd(trait: Trait, nodes: Sequence[Node]) -> set[str]:
     def is_odd(node: Node) -> bool:
         if not trait.figure:
             return trait.words(node) != trait.words(typical)
-        low, high = sorted(trait.figure(own) or 0 for own in (node, typical))
+        low, high = sorted(trait.figure(compared) or 0 for compared in (node, typical))
         return high > trait.factor * low
 
     return {node.name for node in nodes if is_odd(node)}

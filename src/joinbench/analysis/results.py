@@ -75,7 +75,7 @@ def result_of(engine: str, record: RunRecord) -> Result:
     times_s = [sample.seconds for sample in samples if sample.seconds]
     median_s = median(times_s)
     rehearsals = [s for s in record.samples if (s.engine, s.status) == (engine, "rehearsal")]
-    above_bytes = [own.above_idle_bytes for own in memory_of(middle, record)]
+    above_bytes = [memory.above_idle_bytes for memory in memory_of(middle, record)]
     hours, rate = median_s / 3600, hourly_rate(record)
     return replace(
         empty,
@@ -109,16 +109,18 @@ def geometric_means(results: Sequence[Result]) -> list[Result]:
     scaled to have that as their median.
     """
     found = []
-    for engine, own in groupby(lambda result: result.engine, results).items():
-        if own[1:] and all(result.samples_s for result in own):
-            repeats_s = list(map(geometric_mean, zip(*(r.samples_s for r in own), strict=False)))
-            mean_s = geometric_mean(result.median_s for result in own)
+    for engine, of_engine in groupby(lambda result: result.engine, results).items():
+        if of_engine[1:] and all(result.samples_s for result in of_engine):
+            repeats_s = list(
+                map(geometric_mean, zip(*(r.samples_s for r in of_engine), strict=False))
+            )
+            mean_s = geometric_mean(result.median_s for result in of_engine)
             found.append(
                 Result(
                     engine=engine,
                     operation=None,
-                    verified=all(result.verified for result in own),
-                    input_bytes=own[0].input_bytes,
+                    verified=all(result.verified for result in of_engine),
+                    input_bytes=of_engine[0].input_bytes,
                     samples_s=[each * mean_s / median(repeats_s) for each in repeats_s],
                     median_s=mean_s,
                 )
@@ -127,15 +129,17 @@ def geometric_means(results: Sequence[Result]) -> list[Result]:
 
 
 def is_starved(results: list[Result]) -> bool:
-    return any(own.bottleneck and own.bottleneck.kind == "starved" for own in results)
+    return any(result.bottleneck and result.bottleneck.kind == "starved" for result in results)
 
 
 def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
     more = workload_of(record.spec).advice.more_data
-    timed = [own for own in results if own.median_s is not None]
-    short = [own for own in timed if (own.median_s or 0) < SHORTEST_S]
-    noisy = [own for own in timed if own not in short and (own.spread or 0) > NOISY_SPREAD]
-    for name, _ in _named([own for own in short if own.engine not in ONE_MACHINE]):
+    timed = [result for result in results if result.median_s is not None]
+    short = [result for result in timed if (result.median_s or 0) < SHORTEST_S]
+    noisy = [
+        result for result in timed if result not in short and (result.spread or 0) > NOISY_SPREAD
+    ]
+    for name, _ in _named([result for result in short if result.engine not in ONE_MACHINE]):
         yield (
             f"{name} took under {SHORTEST_S} s, which times Dask's scheduling more than the work. "
             f"Use {more}."
@@ -145,7 +149,7 @@ def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
             f"{name} is noisy: its samples vary by {spread}. "
             f"Stop other work on these machines, or use {more} and repeats."
         )
-    for name, _ in _named([own for own in timed if own.spilled]):
+    for name, _ in _named([result for result in timed if result.spilled]):
         yield f"{name} spilled, so its time includes moving data out and back."
     for result in timed:
         if result.engine == "dask-broadcast" and result.plan != "broadcast":
@@ -161,6 +165,6 @@ def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
 def _named(results: Sequence[Result]) -> list[tuple[str, str]]:
     """With their spreads. Many are named together."""
     if len(results) <= MOST_NAMED:
-        return [(own.name, f"{own.spread or 0:.0%}") for own in results]
-    widest = max(own.spread or 0 for own in results)
-    return [(f"Each of {listed(own.name for own in results)}", f"up to {widest:.0%}")]
+        return [(result.name, f"{result.spread or 0:.0%}") for result in results]
+    widest = max(result.spread or 0 for result in results)
+    return [(f"Each of {listed(result.name for result in results)}", f"up to {widest:.0%}")]

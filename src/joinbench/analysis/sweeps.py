@@ -135,7 +135,9 @@ def _summarise(
     bases = [_reference(each, measured) for each in measured]
     points = [_compared(each, base, measured) for each, base in zip(measured, bases, strict=True)]
     is_pair = len(distinct) == 2 and SIDE in distinct[0]
-    sides = [next(r for own, r in (*counted, *every) if own == point) for point in distinct]
+    sides = [
+        next(r for of_point, r in (*counted, *every) if of_point == point) for point in distinct
+    ]
     gates = _gates(every, measured, bases, max_slowdown) if max_slowdown else []
     return Sweep(
         id=sweep_id,
@@ -177,13 +179,21 @@ def _gates(
 ) -> list[GateResult]:
     """One for all that either set out to run, so that nothing passes by not being measured."""
     of_b = [record for settings, record in every if settings[SIDE] == "B"]
-    pairs = {own.point.name: (base, own) for own, base in zip(measured, bases, strict=True) if base}
+    pairs = {
+        candidate.point.name: (base, candidate)
+        for candidate, base in zip(measured, bases, strict=True)
+        if base
+    }
     # Where the engine is what differs, A's is judged under the name of B's.
     renamed = {base.point.name for base, _ in pairs.values()} - pairs.keys()
     names = [name for _, record in every for name in record.engines if name not in renamed]
     found = []
     for name in dict.fromkeys(names or ["B"]):
-        if any((own.engine, own.status) == (name, "wrong") for run in of_b for own in run.samples):
+        if any(
+            (sample.engine, sample.status) == (name, "wrong")
+            for run in of_b
+            for sample in run.samples
+        ):
             found.append(GateResult(name, "fail", None, "B gave a wrong answer."))
         elif name not in pairs:
             found.append(unjudged(name, "A and B do not both have times of this same work."))
@@ -202,10 +212,12 @@ def _measure(
     runs: dict[str, Run],
 ) -> list[_Measured]:
     """As within a run, an engine that was ever wrong with these settings has no figures."""
-    samples = (sample for own, record in every if own == settings for sample in record.samples)
+    samples = (
+        sample for of_point, record in every if of_point == settings for sample in record.samples
+    )
     wrong = {sample.engine for sample in samples if sample.status == "wrong"}
     by_name: dict[str, list[tuple[RunRecord, Result]]] = {}
-    for record in (record for own, record in counted if own == settings):
+    for record in (record for of_point, record in counted if of_point == settings):
         for result in runs[record.id].results:
             if result.samples_s and result.name not in wrong:
                 by_name.setdefault(result.name, []).append((record, result))
@@ -232,13 +244,13 @@ def _measure(
     return found
 
 
-def _reference(own: _Measured, measured: Sequence[_Measured]) -> _Measured | None:
+def _reference(subject: _Measured, measured: Sequence[_Measured]) -> _Measured | None:
     """What it is set against: its like, at the first settings that did the same work."""
-    settings = own.point.settings
+    settings = subject.point.settings
     first = next(
         each.point.settings
         for each in measured
-        if each.point.settings == settings or not unlike_work(each.record, own.record, settings)
+        if each.point.settings == settings or not unlike_work(each.record, subject.record, settings)
     )
     if first == settings:
         return None
@@ -246,50 +258,53 @@ def _reference(own: _Measured, measured: Sequence[_Measured]) -> _Measured | Non
     here = {each.point.name for each in measured if each.point.settings == settings}
     # Where the engine is what varies, there is none of the same name. Operations differ in work.
     if here.isdisjoint(there):
-        operation = own.results[0].operation
+        operation = subject.results[0].operation
         return next(
             (each for each in there.values() if each.results[0].operation == operation), None
         )
-    return there.get(own.point.name)
+    return there.get(subject.point.name)
 
 
-def _compared(own: _Measured, base: _Measured | None, measured: Sequence[_Measured]) -> Point:
-    point = replace(own.point, efficiency=_efficiency(own, measured))
+def _compared(subject: _Measured, base: _Measured | None, measured: Sequence[_Measured]) -> Point:
+    point = replace(subject.point, efficiency=_efficiency(subject, measured))
     if not base:
         return point
-    speedup = _ratio(*_times_s(base, own))
+    speedup = _ratio(*_times_s(base, subject))
     return replace(
         point,
         reference=base.point.settings,
         speedup=speedup,
         verdict=speedup.verdict if speedup else None,
-        first_speedup=_ratio(_firsts_s(base.results), _firsts_s(own.results)),
+        first_speedup=_ratio(_firsts_s(base.results), _firsts_s(subject.results)),
     )
 
 
 def _incomparable(measured: Sequence[_Measured], points: Sequence[Point]) -> Iterator[str]:
     compared = [point.settings for point in points if point.reference is not None]
     for each, point in zip(measured, points, strict=True):
-        first, own = measured[0].point.settings, point.settings
+        first, current = measured[0].point.settings, point.settings
         # In weak scaling the work differs by design, and efficiency is the figure.
         is_scaled = point.efficiency and _curve(point)[1] == _curve(points[0])[1]
-        if own != first and own not in compared and not is_scaled:
-            why = "; ".join(unlike_work(measured[0].record, each.record, own)) or "other operations"
-            yield f"{_text(first)} and {_text(own)} did different work, so have no ratio: {why}."
+        if current != first and current not in compared and not is_scaled:
+            why = (
+                "; ".join(unlike_work(measured[0].record, each.record, current))
+                or "other operations"
+            )
+            yield f"{_text(first)} and {_text(current)} did different work, so have no ratio: {why}."
 
 
-def _efficiency(own: _Measured, measured: Sequence[_Measured]) -> Ratio | None:
-    alike = [each for each in measured if _curve(each.point) == _curve(own.point)]
-    if WORKERS not in own.point.settings or len({each.point.workers for each in alike}) < 2:
+def _efficiency(subject: _Measured, measured: Sequence[_Measured]) -> Ratio | None:
+    alike = [each for each in measured if _curve(each.point) == _curve(subject.point)]
+    if WORKERS not in subject.point.settings or len({each.point.workers for each in alike}) < 2:
         return None
     fewest = min(alike, key=lambda each: each.point.workers or 0)
-    if fewest is own:
+    if fewest is subject:
         return Ratio(1, 1, 1)
-    speedup = _ratio(*_times_s(fewest, own))
+    speedup = _ratio(*_times_s(fewest, subject))
     # The size of a user's job is not known, but its answer tells whether it stayed the same.
-    unknown = not own.record.input_bytes and not unlike_work(fewest.record, own.record, ())
+    unknown = not subject.record.input_bytes and not unlike_work(fewest.record, subject.record, ())
     shares = [
-        (one.point.input_bytes or unknown) / (one.point.workers or 1) for one in (own, fewest)
+        (one.point.input_bytes or unknown) / (one.point.workers or 1) for one in (subject, fewest)
     ]
     return speedup.times(shares[0] / shares[1]) if speedup and all(shares) else None
 
@@ -326,23 +341,23 @@ def _text(settings: dict[str, Any]) -> str:
     return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
-def _inconclusive(own: _Measured, base: _Measured | None) -> str | None:
+def _inconclusive(subject: _Measured, base: _Measured | None) -> str | None:
     """What a comparison that showed no difference could have missed, and what would show it."""
-    ratio = base and _ratio(*_times_s(base, own))
+    ratio = base and _ratio(*_times_s(base, subject))
     if not base or not ratio or ratio.verdict != "no difference shown":
         return None
     if max(ratio.high, 1 / ratio.low) < WORTH_SEEING:
         return None
     factor = max(ratio.value, 1 / ratio.value, WORTH_SEEING)
-    more = range(len(own.results) + 1, MOST_ROUNDS + 1)
-    rounds = rounds_to_show(factor, noise_of(*_times_s(base, own)), more)
+    more = range(len(subject.results) + 1, MOST_ROUNDS + 1)
+    rounds = rounds_to_show(factor, noise_of(*_times_s(base, subject)), more)
     remedy = (
         f"About {rounds} rounds would show a difference of {factor:.2f}x."
         if rounds
         else f"Even {MOST_ROUNDS} rounds would not show {factor:.2f}x: quieten the machines first."
     )
     return (
-        f"{own.point.name} with {_text(own.point.settings)} may be anything from {ratio.low:.2f}x "
+        f"{subject.point.name} with {_text(subject.point.settings)} may be anything from {ratio.low:.2f}x "
         f"to {ratio.high:.2f}x as fast: no difference within that could have been seen. {remedy}"
     )
 

@@ -60,9 +60,9 @@ def _slurm(env: Mapping[str, str]) -> Allocation | None:
 
 def _from_hosts(system: str, slots: Counter[str], cores: int = 0) -> Allocation | None:
     here = gethostname().partition(".")[0]
-    own = [number for host, number in slots.items() if host.partition(".")[0] == here]
+    on_this_host = [number for host, number in slots.items() if host.partition(".")[0] == here]
     # A job's script runs on the first host.
-    if not (cores := max(cores, next(iter(own or slots.values()), 0))):
+    if not (cores := max(cores, next(iter(on_this_host or slots.values()), 0))):
         return None
     return Allocation(system, cores, _share_of_memory(cores), len(slots) or 1, slots.total() or 1)
 

@@ -25,9 +25,9 @@ def worker_flags(spec: ClusterSpec, memory_bytes: int) -> list[str]:
 def worker_environment(spec: ClusterSpec, device: str) -> dict[str, str]:
     heap = KEEP_HEAP if spec.allocator == "keep-heap" else {}
     # At its default level UCX does not say why a connection failed.
-    own = str([*spec.yarn.variables, spec.jobqueue, spec.mpi.launcher])
+    in_spec = str([*spec.yarn.variables, spec.jobqueue, spec.mpi.launcher])
     # The command sets UCX_LOG_FILE for itself, so here that is no sign of the user's choice.
-    is_chosen = "UCX_LOG_LEVEL" in os.environ or "UCX_LOG_" in own
+    is_chosen = "UCX_LOG_LEVEL" in os.environ or "UCX_LOG_" in in_spec
     is_silent = spec.protocol == "ucx" and not is_chosen
     reasons = {"UCX_LOG_LEVEL": "diag", "UCX_LOG_FILE": "stderr"} if is_silent else {}
     # dask-cuda takes UCX's switches as flags.

@@ -25,10 +25,10 @@ def python_with(requirements: tuple[str, ...], deadline: Deadline) -> Path:
     python = Path(folder, "bin", "python")
     if requirements not in _installed:
         venv.create(folder, symlinks=True, clear=True)
-        own = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+        installed = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
         places = [place for place in sys.path if place in (*site.getsitepackages(), site.USER_SITE)]
         lines = (f"import site; site.addsitedir({place!r})\n" for place in places)
-        (own / "joinbench.pth").write_text("".join(lines))
+        (installed / "joinbench.pth").write_text("".join(lines))
         _install(python, requirements, deadline)
         _installed.add(requirements)
     return python
@@ -50,6 +50,6 @@ def _install(python: Path, requirements: tuple[str, ...], deadline: Deadline) ->
     except subprocess.TimeoutExpired:
         raise deadline.passed("pip had not installed cluster.packages") from None
     if ended.returncode:
-        errors = [own for own in ended.stderr.splitlines() if own.startswith("ERROR: ")]
-        said = " ".join(own.removeprefix("ERROR: ")[:200] for own in errors[-2:]) or ended.stderr
+        errors = [line for line in ended.stderr.splitlines() if line.startswith("ERROR: ")]
+        said = " ".join(line.removeprefix("ERROR: ")[:200] for line in errors[-2:]) or ended.stderr
         raise BadInput(f"cluster.packages: pip could not install them: {without_secrets(said)}")

@@ -7,12 +7,12 @@ from joinbench.clusters.base import Provider
 
 def protection_faults(provider: Provider) -> Iterator[str]:
     spec = provider.spec
-    own = {
+    given = {
         "cluster.jobqueue.security": spec.jobqueue.get("security"),
         "cluster.mpi.security": spec.mpi.security,
         "cluster.yarn.security": spec.yarn.security,
     }
-    said = {"cluster.security": spec.security} | own
+    said = {"cluster.security": spec.security} | given
     said = {key: value for key, value in said.items() if isinstance(value, bool)}
     if len(set(said.values())) > 1:
         yield f"{list(said)[-1]}: it contradicts cluster.security. Leave one of them out."

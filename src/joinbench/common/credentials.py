@@ -33,8 +33,10 @@ class Credentials(WorkerPlugin):
         self.variables = {name: os.environ[name] for name in names if name in os.environ}
 
     def setup(self, worker: Worker) -> None:
-        own = [n for n in _AWS_IDENTITIES if os.environ.get(n) not in (None, self.variables.get(n))]
-        if own and self.protocol in _S3:
+        overriding = [
+            n for n in _AWS_IDENTITIES if os.environ.get(n) not in (None, self.variables.get(n))
+        ]
+        if overriding and self.protocol in _S3:
             return
         for name, value in self.variables.items():
             os.environ.setdefault(name, value)
@@ -42,6 +44,8 @@ class Credentials(WorkerPlugin):
 
 
 def lend(client: Client, locations: Iterable[str], prefix: str) -> None:
-    for protocol, plugin in {own.protocol: own for own in map(Credentials, locations)}.items():
+    for protocol, plugin in {
+        credentials.protocol: credentials for credentials in map(Credentials, locations)
+    }.items():
         if plugin.settings or plugin.variables:
             client.register_plugin(plugin, name=f"{prefix}-credentials-{protocol}")

@@ -41,7 +41,9 @@ class Gpu(Device):
         return DeviceFrame.from_pandas(frame)
 
     def frame(self, columns: Mapping[str, Array | Series]) -> Frame:
-        return DeviceFrame({name: _series(own, own.dtype) for name, own in columns.items()})
+        return DeviceFrame(
+            {name: _series(values, values.dtype) for name, values in columns.items()}
+        )
 
     def concat(self, frames: Sequence[Frame]) -> Frame:
         def whole(name: Hashable) -> DeviceSeries:
@@ -54,7 +56,9 @@ class Gpu(Device):
         span = slice(rows.start, rows.stop)
         if not hasattr(frame, "iloc"):
             named = frame.columns.items()
-            return DeviceFrame({name: replace(own, column=own.column[span]) for name, own in named})
+            return DeviceFrame(
+                {name: replace(series, column=series.column[span]) for name, series in named}
+            )
         from joinbench_accelerator.frames.gpu.cudf_frames import from_cudf
 
         return from_cudf(frame.iloc[span])

@@ -92,7 +92,7 @@ class CudfPolarsJoin(CudfPolars):
     def load(self) -> None:
         client, join = self.client, self.problem
         self._names = [f"{side}-{uuid4().hex}" for side in SIDES]
-        keys = [[future.key for future in own] for own in join.partitions]
+        keys = [[future.key for future in table] for table in join.partitions]
         self._cleanup.callback(client.run, _drop, self._names, on_error="ignore")
         client.run(_keep, dict(zip(self._names, keys, strict=True)), join.device)
         super().load()
@@ -136,8 +136,8 @@ def _restore_resource() -> None:
 
 def _keep(keys: dict[str, list[Key]], device: Device, dask_worker: Worker) -> None:
     data: Any = dask_worker.data
-    for name, own in keys.items():
-        _tables[name] = [to_cudf(data[key]) for key in own if key in data]
+    for name, of_side in keys.items():
+        _tables[name] = [to_cudf(data[key]) for key in of_side if key in data]
     # The engine reads them on other streams.
     device.synchronize()
 

@@ -63,7 +63,10 @@ class DaskJoin(OnDask):
 
 def table_of(partitions: Sequence[Future[Frame]], meta: Frame) -> dd.DataFrame:
     """As `persist` gives it. `from_delayed` would add a task, and a second key, to each."""
-    graph, divisions = {own.key: own for own in partitions}, (None,) * (len(partitions) + 1)
+    graph, divisions = (
+        {future.key: future for future in partitions},
+        (None,) * (len(partitions) + 1),
+    )
     # Dask reuses an expression of the same name, whose futures may be a closed client's.
     table: dd.DataFrame = dd.from_graph(graph, meta, divisions, list(graph), f"table-{uuid4().hex}")
     return table

@@ -34,9 +34,9 @@ class Stock(DaskJoin):
         homes = self.client.who_has(partitions)
         views = [
             self.client.submit(
-                _as_cudf, own, key=f"{CUDF_VIEW}-{uuid4().hex}", workers=homes[own.key]
+                _as_cudf, future, key=f"{CUDF_VIEW}-{uuid4().hex}", workers=homes[future.key]
             )
-            for own in partitions
+            for future in partitions
         ]
         self.hold(views)
         return table_of(views, empty)

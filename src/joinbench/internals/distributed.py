@@ -165,13 +165,15 @@ def joined_at(scheduler: "Scheduler") -> dict[str, float]:
 
 def running_tasks(scheduler: "Scheduler") -> int:
     """But for those that have left their thread pools."""
-    return sum(len(own.processing) - len(own.long_running) for own in scheduler.workers.values())
+    return sum(
+        len(worker.processing) - len(worker.long_running) for worker in scheduler.workers.values()
+    )
 
 
 def task_counts(scheduler: "Scheduler") -> tuple[int, int]:
     """Those that are done, and those that are not, but for any that have left their pools."""
     done = sum(task.state == "memory" for task in scheduler.tasks.values())
-    hosts = sum(len(own.long_running) for own in scheduler.workers.values())
+    hosts = sum(len(worker.long_running) for worker in scheduler.workers.values())
     return done, len(scheduler.tasks) - done - hosts
 
 

@@ -35,7 +35,7 @@ class Gating:
     def wants_more(self, records: Sequence[RunRecord], spent_s: float, round_s: float) -> bool:
         """Given how long it has taken so far, and its last round."""
         swept = summarise_sweep(records, self.max_slowdown)
-        can_tell = not swept.failures and all(own.slowdown for own in swept.gates)
+        can_tell = not swept.failures and all(gate.slowdown for gate in swept.gates)
         return swept.gate == "inconclusive" and can_tell and spent_s + round_s <= self.budget_s
 
 
@@ -47,8 +47,8 @@ def candidates(given: Mapping[str, Any], vary: Mapping[str, Sequence[Any]]) -> l
         )
     if count > MOST_POINTS:
         raise BadInput(f"vary: that makes {count:,} combinations, and the limit is {MOST_POINTS}.")
-    if own := [key for key in vary if key.partition(".")[0] in ("track", "vary")]:
-        raise BadInput(f"vary: {own[0]} cannot be varied, since the sweep itself sets it.")
+    if fixed := [key for key in vary if key.partition(".")[0] in ("track", "vary")]:
+        raise BadInput(f"vary: {fixed[0]} cannot be varied, since the sweep itself sets it.")
     found: list[Candidate] = []
     faults: dict[str, None] = {}
     for values in product(*vary.values()):
@@ -77,14 +77,14 @@ def refuse_idle_differences(found: Sequence[Candidate]) -> None:
     first_at: dict[str | None, dict[str, Any]] = {}
     for spec in (each.checked.spec for each in found):
         if spec.cluster.provider == "attach":
-            own = dict(flattened(spec.cluster.model_dump(mode="json"), "cluster."))
-            first = first_at.setdefault(spec.cluster.address, own)
+            of_cluster = dict(flattened(spec.cluster.model_dump(mode="json"), "cluster."))
+            first = first_at.setdefault(spec.cluster.address, of_cluster)
             faults |= dict.fromkeys(
                 f"{key}: this cannot differ between runs on an attached cluster, each of which "
                 "uses it whole and as it is. Let joinbench start the workers, or start a cluster "
                 "for each value and vary cluster.address."
-                for key in own
-                if own[key] != first.get(key) and not key.startswith(_WHEN_ATTACHED)
+                for key in of_cluster
+                if of_cluster[key] != first.get(key) and not key.startswith(_WHEN_ATTACHED)
             )
     if faults:
         raise BadInput(*faults)
@@ -107,9 +107,9 @@ def turns(count: int, rounds: int) -> list[tuple[int, int]]:
 
 def is_done(candidate: Candidate, turn: int, records: list[RunRecord]) -> bool:
     """Whether it has its run for this round, or could only fail again."""
-    own = [record for record in records if record.sweep_point == candidate.settings]
+    of_candidate = [record for record in records if record.sweep_point == candidate.settings]
     is_hopeless = any(
         record.fault in ("bad-input", "wrong-answer") or not_in_effect(record, candidate.settings)
-        for record in own
+        for record in of_candidate
     )
-    return is_hopeless or sum(record.status == "completed" for record in own) > turn
+    return is_hopeless or sum(record.status == "completed" for record in of_candidate) > turn

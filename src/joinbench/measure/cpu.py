@@ -30,7 +30,7 @@ def quotas() -> Iterator[Quota]:
     for cgroup in _cgroups():
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError):
-                allowed, period = " ".join((cgroup / own).read_text() for own in names).split()
+                allowed, period = " ".join((cgroup / name).read_text() for name in names).split()
                 if allowed.isdecimal():
                     yield Quota(int(allowed) / int(period), cgroup)
 
@@ -40,9 +40,9 @@ def _cgroups() -> Iterator[Path]:
         for line in (PROCESS / "cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
-                root, own = CGROUPS / "cpu" if controllers else CGROUPS, PurePosixPath(path)
+                root, relative = CGROUPS / "cpu" if controllers else CGROUPS, PurePosixPath(path)
                 # A container may have its own cgroup mounted as the root.
-                yield from (root / each.relative_to("/") for each in (own, *own.parents))
+                yield from (root / each.relative_to("/") for each in (relative, *relative.parents))
 
 
 def throttled_s(worker: "Worker") -> float | None:
@@ -89,10 +89,10 @@ def steal_s(worker: "Worker") -> "Reading":
     before, start_s = psutil.cpu_times()._asdict(), process_time()
 
     def read() -> float | None:
-        spent = {name: own - before[name] for name, own in psutil.cpu_times()._asdict().items()}
+        spent = {name: after - before[name] for name, after in psutil.cpu_times()._asdict().items()}
         if "steal" not in spent:
             return None
-        busy_s = sum(own for name, own in spent.items() if name not in _NOT_BUSY)
+        busy_s = sum(seconds for name, seconds in spent.items() if name not in _NOT_BUSY)
         share = min((process_time() - start_s) / busy_s, 1) if busy_s > 0 else 0
         return max(float(spent["steal"]), 0) * share
 

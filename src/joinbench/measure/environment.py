@@ -38,7 +38,7 @@ def inspect_workers(
     hardware.share_cores(found.values())
     if times_disks:
         # Workers on one node share its disk.
-        chosen = list({own["node"]: address for address, own in found.items()}.values())
+        chosen = list({facts["node"]: address for address, facts in found.items()}.values())
         for address, speed in client.run(hardware.disk_bytes_per_s, workers=chosen).items():
             found[address]["disk_bytes_per_s"] = speed
     workers = [Worker(**found[address]) for address in sorted(found)]

@@ -43,7 +43,7 @@ def share_cores(workers: Collection[dict[str, Any]]) -> None:
     cpus = defaultdict[str, set[int]](set)
     for worker in workers:
         cpus[worker["node"]].update(worker.pop("cpus"))
-    sharing = Counter((own["node"], own["quota"][1]) for own in workers if own["quota"])
+    sharing = Counter((worker["node"], worker["quota"][1]) for worker in workers if worker["quota"])
     for worker in workers:
         node, quota = worker["node"], worker.pop("quota")
         worker["node_cores"] = len(cpus[node])
@@ -75,7 +75,7 @@ def _network_card(host: str) -> dict[str, Any]:
     with suppress(OSError):
         ip = socket.getaddrinfo(host, None)[0][4][0]
         for name, stats in psutil.net_if_stats().items():
-            if any(own.address == ip for own in psutil.net_if_addrs().get(name, ())):
+            if any(entry.address == ip for entry in psutil.net_if_addrs().get(name, ())):
                 driver = Path("/sys/class/net", name, "device/driver")
                 return {
                     "nic": driver.resolve().name if driver.exists() else name,

@@ -66,10 +66,10 @@ async def contact(
     if pairs:
         wanted = {end for pair in pairs if pair[1] == dask_worker.address for end in pair}
         workers = [worker for worker in workers if worker in wanted]
-    own = workers.index(dask_worker.address) if workers else 0
+    position = workers.index(dask_worker.address) if workers else 0
     found: dict[str, tuple[float, str] | str] = {}
     # Each starts with its neighbour, so that none is asked by all at once.
-    for source in (*workers[own + 1 :], *workers[:own]):
+    for source in (*workers[position + 1 :], *workers[:position]):
         try:
             seconds = await _fetch_s(dask_worker, source, test, message)
             found[source] = seconds, _transport(dask_worker, source)
@@ -118,5 +118,5 @@ async def _fetch_s(worker: Worker, source: str, test: str, message: Message) -> 
 def _transport(worker: Worker, source: str) -> str:
     if not source.startswith("ucx"):
         return source.partition("://")[0]
-    chosen = transports_of(own) if (own := idle_connection(worker, source)) else []
+    chosen = transports_of(connection) if (connection := idle_connection(worker, source)) else []
     return f"ucx:{'+'.join(chosen)}" if chosen else "ucx"

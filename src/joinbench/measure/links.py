@@ -71,7 +71,7 @@ def measure_links(
         if thorough:
             for message in messages:
                 transfers += _timed(client, everyone, test, [message], together=True)
-            transfers += _timed(client, [(own, own) for own in workers], test, [largest])
+            transfers += _timed(client, [(worker, worker) for worker in workers], test, [largest])
     links = [
         Link(
             source=source,

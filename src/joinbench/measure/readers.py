@@ -125,7 +125,7 @@ def device_spilled_bytes(worker: "Worker") -> Reading:
     # cuDF's own spilling, which is off by default, goes on out of the worker's sight.
     if listeners is None or (cudf and cudf.get_option("spill")):
         return lambda: None
-    by_radix = counter(lambda own: radix_total(own, "device-spill", "bytes"))(worker)
+    by_radix = counter(lambda worker: radix_total(worker, "device-spill", "bytes"))(worker)
     sizes_bytes: list[int] = []
     listeners.append(count := lambda key, value: sizes_bytes.append(sizeof(value)))
 

@@ -259,7 +259,9 @@ class RunRecord:
         return {
             worker.address: f"{short[node]} #{number}" if nodes[node][1:] else short[node]
             for node in sorted(nodes, key=lambda node: (len(node), node))
-            for number, worker in enumerate(sorted(nodes[node], key=lambda own: own.address), 1)
+            for number, worker in enumerate(
+                sorted(nodes[node], key=lambda worker: worker.address), 1
+            )
         }
 
     def worker_name(self, address: str) -> str:
@@ -272,7 +274,7 @@ class RunRecord:
 
     def counted(self, engine: str) -> list[Sample]:
         """The samples that its figures are of. One wrong answer discredits all of its times."""
-        own = [sample for sample in self.samples if sample.engine == engine]
-        if any(sample.status == "wrong" for sample in own):
+        of_engine = [sample for sample in self.samples if sample.engine == engine]
+        if any(sample.status == "wrong" for sample in of_engine):
             return []
-        return [sample for sample in own if sample.status in ("accepted", "unverified")]
+        return [sample for sample in of_engine if sample.status in ("accepted", "unverified")]

@@ -223,8 +223,10 @@ def _nightly_alerts(
 
 def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Alert]:
     found = all_series(database)
-    own = [series for series in found if any(n.run_id == record.id for n in series.nights)]
-    rows = [{"series": s.id, "work": s.engine, "verdict": s.status, "why": s.message} for s in own]
+    of_run = [series for series in found if any(n.run_id == record.id for n in series.nights)]
+    rows = [
+        {"series": s.id, "work": s.engine, "verdict": s.status, "why": s.message} for s in of_run
+    ]
     with suppress(Exception):
         create_table_artifact(rows, "joinbench-history", "Against the nights before")
 
@@ -239,7 +241,7 @@ def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Al
             f"{PERMANENT}{s.began.run_id}",
             "lost part of its cluster" if s.loss else "got slower",
         )
-        for s in own
+        for s in of_run
         if s.status == "regression" and s.began
     ] + [
         alert(s, "left out", "was left out")

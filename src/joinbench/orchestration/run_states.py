@@ -72,8 +72,10 @@ def naming_cancellation() -> Iterator[None]:
         if not isinstance(error, Exception | KeyboardInterrupt | StoppedOnPage):
             with suppress(Exception), get_client(sync_client=True) as client:
                 ids = filter(None, (runtime.flow_run.id, runtime.flow_run.root_flow_run_id))
-                states = (client.read_flow_run(own).state for own in set(ids))
-                if any(own and (own.is_cancelling() or own.is_cancelled()) for own in states):
+                states = (client.read_flow_run(run_id).state for run_id in set(ids))
+                if any(
+                    state and (state.is_cancelling() or state.is_cancelled()) for state in states
+                ):
                     error.add_note(CANCEL)
         raise
 
@@ -81,10 +83,12 @@ def naming_cancellation() -> Iterator[None]:
 def skip_other_due_runs(flow_run_id: str) -> int:
     """Cancel what a schedule has queued behind one of its runs, so that missed nights run once."""
     with get_client(sync_client=True) as client:
-        own = client.read_flow_run(UUID(flow_run_id))
-        if not own.auto_scheduled or not own.deployment_id:
+        flow_run = client.read_flow_run(UUID(flow_run_id))
+        if not flow_run.auto_scheduled or not flow_run.deployment_id:
             return 0
-        due = client.get_scheduled_flow_runs_for_deployments([own.deployment_id], datetime.now(UTC))
+        due = client.get_scheduled_flow_runs_for_deployments(
+            [flow_run.deployment_id], datetime.now(UTC)
+        )
         missed = [run for run in due if run.auto_scheduled]
         for run in missed:
             skipped: State[Any] = Cancelled(name="Skipped", message="Another run stood in for it.")

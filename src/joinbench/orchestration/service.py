@@ -156,7 +156,7 @@ def _password(folder: Path) -> str:
 
 
 def _welcome(
-    asked: dict[str, Any], names: list[str], receivers: Receivers, own: Path | None
+    asked: dict[str, Any], names: list[str], receivers: Receivers, private: Path | None
 ) -> list[str]:
     current = settings.get_current_settings()
     with get_client(sync_client=True) as client:
@@ -165,13 +165,15 @@ def _welcome(
     blocks = ", ".join(receivers.names)
     lines = [
         f"Serving {', '.join(names)}. nightly runs {when}.",
-        f"UI      {current.ui_url}" if own or "@" not in str(current.ui_url) else f"API     {api}",
+        f"UI      {current.ui_url}"
+        if private or "@" not in str(current.ui_url)
+        else f"API     {api}",
         f"Alerts  {blocks or f'nowhere yet: in the UI, add a notification block named {PREFIX}'}",
         *(f"        {fault}" for fault in receivers.faults),
     ]
-    if own:
-        login = f"PREFECT_API_URL={api} PREFECT_API_AUTH_STRING=\"$(cat '{own}/password')\""
-        lines[2:2] = [f"Login   the line in {own}/password", f"Shell   export {login}"]
+    if private:
+        login = f"PREFECT_API_URL={api} PREFECT_API_AUTH_STRING=\"$(cat '{private}/password')\""
+        lines[2:2] = [f"Login   the line in {private}/password", f"Shell   export {login}"]
     return lines
 
 

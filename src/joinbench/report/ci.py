@@ -54,7 +54,7 @@ def of_run(run: Run) -> Summary:
     checks = [
         Check("run", "passed" if run.status == "completed" else "error", run.error or headline)
     ]
-    wrong = {own.engine: own.reason for own in run.set_aside if own.status == "wrong"}
+    wrong = {sample.engine: sample.reason for sample in run.set_aside if sample.status == "wrong"}
     for result in run.results:
         if result.name in wrong:
             checks.append(Check(result.name, "failure", f"Wrong answer: {wrong[result.name]}."))
@@ -68,8 +68,8 @@ def of_run(run: Run) -> Summary:
         else:
             checks.append(Check(result.name, "skipped", "The run ended before its first sample."))
     checks += [
-        Check(f"limits.{own.name}", "passed" if own.passed else "failure", own.message)
-        for own in run.limits
+        Check(f"limits.{limit.name}", "passed" if limit.passed else "failure", limit.message)
+        for limit in run.limits
     ]
     lines = [f"Run {run.id[:8]} of {run.spec['name']}", *overview(run)]
     tables = limit_rows(run), grid_rows(run), result_rows(run), usage_rows(run), hardware_rows(run)
@@ -77,14 +77,15 @@ def of_run(run: Run) -> Summary:
 
 
 def of_comparison(swept: Sweep) -> Summary:
-    checks = [Check(own.name, _OF_GATE[own.gate], own.message) for own in swept.gates]
+    checks = [Check(gate.name, _OF_GATE[gate.gate], gate.message) for gate in swept.gates]
     if not swept.gate:
         checks = [
-            Check(f"{own.name}, {settings_text(own.settings)}", "passed", "", own.median_s)
-            for own in swept.points
+            Check(f"{point.name}, {settings_text(point.settings)}", "passed", "", point.median_s)
+            for point in swept.points
         ]
     checks += [
-        Check(f"run {own.run_id[:8]}", "error", own.error or "It failed.") for own in swept.failures
+        Check(f"run {failure.run_id[:8]}", "error", failure.error or "It failed.")
+        for failure in swept.failures
     ]
     if swept.missed_limits:
         checks.append(Check("limits", "failure", "\n".join(swept.missed_limits)))
@@ -114,7 +115,7 @@ def as_junit(summary: Summary) -> bytes:
     def add(
         parent: ElementTree.Element, tag: str, text: str = "", **values: object
     ) -> ElementTree.Element:
-        cleaned = {name: _NOT_IN_XML.sub("\ufffd", str(own)) for name, own in values.items()}
+        cleaned = {name: _NOT_IN_XML.sub("\ufffd", str(value)) for name, value in values.items()}
         child = ElementTree.SubElement(parent, tag, cleaned)
         child.text = _NOT_IN_XML.sub("\ufffd", text)
         return child

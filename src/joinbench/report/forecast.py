@@ -10,17 +10,19 @@ from joinbench.report.tables import settings_text
 def forecast_rows(forecast: Forecast, prediction: Prediction) -> list[dict[str, str]]:
     def row(what: str, span: Range, show: Callable[[float], str]) -> dict[str, str]:
         cells = {"likely": span.value, "from": span.low, "to": span.high}
-        return {name: what} | {k: UNKNOWN if own is None else show(own) for k, own in cells.items()}
+        return {name: what} | {
+            k: UNKNOWN if value is None else show(value) for k, value in cells.items()
+        }
 
     case = "/".join(filter(None, (prediction.operation, prediction.engine)))
     name = f"{case} {settings_text(prediction.settings)}".strip()
     rows = [
-        row("workers", prediction.workers, lambda own: number(int(own))),
+        row("workers", prediction.workers, lambda value: number(int(value))),
         row("time", prediction.seconds, seconds),
         row("peak memory of a worker", prediction.peak_host_bytes, size),
         row("  of that, above idle", prediction.above_idle_bytes, size),
         row("  above idle, all workers", prediction.total_above_idle_bytes, size),
     ]
     if currency := forecast.currency:
-        rows.append(row("cost of one", prediction.money, lambda own: money(own, currency)))
+        rows.append(row("cost of one", prediction.money, lambda value: money(value, currency)))
     return rows

@@ -22,6 +22,8 @@ def listed(found: Iterable[Finding]) -> str:
 def table(rows: Sequence[Mapping[str, str]]) -> str:
     if not rows:
         return ""
-    rule = ["--:" if at and own not in TEXT_COLUMNS else "---" for at, own in enumerate(rows[0])]
+    rule = [
+        "--:" if at and heading not in TEXT_COLUMNS else "---" for at, heading in enumerate(rows[0])
+    ]
     lines = [map(plain, rows[0]), rule, *(map(plain, row.values()) for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

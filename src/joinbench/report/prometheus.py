@@ -10,23 +10,23 @@ from joinbench.analysis.history import RAISED, Series, SeriesStatus
 _LABELS = ("series", "site", "name", "engine")
 _STATUSES = [status for kind in get_args(SeriesStatus) for status in get_args(kind)]
 _GAUGES: dict[str, tuple[str, Callable[[Series], float | None]]] = {
-    "raised": ("1 if the series needs a look.", lambda own: own.status in RAISED),
+    "raised": ("1 if the series needs a look.", lambda series: series.status in RAISED),
     "last_seconds": (
         "The median time of its last completed run.",
-        lambda own: own.timed[-1].seconds if own.timed else None,
+        lambda series: series.timed[-1].seconds if series.timed else None,
     ),
-    "baseline_seconds": ("Its usual time.", lambda own: own.verdict.baseline_s),
+    "baseline_seconds": ("Its usual time.", lambda series: series.verdict.baseline_s),
     "change_ratio": (
         "By how much its time has changed: 0.3 is 30% slower.",
-        lambda own: own.verdict.change,
+        lambda series: series.verdict.change,
     ),
     "missed_limits": (
         "How many its last completed run missed.",
-        lambda own: len(own.missed_limits),
+        lambda series: len(series.missed_limits),
     ),
     "last_success_timestamp_seconds": (
         "When its last completed run started.",
-        lambda own: own.timed[-1].started_at.timestamp() if own.timed else None,
+        lambda series: series.timed[-1].started_at.timestamp() if series.timed else None,
     ),
 }
 
@@ -44,7 +44,7 @@ def as_prometheus(found: Sequence[Series]) -> bytes:
         labels = series.id, series.site or "", series.name, series.engine or ""
         for status in _STATUSES:
             statuses.labels(*labels, status).set(status == series.status)
-        for own, read in gauges:
+        for gauge_name, read in gauges:
             if (value := read(series)) is not None:
-                own.labels(*labels).set(value)
+                gauge_name.labels(*labels).set(value)
     return generate_latest(registry)

@@ -46,11 +46,13 @@ def point_rows(sweep: Sweep) -> list[dict[str, str]]:
 
 def sweep_markdown(sweep: Sweep) -> str:
     """For Prefect's UI, whose tables are narrow."""
-    rows = [{k: own for k, own in row.items() if k != "throughput"} for row in point_rows(sweep)]
+    rows = [
+        {k: value for k, value in row.items() if k != "throughput"} for row in point_rows(sweep)
+    ]
     parts = [
         f"## {markdown.plain(headline_of(sweep))}",
         markdown.table(rows),
-        f"{SPEED_UPS} 2x is twice as fast." if any(own.speedup for own in sweep.points) else "",
+        f"{SPEED_UPS} 2x is twice as fast." if any(point.speedup for point in sweep.points) else "",
         markdown.listed([*missing_ratios(sweep), *sweep_findings(sweep)]),
         f"Its plots: `joinbench report {(sweep.id or '')[:8]}`",
     ]
@@ -91,8 +93,8 @@ def sweep_findings(sweep: Sweep) -> Iterator[Finding]:
     yield from (Finding("bad", "missed", limit) for limit in sweep.missed_limits)
     yield from (Finding("plain", "differs", str(each)) for each in sweep.differences)
     yield from (Finding("warn", "warning", warning) for warning in sweep.warnings)
-    for own in sweep.gates:
-        yield Finding(GATE_TONES[own.gate], own.gate, f"{own.name}: {own.message}")
+    for gate in sweep.gates:
+        yield Finding(GATE_TONES[gate.gate], gate.gate, f"{gate.name}: {gate.message}")
 
 
 def scaling_findings(sweep: Sweep) -> Iterator[Finding]:

@@ -47,11 +47,13 @@ def result_rows(run: Run) -> list[dict[str, str]]:
 def grid_rows(run: Run) -> list[dict[str, str]]:
     """For many operations: each one's bottleneck and median, with a column for each engine."""
     rows: dict[str, dict[str, str]] = {}
-    for own in (*run.results, *run.geometric_means) if run.geometric_means else ():
-        name = own.operation or "geometric mean"
-        cell = f"{own.bottleneck.kind if own.bottleneck else ''} {seconds(own.median_s)}"
+    for summary in (*run.results, *run.geometric_means) if run.geometric_means else ():
+        name = summary.operation or "geometric mean"
+        cell = (
+            f"{summary.bottleneck.kind if summary.bottleneck else ''} {seconds(summary.median_s)}"
+        )
         blank = dict.fromkeys((str(each.engine) for each in run.results), UNKNOWN)
-        rows.setdefault(name, {"operation": name, **blank})[str(own.engine)] = cell.strip()
+        rows.setdefault(name, {"operation": name, **blank})[str(summary.engine)] = cell.strip()
     return list(rows.values())
 
 

@@ -109,8 +109,10 @@ def print_forecast(console: Console, forecast: "Forecast") -> None:
         console.print("", _table(forecast_rows(forecast, prediction)))
     console.print()
     found = [
-        Finding("warn" if own.severity == "warning" else "plain", own.setting, own.message)
-        for own in forecast.findings
+        Finding(
+            "warn" if finding.severity == "warning" else "plain", finding.setting, finding.message
+        )
+        for finding in forecast.findings
     ]
     _print_findings(console, found)
 
@@ -151,6 +153,6 @@ def _table(rows: Sequence[Mapping[str, str | Text]]) -> Table:
         is_figure = at > 0 and heading not in TEXT_COLUMNS
         table.add_column(Text(heading), justify="right" if is_figure else "left", overflow="fold")
     for row in rows:
-        cells = [(str(own), _STYLES["bad"]) if own in ALARMS else own for own in row.values()]
+        cells = [(str(cell), _STYLES["bad"]) if cell in ALARMS else cell for cell in row.values()]
         table.add_row(*(Text.assemble(cell) for cell in cells))
     return table

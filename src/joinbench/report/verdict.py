@@ -98,17 +98,19 @@ def _by_bottleneck(run: Run) -> Iterator[tuple[Result, list[str | None]]]:
     if not run.geometric_means:
         yield from ((result, []) for result in run.results)
         return
-    kinds = groupby(lambda own: (own.engine, own.bottleneck and own.bottleneck.kind), run.results)
+    kinds = groupby(
+        lambda result: (result.engine, result.bottleneck and result.bottleneck.kind), run.results
+    )
     for results in kinds.values():
         longest = max(results, key=_time_s)
-        yield longest, [own.operation for own in results if own is not longest]
+        yield longest, [result.operation for result in results if result is not longest]
 
 
 def _one_machine(run: Run) -> Iterator[Finding]:
     """Whether the cluster beat its baseline."""
     for ranked in leaderboards(run):
         alone, spread = (
-            next((own for own in ranked if (own.engine in ONE_MACHINE) == wanted), None)
+            next((result for result in ranked if (result.engine in ONE_MACHINE) == wanted), None)
             for wanted in (True, False)
         )
         if not alone or not spread:

@@ -66,7 +66,7 @@ def write_parquet(runs: Iterable[RunRecord], file: IO[bytes]) -> None:
 def _rows(runs: Iterable[RunRecord]) -> Iterator[dict[str, Any]]:
     for run in runs:
         labels = {"labels": json.dumps(run.labels, ensure_ascii=False)}
-        results = [own | labels for own in flat.flat_rows(run, summarise(run))]
+        results = [row | labels for row in flat.flat_rows(run, summarise(run))]
         by_name = dict(zip(run.engines, results, strict=False))
         counted = {id(sample) for engine in run.engines for sample in run.counted(engine)}
         for sample in run.samples:

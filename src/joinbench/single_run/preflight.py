@@ -79,9 +79,9 @@ def _workload_faults(workload: Workload, refused: Iterable[str]) -> Iterator[str
             yield f"workload.{key}: this is for another kind. Set workload.kind to {key}."
         elif key not in ("kind", kind, *workload.shared_keys):
             yield f"workload.{key}: this is for joins. This kind's settings are workload.{kind}."
-    own = [key for key, value in workload.options.items() if value != unset[kind][key]]
+    changed = [key for key, value in workload.options.items() if value != unset[kind][key]]
     stated += [key.removeprefix("workload.") for key in refused if key.startswith("workload.")]
-    yield from workload.faults([*stated, *(f"{kind}.{key}" for key in own)])
+    yield from workload.faults([*stated, *(f"{kind}.{key}" for key in changed)])
 
 
 def _engine_faults(workload: Workload, provider: "Provider") -> Iterator[str]:

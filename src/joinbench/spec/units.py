@@ -125,9 +125,9 @@ def _as_labels(given: object) -> object:
                 "a label's name is up to 63 letters, digits, _ and -, and starts with a letter"
             )
     return {
-        name: json.dumps(own) if isinstance(own, int | float) else own
-        for name, own in given.items()
-        if own not in (None, "")
+        name: json.dumps(value) if isinstance(value, int | float) else value
+        for name, value in given.items()
+        if value not in (None, "")
     }
 
 

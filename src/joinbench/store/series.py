@@ -150,7 +150,10 @@ def _add_last_nights(database: Database, found: list[Series]) -> None:
     limited = [run.id for run in runs if any(run.spec["limits"].values())]
     missed = {run.id: summarise(run).missed_limits for run in database.records_of(limited)}
     changes = {
-        run.id: own for run in runs for own in run.warnings if own.startswith(ANSWER_CHANGED)
+        run.id: warning
+        for run in runs
+        for warning in run.warnings
+        if warning.startswith(ANSWER_CHANGED)
     }
     for series, run_id in last:
         series.missed_limits, series.answer_change = missed.get(run_id, []), changes.get(run_id)
@@ -161,10 +164,10 @@ def _add_left_out(database: Database, rows: Any, groups: list[_Group]) -> None:
     latest = {row.request: row for row in rows if row.seconds}
     engines = {(row.run_id, row.engine) for row in rows}
     for group in groups:
-        series, own = group.series, group.rows[-1]
-        if not series.timed or not (last := latest.get(own.request)):
+        series, latest_row = group.series, group.rows[-1]
+        if not series.timed or not (last := latest.get(latest_row.request)):
             continue
-        if last.started_at > own.started_at and (last.run_id, group.engine) not in engines:
+        if last.started_at > latest_row.started_at and (last.run_id, group.engine) not in engines:
             ids = (series.timed[-1].run_id, last.run_id)
             asked = [workload_of(run.spec) for run in database.records_of(ids, lists=())]
             if all(
@@ -190,8 +193,8 @@ def _follow_clusters(
         by_provider: defaultdict[str, list[SeriesNight]] = defaultdict(list)
         for turn in sorted(turns, key=lambda turn: turn[1].started_at):
             by_provider[runs[turn[0].id].spec["cluster"]["provider"]].append(turn)
-        for own in by_provider.values():
-            follow_cluster(own, runs, accepted)
+        for of_provider in by_provider.values():
+            follow_cluster(of_provider, runs, accepted)
 
 
 def _add_differences(database: Database, found: list[Series]) -> None:

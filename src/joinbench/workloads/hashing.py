@@ -87,15 +87,17 @@ def hash_text(text: Text, device: Device) -> Array:
     running = xp.zeros(width + 1, dtype=U64)
     for first, (start, stop) in zip(firsts, pairwise(bounds), strict=True):
         characters, places = text.data[first : first + width], offsets[start:stop] - first
-        power, inverse = (U64(pow(int(own), first, 2**64)) for own in (_ODD_A, _ODD_A_INVERSE))
+        power, inverse = (
+            U64(pow(int(factor), first, 2**64)) for factor in (_ODD_A, _ODD_A_INVERSE)
+        )
         # What came before is carried on in the first place, in this piece's own powers.
         running[:1] = running[-1:] * inverse_powers[-1:]
-        own = running[: len(characters) + 1]
-        own[1:] = characters
-        own[1:] *= powers[: len(characters)]
-        xp.cumsum(own, out=own)
+        so_far = running[: len(characters) + 1]
+        so_far[1:] = characters
+        so_far[1:] *= powers[: len(characters)]
+        xp.cumsum(so_far, out=so_far)
         sums[start:stop], inverses[start:stop] = (
-            own[places] * power,
+            so_far[places] * power,
             inverse_powers[places] * inverse,
         )
     words = sums[1:] - sums[:-1]

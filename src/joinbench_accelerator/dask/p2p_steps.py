@@ -106,7 +106,7 @@ def send(spec: JoinSpec, side: int, number: int, frame: Frame) -> Receipt:
         receipt = Receipt(peers.ticket, peers.address, side, len(frame), found=found)
         changed = {name for name in found if not is_same(found[name][0], schema.dtypes[side][name])}
         # Integers that an earlier join has made floats are common, and can go as declared.
-        if any((schema.dtypes[side][own].kind, *found[own]) != ("i", float) for own in changed):
+        if any((schema.dtypes[side][name].kind, *found[name]) != ("i", float) for name in changed):
             return receipt
         try:
             blocks = schema.tables[side].blocks_of([frame])
@@ -130,8 +130,8 @@ def send(spec: JoinSpec, side: int, number: int, frame: Frame) -> Receipt:
 
 
 def _other_types(schema: Schema, side: int, frame: Frame) -> Found:
-    found = found_in(schema, [[frame] * (own == side) for own in SIDES])[side]
-    differs = any(not is_same(own, schema.dtypes[side][name]) for name, (own,) in found.items())
+    found = found_in(schema, [[frame] * (other == side) for other in SIDES])[side]
+    differs = any(not is_same(dtype, schema.dtypes[side][name]) for name, (dtype,) in found.items())
     return found if differs else {}
 
 
@@ -144,37 +144,37 @@ def _bytes_of(column: Column) -> int:
 
 def barrier(name: str, counting: str, receipts: Sequence[Receipt]) -> Sent:
     """`counting` is the name of the tasks that come next."""
-    tickets = {own.ticket for own in receipts}
+    tickets = {receipt.ticket for receipt in receipts}
     with peers_of(name, max(tickets) if len(tickets) > 1 else receipts[0].ticket) as peers:
         spec = _spec_of(peers)
         if len(tickets) > 1:
             peers.restart(spec)
-        if any(own.size_bytes is None for own in receipts):
+        if any(receipt.size_bytes is None for receipt in receipts):
             true = _true_schema(spec.schema, receipts)
             peers.restart(replace(spec, schema=true, form=true.row_format, is_retyped=True))
-        peers.flush({own.sender for own in receipts})
+        peers.flush({receipt.sender for receipt in receipts})
         peers.place({(counting, slot): slot for slot in range(spec.slots)})
-    sides = [[own for own in receipts if own.side == side] for side in SIDES]
-    rows = [sum(own.rows for own in side) for side in sides]
-    sizes = [sum(own.size_bytes or 0 for own in side) for side in sides]
+    sides = [[receipt for receipt in receipts if receipt.side == side] for side in SIDES]
+    rows = [sum(receipt.rows for receipt in side) for side in sides]
+    sizes = [sum(receipt.size_bytes or 0 for receipt in side) for side in sides]
     return Sent(
         name,
         receipts[0].ticket,
         rows,
         [max(round(sizes[side] / max(rows[side], 1)), 1) for side in SIDES],
-        {name for own in receipts for name in own.with_nulls},
-        {name for own in receipts for name in own.beyond_floats},
+        {name for receipt in receipts for name in receipt.with_nulls},
+        {name for receipt in receipts for name in receipt.beyond_floats},
     )
 
 
 def _true_schema(schema: Schema, receipts: Sequence[Receipt]) -> Schema:
-    declared = [{name: [own] for name, own in side.items()} for side in schema.dtypes]
+    declared = [{name: [dtype] for name, dtype in side.items()} for side in schema.dtypes]
     return retyped(
         schema,
         [
-            [(own.found or declared[side]) if side == own.side else {} for side in SIDES]
-            for own in receipts
-            if own.rows
+            [(receipt.found or declared[side]) if side == receipt.side else {} for side in SIDES]
+            for receipt in receipts
+            if receipt.rows
         ],
     )
 
@@ -228,7 +228,10 @@ def _ruling(spec: JoinSpec, sent: Sent, tallies: Sequence[Tally], shares: Sequen
 
 def _shares(rows: Sequence[int], partitions: int) -> list[int]:
     """At least one to each slot, and such that the largest partition is as small as can be."""
-    shares, largest = [1] * len(rows), [(-float(own), slot) for slot, own in enumerate(rows)]
+    shares, largest = (
+        [1] * len(rows),
+        [(-float(slot_rows), slot) for slot, slot_rows in enumerate(rows)],
+    )
     heapq.heapify(largest)
     for _ in range(partitions - len(rows)):
         _, slot = largest[0]

@@ -43,7 +43,7 @@ class Alone:
 
     def neighbours(self) -> list[Exchange]:
         with _LOCK:
-            return [own.exchange for own in _ALONE.values()]
+            return [alone.exchange for alone in _ALONE.values()]
 
     @staticmethod
     def add(label: str, amount: float, unit: str) -> None:

@@ -64,7 +64,7 @@ class _Spec(ShuffleSpec[int]):
         self, run_id: int, span_id: str | None, worker_for: dict[int, str], plugin: Any
     ) -> Any:
         return Attempt(
-            self, run_id, span_id, [worker_for[own] for own in sorted(worker_for)], plugin
+            self, run_id, span_id, [worker_for[slot] for slot in sorted(worker_for)], plugin
         )
 
 

@@ -46,11 +46,11 @@ def parquet_files(table: Table) -> tuple[Any, list[str], list[Any]] | None:
         return None
     dtypes = list(read._meta.dtypes) if read.ndim == 2 else [read._meta.dtype]
     if isinstance(read, ReadParquetPyarrowFS):
-        return read.fs, [own.fragment.path for own in read._dataset_info["fragments"]], dtypes
+        return read.fs, [piece.fragment.path for piece in read._dataset_info["fragments"]], dtypes
     dataset = read._dataset_info.get("ds")
     return dataset and (dataset.filesystem, dataset.files, dtypes)
 
 
 def origins_of(table: Table) -> list[Table]:
     """The tables that it is made from, and that are made from no other."""
-    return [own for own in table.walk() if isinstance(own, _expr.IO)]
+    return [step for step in table.walk() if isinstance(step, _expr.IO)]

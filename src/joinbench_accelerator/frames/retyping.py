@@ -39,7 +39,9 @@ def retyped(schema: Schema, sources: Sequence[Sequence[Found]]) -> Schema:
                 changes[table.side][name] = _common(dtypes)
     if not any(changes):
         return schema
-    dtypes = [{**own, **changed} for own, changed in zip(schema.dtypes, changes, strict=True)]
+    dtypes = [
+        {**declared, **changed} for declared, changed in zip(schema.dtypes, changes, strict=True)
+    ]
     return schema_of(schema.frames, dtypes, schema.query)
 
 

@@ -217,7 +217,7 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
     coerced = dict(
         zip((left for left, _ in query.keys), _coerced(frames, query, types), strict=True)
     )
-    compared = [frames.key_codecs(*own) for own in types]
+    compared = [frames.key_codecs(*pair) for pair in types]
     fields = [
         [
             Field(key[side], dtypes[side][key[side]], codec, True)
@@ -227,7 +227,9 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
         for side in SIDES
     ]
     # A float that is compared has lost the sign of its zero.
-    whole = [len(own) == 1 and codec.dtype.kind != "f" for own in compared for codec in own]
+    whole = [
+        len(codecs) == 1 and codec.dtype.kind != "f" for codecs in compared for codec in codecs
+    ]
 
     def place_of(side: int, name: Hashable, codec: Codec) -> int:
         for place, (field, is_whole) in enumerate(zip(fields[side], whole, strict=False)):
@@ -273,9 +275,9 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
 def _coerced(frames: Frames, query: Query, types: Sequence[Sequence[Dtype]]) -> list[Dtype]:
     """What becomes of each left key's type."""
     found, faults = [], list[str]()
-    for (name, _), own in zip(query.keys, types, strict=True):
+    for (name, _), pair in zip(query.keys, types, strict=True):
         try:
-            found.append(_shown(frames, name, own, False).dtype)
+            found.append(_shown(frames, name, pair, False).dtype)
         except BadInput as error:
             faults += error.args
     if faults:

@@ -47,7 +47,7 @@ def checked_query(metas: Sequence[Any], how: str, **options: Any) -> Query:
     elif on == [None, None] and not options["left_index"]:
         on = [[name for name in metas[LEFT].columns if name in metas[RIGHT].columns]] * 2
     query = query_of(metas, how, on, list(options["suffixes"]), options["indicator"])
-    unique = (own for names, own in _UNIQUE.items() if options["validate"] in names)
+    unique = (unique for names, unique in _UNIQUE.items() if options["validate"] in names)
     return replace(query, unique=next(unique, (False, False)))
 
 
@@ -57,8 +57,8 @@ def _listed(argument: str, keys: Any) -> list[Hashable] | None:
     are_values = isinstance(keys, pd.Series | np.ndarray) and argument != "on"
     is_list = pd.api.types.is_list_like(keys) and not are_values and not is_dask_collection(keys)
     listed = list(keys) if is_list else [keys]
-    are_names = (pd.api.types.is_hashable(own) and not is_dask_collection(own) for own in listed)
-    if not listed or not all(are_names) or any(own is None for own in listed):
+    are_names = (pd.api.types.is_hashable(key) and not is_dask_collection(key) for key in listed)
+    if not listed or not all(are_names) or any(key is None for key in listed):
         raise BadInput(f"{argument} must name the column, or the list of columns, to join on.")
     return listed
 

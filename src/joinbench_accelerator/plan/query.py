@@ -68,13 +68,17 @@ class Query:
 
     @property
     def columns(self) -> list[Hashable]:
-        return [own.name for own in self.selected if not isinstance(own.name, Level)]
+        return [column.name for column in self.selected if not isinstance(column.name, Level)]
 
     def narrowed(self, columns: Collection[Hashable]) -> Self:
         """With the index, and as few other columns as it takes."""
         # A frame with no columns could not carry its length through `concat`.
         wanted = set(columns) or set(self.columns[:1])
-        kept = (own for own in self.selected if own.name in wanted or isinstance(own.name, Level))
+        kept = (
+            column
+            for column in self.selected
+            if column.name in wanted or isinstance(column.name, Level)
+        )
         return replace(self, selected=tuple(kept))
 
 
@@ -92,7 +96,7 @@ def query_of(
     query = Query(how, tuple(_keys(metas, on)), (), title=title, joins_indexes=joins_indexes)
     # As pandas pairs them: None stands for a level, and two whole indexes have no pairs.
     count = 0 if joins_indexes else len(query.keys)
-    names = list(zip(*(own or [None] * count for own in on), strict=True))
+    names = list(zip(*(given or [None] * count for given in on), strict=True))
     if query.is_semi:
         columns = [Selected(name, ((LEFT, name),)) for name in metas[LEFT].columns]
         is_indexed = on[RIGHT] is None or any(isinstance(key, Level) for key, _ in query.keys)
@@ -103,8 +107,8 @@ def query_of(
         columns.append(Selected("_merge" if indicator is True else indicator, ()))
     if not query.is_semi and how != "cross":
         _fill_keys(query, names, columns, index)
-    selected = (*columns, *(replace(own, name=Level(at)) for at, own in enumerate(index)))
-    return replace(query, selected=selected, index_names=tuple(own.name for own in index))
+    selected = (*columns, *(replace(level, name=Level(at)) for at, level in enumerate(index)))
+    return replace(query, selected=selected, index_names=tuple(level.name for level in index))
 
 
 def _keys(
@@ -123,8 +127,8 @@ def _keys(
             return list(map(Level, range(len(levels[side]))))
         is_level = [name not in metas[side].columns and name in levels[side] for name in names]
         return [
-            Level(levels[side].index(name)) if own else name
-            for name, own in zip(names, is_level, strict=True)
+            Level(levels[side].index(name)) if names_level else name
+            for name, names_level in zip(names, is_level, strict=True)
         ]
 
     yield from zip(sources(LEFT), sources(RIGHT), strict=True)
@@ -134,15 +138,15 @@ def _columns(
     metas: Sequence[Any], names: list[tuple[Hashable, ...]], suffixes: Sequence[str | None]
 ) -> list[Selected]:
     dropped = {right for left, right in names if left == right}
-    own = list(metas[LEFT].columns), [name for name in metas[RIGHT].columns if name not in dropped]
-    shared = set(own[LEFT]) & set(own[RIGHT])
+    kept = list(metas[LEFT].columns), [name for name in metas[RIGHT].columns if name not in dropped]
+    shared = set(kept[LEFT]) & set(kept[RIGHT])
     return [
         Selected(
             f"{name}{suffixes[side]}" if name in shared and suffixes[side] is not None else name,
             ((side, name),),
         )
         for side in SIDES
-        for name in own[side]
+        for name in kept[side]
     ]
 
 
@@ -163,13 +167,13 @@ def _index(
         first = 1 - first
     partners = {key[first]: key[1 - first] for key in query.keys}
     index = [
-        replace(own, sources=(*own.sources, (1 - first, partners[level])))
+        replace(selected, sources=(*selected.sources, (1 - first, partners[level])))
         if (level := Level(at)) in partners
-        else own
-        for at, own in enumerate(levels[first])
+        else selected
+        for at, selected in enumerate(levels[first])
     ]
     others = enumerate(levels[1 - first])
-    return index + [own for at, own in others if Level(at) not in partners.values()]
+    return index + [selected for at, selected in others if Level(at) not in partners.values()]
 
 
 def _fill_keys(
@@ -181,15 +185,15 @@ def _fill_keys(
         if isinstance(left, str) and isinstance(right, str) and left != right:
             continue
         name, both = right if left is None else left, tuple(enumerate(key))
-        if places := [at for at, own in enumerate(columns) if own.name == name]:
+        if places := [at for at, column in enumerate(columns) if column.name == name]:
             side, source = columns[places[0]].sources[0]
             columns[places[0]] = Selected(name, ((side, source), both[1 - side]))
-        elif places := [at for at, own in enumerate(index) if own.name == name]:
+        elif places := [at for at, level in enumerate(index) if level.name == name]:
             index[places[0]] = Selected(name, both)
         else:
             columns.insert(number, Selected(name or f"key_{number}", both))
-            if left == right and all(isinstance(own, Level) for own in key):
+            if left == right and all(isinstance(source, Level) for source in key):
                 restored.append(columns[number])
-    for own in restored:
-        columns.remove(own)
-        index.append(own)
+    for key_column in restored:
+        columns.remove(key_column)
+        index.append(key_column)

@@ -25,5 +25,5 @@ def match(
 
 def join_partition(schema: Schema, leading: int, *frames: Frame) -> Frame:
     """Nothing waits for the other partitions, so a table of any size streams through."""
-    slot = match(schema, leading, 1, *([own] for own in frames))
+    slot = match(schema, leading, 1, *([frame] for frame in frames))
     return result.partition(schema, slot, 0, True, None)

@@ -38,7 +38,7 @@ class Splitter:
     def buckets(self) -> Iterator[Bucket]:
         spec, slot = self._slot.spec, self._slot
         for number in range(spec.buckets):
-            sides = [BucketRows(slot, own, number) for own in slot.segments]
+            sides = [BucketRows(slot, segments, number) for segments in slot.segments]
             yield from self._fitting(Bucket(sides, spec.slots * spec.buckets), None)
 
     def _sizes_bytes(self, bucket: Bucket) -> list[int]:
@@ -57,7 +57,7 @@ class Splitter:
             yield replace(bucket, copied=small)
         else:
             ways = self._ways(sum(sizes))
-            halves = [self._split(own, bucket.used, ways) for own in bucket.sides]
+            halves = [self._split(side_rows, bucket.used, ways) for side_rows in bucket.sides]
             for sides in zip(*halves, strict=True):
                 yield from self._fitting(Bucket(sides, bucket.used * ways), sum(sizes))
 
@@ -89,7 +89,7 @@ class Splitter:
         for blocks in batches(rows.blocks(), self._most_bytes / 4):
             self._check()
             if by is not None:
-                blocks = [[own[by], *own[:by], *own[by + 1 :]] for own in blocks]
+                blocks = [[loaded[by], *loaded[:by], *loaded[by + 1 :]] for loaded in blocks]
             block, bounds = by_hash(form, blocks, used, ways)
             if by is not None:
                 block.insert(by, block.pop(0))

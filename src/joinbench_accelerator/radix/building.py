@@ -67,15 +67,17 @@ class Builder:
         self._blocks = [blocks[side] or [schema.tables[side].blank()] for side in SIDES]
         self._is_missing = [lacks(schema, runs, side) for side in SIDES]
         self._sources = list(map(self._source_of, schema.outputs))
-        self.with_nulls = {own.output.name for own in self._sources if own.has_nulls}
-        self.beyond_floats = {own.output.name for own in self._sources if not own.fits_floats}
+        self.with_nulls = {source.output.name for source in self._sources if source.has_nulls}
+        self.beyond_floats = {
+            source.output.name for source in self._sources if not source.fits_floats
+        }
 
     def _source_of(self, output: Output) -> _Source:
         if not output.sides:
             reader = self._schema.kernels.reader([origins := self._schema.origins(output)])
             return _Source(output, output.codec, reader, isinstance(origins, Fixed), False, True)
         codec, (side, *others) = output.codec, output.sides
-        columns = [block[at] for own, at in output.fields.items() for block in self._blocks[own]]
+        columns = [block[at] for side, at in output.fields.items() for block in self._blocks[side]]
         gains_nulls = not others and self._is_missing[side]
         is_nullable = gains_nulls or has_nulls(columns)
         # Another slot's rows may be the ones that gain nulls. If none can, the pass is spared.
@@ -130,12 +132,12 @@ class Builder:
         """The ids to read by, for each of the `Output.sides`."""
         pairs = [
             run.matches.pairs(*rows)[:: 1 if run.matches.probing == LEFT else -1]
-            for own in ranges
-            for run, *rows in self._within(*own)
+            for span in ranges
+            for run, *rows in self._within(*span)
         ]
         left, right = (
-            concat(list(map(Fixed, own)), self._schema.kernels.empty).values
-            for own in zip(*pairs, strict=True)
+            concat(list(map(Fixed, parts)), self._schema.kernels.empty).values
+            for parts in zip(*pairs, strict=True)
         )
         ids: dict[tuple[int, ...], Array] = {(LEFT,): left, (RIGHT,): right}
         for sides in {source.output.sides for source in self._sources} - set(ids):

@@ -65,13 +65,21 @@ def find_matches(
         unseen.append(flags_at(schema.kernels, sides[side].copied * schema.keeps[side], lone))
     found, lone = _runs(schema, used, hashed[small], hashed[1 - small])
     runs += [*found, MatchRun(Unmatched(small, lone))]
-    return [own.blocks for own in hashed], [run for run in runs if run.matches.rows], unseen
+    return (
+        [relation.blocks for relation in hashed],
+        [run for run in runs if run.matches.rows],
+        unseen,
+    )
 
 
 def find_repeats(schema: Schema, used: int, side: int, shard: Shard) -> list[Matches]:
     """Of one side with itself, in which each key that repeats is among the `heaviest`."""
     copied, _, hashed = _relations(side, shard, False)
-    found = [_match(schema, used, own, own)[0] for own in (copied, hashed) if own.meeting]
+    found = [
+        _match(schema, used, relation, relation)[0]
+        for relation in (copied, hashed)
+        if relation.meeting
+    ]
     return [matches for matches in found if not matches.is_one_to_one]
 
 
@@ -101,7 +109,9 @@ def _runs(
 
 
 def _buckets(*relations: Relation) -> int:
-    return max((len(bounds) - 1 for own in relations for bounds in own.bounds or ()), default=1)
+    return max(
+        (len(bounds) - 1 for relation in relations for bounds in relation.bounds or ()), default=1
+    )
 
 
 def _match(

@@ -64,11 +64,11 @@ class Tally:
             max(self.waiting_bytes, other.waiting_bytes),
             min(self.room_bytes, other.room_bytes),
             self.heavy_keys + other.heavy_keys,
-            [own & others for own, others in zip(self.unseen, other.unseen, strict=True)],
+            [ours & others for ours, others in zip(self.unseen, other.unseen, strict=True)],
             self.with_nulls | other.with_nulls,
             self.beyond_floats | other.beyond_floats,
             self.origins | other.origins,
-            [own or others for own, others in zip(self.repeats, other.repeats, strict=True)],
+            [ours or others for ours, others in zip(self.repeats, other.repeats, strict=True)],
             self.schema,
         )
 
@@ -266,7 +266,9 @@ def partition(
 
 def finished(schema: Schema, frames: list[Frame], ruling: Ruling) -> Frame:
     """One partition, of any number of frames."""
-    typed = [_typed(own, ruling) for own in frames or [schema.frames.empty(schema.unindexed_meta)]]
+    typed = [
+        _typed(frame, ruling) for frame in frames or [schema.frames.empty(schema.unindexed_meta)]
+    ]
     return schema.indexed(schema.frames.concat(typed) if typed[1:] else typed[0])
 
 
@@ -278,5 +280,5 @@ def _copies(schema: Schema, slot: SlotResult, ruling: Ruling) -> Iterator[MatchR
 
 
 def _typed(frame: Frame, ruling: Ruling) -> Frame:
-    changes = {name: own for name, own in ruling.dtypes.items() if frame[name].dtype != own}
+    changes = {name: dtype for name, dtype in ruling.dtypes.items() if frame[name].dtype != dtype}
     return frame.astype(changes) if changes else frame

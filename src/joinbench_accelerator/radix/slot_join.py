@@ -91,7 +91,7 @@ class SlotJoin:
     def _count(self, bucket: Bucket) -> list[Array]:
         """Gives each side's copied rows that match nothing in it."""
         self._check()
-        schema, keys = self._schema, [list(own.blocks(only_keys=True)) for own in bucket.sides]
+        schema, keys = self._schema, [list(side.blocks(only_keys=True)) for side in bucket.sides]
         if bucket.copied is not None:
             keys[bucket.copied] = _keys_in_order(schema, keys[bucket.copied])
         blocks, runs, unseen = find_matches(schema, bucket.used, _shards(schema, bucket, keys))
@@ -123,14 +123,16 @@ class SlotJoin:
             self._counted.append(counted)
             lacking = [(side,) for side in SIDES if lacks(self._schema, runs, side)]
             outputs = self._schema.outputs
-            self.tally.with_nulls.update(own.name for own in outputs if own.sides in lacking)
+            self.tally.with_nulls.update(
+                output.name for output in outputs if output.sides in lacking
+            )
             self.tally.origins.update(sides_in(self._schema, runs))
             rows = self.tally.rows + counted.rows
             self.tally = replace(self.tally, rows=rows, size_bytes=rows * self.row_bytes)
 
     def frames(self, number: int, partitions: int) -> Iterator[Frame]:
         """The parts of one of so many even partitions."""
-        ends = list(accumulate((own.rows for own in self._counted), initial=0))
+        ends = list(accumulate((counted.rows for counted in self._counted), initial=0))
         each = result.partition_rows(ends[-1], partitions)
         start, stop = (_snapped(at * each, ends, each) for at in (number, number + 1))
         size_bytes = 0.0
@@ -148,17 +150,17 @@ class SlotJoin:
 
     def _builder(self, counted: Counted) -> Builder:
         schema, bucket = self._schema, counted.bucket
-        loaded = [list(own.blocks()) for own in bucket.sides]
-        shards = _shards(schema, bucket, [_keys_in_order(schema, own) for own in loaded])
+        loaded = [list(side.blocks()) for side in bucket.sides]
+        shards = _shards(schema, bucket, [_keys_in_order(schema, side) for side in loaded])
         if counted.unseen is None or bucket.copied is None:
             matched, runs, _ = find_matches(schema, bucket.used, shards)
         else:
             matched, rows = [shard.blocks for shard in shards], len(bucket.sides[bucket.copied])
             runs = [_alone(schema, bucket.copied, counted.unseen, rows)]
         places = [[block[-1] for block in side] for side in matched]
-        readers = [schema.kernels.reader(own) if own else None for own in places]
+        readers = [schema.kernels.reader(columns) if columns else None for columns in places]
         keys = schema.keys
-        blocks = [[[*block[:keys], *block[keys + 1 :]] for block in own] for own in loaded]
+        blocks = [[[*block[:keys], *block[keys + 1 :]] for block in side] for side in loaded]
         return Builder(schema, blocks, [MatchRun(_AsLoaded(run.matches, readers)) for run in runs])
 
 
@@ -191,19 +193,21 @@ def _alone(schema: Schema, side: int, unseen: Array, rows: int) -> MatchRun:
 def _shards(schema: Schema, bucket: Bucket, sides: list[list[Block]]) -> list[Shard]:
     if bucket.copied is None:
         ways = ceil(min(map(rows_in, sides)) / schema.tuning.bucket_rows)
-        return [_hashed(schema, own, bucket.used, ways) for own in sides]
+        return [_hashed(schema, side, bucket.used, ways) for side in sides]
     return [
-        Shard(schema.device, copied=own)
+        Shard(schema.device, copied=blocks)
         if side == bucket.copied
-        else Shard(schema.device, spread=own)
-        for side, own in enumerate(sides)
+        else Shard(schema.device, spread=blocks)
+        for side, blocks in enumerate(sides)
     ]
 
 
 def _hashed(schema: Schema, blocks: list[Block], used: int, ways: int) -> Shard:
     tuning = schema.tuning
     if ways <= min(_BUCKETS_IN_CACHE, tuning.most_bucket_rows / tuning.bucket_rows):
-        return Shard(schema.device, blocks, [np.array([0, own]) for own in lengths_of(blocks)])
+        return Shard(
+            schema.device, blocks, [np.array([0, length]) for length in lengths_of(blocks)]
+        )
     ways = min(ways, tuning.most_buckets)
     block, bounds = by_hash(schema.row_format, blocks, used, ways)
     return Shard(schema.device, [block], [bounds])

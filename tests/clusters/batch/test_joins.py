@@ -51,9 +51,9 @@ def of_workers(run, key):
 
 
 def test_verified_join_on_slurm(tmp_path, foreign_home):
-    own = {"cores": 1, "memory": "1GiB", "job-extra-directives": ["--exclusive", "--begin=now+5"]}
+    given = {"cores": 1, "memory": "1GiB", "job-extra-directives": ["--exclusive", "--begin=now+5"]}
     (tmp_path / "dask").mkdir()
-    (tmp_path / "dask/jobqueue.yaml").write_text(yaml.safe_dump({"jobqueue": {"slurm": own}}))
+    (tmp_path / "dask/jobqueue.yaml").write_text(yaml.safe_dump({"jobqueue": {"slurm": given}}))
 
     spec = spec_file(tmp_path, provider="slurm", price={"worker_hour": 2})
     run = verified(joinbench("run", spec, *SMALL, "--json").json)

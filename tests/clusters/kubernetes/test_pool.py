@@ -40,11 +40,11 @@ def test_nights_never_start_are_killed_whole_cancelled_and_completed(tmp_path):
         # The worker has rights of its own. Its pods have only those of the shipped account.
         pool.env["KUBECONFIG"] = testbed.ADMIN
         pool.deploy(template(), limit=None, image=IMAGE)
-        own = {"image": IMAGE, "idle_timeout": "15s", "scheduler_memory": "1GiB"}
+        given = {"image": IMAGE, "idle_timeout": "15s", "scheduler_memory": "1GiB"}
         kubectl("create", "secret", "generic", "joinbench", *literals)
         try:
             with pool.worker():
-                nights(pool, {"kubernetes": own})
+                nights(pool, {"kubernetes": given})
         finally:
             kubectl("delete", "jobs", "-l", "prefect.io/flow-run-id", "--cascade=foreground")
             kubectl("delete", "secret", "joinbench")

@@ -66,8 +66,8 @@ def kubeconfig_of(account, path):
 
 
 def cluster_spec(kubernetes=None, **keys):
-    own = {"image": "localhost/dask:1", **(kubernetes or {})}
-    return {"provider": "kubernetes", "memory_limit": "1GiB", "kubernetes": own, **keys}
+    given = {"image": "localhost/dask:1", **(kubernetes or {})}
+    return {"provider": "kubernetes", "memory_limit": "1GiB", "kubernetes": given, **keys}
 
 
 def spec_file(folder, cluster, engines=("dask-tasks",), **keys):

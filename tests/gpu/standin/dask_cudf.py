@@ -30,9 +30,9 @@ def _meta_nonempty(frame):
     if frame.ndim == 1:
         return to_device(dispatch.meta_nonempty(frame._host))
     # Dask knows nothing of the types that are cuDF's own.
-    own = [name for name, dtype in frame.dtypes.items() if hasattr(dtype, "to_arrow")]
-    filled = dispatch.meta_nonempty(frame._host.drop(columns=own))
-    nulls = {name: frame._host[name].reindex(filled.index) for name in own}
+    arrow_columns = [name for name, dtype in frame.dtypes.items() if hasattr(dtype, "to_arrow")]
+    filled = dispatch.meta_nonempty(frame._host.drop(columns=arrow_columns))
+    nulls = {name: frame._host[name].reindex(filled.index) for name in arrow_columns}
     return to_device(filled.assign(**nulls)[list(frame.columns)])
 
 

@@ -34,7 +34,7 @@ def _on_host(view):
 
 class Column:
     def __init__(self, data_type, size, data, mask, null_count, offset, children):
-        assert all(own is None or isinstance(own, gpumemoryview) for own in (data, mask))
+        assert all(buffer is None or isinstance(buffer, gpumemoryview) for buffer in (data, mask))
         self.type, self.size, self.data = lambda: data_type, lambda: size, lambda: data
         self.null_mask, self.null_count = lambda: mask, lambda: null_count
         self.offset, self.child = lambda: offset, list(children).__getitem__

@@ -46,17 +46,19 @@ class Job:
     def workers(self) -> Workers:
         """What the worker's line starts: dask-jobqueue's own flags, and then the user's."""
         request, processes = self.request, self.processes
-        own = {
+        computed = {
             "--nthreads": str(self.cores // processes),
             "--memory-limit": str(as_rounded(self.memory_bytes / processes)),
         }
         memory_bytes = request.memory_bytes if request else None
         if self.is_gpu:
             gpus = request.held_gpus if request else None
-            return gpu_workers_of(own | self.flags, gpus, memory_bytes)
+            return gpu_workers_of(computed | self.flags, gpus, memory_bytes)
         if self.settings["worker-command"] == CPU_WORKER:
-            own["--nworkers"] = str(processes)
-        return workers_of(own | self.flags, request.held_cores if request else None, memory_bytes)
+            computed["--nworkers"] = str(processes)
+        return workers_of(
+            computed | self.flags, request.held_cores if request else None, memory_bytes
+        )
 
     def key_of(self, line: int) -> str | None:
         """The key whose text is on this line of the script, unless dask-jobqueue wrote it."""

@@ -71,8 +71,8 @@ def check_job(job: Job) -> Iterator[Finding]:
 def _name(job: Job, request: Request, meaning: str) -> str:
     """The key that the user must change, to change this part of the request."""
     option, keys = request.given.get(meaning), _REQUEST_KEYS[meaning]
-    own = job.key_of(option.line) if option else None
-    return own or next((key for key in keys if job.settings[key] is not None), keys[-1])
+    source_key = job.key_of(option.line) if option else None
+    return source_key or next((key for key in keys if job.settings[key] is not None), keys[-1])
 
 
 def _shape(job: Job) -> Iterator[Finding]:

@@ -124,8 +124,10 @@ def _placed(
     is_plain = not names or _WRAPPERS.fullmatch(names[0]) or names[1:] == ["-m"]
     if launcher and len(launchers) == 1:
         at = names.index(launcher) + 1
-        own = takewhile(lambda word: not _WRAPPERS.fullmatch(PurePosixPath(word).name), words[at:])
-        place = placement(launcher, list(own), request)
+        leading = takewhile(
+            lambda word: not _WRAPPERS.fullmatch(PurePosixPath(word).name), words[at:]
+        )
+        place = placement(launcher, list(leading), request)
     elif is_plain and not launcher and "xargs" not in names:
         place = alone(request)
     if {"numactl", "taskset"} & set(names):

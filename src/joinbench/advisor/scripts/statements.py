@@ -45,13 +45,13 @@ def statements(script: str, variables: dict[str, str]) -> Iterator[Statement]:
             continue
         if words and words[0] in _DECLARES:
             words = [word for word in words if _ASSIGNMENT.fullmatch(word)]
-        own = {}
+        assigned = {}
         while words and (found := _ASSIGNMENT.fullmatch(words[0])):
-            own[found[1]], words = found[2], words[1:]
+            assigned[found[1]], words = found[2], words[1:]
         if words:
-            yield Statement(line, words, variables | own, fed, not depth, in_background)
+            yield Statement(line, words, variables | assigned, fed, not depth, in_background)
         else:
-            variables = variables | (dict.fromkeys(own, UNKNOWN) if depth else own)
+            variables = variables | (dict.fromkeys(assigned, UNKNOWN) if depth else assigned)
 
 
 def _expand(word: str, variables: dict[str, str]) -> list[str]:

@@ -19,9 +19,9 @@ def conflicts(
     cluster: ClusterSpec, keys: Keys, keywords: dict[str, Any], device: str, jobs: int
 ) -> Iterator[str]:
     """`keywords` are what the job is made from."""
-    own = normalised(cluster.jobqueue)
+    in_spec = normalised(cluster.jobqueue)
     cores, processes = keywords["cores"], keywords["processes"]
-    own_cores, threads = keys.cores if "cores" in own else None, cores // processes
+    own_cores, threads = keys.cores if "cores" in in_spec else None, cores // processes
     if processes > cores:
         yield (
             f"cluster.jobqueue.cores: {processes} workers to a job need a core each, not {cores} "
@@ -32,7 +32,7 @@ def conflicts(
             f"cluster.jobqueue.cores: {processes} x {cluster.threads_per_worker} threads need "
             f"{cores} cores, not {own_cores}. Raise it, or leave it out."
         )
-    if "memory" in own and cluster.memory_limit:
+    if "memory" in in_spec and cluster.memory_limit:
         yield (
             "cluster.jobqueue.memory: give either this, which is a job's, or "
             "cluster.memory_limit, which is a worker's."
@@ -45,15 +45,15 @@ def conflicts(
             "Raise cluster.jobqueue.processes."
         )
     yield from SYSTEMS[cluster.provider].faults(keywords)
-    if "name" in own:
+    if "name" in in_spec:
         yield "cluster.jobqueue.name: jobs are named for their run, so that cleanup finds them."
-    if "interface" in own and cluster.interface not in (None, keys.interface):
+    if "interface" in in_spec and cluster.interface not in (None, keys.interface):
         yield "cluster.jobqueue.interface: cluster.interface replaces it. Keep one of them."
-    if "project" in own and keys.account and keys.project != keys.account:
+    if "project" in in_spec and keys.account and keys.project != keys.account:
         yield "cluster.jobqueue.project: it is the old name of account, which is set. Use that."
     if keys.nanny is False and (device == "gpu" or processes > 1):
         yield "cluster.jobqueue.nanny: GPU workers, and several to a job, always have a nanny."
-    if "scheduler_options" in own:
+    if "scheduler_options" in in_spec:
         yield from _scheduler_options(keys.scheduler_options, device)
     if own_cores and own_cores > cores:
         yield (

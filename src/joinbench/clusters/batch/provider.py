@@ -91,8 +91,8 @@ class Batch(Hpc):
         options = self.scheduler_options(
             deadline, self.spec.interface or self.settings.keys.interface
         )
-        own = self._own_options
-        options |= ({"interface": None} if "host" in own else {}) | own
+        ours = self._own_options
+        options |= ({"interface": None} if "host" in ours else {}) | ours
         options["protocol"] = self.protocol
         is_in_a_job = self.device == "gpu"
         child = self.start_scheduler(logs, None if is_in_a_job else options)

@@ -91,10 +91,10 @@ class Application:
         lines = [*self._dask_exports(), f"{self._check()} || exit"]
         if not self.layout.scheduler_has_workers:
             return [*lines, f"exec {command}"]
-        own = SCHEDULER_ON_GPU if self.protocol == "ucx" else {}
+        for_ucx = SCHEDULER_ON_GPU if self.protocol == "ucx" else {}
         return [
             *lines,
-            " ".join([*(f"{name}={value}" for name, value in own.items()), command, "&"]),
+            " ".join([*(f"{name}={value}" for name, value in for_ucx.items()), command, "&"]),
             f'{{ scheduler=$("$python" {_HELPER} --find-scheduler) && exec {self._worker()}; }} &',
             "wait -n",
         ]

@@ -28,8 +28,8 @@ _ISOLATE = (
 def faults(python: str, modules: list[str], gpus: int) -> list[str]:
     """Each follows a subject such as "Container worker_0"."""
     found = []
-    if (own := f"{sys.version_info.major}.{sys.version_info.minor}") != python:
-        found.append(f"has Python {own}, and the run has {python}. {SAME_ENVIRONMENT}")
+    if (here := f"{sys.version_info.major}.{sys.version_info.minor}") != python:
+        found.append(f"has Python {here}, and the run has {python}. {SAME_ENVIRONMENT}")
     if missing := [module for module in modules if find_spec(module) is None]:
         found.append(f"lacks {', '.join(missing)} in {sys.executable}. {SAME_ENVIRONMENT}")
     if gpus and "pynvml" not in missing:

@@ -54,8 +54,8 @@ class Layout(ContainerLayout):
 
     def keys_of(self, service: str) -> str:
         """Those that set the size of its containers."""
-        own = ["cluster.yarn.scheduler_memory", "cluster.yarn.scheduler_vcores"]
+        scheduler_keys = ["cluster.yarn.scheduler_memory", "cluster.yarn.scheduler_vcores"]
         workers = ["cluster.memory_limit", "cluster.yarn.vcores"]
         workers += ["cluster.yarn.gpus"] if self.gpus else []
-        keys = workers if service == "worker" else own + (workers if self.gpus else [])
+        keys = workers if service == "worker" else scheduler_keys + (workers if self.gpus else [])
         return f"{', '.join(keys[:-1])} or {keys[-1]}"

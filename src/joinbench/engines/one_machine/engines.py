@@ -38,14 +38,14 @@ class OneMachine(Engine):
 
     def load(self) -> None:
         shares = self.client.run(_share, os.getpid()).values()
-        here = [own for own in shares if own.node == socket.gethostname()]
+        here = [share for share in shares if share.node == socket.gethostname()]
         # A batch job or a pod may be kept from the rest of its node.
-        self._threads = min(sum(own.threads for own in here) or CPU_COUNT, CPU_COUNT)
-        memory_bytes = min(sum(own.memory_bytes for own in here) or 2**63, machine_bytes())
-        scratch = next(filter(None, (own.scratch for own in here)), None)
+        self._threads = min(sum(share.threads for share in here) or CPU_COUNT, CPU_COUNT)
+        memory_bytes = min(sum(share.memory_bytes for share in here) or 2**63, machine_bytes())
+        scratch = next(filter(None, (share.scratch for share in here)), None)
         folder = self._cleanup.enter_context(TemporaryDirectory(dir=scratch))
         # The nanny's settings are for Dask's memory manager, and would slow these.
-        env = {name: own for name, own in os.environ.items() if not name.startswith("MALLOC_")}
+        env = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
         env |= {"POLARS_MAX_THREADS": str(self._threads), "POLARS_TEMP_DIR": folder}
         self.process = Process(self.library, env, lambda: self.client.status == "running")
         self._cleanup.callback(self.process.stop)
@@ -67,8 +67,8 @@ class _Join(OneMachine):
         join = self.problem
         for side, meta, partitions in zip(SIDES, join.metas, join.partitions, strict=True):
             self.process.call("add", side, _in_arrow(meta, get_device("cpu")))
-            for own in partitions:
-                rows = self.client.submit(_in_arrow, own, join.device, pure=False).result()
+            for futures in partitions:
+                rows = self.client.submit(_in_arrow, futures, join.device, pure=False).result()
                 self.process.call("add", side, rows)
         self.process.call("load_join", join.dataset.columns(), join.how)
 

@@ -25,12 +25,12 @@ class Library(ABC):
     def load_join(self, columns: "Sequence[Column]", how: "How") -> None:
         self._columns, self._types, tables = columns, {}, []
         for side, parts in self._parts.items():
-            whole, own = pa.concat_tables(parts, promote_options="permissive"), {}
+            whole, converted = pa.concat_tables(parts, promote_options="permissive"), {}
             for at, column in enumerate(columns):
                 if column.origin in (side, "key"):
                     self._types[at] = whole[column.source].type
-                    own[f"c{at}"] = whole[column.source].cast(_carried_as(self._types[at]))
-            tables.append(pa.table(own))
+                    converted[f"c{at}"] = whole[column.source].cast(_carried_as(self._types[at]))
+            tables.append(pa.table(converted))
         self._parts.clear()
         keys = [f"c{at}" for at, column in enumerate(columns) if column.origin == "key"]
         has_nulls = any(table[key].null_count for table in tables for key in keys)

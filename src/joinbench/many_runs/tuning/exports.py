@@ -57,8 +57,8 @@ def dask_configuration(spec: Spec) -> dict[str, Any]:
         settings["distributed"] = {"nanny": {"pre-spawn-environ": KEEP_HEAP}}
     if spec.cluster.provider in SYSTEMS:
         keywords = _job_keywords(spec.cluster)
-        own = {name.replace("_", "-"): value for name, value in keywords.items()}
-        settings["jobqueue"] = {spec.cluster.provider: own}
+        dashed = {name.replace("_", "-"): value for name, value in keywords.items()}
+        settings["jobqueue"] = {spec.cluster.provider: dashed}
     return settings
 
 

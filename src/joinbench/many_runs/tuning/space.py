@@ -84,10 +84,10 @@ class Space:
             found = {name: found[name] for name in ("partitions", "shuffle")}
         options = {}
         for name, values in found.items():
-            own = {key: self._value(key) for value in values for key in value}
-            others = [value for value in values if value != own and self._can_run(value)]
+            current = {key: self._value(key) for value in values for key in value}
+            others = [value for value in values if value != current and self._can_run(value)]
             if others:
-                options[name] = [own, *others]
+                options[name] = [current, *others]
         return options
 
     def _around(self, options: Sequence[Changes], leader: Changes) -> list[Changes]:

@@ -113,10 +113,10 @@ def log_axis(title: str, values: Sequence[float], suffix: str = "") -> Values:
 
     def rounded(power: float) -> float:
         short = (float(f"{10**power:.{digits}g}") for digits in range(1, 6))
-        return next(own for own in short if abs(log10(own) - power) < step / 6)
+        return next(tick for tick in short if abs(log10(tick) - power) < step / 6)
 
     at = [rounded(step * number) for number in range(ceil(low / step), floor(high / step) + 1)]
-    shown = [f"{own:,g}{suffix}" for own in at]
+    shown = [f"{tick:,g}{suffix}" for tick in at]
     return axis(title, type="log", range=[low, high], tickvals=at, ticktext=shown, tickangle=0)
 
 

@@ -50,8 +50,10 @@ def runs_to_open(found: Sequence[Series]) -> list[str]:
                 first, *rest = spell
                 firsts.append(first)
                 others += rest
-    ranked = (sorted(own, key=lambda n: n.started_at, reverse=True) for own in (firsts, others))
-    return list(dict.fromkeys(night.run_id for own in ranked for night in own))[:MOST_OPENED]
+    ranked = (
+        sorted(nights, key=lambda n: n.started_at, reverse=True) for nights in (firsts, others)
+    )
+    return list(dict.fromkeys(night.run_id for nights in ranked for night in nights))[:MOST_OPENED]
 
 
 def series_by_run(found: Sequence[Series]) -> dict[str, list[PageLink]]:

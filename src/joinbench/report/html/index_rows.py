@@ -24,7 +24,7 @@ def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
     several = count(len(ranked), "operation") if ranked else None
     source = [f"from {run.source}"] if run.source else []
     labels = [f"{name}={value}" for name, value in run.labels.items()]
-    others = [own.name for own in run.geometric_means or run.results if own is not shown]
+    others = [result.name for result in run.geometric_means or run.results if result is not shown]
     return {
         "id": record.id,
         "name": record.name,
@@ -35,8 +35,8 @@ def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
         "transport": description.transports(record) or ["unknown"],
         "workers": description.worker_count(record),
         "result": f"{shown.name} {seconds(shown.median_s)}" if shown else several,
-        "others": ", ".join(dict.fromkeys(part for own in others for part in own.split("/"))),
-        "seconds": sum(own[0].median_s or 0 for own in ranked) or None,
+        "others": ", ".join(dict.fromkeys(part for name in others for part in name.split("/"))),
+        "seconds": sum(results[0].median_s or 0 for results in ranked) or None,
         "throughput": rate(speed) if speed else "" if ranked and not shown else None,
         "bytes_per_s": round(speed) if speed else None,
         "tone": verdict.tone,

@@ -86,9 +86,9 @@ def _heat_map(record: RunRecord, title: str, field: str) -> Iterator[Chart]:
 def _by_size(transfers: list[Transfer]) -> Chart:
     timed = [each for each in transfers if each.seconds > 0 and each.size_bytes]
     data, kinds = [], groupby(lambda each: (each.memory, each.together), timed)
-    for at, ((memory, together), own) in enumerate(sorted(kinds.items())):
+    for at, ((memory, together), of_kind) in enumerate(sorted(kinds.items())):
         name = f"{memory}, {'all at once' if together else 'one pair at a time'}"
-        by_size, spans, hover = groupby(lambda each: each.size_bytes, own), [], []
+        by_size, spans, hover = groupby(lambda each: each.size_bytes, of_kind), [], []
         for size_bytes in sorted(by_size):
             rates = [size_bytes / each.seconds for each in by_size[size_bytes]]
             usual = median(rates)

@@ -26,11 +26,11 @@ class Profile:
 def profiles(record: RunRecord) -> Iterator[Profile]:
     """Over all of an engine's accepted samples, since one short sample is seen only a few times."""
     for engine in record.engines:
-        own = [t for t in record.traces if record.samples[t.sample].engine == engine]
+        traces = [t for t in record.traces if record.samples[t.sample].engine == engine]
         counted = record.counted(engine)
-        accepted = [trace for trace in own if record.samples[trace.sample] in counted]
+        accepted = [trace for trace in traces if record.samples[trace.sample] in counted]
         seen: Counter[str] = Counter()
-        for trace in accepted or own:
+        for trace in accepted or traces:
             seen.update(trace.profile)
         if seen.total():
             stacks = {tuple(stack.split(";")): count for stack, count in seen.items()}
@@ -45,8 +45,8 @@ def _flames(stacks: dict[Stack, int]) -> dict[str, object]:
     ids, parents, frames, counts, colours = ["0"], [""], ["all tasks"], [total], ["#6b7380"]
     waiting: list[tuple[int, Stack, int, list[Stack]]] = []
 
-    def offer_children(parent: int, depth: int, own: list[Stack]) -> None:
-        children = groupby(lambda stack: stack[: depth + 1], (s for s in own if len(s) > depth))
+    def offer_children(parent: int, depth: int, beneath: list[Stack]) -> None:
+        children = groupby(lambda stack: stack[: depth + 1], (s for s in beneath if len(s) > depth))
         for path, below in children.items():
             # The first frame is the task's name, which always stays.
             while depth and path not in stacks and len({s[len(path)] for s in below}) == 1:

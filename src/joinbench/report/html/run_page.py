@@ -44,11 +44,12 @@ def run_page(
         "grid": grid_rows(run),
         "results": result_rows(run),
         "rehearsals": [
-            f"{own.engine} took {seconds(own.seconds)}"
-            for own in record.samples
-            if own.status == "rehearsal"
+            f"{sample.engine} took {seconds(sample.seconds)}"
+            for sample in record.samples
+            if sample.status == "rehearsal"
         ],
-        "plotted": plotted is not record and listed(own.operation for own in of_plots.results),
+        "plotted": plotted is not record
+        and listed(result.operation for result in of_plots.results),
         "samples": list(sample_charts.samples_chart(plotted, of_plots)),
         "set_aside": [
             {"set aside": f"{s.engine}, repeat {s.repeat}", "as": s.status, "reason": s.reason}
@@ -85,7 +86,7 @@ def _longest_operations(record: RunRecord, run: Run) -> RunRecord:
     ranked = sorted(rankings(run), key=lambda results: -(results[-1].median_s or 0))
     if not run.geometric_means or len(ranked) <= MOST_OPERATIONS:
         return record
-    names = {own.name for results in ranked[:MOST_OPERATIONS] for own in results}
+    names = {result.name for results in ranked[:MOST_OPERATIONS] for result in results}
     kept = [at for at, sample in enumerate(record.samples) if sample.engine in names]
     return replace(
         record,
@@ -99,7 +100,7 @@ def shown_samples(record: RunRecord) -> list[int]:
     """Whose task streams are drawn: each engine's median sample, or else its last measured one."""
     last = {sample.engine: sample for sample in record.samples if sample.loads}
     shown = [median_sample(record.counted(name)) or last.get(name) for name in record.engines]
-    return [at for own in shown for at, sample in enumerate(record.samples) if sample is own]
+    return [at for chosen in shown for at, sample in enumerate(record.samples) if sample is chosen]
 
 
 def _facts(record: RunRecord) -> dict[str, object]:
@@ -133,8 +134,10 @@ def _about(record: RunRecord, run: Run) -> dict[str, object]:
 
 def _node_rows(run: Run) -> list[dict[str, str]]:
     """Those that differ come first. What all have alike is left to the list above them."""
-    varying = [name for name in usual(run.nodes) if any(name in own.differs for own in run.nodes)]
-    uuids = groupby(lambda own: own.node, (own for own in run.workers if own.gpu_uuid))
+    varying = [name for name in usual(run.nodes) if any(name in node.differs for node in run.nodes)]
+    uuids = groupby(
+        lambda worker: worker.node, (worker for worker in run.workers if worker.gpu_uuid)
+    )
     return [
         {
             "node": node.name,
@@ -148,5 +151,5 @@ def _node_rows(run: Run) -> list[dict[str, str]]:
                 else {}
             ),
         }
-        for node in sorted(run.nodes, key=lambda own: not own.differs)[:MOST_NODES]
+        for node in sorted(run.nodes, key=lambda node: not node.differs)[:MOST_NODES]
     ]

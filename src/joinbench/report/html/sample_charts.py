@@ -57,13 +57,17 @@ def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
     bar = bars("median", medians.values(), at, hovertext=hover, hoverinfo="text", showlegend=False)
     data = [bar | {"marker": {"color": list(map(colour, at)), "opacity": 0.3}}]
     last = max(sample.repeat for sample in timed) or 1
-    for status, own in groupby(lambda sample: sample.status, timed).items():
+    for status, of_status in groupby(lambda sample: sample.status, timed).items():
         # Each repeat is a little lower than the last, so that a drift shows as a slope.
-        y = [names.index(s.engine) + 0.44 * (s.repeat / last - 0.5) for s in own]
-        hover = [lines(f"{s.engine}, repeat {s.repeat}", seconds(s.seconds), status) for s in own]
-        style = _SET_ASIDE.get(status, {"color": [colour(names.index(s.engine)) for s in own]})
+        y = [names.index(s.engine) + 0.44 * (s.repeat / last - 0.5) for s in of_status]
+        hover = [
+            lines(f"{s.engine}, repeat {s.repeat}", seconds(s.seconds), status) for s in of_status
+        ]
+        style = _SET_ASIDE.get(
+            status, {"color": [colour(names.index(s.engine)) for s in of_status]}
+        )
         dots = scatter(
-            status, [brief(s.seconds) for s in own], y, hover, marker={"size": 8} | style
+            status, [brief(s.seconds) for s in of_status], y, hover, marker={"size": 8} | style
         )
         # A rehearsal compiles kernels, and could dwarf the samples that count.
         data.append(dots | {"visible": "legendonly" if status == "rehearsal" and medians else True})
@@ -96,8 +100,8 @@ def memory_charts(record: RunRecord) -> Iterator[Chart]:
         for sample in record.samples:
             for worker, load in sample.loads.items():
                 if (peak := getattr(load, field)) is not None:
-                    own = peaks.setdefault(worker, {})
-                    own[sample.engine] = max(peak, own.get(sample.engine, 0))
+                    of_worker = peaks.setdefault(worker, {})
+                    of_worker[sample.engine] = max(peak, of_worker.get(sample.engine, 0))
         if peaks:
             limits = {worker.address: getattr(worker, limit) for worker in record.workers}
             yield _memory_chart(record, f"{title} of each worker", peaks, limits)

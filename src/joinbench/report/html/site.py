@@ -119,7 +119,9 @@ def _run_pages(
     database: Database, pages: _Pages, headers: list[Header], series: Sequence[Series]
 ) -> dict[str, Row]:
     history, links = findings_by_run(series), series_by_run(series)
-    sources = {own.id: (own, history.get(own.id), links.get(own.id)) for own in headers}
+    sources = {
+        header.id: (header, history.get(header.id), links.get(header.id)) for header in headers
+    }
     rows = {id: pages.current(PageLink("runs", id).path, sources[id]) for id in sources}
 
     def build(record: RunRecord) -> tuple[Page, Row]:
@@ -140,15 +142,17 @@ def _sweep_pages(
 ) -> list[Row]:
     swept = [header for header in headers if header.sweep_id and header.id in runs]
 
-    def build(own: Iterable[Header]) -> tuple[Page, Row]:
-        records = database.records_of([header.id for header in own])
+    def build(of_page: Iterable[Header]) -> tuple[Page, Row]:
+        records = database.records_of([header.id for header in of_page])
         page, rows = sweep_page(records), [runs[record.id] for record in records]
         return page, sweep_row(page.values["sweep"], page.values["verdict"], rows)
 
     found = []
-    for id, own in groupby(lambda header: header.sweep_id, swept).items():
+    for id, of_sweep in groupby(lambda header: header.sweep_id, swept).items():
         name = PageLink("sweeps", id).path
-        found.append(pages.current(name, own) or pages.make(name, own, partial(build, own)))
+        found.append(
+            pages.current(name, of_sweep) or pages.make(name, of_sweep, partial(build, of_sweep))
+        )
     return [row for row in found if row]
 
 

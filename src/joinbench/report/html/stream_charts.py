@@ -116,15 +116,15 @@ def _bars(spans: list[Span], names: dict[str, str]) -> charts.Values:
     data = [
         bars(
             label(kind),
-            [span.stop_s - span.start_s for span in own],
-            [round(place(span)[0], 3) for span in own],
-            base=[round(span.start_s, 6) for span in own],
-            width=[round(place(span)[1], 3) for span in own],
-            customdata=[charts.brief(1000 * (span.stop_s - span.start_s)) for span in own],
+            [span.stop_s - span.start_s for span in of_kind],
+            [round(place(span)[0], 3) for span in of_kind],
+            base=[round(span.start_s, 6) for span in of_kind],
+            width=[round(place(span)[1], 3) for span in of_kind],
+            customdata=[charts.brief(1000 * (span.stop_s - span.start_s)) for span in of_kind],
             hovertemplate=lines(kind) + "<br>%{customdata} ms<extra></extra>",
             marker={"color": shade, "line": {"width": 0.4, "color": "rgba(60,66,80,0.45)"}},
         )
-        for kind, shade, own in _by_kind(spans)
+        for kind, shade, of_kind in _by_kind(spans)
     ]
     tracks = sum(max(len(ends), 1) for ends in free_at.values())
     height = min(130 + max(40 * len(names), 12 * tracks), 760)
@@ -137,9 +137,9 @@ def _busy_map(
     record: RunRecord, spans: list[Span], names: dict[str, str], edges: NDArray[Any]
 ) -> charts.Values:
     row_of, row_names = charts.shared_rows(names)
-    own, cells = groupby(lambda span: row_of[span.worker], spans), []
+    by_row, cells = groupby(lambda span: row_of[span.worker], spans), []
     for row, workers in groupby(row_of.get, row_of).items():
-        share = busy_threads(own.get(row, []), edges) / sum(record.threads_of(workers).values())
+        share = busy_threads(by_row.get(row, []), edges) / sum(record.threads_of(workers).values())
         cells.append(np.rint(100 * share).astype(int).tolist())
     heat = charts.heat_map(cells, 100, {"ticksuffix": "%"}, x=edges.round(6).tolist()) | {
         "colorscale": [[0, "rgba(59,125,216,0.04)"], [1, "rgba(59,125,216,1)"]],
@@ -155,12 +155,12 @@ def _running(spans: list[Span], edges: NDArray[Any]) -> charts.Values:
             "name": label(kind),
             "x0": edges[1] / 2,
             "dx": edges[1],
-            "y": busy_threads(own, edges).round(2).tolist(),
+            "y": busy_threads(of_kind, edges).round(2).tolist(),
             "stackgroup": "threads",
             "mode": "lines",
             "line": {"width": 0, "color": shade},
             "fillcolor": shade,
         }
-        for kind, shade, own in _by_kind(spans)
+        for kind, shade, of_kind in _by_kind(spans)
     ]
     return figure(data, axis("seconds"), axis("threads"), 380)

@@ -124,10 +124,14 @@ def _ratio_charts(sweep: Sweep) -> Iterator[Chart]:
             continue
         data = []
         for verdict, shade in _SHADES.items():
-            if own := {at: pair for at, pair in enumerate(pairs) if pair[1].verdict == verdict}:
-                hover = [_hover(sweep, *pair) for pair in own.values()]
-                dots = scatter(verdict, [], own, hover, marker={"color": shade, "size": 9})
-                data.append(dots | whiskers("x", [_span(ratio) for _, ratio in own.values()]))
+            if of_verdict := {
+                at: pair for at, pair in enumerate(pairs) if pair[1].verdict == verdict
+            }:
+                hover = [_hover(sweep, *pair) for pair in of_verdict.values()]
+                dots = scatter(verdict, [], of_verdict, hover, marker={"color": shade, "size": 9})
+                data.append(
+                    dots | whiskers("x", [_span(ratio) for _, ratio in of_verdict.values()])
+                )
         values = [
             ", ".join([p.name, *(value_text(key, p.settings.get(key)) for key in sweep.keys)])
             for p, _ in pairs

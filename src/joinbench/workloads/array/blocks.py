@@ -29,7 +29,7 @@ def generate(client: Client, field: Field, device: Device) -> tuple[Partitions, 
 
 
 def array_of(blocks: Sequence[Future[Array]], field: Field, device: Device) -> da.Array:
-    graph, meta = {own.key: own for own in blocks}, device.arrays.zeros((0, 0, 0))
+    graph, meta = {future.key: future for future in blocks}, device.arrays.zeros((0, 0, 0))
     first: Any = blocks[0].key
     return da.Array(graph, first[0], field.chunks(), meta=meta)
 

@@ -60,7 +60,9 @@ class Code:
 
     def traceback_of(self, error: BaseException) -> str:
         """Without the frames that only pass it on, and with the files where the user has them."""
-        frames = [own for own in extract_tb(error.__traceback__) if not _is_plumbing(own.filename)]
+        frames = [
+            frame for frame in extract_tb(error.__traceback__) if not _is_plumbing(frame.filename)
+        ]
         lines = format_list(list(map(self._at_home, frames)))
         heading = ["Traceback (most recent call last):\n"] if lines else []
         return "".join([*heading, *lines, *format_exception_only(error)]).rstrip()
@@ -123,9 +125,9 @@ def _add_file(path: Path, root: Path, sources: dict[str, bytes]) -> None:
 def _imports(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (own.name for own in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield from (f"{node.module}.{own.name}" for own in node.names)
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def _digest(value: object) -> str:
@@ -134,7 +136,7 @@ def _digest(value: object) -> str:
 
 def _is_plumbing(filename: str) -> bool:
     files = (Path(sys.modules[name].__file__ or "") for name in _PLUMBING)
-    homes = (own.parent if own.stem == "__init__" else own for own in files)
+    homes = (file.parent if file.stem == "__init__" else file for file in files)
     return filename.startswith("<frozen") or any(map(Path(filename).is_relative_to, homes))
 
 

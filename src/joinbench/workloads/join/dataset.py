@@ -156,11 +156,11 @@ class Generated(Dataset):
         with_keys: bool,
         device: Device,
     ) -> Array:
-        own = [column for column in columns if column.origin == side]
+        of_side = [column for column in columns if column.origin == side]
         if numbers is None:
-            return null_share(own)
+            return null_share(of_side)
         keys = [column for column in columns if column.origin == "key" and with_keys]
-        return input_share(self.records(side, numbers, device), own + keys, device)
+        return input_share(self.records(side, numbers, device), of_side + keys, device)
 
 
 def share_of(total: int, index: int, count: int) -> range:

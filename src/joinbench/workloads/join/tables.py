@@ -24,7 +24,7 @@ def generate(
         count or choose_partitions(dataset, side, threads, device, thread_bytes) for side in SIDES
     ]
     made = place_partitions(client, dataset, counts, device)
-    left, right = (client.gather(client.map(_size, own, device=device)) for own in made)
+    left, right = (client.gather(client.map(_size, futures, device=device)) for futures in made)
     return made, Inputs(
         left_rows=sum(rows for rows, _ in left),
         right_rows=sum(rows for rows, _ in right),

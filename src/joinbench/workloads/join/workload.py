@@ -88,8 +88,8 @@ class JoinWorkload(Workload):
                 "(--left-on and --right-on)."
             )
         elif not (left and right):
-            for side, own in (("left", left), ("right", right)):
-                if not own:
+            for side, given in (("left", left), ("right", right)):
+                if not given:
                     yield _missing(f"{side}_keys", f"--{side}-on")
         elif len(left) != len(right):
             yield (

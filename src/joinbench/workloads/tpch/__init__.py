@@ -32,11 +32,11 @@ class Order(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [own.removeprefix("-") for own in self.columns.split()]
+        return [column.removeprefix("-") for column in self.columns.split()]
 
     @property
     def ascending(self) -> list[bool]:
-        return [not own.startswith("-") for own in self.columns.split()]
+        return [not column.startswith("-") for column in self.columns.split()]
 
 
 ORDERS = {

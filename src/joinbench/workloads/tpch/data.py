@@ -143,7 +143,9 @@ def _is_made(file: File, root: Path) -> bool:
 
 def _make(files: Sequence[File], root: Path) -> None:
     scale, _, part, parts = files[0]
-    program = next(own for own in metadata.files("tpchgen-cli") or () if own.name == "tpchgen-cli")
+    program = next(
+        file for file in metadata.files("tpchgen-cli") or () if file.name == "tpchgen-cli"
+    )
     with TemporaryDirectory(dir=get_worker().local_directory) as folder:
         options = {"scale-factor": scale, "parts": parts, "part": part, "output-dir": folder}
         options |= {"tables": ",".join(file.table for file in files), "num-threads": 1}

@@ -175,8 +175,8 @@ def q8(read: Tables) -> Table:
     lines = _join(lines, orders, "l_orderkey", "o_orderkey")
     lines = _join(lines, sellers, "l_suppkey", "s_suppkey")
     lines = lines.assign(o_year=lines.o_orderdate.dt.year, volume=_revenue(lines))
-    own = lines.volume.where(lines.n_name == "BRAZIL", 0)
-    sums = _sum_by(lines, ["o_year"], whole=lines.volume, brazil=own)
+    from_brazil = lines.volume.where(lines.n_name == "BRAZIL", 0)
+    sums = _sum_by(lines, ["o_year"], whole=lines.volume, brazil=from_brazil)
     return sums.assign(mkt_share=sums.brazil / sums.whole)[["o_year", "mkt_share"]]
 
 
@@ -241,7 +241,9 @@ def q14(read: Tables) -> Table:
 def q15(read: Tables) -> Table:
     lines = _during(read("lineitem"), "l_shipdate", "1996-01-01", "1996-04-01")
     sales = _sum_by(lines, ["l_suppkey"], total_revenue=_revenue(lines))
-    best = sales.map_partitions(lambda own: own[own.total_revenue == own.total_revenue.max()])
+    best = sales.map_partitions(
+        lambda revenues: revenues[revenues.total_revenue == revenues.total_revenue.max()]
+    )
     sellers = _join(read("supplier"), best, "s_suppkey", "l_suppkey")
     return sellers[["s_suppkey", "s_name", "s_address", "s_phone", "total_revenue"]]
 

@@ -19,7 +19,9 @@ def query(name: str, data: Data) -> LazyFrame:
     result: LazyFrame = globals()[name](Tables(data))
     if not (order := ORDERS.get(name)):
         return result
-    result = result.sort(order.names, descending=[not own for own in order.ascending])
+    result = result.sort(
+        order.names, descending=[not is_ascending for is_ascending in order.ascending]
+    )
     return result.head(order.most_rows) if order.most_rows else result
 
 
@@ -129,9 +131,9 @@ def q8(read: Tables) -> LazyFrame:
     lines = _join(read("lineitem"), part, "l_partkey", "p_partkey")
     lines = _join(lines, orders, "l_orderkey", "o_orderkey")
     lines = _join(lines, read.sellers(), "l_suppkey", "s_suppkey")
-    own = pl.when(col.n_name == "BRAZIL").then(_REVENUE).otherwise(0)
+    from_brazil = pl.when(col.n_name == "BRAZIL").then(_REVENUE).otherwise(0)
     years = lines.group_by(o_year=col.o_orderdate.dt.year())
-    return years.agg(mkt_share=own.sum() / _REVENUE.sum())
+    return years.agg(mkt_share=from_brazil.sum() / _REVENUE.sum())
 
 
 def q9(read: Tables) -> LazyFrame:

@@ -22,10 +22,12 @@ class Exchange:
     def __init__(self, spec: ExchangeSpec, peers: "Peers") -> None:
         """This runs in the worker's event loop, so it must not load the kernels."""
         self.spec, self._peers = spec, peers
-        runs = [(at, list(own)) for at, own in groupby(range(spec.slots), peers.owners.__getitem__)]
+        runs = [
+            (at, list(slots)) for at, slots in groupby(range(spec.slots), peers.owners.__getitem__)
+        ]
         # Each worker starts with its neighbour, so that none is sent to by all at once.
         runs.sort(key=lambda run: (run[0] <= peers.address, run[0]))
-        self._slots_of = {at: range(own[0], own[-1] + 1) for at, own in runs}
+        self._slots_of = {at: range(slots[0], slots[-1] + 1) for at, slots in runs}
         self.inbox = Inbox(
             spec, peers.folder, len(self._slots_of.get(peers.address, ())), peers.add
         )
@@ -71,9 +73,9 @@ class Exchange:
                 batch[table].clear()
                 for at in messages:
                     messages[at] += self._messages(at, table, block, bounds)
-        own = messages.pop(self._peers.address, [])
+        staying = messages.pop(self._peers.address, [])
         self._peers.post({at: theirs for at, theirs in messages.items() if theirs})
-        for message in own:
+        for message in staying:
             self.receive(message)
 
     def _messages(self, address: str, table: int, block: Block, bounds: Array) -> Iterator[Message]:
@@ -82,8 +84,8 @@ class Exchange:
         rows, length = range(bounds[0], bounds[-1]), len(block[0])
         if address == self._peers.address and 0 < len(rows) < length:
             # A slice would keep the rows that go elsewhere in memory too.
-            own = [self._copied(column[rows.start : rows.stop]) for column in block]
-            yield Message(form.device, table, slots.start, own, bounds - rows.start)
+            copies = [self._copied(column[rows.start : rows.stop]) for column in block]
+            yield Message(form.device, table, slots.start, copies, bounds - rows.start)
             return
         # A receiver takes in a message from every sender before it can make any of them wait.
         most_bytes = max(self._share_bytes / 2 / len(self._slots_of), _SMALLEST_MESSAGE_BYTES)
@@ -98,16 +100,17 @@ class Exchange:
         if isinstance(column, Opaque):
             return column.take(np.arange(len(column), like=kernels.empty(0, np.int64)))
         return mapped(
-            column, lambda own: np.concatenate([own], out=kernels.empty(len(own), own.dtype))
+            column,
+            lambda array: np.concatenate([array], out=kernels.empty(len(array), array.dtype)),
         )
 
     def receive(self, message: Message) -> None:
         """Returns once the worker is within its share of memory."""
         with self.spec.form.kernels.running("receive", [message]):
             self.inbox.add(message)
-            inboxes = [own.inbox for own in self._peers.neighbours()] or [self.inbox]
-            if sum(own.held_bytes for own in inboxes) > self._share_bytes:
-                fullest = max(inboxes, key=lambda own: own.held_bytes)
+            inboxes = [exchange.inbox for exchange in self._peers.neighbours()] or [self.inbox]
+            if sum(inbox.held_bytes for inbox in inboxes) > self._share_bytes:
+                fullest = max(inboxes, key=lambda inbox: inbox.held_bytes)
                 fullest.spill(self._share_bytes / len(inboxes))
 
     def gauges(self) -> dict[str, int]:

@@ -63,7 +63,9 @@ class Slot:
 
     def spilled(self, block: Block, bounds: Array) -> tuple[Records, ...]:
         keys = self.spec.form.keys + 1
-        return tuple(self.file.write(own, bounds) for own in (block[:keys], block[keys:]) if own)
+        return tuple(
+            self.file.write(columns, bounds) for columns in (block[:keys], block[keys:]) if columns
+        )
 
     def expect(self, segment: Segment, bucket: int, only_keys: bool) -> None:
         """It is about to be read, and then very likely the next buckets."""

@@ -60,10 +60,14 @@ class SpillFile:
     def write(self, block: Block, bounds: Array) -> Records:
         kernels, began = kernels_of(self._device), perf_counter()
         block = [mapped(column, kernels.to_host) for column in block]
-        forms = [(type(own), [array.dtype for array in arrays_of(own)]) for own in block]
+        forms = [(type(column), [array.dtype for array in arrays_of(column)]) for column in block]
         rows = list(pairwise(bounds.tolist()))
-        by_array = [own for column in block for own in _as_bytes(column, rows)]
-        lengths = np.array([list(map(len, own)) for own in by_array], np.int64).T.copy()
+        by_array = [
+            pieces_of_array for column in block for pieces_of_array in _as_bytes(column, rows)
+        ]
+        lengths = np.array(
+            [list(map(len, pieces_of_array)) for pieces_of_array in by_array], np.int64
+        ).T.copy()
         pieces = []
         for header, arrays in zip(lengths.view(np.uint8), zip(*by_array, strict=True), strict=True):
             pieces.append(header)
@@ -108,7 +112,7 @@ class SpillFile:
             at += length + -length % 8
         block, each, moved = [], iter(spans), kernels_of(self._device).to_device(data)
         for kind, dtypes in records.forms:
-            arrays = [moved[span].view(own) for own, span in zip(dtypes, each, strict=False)]
+            arrays = [moved[span].view(dtype) for dtype, span in zip(dtypes, each, strict=False)]
             block.append(kind(*arrays) if dtypes else pickle.loads(data[next(each)].data))
         self._add("spill", len(data) * (self.size_bytes > self._host_bytes), "bytes")
         self._add("spill", perf_counter() - began, "seconds")
@@ -138,9 +142,9 @@ def _as_bytes(column: Column, rows: list[tuple[int, int]]) -> list[Sequence[Arra
         dumps = (
             pickle.dumps(column[a:b], pickle.HIGHEST_PROTOCOL) if a < b else b"" for a, b in rows
         )
-        return [[np.frombuffer(own, np.uint8) for own in dumps]]
+        return [[np.frombuffer(dump, np.uint8) for dump in dumps]]
     if isinstance(column, Text):
-        parts = ([own.view(np.uint8) for own in arrays_of(column[a:b])] for a, b in rows)
+        parts = ([array.view(np.uint8) for array in arrays_of(column[a:b])] for a, b in rows)
         return list(zip(*parts, strict=True))
     whole = [(array.view(np.uint8), array.itemsize) for array in arrays_of(column)]
     return [[data[a * width : b * width] for a, b in rows] for data, width in whole]

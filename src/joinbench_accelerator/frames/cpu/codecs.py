@@ -55,7 +55,7 @@ class PandasColumn(Opaque):
         return type(self)(pd.api.extensions.take(self.values, rows, allow_fill=True))
 
     def followed_by(self, others: Sequence[Self]) -> Self:
-        return type(self)(concat_values([own.values for own in (self, *others)]))
+        return type(self)(concat_values([column.values for column in (self, *others)]))
 
     @property
     def nbytes(self) -> int:
@@ -136,7 +136,7 @@ class Integers(Codec):
         if not may_round(self.dtype) or columns is None:
             return not may_round(self.dtype)
         arrays = (column.values.view(self.dtype) for column in columns if len(column))
-        return all(max(-int(own.min()), int(own.max())) <= _EXACT_UP_TO for own in arrays)
+        return all(max(-int(array.min()), int(array.max())) <= _EXACT_UP_TO for array in arrays)
 
     def ready_for_nulls(self, columns: list[Any]) -> tuple[Codec, list[Any]]:
         if self.dtype.kind == "b":

@@ -43,9 +43,9 @@ def converted(series: pd.Series, dtype: Dtype) -> pd.Series:
         return pd.Series(taken, series.index, dtype, copy=False)
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "iuf" and is_masked(dtype):
         # pandas would make Arrow's NaN a null.
-        column, own = ArrowFixed(series.dtype).encode(series), series.dtype.numpy_dtype
-        if own != np.float16:
-            series = pd.Series(Masked(masked(own)).decode([column]), series.index, copy=False)
+        column, kind = ArrowFixed(series.dtype).encode(series), series.dtype.numpy_dtype
+        if kind != np.float16:
+            series = pd.Series(Masked(masked(kind)).decode([column]), series.index, copy=False)
     return series.astype(dtype)
 
 

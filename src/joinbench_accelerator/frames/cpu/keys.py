@@ -173,8 +173,10 @@ def compared_as(left: Dtype, right: Dtype) -> list[Codec]:
 
 def shown_as(left: Dtype, right: Dtype, takes_from_right: bool) -> Codec:
     dtype = _type_in_pandas(left, right, takes_from_right)
-    sources = [_numpy_type(own) for own in (left, right)[: 1 + takes_from_right]]
-    if dtype.kind == "f" and any(isinstance(own, np.dtype) and may_round(own) for own in sources):
+    sources = [_numpy_type(side) for side in (left, right)[: 1 + takes_from_right]]
+    if dtype.kind == "f" and any(
+        isinstance(source, np.dtype) and may_round(source) for source in sources
+    ):
         return FloatsOrObjects(dtype)
     return codec_for(dtype)
 

@@ -68,9 +68,9 @@ class PandasFrames(Frames):
     def concat(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
         """Dask's own fails on categories of different types."""
         columns = zip(
-            *([_values(own) for _, own in frame.items()] for frame in frames), strict=True
+            *([_values(series) for _, series in frame.items()] for frame in frames), strict=True
         )
-        values = [concat_values(list(own)) for own in columns]
+        values = [concat_values(list(pieces)) for pieces in columns]
         return self.frame(values, frames[0].columns, sum(map(len, frames)))
 
     def indexed(
@@ -78,7 +78,7 @@ class PandasFrames(Frames):
     ) -> pd.DataFrame:
         # `set_index` would give integers that happen to form a range another type.
         levels = [
-            pd.Index(own := frame[label], own.dtype, False, tupleize_cols=False).rename(name)
+            pd.Index(level := frame[label], level.dtype, False, tupleize_cols=False).rename(name)
             for label, name in zip(frame.columns[len(labels) :], names, strict=True)
         ]
         index = pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0]

@@ -28,7 +28,9 @@ class CudfColumn(Opaque):
         return type(self)(take_or_null(self.values, places))
 
     def followed_by(self, others: Sequence[Self]) -> Self:
-        return type(self)(cudf.concat([own.values for own in (self, *others)], ignore_index=True))
+        return type(self)(
+            cudf.concat([column.values for column in (self, *others)], ignore_index=True)
+        )
 
     @property
     def nbytes(self) -> int:

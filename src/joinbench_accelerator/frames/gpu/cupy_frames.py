@@ -34,13 +34,13 @@ class Exact(Codec):
     """Raises `ValueError` for a value that its type cannot hold."""
 
     def encode(self, series: DeviceSeries) -> Column:
-        own, wanted = arrow_type(series.dtype), arrow_type(self.dtype)
-        if own == wanted or not is_fixed(wanted):
+        given, wanted = arrow_type(series.dtype), arrow_type(self.dtype)
+        if given == wanted or not is_fixed(wanted):
             column: Column = series.column
             return column
         values = _without_nulls(series)
         if pa.types.is_temporal(wanted):
-            factor = _TICKS[wanted.unit] // _TICKS[own.unit]
+            factor = _TICKS[wanted.unit] // _TICKS[given.unit]
             most = (2**63 - 1) // factor
             is_lost, values = (values > most) | (values < -most), values * factor
         else:
@@ -144,13 +144,19 @@ def _number_types(left: Dtype, right: Dtype) -> list[np.dtype]:
 
 def _common(left: Dtype, right: Dtype) -> Dtype:
     """The type that both sides of a key take. Raises `TypeError` if there is none."""
-    left, right = (own.categories.dtype if own.name == "category" else own for own in (left, right))
+    left, right = (
+        dtype.categories.dtype if dtype.name == "category" else dtype for dtype in (left, right)
+    )
     one, other = arrow_type(left), arrow_type(right)
     if one == other and (is_fixed(one) or is_text(one)):
         return right if holds_no_nulls(left) else left
     if kinds := _number_types(left, right):
         common = np.result_type(*kinds)
-        return common if all(isinstance(own, np.dtype) for own in (left, right)) else masked(common)
+        return (
+            common
+            if all(isinstance(dtype, np.dtype) for dtype in (left, right))
+            else masked(common)
+        )
     are_instants = pa.types.is_timestamp(one) and pa.types.is_timestamp(other)
     if (are_instants and bool(one.tz) == bool(other.tz)) or (
         pa.types.is_duration(one) and pa.types.is_duration(other)

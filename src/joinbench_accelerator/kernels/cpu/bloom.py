@@ -37,15 +37,15 @@ def _test(words: int, rows: int, cells: int, count: int, first: int, ids: Array)
 
 def cells_of(words: Sequence[Array]) -> Array:
     cells = np.zeros(sum(map(len, words)) // _WORDS_PER_CELL + 1, np.int64)
-    for own in words:
-        _add(address(own), len(own), cells)
+    for part in words:
+        _add(address(part), len(part), cells)
     return cells
 
 
 def passing(words: Sequence[Array], cells: Array) -> Array:
     """The ids of the rows whose words may be in the filter, given each block's."""
     ids, passed = empty(sum(map(len, words)) + 1), 0
-    for block, own in enumerate(words):
+    for block, part in enumerate(words):
         filter_ = address(cells), len(cells)
-        passed += _test(address(own), len(own), *filter_, first_id(block), ids[passed:])
+        passed += _test(address(part), len(part), *filter_, first_id(block), ids[passed:])
     return ids[:passed]

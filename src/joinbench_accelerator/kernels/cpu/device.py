@@ -44,4 +44,4 @@ def running(step: str, inputs: Sequence[object]) -> AbstractContextManager[None]
 
 
 def received(blocks: Sequence[Block]) -> None:
-    POOL.park(own for block in blocks for column in block for own in arrays_of(column))
+    POOL.park(array for block in blocks for column in block for array in arrays_of(column))

@@ -110,10 +110,10 @@ def _dense_range(words: Sequence[Array], build_rows: int, probe_rows: int) -> ra
     most = max(_DIRECT_SLOTS_PER_ROW * build_rows, min(probe_rows, _DIRECT_SLOTS_IN_CACHE))
     # A few words are enough to rule out most sparse keys, and all hashes.
     for step in (max(build_rows // 64, 1), 1) if words else ():
-        signed = [own.view(np.int64)[::step] for own in words]
+        signed = [part.view(np.int64)[::step] for part in words]
         lowest, highest = (
-            min(int(own.min()) for own in signed),
-            max(int(own.max()) for own in signed),
+            min(int(part.min()) for part in signed),
+            max(int(part.max()) for part in signed),
         )
         if highest - lowest >= most:
             return None
@@ -122,7 +122,7 @@ def _dense_range(words: Sequence[Array], build_rows: int, probe_rows: int) -> ra
 
 def _pieces(relation: Relation, words: Sequence[Array], buckets: int) -> Array:
     pieces = np.zeros((len(words), 3 + buckets), np.int64)
-    for row, (piece, own, place) in enumerate(zip(pieces, words, relation.chosen, strict=True)):
-        piece[:2] = address(own), first_id(place)
-        piece[2:] = (0, len(own)) if relation.bounds is None else relation.bounds[row]
+    for row, (piece, part, place) in enumerate(zip(pieces, words, relation.chosen, strict=True)):
+        piece[:2] = address(part), first_id(place)
+        piece[2:] = (0, len(part)) if relation.bounds is None else relation.bounds[row]
     return pieces

@@ -34,11 +34,11 @@ def words_of(blocks: Sequence[Block], keys: int, seed: int = 0) -> list[Array]:
     if is_whole and firsts[0].values.itemsize == 8:
         return [first.values for first in firsts]
     words = per_block(empty(rows_in(blocks)), blocks)
-    for block, first, own in zip(blocks, firsts, words, strict=True):
+    for block, first, of_block in zip(blocks, firsts, words, strict=True):
         if is_whole:
-            kernels.widen(address(first.values), first.values.itemsize, own)
+            kernels.widen(address(first.values), first.values.itemsize, of_block)
         else:
-            _hash(block[:keys], seed << 32, own)
+            _hash(block[:keys], seed << 32, of_block)
     return words
 
 
@@ -59,8 +59,8 @@ def scatter(
 ) -> tuple[Block, Array]:
     buckets = per_block(empty(rows_in(blocks), np.uint16), blocks)
     sizes, table = np.zeros(count + 2, np.int64), _hot_table(*hot)
-    for words, own in zip(words_of(blocks, keys), buckets, strict=True):
-        kernels.choose_buckets(address(words), used, count, *table, own, sizes)
+    for words, of_block in zip(words_of(blocks, keys), buckets, strict=True):
+        kernels.choose_buckets(address(words), used, count, *table, of_block, sizes)
     return _by_bucket(blocks, buckets, sizes)
 
 
@@ -101,14 +101,14 @@ def _scattered(columns: Sequence[Any], buckets: list[Array], bounds: Array) -> A
     valid = _scattered_array(_masks(columns), buckets, bounds) if has_nulls(columns) else None
     if isinstance(columns[0], Text):
         return Text(*_scattered_text(columns, buckets, bounds), valid)
-    return Fixed(_scattered_array([own.values for own in columns], buckets, bounds), valid)
+    return Fixed(_scattered_array([column.values for column in columns], buckets, bounds), valid)
 
 
 def _scattered_array(arrays: Sequence[Array], buckets: list[Array], bounds: Array) -> Array:
     target = empty(bounds[-1], arrays[0].dtype)
     cursors = address(target) + bounds * target.itemsize
-    for array, own in zip(arrays, buckets, strict=True):
-        kernels.scatter_array(address(array), array.itemsize, own, cursors)
+    for array, of_block in zip(arrays, buckets, strict=True):
+        kernels.scatter_array(address(array), array.itemsize, of_block, cursors)
     return target
 
 
@@ -116,19 +116,21 @@ def _scattered_text(
     columns: Sequence[Text], buckets: list[Array], bounds: Array
 ) -> tuple[Array, Array]:
     sizes = np.zeros(len(bounds) - 1, np.int64)
-    for column, own in zip(columns, buckets, strict=True):
-        kernels.measure_text(address(column.offsets), own, sizes)
+    for column, of_block in zip(columns, buckets, strict=True):
+        kernels.measure_text(address(column.offsets), of_block, sizes)
     ends = np.cumsum(sizes)
     offsets, data = empty(bounds[-1] + 1), empty(ends[-1], np.uint8)
     offsets[-1] = len(data)
     cursors = np.column_stack([address(offsets) + 8 * bounds[:-1], ends - sizes, ends])
-    for column, own in zip(columns, buckets, strict=True):
-        kernels.scatter_text(np.array(_place(column)), own, address(data), cursors)
+    for column, of_block in zip(columns, buckets, strict=True):
+        kernels.scatter_text(np.array(_place(column)), of_block, address(data), cursors)
     return offsets, data
 
 
 def _masks(columns: Sequence[Any]) -> list[Array]:
-    return [np.ones(len(own), bool) if own.valid is None else own.valid for own in columns]
+    return [
+        np.ones(len(column), bool) if column.valid is None else column.valid for column in columns
+    ]
 
 
 def _place(text: Text) -> tuple[int, int, int]:

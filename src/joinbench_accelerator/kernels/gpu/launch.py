@@ -37,8 +37,8 @@ def launch(name: str, rows: int, *arguments: Any, block_rows: float = THREADS) -
     """Every kernel takes its number of rows first. None is a null pointer."""
     if rows:
         values = (
-            own if isinstance(own, arrays().ndarray) else np.int64(own or 0)
-            for own in (rows, *arguments)
+            argument if isinstance(argument, arrays().ndarray) else np.int64(argument or 0)
+            for argument in (rows, *arguments)
         )
         _kernel(name)((int(-(-rows // block_rows)),), (THREADS,), tuple(values))
 

@@ -105,17 +105,19 @@ def match(
     table, repeats = xp.zeros(_SLOTS_PER_ROW * builders.rows + 1, np.int32), xp.zeros(1, bool)
     launch("build", builders.rows, built_words, used, table, len(table), repeats)
 
-    def leaders_of(own: Array, *outputs: Array | int | None) -> Array:
-        leaders = xp.empty(len(own), np.int32)
-        launch("probe", len(own), own, used, table, len(table), built_words, leaders, *outputs)
+    def leaders_of(sought: Array, *outputs: Array | int | None) -> Array:
+        leaders = xp.empty(len(sought), np.int32)
+        launch(
+            "probe", len(sought), sought, used, table, len(table), built_words, leaders, *outputs
+        )
         return leaders
 
     groups = None
     if repeats[0]:
-        own = leaders_of(built_words, None, None, 0, None)
-        sizes = _counts(own, builders.rows + 1)
+        built_leaders = leaders_of(built_words, None, None, 0, None)
+        sizes = _counts(built_leaders, builders.rows + 1)
         # Which row leads a group is chance. CuPy's sort is stable, so its members' order is not.
-        groups = Groups(own, sizes, xp.cumsum(sizes), xp.argsort(own))
+        groups = Groups(built_leaders, sizes, xp.cumsum(sizes), xp.argsort(built_leaders))
     seen = xp.zeros(builders.rows + 1, bool) if building.keeps else None
     gives = xp.empty(probers.rows, np.int64)
     leaders = leaders_of(probing_words, seen, groups and groups.sizes, probing.keeps, gives)
@@ -144,7 +146,7 @@ def _lined_up(relation: Relation, words: list[Array]) -> tuple[Numbering, Array]
     # A single block is in order of bucket already.
     is_bucketed = relation.bounds is not None and len(words) > 1
     bounds = np.array(
-        relation.bounds if is_bucketed else [(0, len(own)) for own in words], np.int64
+        relation.bounds if is_bucketed else [(0, len(part)) for part in words], np.int64
     )
     bounds = bounds.reshape(len(words), -1 if words else 2)
     starts, sizes = bounds[:, :-1].T, np.diff(bounds).T

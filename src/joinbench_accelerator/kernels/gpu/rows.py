@@ -53,7 +53,7 @@ def _width(column: Fixed | Text) -> int:
 def scatter(
     blocks: Sequence[Block], keys: int, used: int, count: int, hot: HotKeys
 ) -> tuple[Block, Array]:
-    hot_keys = [xp.asarray(own, np.int64) if len(own) else None for own in hot]
+    hot_keys = [xp.asarray(array, np.int64) if len(array) else None for array in hot]
     rule = used, count, *hot_keys, len(hot[0])
     return _by_bucket(blocks, [(words, *rule) for words in words_of(blocks, keys)], count + 2)
 
@@ -70,15 +70,26 @@ def _by_bucket(
     *first_tiles, tiles = accumulate((-(-rows // TILE) for rows in lengths), initial=0)
     sizes = xp.empty(count * tiles, np.int64)
     buckets = [xp.empty(rows, np.uint8) for rows in lengths]
-    for own, rule, tile in zip(buckets, rules, first_tiles, strict=True):
-        launch("choose_buckets", len(own), *rule, own, sizes[tile:], tiles, count, block_rows=TILE)
+    for of_block, rule, tile in zip(buckets, rules, first_tiles, strict=True):
+        launch(
+            "choose_buckets",
+            len(of_block),
+            *rule,
+            of_block,
+            sizes[tile:],
+            tiles,
+            count,
+            block_rows=TILE,
+        )
     ends = xp.cumsum(sizes)
 
     by_column = list(zip(*blocks, strict=True))
     targets, ids, moves = _plan_moves(by_column, rows_in(blocks))
-    for place, (own, tile) in enumerate(zip(buckets, first_tiles, strict=True)):
+    for place, (of_block, tile) in enumerate(zip(buckets, first_tiles, strict=True)):
         rest = moves[place], moves.shape[1], first_id(place)
-        launch("scatter", len(own), own, ends[tile:], tiles, count, *rest, block_rows=TILE)
+        launch(
+            "scatter", len(of_block), of_block, ends[tile:], tiles, count, *rest, block_rows=TILE
+        )
     block = [
         reader(columns).take(ids) if target is None else target
         for columns, target in zip(by_column, targets, strict=True)
@@ -94,16 +105,16 @@ def _plan_moves(
 
     def moved(sources: list[Array | None], dtype: Any) -> Array:
         target = xp.empty(rows, dtype)
-        moves.append([(address(own), address(target), target.itemsize) for own in sources])
+        moves.append([(address(source), address(target), target.itemsize) for source in sources])
         return target
 
     for columns in by_column:
         if not isinstance(columns[0], Fixed):
             targets.append(None)
             continue
-        valid = moved([own.valid for own in columns], bool) if has_nulls(columns) else None
+        valid = moved([column.valid for column in columns], bool) if has_nulls(columns) else None
         targets.append(
-            Fixed(moved([own.values for own in columns], columns[0].values.dtype), valid)
+            Fixed(moved([column.values for column in columns], columns[0].values.dtype), valid)
         )
     is_gathered = any(target is None for target in targets)
     ids = moved([None] * len(by_column[0]), np.int64) if is_gathered else None

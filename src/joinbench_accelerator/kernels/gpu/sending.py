@@ -36,8 +36,8 @@ def _dumps(
                 frames.extend([as_frame(part.view(np.uint8))] if len(part) else [])
                 return first, len(frames), part.dtype.str
             if type(part).__module__.startswith("cudf") and hasattr(part, "iloc"):
-                header, own = serialize(part, serializers=(family, "pickle"), on_error="raise")
-                frames.extend(own)
+                header, parts = serialize(part, serializers=(family, "pickle"), on_error="raise")
+                frames.extend(parts)
                 return first, len(frames), header
             return None
 

@@ -30,11 +30,11 @@ class KernelFault(RuntimeError):
 
 
 def build(code, folder=HERE / "__pycache__"):
-    own = [(HERE / name).read_text() for name in ("cuda.h", "runtime.cpp")]
+    sources = [(HERE / name).read_text() for name in ("cuda.h", "runtime.cpp")]
     runtime, library = (
         folder
         / f"{hashlib.sha256(repr([_COMMON, _WATCHED, *texts]).encode()).hexdigest()[:16]}{end}"
-        for texts, end in ((own, ".o"), ([*own, code], ".so"))
+        for texts, end in ((sources, ".o"), ([*sources, code], ".so"))
     )
     if library.exists():
         return library

@@ -74,8 +74,10 @@ class Series(Frame):
 
     @property
     def cat(self):
-        own = self._host.cat
-        return SimpleNamespace(codes=to_device(own.codes), categories=to_device(own.categories))
+        categorical = self._host.cat
+        return SimpleNamespace(
+            codes=to_device(categorical.codes), categories=to_device(categorical.categories)
+        )
 
     def to_arrow(self):
         return pa.chunked_array(pa.array(self.to_pandas(), from_pandas=True)).combine_chunks()

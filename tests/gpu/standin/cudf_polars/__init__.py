@@ -32,7 +32,10 @@ class DataFrame:
     def _to_polars(self):
         columns = zip(self.column_names, self.table.columns(), self.dtypes, strict=True)
         return pl.DataFrame(
-            [pl.Series(name, own._to_arrow()).cast(kind.polars_type) for name, own, kind in columns]
+            [
+                pl.Series(name, column._to_arrow()).cast(kind.polars_type)
+                for name, column, kind in columns
+            ]
         )
 
 
@@ -50,7 +53,7 @@ class RankAwareSource:
 
 def _read(source, columns):
     chunks = source._on_rank(columns, None, None, None, rank=0, nranks=2)
-    return [own if isinstance(own, pl.DataFrame) else own._to_polars() for own in chunks]
+    return [chunk if isinstance(chunk, pl.DataFrame) else chunk._to_polars() for chunk in chunks]
 
 
 class _Store(dict):
@@ -68,7 +71,7 @@ def _set_up(uid):
 
 
 def _put(uid, query_id, rank, frame):
-    columns = [pylibcudf.Column._from_arrow(own.combine_chunks()) for own in frame.to_arrow()]
+    columns = [pylibcudf.Column._from_arrow(column.combine_chunks()) for column in frame.to_arrow()]
     _stores[uid][query_id, rank] = DataFrame(pylibcudf.Table(columns), frame.columns, [])
 
 
@@ -100,7 +103,9 @@ class DaskEngine(str):
         _engines.append(self)
 
     def _read(self, source, columns):
-        return [each for own in self._client.run(_read, source, columns).values() for each in own]
+        return [
+            each for chunks in self._client.run(_read, source, columns).values() for each in chunks
+        ]
 
     def execute(self, lf):
         frame, query_id, ranks = lf.collect(), uuid.uuid4(), range(len(self._workers))

@@ -39,9 +39,9 @@
     const fits = (key) => !wanted[key] || row[key].includes(wanted[key]);
     const finds = (word) => {
       row.words ??= wordsOf([row.detail, row.others, ...columns.map(([column]) => row[column])].flat().join(" "))
-        .flatMap((own) => [own, ...own.split(/[-_/=]/)]);
+        .flatMap((term) => [term, ...term.split(/[-_/=]/)]);
       const isNumber = /^\d+$/.test(word);
-      return (word.length >= 4 && row.id.startsWith(word)) || row.words.some((own) => (isNumber ? own === word : own.startsWith(word)));
+      return (word.length >= 4 && row.id.startsWith(word)) || row.words.some((term) => (isNumber ? term === word : term.startsWith(word)));
     };
     return FILTERS.every(fits) && wordsOf(wanted.search).every(finds);
   }

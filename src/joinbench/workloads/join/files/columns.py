@@ -28,12 +28,12 @@ def quoted(names: Iterable[str]) -> str:
 def match_names(files: Sequence[Opened], keys: Sequence[str]) -> list[Opened]:
     """Spell each name as the key or the first file does, where only one column can be meant."""
     known, result = dict.fromkeys(keys), []
-    for file, own in files:
-        absent = [name for name in known if name not in own]
-        wanted, given = (Counter(map(folded, names)) for names in (absent, own))
+    for file, in_file in files:
+        absent = [name for name in known if name not in in_file]
+        wanted, given = (Counter(map(folded, names)) for names in (absent, in_file))
         meant = {folded(n): n for n in absent if wanted[folded(n)] == given[folded(n)] == 1}
-        renamed = {n: meant[folded(n)] for n in own if n not in known and folded(n) in meant}
-        columns = {renamed.get(name, name): kind for name, kind in own.items()}
+        renamed = {n: meant[folded(n)] for n in in_file if n not in known and folded(n) in meant}
+        columns = {renamed.get(name, name): kind for name, kind in in_file.items()}
         result.append((replace(file, renamed=renamed), columns))
         known |= dict.fromkeys(columns)
     return result
@@ -44,18 +44,18 @@ def unify(files: Sequence[Opened], keys: Sequence[str]) -> Columns:
     widest, every = max(files, key=lambda file: len(named(file[1])))
     columns: Columns = {}
     first: dict[str, TableFile] = {}
-    for file, own in files:
+    for file, in_file in files:
         if type(file) is not type(widest):
             raise BadInput(
                 f"one of {widest.path} and {file.path} is Parquet, and one is not. {_REMEDY}"
             )
         # Columns are added to a table as it ages. One in place of another may be one renamed.
-        odd = named(own) ^ named(every)
-        if odd & named(own) or odd.intersection(keys):
+        odd = named(in_file) ^ named(every)
+        if odd & named(in_file) or odd.intersection(keys):
             raise BadInput(
                 f"only one of {widest.path} and {file.path} has {quoted(sorted(odd))}. {_REMEDY}"
             )
-        for name, kind in own.items():
+        for name, kind in in_file.items():
             so_far, since = columns.setdefault(name, kind), first.setdefault(name, file)
             if kind != so_far:
                 columns[name] = _widest(so_far, kind)

@@ -25,20 +25,20 @@ def notes_on(
     if table.partial:
         yield f"some files lack {quoted(table.partial)}, which is null in their rows."
     for name in (name for name, field in keys.items() if field.type == TEXT):
-        own, theirs = table.profiles[name], others[name]
-        if own.trimmed and not table.options.spaces:
+        ours, theirs = table.profiles[name], others[name]
+        if ours.trimmed and not table.options.spaces:
             yield (
-                f"keys such as {own.trimmed[:60]!r} in {name!r} are joined without the spaces "
+                f"keys such as {ours.trimmed[:60]!r} in {name!r} are joined without the spaces "
                 f"around them. If those count, set {table.options.section}.spaces to keep."
             )
-        elif own.spaced and not theirs.spaced:
+        elif ours.spaced and not theirs.spaced:
             yield (
-                f"keys such as {own.spaced[:60]!r} in {name!r} have spaces around them, and so "
+                f"keys such as {ours.spaced[:60]!r} in {name!r} have spaces around them, and so "
                 "match nothing in the other table."
             )
-        if own.decomposed and not theirs.decomposed:
+        if ours.decomposed and not theirs.decomposed:
             yield (
-                f"keys such as {own.decomposed[:60]!r} in {name!r} have their accents as separate "
+                f"keys such as {ours.decomposed[:60]!r} in {name!r} have their accents as separate "
                 "characters (NFD), and so match nothing in the other table."
             )
     kept = [

@@ -63,10 +63,12 @@ def second_opinion(files: Files, how: How) -> Answer:
     """For when DuckDB is itself on trial: pandas matches the keys' hashes, in memory."""
     columns, sides = files.columns(), []
     for side in SIDES:
-        parts = [np.stack(own[-2:], axis=1) for own in _shares(files, side, columns)]
+        parts = [np.stack(share[-2:], axis=1) for share in _shares(files, side, columns)]
         shares = np.concatenate([np.empty((0, 2), np.uint64), *parts])
         sides.append(pd.DataFrame(shares, columns=[side, "key"]).astype({side: "UInt64"}))
-    nulls = {side: null_share(own for own in columns if own.origin == side) for side in SIDES}
+    nulls = {
+        side: null_share(column for column in columns if column.origin == side) for side in SIDES
+    }
     joined = sides[0].merge(sides[1], how, on="key").fillna(nulls)
     return answer_of_shares(joined.astype(np.uint64).to_numpy().sum(axis=1))
 

@@ -148,11 +148,11 @@ class Scanner:
     def place_of(self, name: str, value: str) -> str:
         """The file, and the line if it has lines, that first holds a value of a column."""
         for path, file in self.files.items():
-            own = file.own_name(name)
-            if file.hive_columns.get(own) == value:
+            name_in_file = file.own_name(name)
+            if file.hive_columns.get(name_in_file) == value:
                 return path
-            if isinstance(file, CsvFile) and own in file.header:
-                line = line_of(self._fs, file, file.header.index(own), value)
+            if isinstance(file, CsvFile) and name_in_file in file.header:
+                line = line_of(self._fs, file, file.header.index(name_in_file), value)
                 if line:
                     return f"{path}, line {line}"
         return self.listing.location

@@ -141,7 +141,9 @@ def _infer_types(tables: _Tables, keys: Sequence[_Key], faults: _Faults) -> dict
             ambiguities[side] = [
                 *resolve_by_other_table(table.ambiguities, table.profiles, others, table.options)
             ]
-        unread = {(s, a.column) for s, own in ambiguities.items() for a in own if a.is_of_notation}
+        unread = {
+            (s, a.column) for s, doubts in ambiguities.items() for a in doubts if a.is_of_notation
+        }
         read = [key for key in shared if unread.isdisjoint(zip(SIDES, key, strict=True))]
         fields = _key_fields(tables, read, faults)
         refused = [key for key in read if key not in fields]
@@ -199,7 +201,7 @@ def _name_faults(tables: _Tables, keys: Sequence[_Key]) -> Iterator[str]:
             )
     on = list(joined.values())
     left, right = (
-        pd.DataFrame(columns=[*{*own, *on}]) for own in (tables["left"].profiles, loaded)
+        pd.DataFrame(columns=[*{*names, *on}]) for names in (tables["left"].profiles, loaded)
     )
     result = Counter(column.name for column in result_columns(left, right, on))
     if twice := sorted(name for name, count in result.items() if count > 1):

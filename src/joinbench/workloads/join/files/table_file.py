@@ -34,7 +34,9 @@ class TableFile(ABC):
         return map(self.in_table, self._read(fs, set(map(self.own_name, names)), rows))
 
     def own_name(self, name: str) -> str:
-        return next((own for own, common in self.renamed.items() if common == name), name)
+        return next(
+            (name_in_file for name_in_file, common in self.renamed.items() if common == name), name
+        )
 
     def in_table(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """With the folders' columns, and the table's names."""

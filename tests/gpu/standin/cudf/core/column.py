@@ -19,8 +19,8 @@ class ColumnBase:
             return ColumnBase(pd.Series(values.to_numpy(zero_copy_only=False), dtype=dtype))
         if isinstance(dtype, pd.DatetimeTZDtype):
             return ColumnBase(values.to_pandas().dt.tz_localize("UTC").dt.tz_convert(dtype.tz))
-        own = pandas_dtype(dtype)
-        return ColumnBase(pd.Series(own.__from_arrow__(values)).astype(own))
+        in_pandas = pandas_dtype(dtype)
+        return ColumnBase(pd.Series(in_pandas.__from_arrow__(values)).astype(in_pandas))
 
     def take(self, indices, *, nullify=False):
         """As in cuDF, -1 is the last row."""

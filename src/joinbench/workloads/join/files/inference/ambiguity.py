@@ -58,13 +58,13 @@ def resolve_by_other_table(
     keys = {name: (profiles[name], other) for name, other in others.items()}
     texts = {n for n, (p, its) in keys.items() if its.declared == TEXT and p.forms <= its.forms}
     yield from (each for each in found if not (each.column in texts and each.is_of_notation))
-    for name, (own, other) in keys.items():
-        if own.trimmed and other.spaced and own.type == TEXT and not options.spaces:
+    for name, (ours, other) in keys.items():
+        if ours.trimmed and other.spaced and ours.type == TEXT and not options.spaces:
             question = f"has spaces around it, as {other.spaced[:60]!r} has in the other table"
             remedy = f"Set {options.section}.spaces to keep or trim"
-            yield Ambiguity(name, own.trimmed, f"{question}. {remedy}")
-        if own.is_mark_assumed and pa.types.is_integer(other.type):
-            value = own.examples["1.234"]
+            yield Ambiguity(name, ours.trimmed, f"{question}. {remedy}")
+        if ours.is_mark_assumed and pa.types.is_integer(other.type):
+            value = ours.examples["1.234"]
             question = f"is joined to integers. The point in {value} may separate thousands"
             remedy = f"Set {options.section}.decimal to point or comma"
             yield Ambiguity(name, value, f"{question}. {remedy}")
@@ -82,21 +82,28 @@ def _resolve_mark(
 ) -> tuple[str, str] | None:
     """Set the column's decimal mark, or give a value and the question about it."""
     examples, setting = profile.examples, f"{options.section}.decimal"
-    own = {MARKS[form]: examples[form] for form in reversed(examples) if form in MARKS}
+    by_mark = {MARKS[form]: examples[form] for form in reversed(examples) if form in MARKS}
     ambiguous = examples.get("1,234") or examples.get("1.234")
     choose = f"Set {setting} to point or comma"
     is_sure = bool(options.decimal or _telling(profile, separators)) or marks == {"comma"}
-    if not options.decimal and ";" not in separators and "point" in marks and "point" not in own:
+    if (
+        not options.decimal
+        and ";" not in separators
+        and "point" in marks
+        and "point" not in by_mark
+    ):
         is_sure = "1.234,5" in examples
-    if "1.234.567" in examples and ("point" in own or not (is_sure or "1,5" in examples)):
+    if "1.234.567" in examples and ("point" in by_mark or not (is_sure or "1,5" in examples)):
         return None
-    if len(own) > 1:
-        return own["comma"], f"has another decimal mark than {own['point']!r}. Write them alike"
-    if options.decimal and own.keys() - {options.decimal}:
-        return own.popitem()[1], f"has no decimal {options.decimal}. Correct {setting}"
-    if own and not is_sure:
+    if len(by_mark) > 1:
+        return by_mark[
+            "comma"
+        ], f"has another decimal mark than {by_mark['point']!r}. Write them alike"
+    if options.decimal and by_mark.keys() - {options.decimal}:
+        return by_mark.popitem()[1], f"has no decimal {options.decimal}. Correct {setting}"
+    if by_mark and not is_sure:
         return examples["1,5"], f"may be a list. If it is a number, set {setting} to comma"
-    mark = options.decimal or next(iter(own), None)
+    mark = options.decimal or next(iter(by_mark), None)
     if ambiguous and not options.decimal:
         shown = {mark} if mark else marks
         # Machines write 1.234 all the time. Where they do, they do not write semicolons.
