@@ -58,7 +58,7 @@ STANDIN := $(CURDIR)/tests/gpu/standin
 # In processes of its own, because Dask never forgets a library that it has been taught.
 test-kernels: setup .venv/cupy/installed .venv/rapids-source/installed
 	PYTHONPATH=$(STANDIN) $(BIN)/pytest $(SIDE_BY_SIDE) -m 'gpu or kernels' \
-		tests/gpu tests/internals tests/radix $(ARGS)
+		tests/gpu tests/internals tests/accelerator $(ARGS)
 
 # The real CuPy, installed as a user installs it.
 .venv/cupy/installed: pyproject.toml constraints.txt | $(BIN)/uv
@@ -102,7 +102,7 @@ KUBE_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(KUBE
 
 test-kubernetes: kubernetes-venv
 	tests/testbeds/kubernetes/with_kubernetes.sh $(KUBE_VENV) env STARTS=$(STARTS) \
-		pytest tests/clusters/kubernetes -m clusters --junitxml=build/clusters/kubernetes.xml $(ARGS)
+		pytest tests/testbeds/kubernetes -m clusters --junitxml=build/clusters/kubernetes.xml $(ARGS)
 
 kubernetes-venv: $(KUBE_VENV)/installed
 	PYTHONPATH=$(STANDIN) $(KUBE_VENV)/bin/python -c 'import joinbench_accelerator.kernels.gpu.device'
@@ -118,7 +118,7 @@ $(KUBE_VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
 
 test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/installed
 	tests/testbeds/slurm/install.sh
-	tests/testbeds/slurm/with_slurm.sh $(BIN)/pytest tests/clusters/batch -m clusters \
+	tests/testbeds/slurm/with_slurm.sh $(BIN)/pytest tests/testbeds/slurm -m clusters \
 		--junitxml=build/clusters/batch.xml $(ARGS)
 
 # For workers whose Dask is not the client's.
@@ -128,11 +128,11 @@ test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/i
 	@touch $@
 
 test-sge: setup .venv/dask-cuda/installed .venv/minio/installed
-	tests/testbeds/sge/with_sge.sh $(BIN)/pytest tests/clusters/sge -m clusters \
+	tests/testbeds/sge/with_sge.sh $(BIN)/pytest tests/testbeds/sge -m clusters \
 		--junitxml=build/clusters/sge.xml $(ARGS)
 
 test-s3: setup .venv/minio/installed
-	unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(BIN)/pytest tests/clusters/s3 \
+	unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(BIN)/pytest tests/testbeds/s3 \
 		-m clusters --junitxml=build/clusters/s3.xml $(ARGS)
 
 .venv/minio/installed: | $(BIN)/uv
@@ -142,12 +142,12 @@ test-s3: setup .venv/minio/installed
 
 test-network: setup .venv/ucx/installed
 	TESTBED_NETWORK=$$(readlink /proc/self/ns/mnt) PYTHONPATH=$(CURDIR)/.venv/ucx \
-		unshare --net --mount $(BIN)/pytest tests/clusters/network -m clusters \
+		unshare --net --mount $(BIN)/pytest tests/testbeds/network -m clusters \
 		--junitxml=build/clusters/network.xml $(ARGS)
 
 test-yarn: setup .venv/dask-cuda/installed .venv/yarn/installed
 	tests/testbeds/yarn/install.sh
-	PYTHONPATH=$(CURDIR)/.venv/yarn tests/testbeds/yarn/with_yarn.sh $(BIN)/pytest tests/clusters/yarn \
+	PYTHONPATH=$(CURDIR)/.venv/yarn tests/testbeds/yarn/with_yarn.sh $(BIN)/pytest tests/testbeds/yarn \
 		-m clusters --junitxml=build/clusters/yarn.xml $(ARGS)
 
 # Apart from the environment, so that a container can be started without it.

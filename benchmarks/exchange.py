@@ -23,7 +23,7 @@ from benchmarks.datasets import Wide
 from joinbench import join
 from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
-from tests.radix.clusters import (
+from tests.accelerator.clusters import (
     CPU,
     answer_of_result,
     as_answer,

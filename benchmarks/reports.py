@@ -14,7 +14,7 @@ from joinbench.report.html.from_store import page_by_id
 from joinbench.report.html.page import as_one_file, scripts
 from joinbench.report.html.site import publish_site
 from joinbench.store.database import Database
-from tests.reports.support import measured
+from tests.report.support import measured
 
 
 def timed(what, work):

@@ -142,7 +142,7 @@ def run_all(check, options):
             check.skip(tool, "compute-sanitizer is not on the PATH")
     processes = str(min(os.cpu_count() or 1, 8))
     pytest = "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider", "-n", processes
-    chosen = "-m", "gpu and not slow", "--dist", "loadgroup", "tests/gpu", "tests/radix"
+    chosen = "-m", "gpu and not slow", "--dist", "loadgroup", "tests/gpu", "tests/accelerator"
     check.step("kernel tests", BUDGET_S, check.python, *pytest, *chosen)
 
     if failed := [

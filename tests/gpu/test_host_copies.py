@@ -19,7 +19,7 @@ from joinbench_accelerator.frames.schema import dtypes_of, schema_of
 from joinbench_accelerator.plan.query import query_of
 from joinbench_accelerator.plan.sizes import Cluster
 from joinbench_accelerator.radix.broadcast import join_partition
-from tests.radix.support import from_parts
+from tests.accelerator.support import from_parts
 
 pytestmark = pytest.mark.gpu
 FEW, MANY = 2400, 9600

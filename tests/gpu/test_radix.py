@@ -1,6 +1,6 @@
 """What is particular to the radix join on a GPU. Runs on hardware, and on the stand-in.
 
-tests/radix holds its answers to pandas.
+tests/accelerator holds its answers to pandas.
 """
 
 from decimal import Decimal
@@ -29,7 +29,7 @@ from joinbench_accelerator.plan.query import query_of
 from joinbench_accelerator.plan.strategy import Strategy
 from joinbench_accelerator.radix import moving, result
 from joinbench_accelerator.radix.survey import Decision
-from tests.radix.support import HOWS, OnGpu, from_parts, merged, rows_of
+from tests.accelerator.support import HOWS, OnGpu, from_parts, merged, rows_of
 
 pytestmark = pytest.mark.gpu
 

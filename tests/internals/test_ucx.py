@@ -1,4 +1,4 @@
-"""`internals.ucx` fits UCX's header and ucxx's source. tests/clusters/network has real links."""
+"""`internals.ucx` fits UCX's header and ucxx's source. tests/testbeds/network has real links."""
 
 import ctypes
 import subprocess

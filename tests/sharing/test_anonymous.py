@@ -9,7 +9,7 @@ import pytest
 from joinbench.measure.records import Link, Trace, Transfer
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.store.database import Database
-from tests.reports.support import report
+from tests.report.support import report
 from tests.sharing.support import SAMPLES, command, full_run, imported, task, written
 from tests.support.records import load, run, sample, worker
 

@@ -1,0 +1,260 @@
+"""Each kind of report in headless Chromium, with no network."""
+
+import re
+import threading
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from joinbench.spec.model import Limits
+from joinbench.store.database import Database
+from tests.report import support
+from tests.report.support import HOSTILE, imported, measured, nights, report, swept
+from tests.support import browser
+from tests.support.records import NOON, sample, worker
+
+pytestmark = pytest.mark.slow
+MARKS = ".barlayer .point path, .scatterlayer .point, .js-fill, .hm image, .iciclelayer .slice"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.chromium() as started:
+        yield started
+
+
+@contextmanager
+def opened(chromium, url, **options):
+    with browser.visit(chromium, url, **options) as tab:
+        drawn(tab.page)
+        yield tab.page
+        assert (tab.errors, tab.blocked) == ([], [])
+
+
+def drawn(page):
+    page.wait_for_selector("body[data-ready]")
+    assert page.locator(".plot").filter(has_not=page.locator(MARKS)).count() == 0
+    assert page.locator("img, .plot svg a").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    return page.locator(".plot").count()
+
+
+def file_of(what, tmp_path):
+    return Path(report(what, "-o", tmp_path)["path"]).as_uri()
+
+
+def test_a_run_is_drawn_and_its_html_is_text(chromium, tmp_path):
+    Database().save(record := measured(text=HOSTILE))
+    with opened(chromium, file_of(record.id, tmp_path)) as page:
+        assert drawn(page) == 11
+        assert page.inner_text("h1") == HOSTILE
+        assert page.locator("#samples .ytick text").first.text_content().startswith("<img src=x")
+        for target in ("#stream .trace:nth-child(4) .point path", "#links .hm image"):
+            mark = page.locator(target).first
+            box = mark.bounding_box()
+            mark.hover(position={"x": 0.75 * box["width"], "y": 0.25 * box["height"]}, force=True)
+            assert re.match("<img src=x.*ript>%{y}", page.text_content(".hovertext"))
+            page.mouse.move(0, 0)
+            page.locator(".hovertext").first.wait_for(state="detached")
+
+
+def test_a_large_run_fits_a_phone(chromium, tmp_path):
+    Database().save(record := measured(workers=40, tasks=400, times_s={"radix": 5.0}))
+    phone = {"viewport": browser.PHONE, "has_touch": True, "color_scheme": "dark"}
+    with opened(chromium, file_of(record.id, tmp_path), **phone) as page:
+        assert page.locator("#stream .hm image").count() == 1
+
+
+def test_a_sweep_is_drawn(chromium, tmp_path):
+    runs = swept("cluster.workers", {1: 8, 2: 5, 4: 4}, name=HOSTILE)
+    Database().save(*runs)
+    with opened(chromium, file_of(runs[0].sweep_id, tmp_path)) as page:
+        assert (drawn(page), page.inner_text("h1")) == (3, HOSTILE)
+        assert page.locator("#ratios .errorbar").count() == 2
+
+
+def test_history_is_drawn(chromium, tmp_path):
+    Database().save(*nights([1.0] * 8 + [None, 1.5, 1.5], HOSTILE), *nights([None, None], "never"))
+    with opened(chromium, file_of("history", tmp_path)) as page:
+        assert drawn(page) == 2
+        assert HOSTILE in page.locator(".series h2").first.inner_text()
+        legend = page.locator(".series").first.locator(".legendtext").all_text_contents()
+        assert legend == ["median", "usual", "regression", "failed"]
+
+
+@contextmanager
+def web_server(folder):
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_the_site_filters_and_leads_to_its_pages(chromium, tmp_path):
+    on_gpus = [worker(support.address(n), gpu_model="H100", protocol="ucx") for n in range(2)]
+    runs = [
+        measured(name="big", site="lab", device="gpu", workers=2, links=[], input_bytes=2**40),
+        support.never_started(name=HOSTILE, site=HOSTILE),
+        imported("array"),
+        *nights([1.0] * 55),
+    ]
+    runs[0].workers = on_gpus
+    Database().save(*runs)
+    index = Path(report("site", "-o", tmp_path / "results")["path"])
+
+    with web_server(tmp_path) as url, opened(chromium, f"{url}/results/") as page:
+        names = page.locator("#runs tbody a")
+        assert names.count() == 25
+        page.click("#runs .more")
+        assert names.count() == 58
+        page.get_by_role("button", name="throughput").click()
+        assert names.first.inner_text() == "big"
+        for key, value, name in [
+            ("site", HOSTILE, HOSTILE),
+            ("hardware", "H100", "big"),
+            ("transport", "ucx", "big"),
+        ]:
+            page.select_option(f"[name={key}]", value)
+            assert names.all_inner_texts() == [name]
+            assert page.locator("#series tbody tr").count() == 0
+            page.select_option(f"[name={key}]", "")
+        page.click("#series tbody a")
+        page.wait_for_url("**/series/*")
+        assert drawn(page) == 1
+
+    with opened(chromium, f"{index.as_uri()}#site=ncar", viewport=browser.PHONE) as page:
+        assert page.locator("#runs tbody .pill").all_inner_texts() == ["unverified"]
+        page.click("#runs tbody a")
+        page.wait_for_url("**/runs/*")
+        assert (drawn(page), page.inner_text("#verdict h2 .pill")) == (1, "unverified")
+
+
+@pytest.fixture
+def site(tmp_path):
+    def publish(*runs):
+        Database().save(*runs)
+        return Path(report("site", "-o", tmp_path / "site")["path"]).as_uri()
+
+    return publish
+
+
+def test_the_site_searches_what_it_shows_and_sorts_by_value(chromium, site):
+    cpu = "Intel(R) Xeon(R) Platinum 8375C CPU @ 2.90GHz"
+    runs = [
+        measured(name="a", times_s={"dask-p2p": 20, "radix": 10.9}, left_rows=200_000),
+        measured(name="b", times_s={"radix": 9.4}, left_rows=2_000_000, input_bytes=2_000_009),
+        measured(name="c", times_s={"dask-broadcast": 99.2}, site="national-supercomputing-centre"),
+        imported(),
+    ]
+    runs[2].workers = [replace(worker, cpu_model=cpu) for worker in runs[2].workers]
+    with opened(chromium, site(*runs)) as page:
+        names, searches = page.locator("#runs tbody a"), page.locator("[name=search]")
+        for word, found in {
+            "verified": "abc",
+            "dask-p2p": "a",
+            "200000": "a",
+            "200,000 RADIX": "a",
+            runs[1].id[:8]: "b",
+            "nothing": "",
+        }.items():
+            searches.fill(word)
+            assert "".join(sorted(names.all_inner_texts())) == found, word
+        assert "No runs match" in page.inner_text("#runs")
+        searches.fill("")
+        for order in (["theirs", "b", "a", "c"], ["c", "a", "b", "theirs"]):
+            page.locator("#runs").get_by_role("button", name="result").click()
+            page.reload()
+            drawn(page)
+            assert names.all_inner_texts() == order
+        assert all(run.id[:8] in page.inner_text("#runs") for run in runs)
+        assert page.eval_on_selector("#runs .scroll", "own => own.scrollWidth <= own.clientWidth")
+
+
+def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
+    runs = nights([1.0] * 8 + [3.0] + [1.0] * 30)
+    with opened(chromium, site(*runs)) as page:
+        page.get_by_role("button", name="Show more").press("Enter")
+        assert page.evaluate("document.activeElement.href") == page.locator("#runs tbody a").nth(
+            25
+        ).evaluate("own => own.href")
+        series = page.eval_on_selector("#series tbody a", "own => own.href")
+
+    for url in (series, file_of("history", tmp_path)):
+        with opened(chromium, url) as page:
+            for choose in (
+                lambda element: element.press("Enter"),
+                lambda element: element.click(force=True),
+            ):
+                choose(page.get_by_role("link", name="regression: "))
+                page.wait_for_url(f"**/*{runs[8].id}*")
+                drawn(page)
+                assert "Slower than usual" in page.locator(".verdict:visible").last.inner_text()
+                page.get_by_role("link", name="nightly, dask-tasks").last.click()
+                page.wait_for_url(lambda now, url=url: now.startswith(url) and "#run-" not in now)
+                drawn(page)
+
+
+def numbers_on(page, axis):
+    """Those that a reader sees, for Plotly hides one that the edge would cut. None may touch."""
+    ticks = page.locator(f"{axis}tick text").filter(visible=True).all()
+    boxes = [tick.bounding_box() for tick in ticks]
+    start, length = ("x", "width") if axis.endswith("x") else ("y", "height")
+    spans = sorted((box[start], box[start] + box[length]) for box in boxes)
+    assert all(one[1] <= following[0] for one, following in pairwise(spans))
+    return [tick.text_content() for tick in ticks]
+
+
+@pytest.mark.parametrize("viewport", [browser.LAPTOP, browser.PHONE], ids=["laptop", "phone"])
+def test_axes_can_be_read(chromium, tmp_path, viewport):
+    runs = swept("cluster.workers", {1: 4.5, 2: 2.6})
+    runs[-1].samples = [sample(9.0)]
+    # A lone night's axis ends on a tick if it began on the hour, and beyond one otherwise.
+    alone = [
+        replace(*nights([1.0], f"after {minutes}"), started_at=NOON + timedelta(minutes=minutes))
+        for minutes in (0, 30, 400, 715)
+    ]
+    Database().save(*runs, *alone)
+    with opened(chromium, file_of(runs[0].sweep_id, tmp_path), viewport=viewport) as page:
+        assert len(numbers_on(page, "#scaling figure:first-child .y")) >= 4
+        assert "1x" in (ratios := numbers_on(page, "#ratios .x")) and len(ratios) >= 4
+    with opened(chromium, file_of("history", tmp_path), viewport=viewport) as page:
+        for at in range(len(alone)):
+            times = str(numbers_on(page, f".series >> nth={at} >> .x"))
+            assert "Dec 1, 2026" in times and not re.search(r"\d\d:\d\d:\d\d", times)
+
+
+def test_hints_are_for_a_mouse_and_plots_follow_the_theme(chromium, tmp_path):
+    Database().save(record := measured(times_s={"radix": 1.0}))
+    with opened(chromium, url := file_of(record.id, tmp_path), has_touch=True) as page:
+        assert "Drag to zoom" not in page.inner_text("main")
+    with opened(chromium, url) as page:
+        assert "Drag to zoom" in page.inner_text("main")
+        page.emulate_media(color_scheme="dark")
+        page.wait_for_function(
+            """() => [...document.querySelectorAll(".xtick text")].every(own =>
+            own.style.fill === getComputedStyle(document.querySelector(".note")).color)"""
+        )
+        assert page.eval_on_selector(".xtick text", "own => own.style.fill") == "rgb(155, 165, 181)"
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_an_acceptance_report_prints_on_one_page_though_every_limit_is_missed(
+    chromium, tmp_path, paper
+):
+    Database().save(record := support.unacceptable())
+    with opened(chromium, file_of(record.id, tmp_path)) as page:
+        assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 1
+        page.emulate_media(media="print")
+        text = page.inner_text("main")
+        assert all(f"limits.{name} is" in text for name in Limits.model_fields)
+        assert "on node3, and Debian 12 on the rest" in text
+        assert re.search(r"network card\s+mlx5_core, 100 Gbit/s, MTU 9000", text)
