@@ -41,7 +41,7 @@ from tests.support.engines import workload
 
 RATE = "100mbit"
 RECHUNK_RATE = "400mbit"
-CAPTURED = Path(__file__).parents[1] / "tests" / "captured_faults.json"
+CAPTURED = Path(__file__).parents[1] / "tests" / "analysis" / "captured_faults.json"
 
 
 def slow_down_tasks(patch):

@@ -217,8 +217,8 @@ def test_its_yaml_gives_the_same_script(plan_of, system, lines):
 def test_missing_interface_is_an_error_where_jobs_are_submitted(plan_of, install):
     install("sbatch")
     assert_finds(plan_of(jobqueue("slurm", "interface: ib9")), "error", "interface", "ib9")
-    for given in ("{host: login1}", "{interface: lo}"):
-        plan = plan_of(jobqueue("slurm", f"interface: ib9; scheduler-options: {given}"))
+    for options in ("{host: login1}", "{interface: lo}"):
+        plan = plan_of(jobqueue("slurm", f"interface: ib9; scheduler-options: {options}"))
         assert not [finding for finding in plan.findings if "ib9" in finding.message]
 
 

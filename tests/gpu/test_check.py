@@ -86,7 +86,8 @@ def test_on_the_standin_every_step_passes_and_the_whole_does_not(check, tmp_path
 
 def test_the_joins_for_a_sanitizer_use_every_kernel(tmp_path):
     script = (
-        "import re; from joinbench_accelerator.kernels.gpu import launch; from tests.gpu import steps;"
+        "import re; from joinbench_accelerator.kernels.gpu import launch;"
+        "from tests.gpu import steps;"
         "used, real = set(), launch._kernel;"
         "launch._kernel = lambda name: used.add(name) or real(name);"
         "steps.joins({}, None);"

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from joinbench.internals.dask_cuda import count_as_on_device, not_on_host, spill_listeners
+from joinbench.internals.dask_cuda import not_on_host, spill_listeners
+from joinbench_accelerator.internals.dask_cuda import count_as_on_device
 from tests.gpu.cluster import ROOT, STANDIN, environment
 
 DASK_CUDA = Path(sys.prefix, "dask-cuda")

@@ -290,7 +290,8 @@ def _incomparable(measured: Sequence[_Measured], points: Sequence[Point]) -> Ite
                 "; ".join(unlike_work(measured[0].record, each.record, current))
                 or "other operations"
             )
-            yield f"{_text(first)} and {_text(current)} did different work, so have no ratio: {why}."
+            both = f"{_text(first)} and {_text(current)}"
+            yield f"{both} did different work, so have no ratio: {why}."
 
 
 def _efficiency(subject: _Measured, measured: Sequence[_Measured]) -> Ratio | None:
@@ -357,7 +358,8 @@ def _inconclusive(subject: _Measured, base: _Measured | None) -> str | None:
         else f"Even {MOST_ROUNDS} rounds would not show {factor:.2f}x: quieten the machines first."
     )
     return (
-        f"{subject.point.name} with {_text(subject.point.settings)} may be anything from {ratio.low:.2f}x "
+        f"{subject.point.name} with {_text(subject.point.settings)} may be anything "
+        f"from {ratio.low:.2f}x "
         f"to {ratio.high:.2f}x as fast: no difference within that could have been seen. {remedy}"
     )
 
