@@ -234,7 +234,8 @@ def test_workers_with_only_dask_are_enough_and_are_left_as_they_were(tmp_path):
     def importable():
         from importlib.util import find_spec
 
-        return [name for name in ("joinbench", "prefect", "pydantic", "numba") if find_spec(name)]
+        names = ("joinbench", "joinbench_accelerator", "prefect", "pydantic", "numba")
+        return list(filter(find_spec, names))
 
     with dask_cluster(tmp_path, **bare) as client:
         workers = client.nthreads()

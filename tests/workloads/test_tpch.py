@@ -152,9 +152,10 @@ def test_an_uploaded_source_outlasts_one_of_the_workers_that_share_a_process(tmp
     (source := shared.parent / "joinbench/__init__.py").parent.mkdir()
     source.touch()
     monkeypatch.setattr(upload, "find_spec", lambda name: SimpleNamespace(origin=source))
-    monkeypatch.setattr(upload, "_forget_imports", lambda: None)
+    monkeypatch.setattr(upload, "_forget_imports", lambda package: None)
     monkeypatch.syspath_prepend(shared.parent)
-    plugins = [upload._WorkerSource("joinbench-7f3a", {source.name: b""}) for _ in range(2)]
+    sources = {"joinbench": {source.name: b""}}
+    plugins = [upload._WorkerSource("joinbench-7f3a", sources) for _ in range(2)]
     for number, plugin in enumerate(plugins):
         plugin.setup(SimpleNamespace(id=number, local_directory=tmp_path))
     for plugin in plugins:

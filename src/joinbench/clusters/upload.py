@@ -18,25 +18,23 @@ import cloudpickle
 from dask.utils import stringify
 from distributed import Client, Scheduler, SchedulerPlugin, Worker, WorkerPlugin
 
-WORKER_CODE = (
-    "__init__.py",
-    "common",
-    "devices",
-    "engines",
-    "internals",
-    "measure",
-    "radix",
-    "workloads",
-)
+_WORKER_PARTS = ("common", "devices", "engines", "internals", "measure", "workloads")
+WORKER_CODE = {
+    "joinbench_accelerator": ["**/*"],
+    "joinbench": ["__init__.py", *(f"{part}/**/*" for part in _WORKER_PARTS)],
+}
+"""Each is uploaded only if it differs, so an installed accelerator keeps its compiled kernels."""
 _RUNS = "runs"
 """A folder beside an uploaded copy, with a file for each run's scheduler or worker using it."""
+Sources = dict[str, dict[str, bytes]]
+"""By package, and by path within it."""
 
 
 def upload_source(client: Client, prefix: str) -> None:
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    source = _read_source(Path(__file__).parents[1])
-    client.register_plugin(_SchedulerSource(prefix, client.id, source), name=prefix)
-    client.register_plugin(_WorkerSource(prefix, source), name=prefix)
+    sources = {name: _read_source(Path(__file__).parents[2] / name) for name in WORKER_CODE}
+    client.register_plugin(_SchedulerSource(prefix, client.id, sources), name=prefix)
+    client.register_plugin(_WorkerSource(prefix, sources), name=prefix)
 
 
 async def remove_source(prefix: str, dask_scheduler: Scheduler) -> None:
@@ -48,18 +46,18 @@ async def remove_source(prefix: str, dask_scheduler: Scheduler) -> None:
 class _SchedulerSource(SchedulerPlugin):
     """Also removes the run's datasets and plugins when its client goes."""
 
-    def __init__(self, prefix: str, client: str, source: dict[str, bytes]) -> None:
-        self.prefix, self.client, self.source = prefix, client, source
+    def __init__(self, prefix: str, client: str, sources: Sources) -> None:
+        self.prefix, self.client, self.sources = prefix, client, sources
 
     async def start(self, scheduler: Scheduler) -> None:
-        self.folder = _install(self.source, self.prefix, None)
+        self.folders = _install(self.sources, self.prefix, None)
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self.client:
             self.removal = asyncio.create_task(self.remove_run(scheduler))
 
     async def close(self) -> None:
-        _uninstall(self.folder, self.prefix)
+        _uninstall(self.folders, self.prefix)
 
     async def remove_run(self, scheduler: Scheduler) -> None:
         def ours(names: Iterable[str]) -> list[str]:
@@ -82,60 +80,62 @@ class _SchedulerSource(SchedulerPlugin):
 class _WorkerSource(WorkerPlugin):
     """A plugin, so that it also reaches a worker that is restarted."""
 
-    def __init__(self, prefix: str, source: dict[str, bytes]) -> None:
-        self.prefix, self.source = prefix, source
+    def __init__(self, prefix: str, sources: Sources) -> None:
+        self.prefix, self.sources = prefix, sources
 
     def setup(self, worker: Worker) -> None:
         # Workers that are threads of one process share a copy, which must outlast any one of them.
         self.user = f"{self.prefix}-{worker.id}"
-        self.folder = _install(self.source, self.user, worker.local_directory)
+        self.folders = _install(self.sources, self.user, worker.local_directory)
 
     def teardown(self, worker: Worker) -> None:
-        _uninstall(self.folder, self.user)
+        _uninstall(self.folders, self.user)
 
 
 def _read_source(package: Path) -> dict[str, bytes]:
-    files = [
-        file
-        for part in WORKER_CODE
-        for file in package.glob(part if part.endswith(".py") else f"{part}/**/*")
+    return {
+        file.relative_to(package).as_posix(): file.read_bytes()
+        for pattern in WORKER_CODE[package.name]
+        for file in package.glob(pattern)
         if file.suffix in (".py", ".cu", ".cuh", ".sql")
-    ]
-    return {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
+    }
 
 
-def _install(source: dict[str, bytes], user: str, scratch: str | None) -> Path | None:
-    """Make this very source importable. Gives its folder, unless it was properly installed."""
-    found = find_spec("joinbench")
-    if found and found.origin and _read_source(package := Path(found.origin).parent) == source:
-        folder = package.parent
-        if not (folder / _RUNS).is_dir() or not folder.name.startswith("joinbench-source-"):
-            return None
-    else:
-        # Real files, not an archive: Numba caches kernels beside their source.
-        folder = Path(tempfile.mkdtemp(prefix="joinbench-source-", dir=scratch))
-        for name, text in source.items():
-            (folder / "joinbench" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "joinbench" / name).write_bytes(text)
-        (folder / _RUNS).mkdir()
-        sys.path.insert(0, str(folder))
-        _forget_imports()
-    (folder / _RUNS / user).touch()
-    return folder
+def _install(sources: Sources, user: str, scratch: str | None) -> dict[str, Path]:
+    """Make this very source importable. Gives the folders of packages that had to be uploaded."""
+    uploaded = {}
+    for package, source in sources.items():
+        found = find_spec(package)
+        if found and found.origin and _read_source(Path(found.origin).parent) == source:
+            folder = Path(found.origin).parents[1]
+            if not (folder / _RUNS).is_dir() or not folder.name.startswith("joinbench-source-"):
+                continue
+        else:
+            # Real files, not an archive: Numba caches kernels beside their source.
+            folder = Path(tempfile.mkdtemp(prefix="joinbench-source-", dir=scratch))
+            for name, text in source.items():
+                (folder / package / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / package / name).write_bytes(text)
+            (folder / _RUNS).mkdir()
+            sys.path.insert(0, str(folder))
+            _forget_imports(package)
+        (folder / _RUNS / user).touch()
+        uploaded[package] = folder
+    return uploaded
 
 
-def _uninstall(folder: Path | None, user: str) -> None:
+def _uninstall(folders: dict[str, Path], user: str) -> None:
     """Runs that overlap share one copy, which the last of them removes."""
-    if folder is None or not folder.exists():
-        return
-    (folder / _RUNS / user).unlink(missing_ok=True)
-    if not any((folder / _RUNS).iterdir()):
-        sys.path.remove(str(folder))
-        _forget_imports()
-        shutil.rmtree(folder)
+    for package, folder in folders.items():
+        (folder / _RUNS / user).unlink(missing_ok=True)
+        if folder.exists() and not any((folder / _RUNS).iterdir()):
+            sys.path.remove(str(folder))
+            _forget_imports(package)
+            shutil.rmtree(folder)
 
 
-def _forget_imports() -> None:
-    for name in [name for name in sys.modules if name.partition(".")[0] == "joinbench"]:
+def _forget_imports(package: str) -> None:
+    """Also joinbench's, which hold on to the accelerator that they imported."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in (package, "joinbench")]:
         del sys.modules[name]
     importlib.invalidate_caches()

@@ -18,7 +18,15 @@ import tarfile
 from pathlib import Path
 
 PACKAGES = "opt/python/lib/python3.11/site-packages"
-NOT_IN_STOCK_IMAGE = ("joinbench", "prefect", "prefect_dask", "pydantic", "sqlalchemy", "duckdb")
+NOT_IN_STOCK_IMAGE = (
+    "joinbench",
+    "joinbench_accelerator",
+    "prefect",
+    "prefect_dask",
+    "pydantic",
+    "sqlalchemy",
+    "duckdb",
+)
 PAUSE = ("/bin/sh", "-c", "trap exit TERM; sleep 2147483647 & wait")
 OPERATOR = ("kopf", "run", "-m", "dask_kubernetes.operator.controller")
 

@@ -21,7 +21,8 @@ from joinbench.common.words import size
 MOST_BYTES = 16 * 2**20
 _KEY = "workload.custom.entrypoint"
 _FOLDER = "joinbench-job-"
-_PLUMBING = ("joinbench", "dask", "distributed", "tornado", "importlib", "contextlib", "asyncio")
+OUR_PACKAGES = ("joinbench", "joinbench_accelerator")
+_PLUMBING = (*OUR_PACKAGES, "dask", "distributed", "tornado", "importlib", "contextlib", "asyncio")
 
 
 @dataclass(frozen=True)

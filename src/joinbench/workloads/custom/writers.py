@@ -27,6 +27,7 @@ from pandas.core.generic import NDFrame
 from pandas.io.sql import pandasSQL_builder
 
 from joinbench.internals.dask import writers as dask_writers
+from joinbench.workloads.custom.code import OUR_PACKAGES
 from joinbench.workloads.custom.recorder import Opening, Recorder
 
 Arguments: TypeAlias = dict[str, Any]
@@ -34,7 +35,7 @@ Arguments: TypeAlias = dict[str, Any]
 Tap: TypeAlias = Callable[[Recorder, Arguments], bool | None]
 """Is called before the writer. It gives False to leave the write to a writer within that one."""
 
-_HOUSEKEEPERS = ("logging", "numba", "partd", "zict", "distributed", "joinbench")
+_HOUSEKEEPERS = ("logging", "numba", "partd", "zict", "distributed", *OUR_PACKAGES)
 """The files that they open are no output of the job's."""
 _IN_MEMORY = (io.StringIO, io.BytesIO, pa.BufferOutputStream)
 _LOSSY_OPTIONS = ("float_format", "date_format", "double_precision", "date_unit")
