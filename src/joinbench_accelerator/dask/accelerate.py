@@ -81,11 +81,11 @@ def accelerate() -> Acceleration:
     is_tested = dask.__version__ in TESTED_DASK
     releases = f"It was tested on Dask {' and '.join(TESTED_DASK)}, and this is {dask.__version__}."
     if fault := hash_fault() or (None if is_tested else planner_fault()):
-        message = f"joinbench.accelerate() leaves every merge to Dask, as {fault}. {releases}"
+        message = f"accelerate() leaves every merge to Dask, as {fault}. {releases}"
         warnings.warn(message, stacklevel=2)
         return Acceleration()
     if not is_tested:
-        message = f"joinbench.accelerate() is on, as Dask has passed a quick check. {releases}"
+        message = f"accelerate() is on, as Dask has passed a quick check. {releases}"
         warnings.warn(message, stacklevel=2)
     _ON.append(acceleration := Acceleration())
     offer_merges(_offer_for)
@@ -142,7 +142,7 @@ def _request(schema: Schema, merge: StockMerge) -> JoinRequest:
 def _cluster_refusal() -> str | None:
     fault = cluster_fault("cpu")
     if fault and any(fault not in acceleration.warned for acceleration in _ON):
-        warnings.warn(f"joinbench.accelerate() leaves merges to Dask, as {fault}.", stacklevel=2)
+        warnings.warn(f"accelerate() leaves merges to Dask, as {fault}.", stacklevel=2)
         for acceleration in _ON:
             acceleration.warned.add(fault)
     return fault

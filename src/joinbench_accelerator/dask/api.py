@@ -61,7 +61,7 @@ def join(
     frames = _frames_of(metas)
     if fault := cluster_fault(frames.device):
         raise JoinbenchError(
-            f"joinbench.join cannot run, as {fault}. Install what is missing, or use Dask's merge."
+            f"join() cannot run, as {fault}. Install what is missing, or use Dask's merge."
         )
     return _joined(frames, tables, metas, query)
 

@@ -130,10 +130,11 @@ def test_writing_to_a_lookup_leaves_the_persisted_table_as_it_was(client, is_acc
 
 
 @pytest.mark.slow
-def test_merges_stay_with_dask_on_a_cluster_that_lacks_joinbench(tmp_path):
+def test_merges_stay_with_dask_on_a_cluster_that_lacks_the_accelerator(tmp_path):
     bare = python_with_only(tmp_path / "packages", "distributed", "dask[dataframe]")
     side = pd.DataFrame({"k": range(8)})
-    lacks = r"the scheduler lacks joinbench and \d workers? lacks? joinbench and numba"
+    package = "joinbench_accelerator"
+    lacks = rf"the scheduler lacks {package} and \d workers? lacks? {package} and numba"
     with (
         dask_cluster(tmp_path, **bare) as client,
         client.as_current(),
