@@ -2,16 +2,26 @@
 
 import gc
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
 
 import joinbench
 from joinbench_accelerator.dask import accelerate
+from tests.support.grids import a_third
 
 gc.set_threshold(50_000)  # As for our own tests.
 _shuffles = []
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Every test runs, on a share of its parameters."""
+    grids = defaultdict(list)
+    for item in items:
+        grids[item.originalname].append(item)
+    items[:] = [item for name, grid in grids.items() for item in a_third(grid, seed=name)]
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,24 @@
+"""Grids of cases too large to run whole for every change. With EVERY_CASE=1, they are."""
+
+import os
+import random
+from itertools import product
+
+EVERY_CASE = bool(os.getenv("EVERY_CASE"))
+
+
+def each_once(*axes):
+    """The fewest cases that hold every value of every axis."""
+    if EVERY_CASE:
+        return list(product(*axes))
+    axes = [list(axis) for axis in axes]
+    return [tuple(axis[at % len(axis)] for axis in axes) for at in range(max(map(len, axes)))]
+
+
+def a_third(cases, seed):
+    """Always the same ones, in their order."""
+    cases = list(cases)
+    if EVERY_CASE or len(cases) <= 3:
+        return cases
+    chosen = random.Random(seed).sample(range(len(cases)), len(cases) // 3)
+    return [cases[at] for at in sorted(chosen)]
