@@ -16,9 +16,9 @@ os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"
 
 from joinbench.cli.common import quieten_libraries
 from joinbench.flows.tune import run_trial, tune
+from joinbench.launch.in_process import launch_study
 from joinbench.many_runs.tuning.space import Space, starting_point
 from joinbench.orchestration.database import open_database
-from joinbench.orchestration.launch import launch_study
 from joinbench.orchestration.local import Local
 from joinbench.report.tuning import trial_row, verdict
 from joinbench.single_run.preflight import check

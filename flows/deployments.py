@@ -19,7 +19,7 @@ _ALL: dict[str, Any] = {"name": "joinbench", "persist_result": False}
 
 
 def _report_crash(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
-    from joinbench.orchestration import deployed
+    from joinbench.flows import deployed
 
     deployed.report_crash(flow_run)
 
@@ -31,7 +31,7 @@ def nightly(spec: dict[str, Any] = {}) -> State[Any]:
     Args:
         spec: The benchmark, with the keys of a spec file.
     """
-    from joinbench.orchestration import deployed
+    from joinbench.flows import deployed
 
     return deployed.nightly(spec)
 
@@ -58,7 +58,7 @@ def ad_hoc(
         settings: Any other keys of the spec, each written as cluster.allocator=keep-heap.
         spec: The benchmark that the fields above change.
     """
-    from joinbench.orchestration import deployed
+    from joinbench.flows import deployed
 
     return deployed.ad_hoc(deployed.Form(spec, rows, workers, engines, repeats, settings))
 
@@ -88,7 +88,7 @@ def sweep(
         restart: Begin again, though the same sweep was interrupted.
         spec: The benchmark that the fields above change.
     """
-    from joinbench.orchestration import deployed
+    from joinbench.flows import deployed
 
     form = deployed.Form(spec, rows, workers, engines, repeats, settings)
     return deployed.sweep(form, vary, rounds, restart)

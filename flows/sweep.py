@@ -9,12 +9,12 @@ from prefect.artifacts import create_markdown_artifact
 
 from joinbench.analysis.sweeps import MOST_ROUNDS, Sweep, summarise_sweep
 from joinbench.clusters.batch.pool import pooling_jobs
+from joinbench.flows.study import Study, run_within
 from joinbench.many_runs.checkpoint import Checkpoint
 from joinbench.many_runs.sweep import Candidate, Gating, candidates, is_done, turns
 from joinbench.orchestration import stopping
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
-from joinbench.orchestration.study import Study, run_within
 from joinbench.report.sweeps import run_line, sweep_markdown
 from joinbench.spec import Spec
 

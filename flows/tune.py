@@ -7,6 +7,7 @@ from prefect.artifacts import create_table_artifact
 
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import JoinbenchError
+from joinbench.flows.study import Study, run_within
 from joinbench.many_runs.checkpoint import Checkpoint
 from joinbench.many_runs.tuning.search import Changes, Phase, Search, Trial
 from joinbench.many_runs.tuning.space import Space, changed, starting_point
@@ -14,7 +15,6 @@ from joinbench.many_runs.tuning.study import Tuned, Unit, conclude
 from joinbench.orchestration import stopping
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
-from joinbench.orchestration.study import Study, run_within
 from joinbench.report.tuning import trial_line, trial_row, verdict
 from joinbench.single_run.preflight import Checked, check
 from joinbench.spec import Spec

@@ -4,21 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 from uuid import UUID
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.logging import get_logger, get_run_logger
-from prefect.utilities.urls import url_for
 
 from joinbench.common.secrets import without_secrets
+from joinbench.orchestration.receivers import PREFIX, Receivers, link_to
 from joinbench.single_run.causes import storable
 from joinbench.single_run.retry import retried
 from joinbench.store import outbox
 from joinbench.store.outbox import Alert, PendingAlert
-from joinbench.tasks.receivers import PREFIX, Receivers
 
 if TYPE_CHECKING:
     from joinbench.store.alerts import SentAlerts
@@ -85,14 +83,6 @@ def notify(
 
 def _untold(owed: list[PendingAlert], block: str) -> list[PendingAlert]:
     return [each for each in owed if block not in each.told]
-
-
-def link_to(flow_run_id: UUID | None) -> str | None:
-    if not flow_run_id or not (url := url_for("flow-run", obj_id=flow_run_id)):
-        return None
-    parts = urlsplit(url)
-    # The UI's address follows from the API's, which may hold a password.
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _without_secrets(alert: Alert) -> Alert:

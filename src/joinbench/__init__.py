@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from joinbench.devices import Device
     from joinbench.engines import EngineEntry
     from joinbench.engines.base import Engine
+    from joinbench.launch.in_process import run
     from joinbench.measure.links import all_to_all
     from joinbench.measure.metrics import Metric
-    from joinbench.orchestration.launch import run
     from joinbench.workloads.base import Answer, DaskWorkload, Inputs, Problem, Workload
     from joinbench_accelerator import accelerate, join
 
@@ -38,7 +38,7 @@ _HOMES = {
     "Workload": "workloads.base",
     "all_to_all": "measure.links",
     "judge_history": "analysis.regression",
-    "run": "orchestration.launch",
+    "run": "launch.in_process",
 }
 _ACCELERATOR = ("accelerate", "join")
 __all__ = [*_HOMES, *_ACCELERATOR]

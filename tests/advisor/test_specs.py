@@ -4,7 +4,7 @@ import dask
 import pytest
 
 from joinbench.advisor.resources.nodes import Node
-from joinbench.clusters import PROVIDERS
+from joinbench.spec.providers import PROVIDERS
 from tests.advisor.support import assert_finds, figures, serious
 
 GIB = 2**30

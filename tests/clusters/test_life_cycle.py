@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from joinbench.clusters import get_provider
+from joinbench.clusters.base import get_provider
 from joinbench.clusters.managed import ManagedProvider
 from joinbench.clusters.worker_logs import known_cause
 from joinbench.common.background import in_background

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from joinbench.clusters.connection import Connection
-from joinbench.clusters.local import Local
+from joinbench.clusters.local import LocalProvider
 from joinbench.common import home as homes
 from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec
@@ -87,7 +87,7 @@ def test_a_caller_that_has_hung_up_is_nobodys():
 )
 def test_where_callers_cannot_be_told_apart_it_takes_tls(monkeypatch, can_tell, security, expected):
     monkeypatch.setattr("joinbench.clusters.local.can_tell_peers", lambda: can_tell)
-    provider = Local(ClusterSpec(security=security, device="cpu"))
+    provider = LocalProvider(ClusterSpec(security=security, device="cpu"))
     assert (provider.protocol, provider.protection) == expected
 
 
@@ -110,7 +110,7 @@ def test_a_port_forward_is_its_owners_alone(monkeypatch):
 @pytest.mark.slow
 @strangers.needs_root
 def test_a_gpu_cluster_admits_only_its_owner_even_to_a_restarted_worker(tmp_path, monkeypatch):
-    provider = Local(ClusterSpec(workers=1, device="cpu"))
+    provider = LocalProvider(ClusterSpec(workers=1, device="cpu"))
     options = provider.options() | {"CUDA_VISIBLE_DEVICES": ["0"]}
     monkeypatch.setattr(provider, "options", lambda: options)
     monkeypatch.setattr(

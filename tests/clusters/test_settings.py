@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 from distributed import Client, Security
 
-from joinbench.clusters import PROVIDERS, get_provider
+from joinbench.clusters.base import get_provider
 from joinbench.clusters.connection import Connection
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput
 from joinbench.many_runs.sweep import candidates
 from joinbench.single_run.preflight import check
+from joinbench.spec.providers import PROVIDERS
 from joinbench.spec.reading import read_file, read_setting, with_changes
 
 ACCEPT = "set cluster.security to false"

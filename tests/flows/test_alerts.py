@@ -125,7 +125,7 @@ def test_a_receiver_that_hung_is_told_late_though_the_trouble_is_over(hook, monk
     add_block("joinbench-a", f"{url}/silent")
     add_block("joinbench-b", f"{url}?to=b")
     with monkeypatch.context() as patch:
-        patch.setattr("joinbench.tasks.receivers.PATIENCE_S", 1.5)
+        patch.setattr("joinbench.orchestration.receivers.PATIENCE_S", 1.5)
         failed = night(BROKEN)
     assert [alert["to"] for alert in received] == ["b"]
 
@@ -181,7 +181,7 @@ def test_an_error_that_nobody_foresaw_alerts(hook, monkeypatch, step, subject):
 
     url, received = hook
     add_block("joinbench", url)
-    monkeypatch.setattr(f"joinbench.orchestration.deployed.{step}", fail)
+    monkeypatch.setattr(f"joinbench.flows.deployed.{step}", fail)
     state = night(GOOD)
     (alert,) = received
     assert (state.is_failed(), alert["subject"]) == (True, f"joinbench: night {subject}")
@@ -201,7 +201,7 @@ def test_a_home_that_cannot_be_written_to_alerts(hook, monkeypatch, tmp_path):
 def test_prefect_s_server_goes_down_during_a_night(hook, prefect_url, monkeypatch):
     from prefect.settings import temporary_settings
 
-    from joinbench.orchestration import deployed
+    from joinbench.flows import deployed
 
     url, received = hook
     add_block("joinbench", url)
@@ -218,7 +218,7 @@ def test_prefect_s_server_goes_down_during_a_night(hook, prefect_url, monkeypatc
 def test_two_deployments_of_one_name_each_report_a_crash_once(hook):
     from prefect.client.schemas.objects import FlowRun
 
-    from joinbench.orchestration.deployed import report_crash
+    from joinbench.flows.deployed import report_crash
 
     url, received = hook
     add_block("joinbench", url)

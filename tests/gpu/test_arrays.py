@@ -11,7 +11,7 @@ from joinbench.devices import get_device
 from joinbench.engines.as_written import AsWritten
 from joinbench.spec.array import OPERATIONS
 from joinbench.workloads.array import operations
-from joinbench.workloads.array.field import Field
+from joinbench.workloads.array.field import DailyField
 from joinbench.workloads.array.workload import ArrayWorkload
 
 pytestmark = pytest.mark.gpu
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.gpu
 
 @pytest.mark.parametrize("chunking", ["temporal", "spatial"])
 def test_every_operation_gives_the_cpus_answer_and_stays_on_the_device(gpu, gpu_client, chunking):
-    field = Field.of_size(2**18, 2**16, chunking)
+    field = DailyField.of_size(2**18, 2**16, chunking)
     work = ArrayWorkload({}, field)
     held, _ = work.generate(gpu_client, gpu, None)
     for name in OPERATIONS:
@@ -38,7 +38,7 @@ def test_a_graph_holds_no_device_array_so_a_scheduler_needs_no_gpu(gpu, name):
         def persistent_id(self, part):
             kinds.add(type(part))
 
-    field, kinds = Field.of_size(2**18, 2**16, "temporal"), set()
+    field, kinds = DailyField.of_size(2**18, 2**16, "temporal"), set()
     keys = da.core.flatten(da.empty(field.shape, chunks=field.chunks(), name="a").__dask_keys__())
     meta = gpu.arrays.zeros((0, 0, 0))
     values = da.Array(dict.fromkeys(keys, 0), "a", field.chunks(), meta=meta)

@@ -83,6 +83,28 @@ def test_each_type_hashes_as_on_the_cpu(gpu, request, name, rows):
     assert on_gpu == answer_of(CPU.rows(frame, rows), columns_of(frame), CPU)
 
 
+@pytest.mark.parametrize("name", sorted(COLUMNS.keys() - {"bytes", "time of day", "category"}))
+@pytest.mark.usefixtures("cudf")
+def test_a_cudf_frame_hashes_as_on_the_cpu_with_none_of_the_engines_code(gpu, monkeypatch, name):
+    from joinbench_accelerator.frames.gpu import cudf_frames
+
+    frame = pd.DataFrame({"key": range(4), "value": COLUMNS[name]})
+    in_cudf = cudf_frames.to_cudf(gpu.from_host(frame))
+    monkeypatch.delattr(cudf_frames, "_from_series")
+    on_gpu = answer_of(in_cudf.iloc[1:], columns_of(frame), gpu)
+    assert on_gpu == answer_of(frame[1:], columns_of(frame), CPU)
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_frames_end_to_end_are_the_cpus(gpu, request, name):
+    if name in NESTED:
+        request.getfixturevalue("cudf")
+    frame = pd.DataFrame({"key": range(4), "value": COLUMNS[name]})
+    pieces = [gpu.from_host(frame[:1]), gpu.rows(gpu.from_host(frame), range(1, 4))]
+    on_gpu = answer_of(gpu.concat(pieces), columns_of(frame), gpu)
+    assert on_gpu == answer_of(frame, columns_of(frame), CPU)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_any_slice_of_any_text_has_the_cpus_buffers(gpu, seed):
     random = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ from joinbench.measure.sample import take_sample
 from joinbench.single_run.preflight import check
 from joinbench.spec.array import OPERATIONS
 from joinbench.workloads.array import operations as arrays
-from joinbench.workloads.array.field import Field, answer_of_block
+from joinbench.workloads.array.field import DailyField, answer_of_block
 from joinbench.workloads.base import Answer
 from tests.support.engines import workload
 
@@ -41,7 +41,7 @@ def by_numpy(field, operation):
     operation=st.sampled_from(OPERATIONS),
 )
 def test_the_closed_forms_are_numpys_answers_to_the_bit(shape, shares, operation):
-    field = Field(shape, 2**12, "temporal")
+    field = DailyField(shape, 2**12, "temporal")
     known = sum((field.known_answer(operation, at, shares, CPU) for at in range(shares)), Answer())
     result = by_numpy(field, operation)
     assert known == answer_of_block(result, list(map(range, result.shape)), result.shape, CPU)
@@ -54,7 +54,7 @@ def test_the_closed_forms_are_numpys_answers_to_the_bit(shape, shares, operation
     chunking=st.sampled_from(["temporal", "spatial", "auto"]),
 )
 def test_the_array_and_its_chunks_are_near_the_sizes_asked_for(chunk_bytes, count, chunking):
-    field = Field.of_size(chunk_bytes * count, chunk_bytes, chunking)
+    field = DailyField.of_size(chunk_bytes * count, chunk_bytes, chunking)
     assert 0.5 < field.size_bytes / (chunk_bytes * count) <= 1
     assert tuple(map(sum, field.chunks())) == field.shape
     assert count / 2 <= np.prod(list(map(len, field.chunks()))) <= 2 * count

@@ -67,7 +67,7 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _SeenSample:
     """One counted sample."""
 
     record: RunRecord
@@ -97,7 +97,7 @@ def forecast(
 ) -> Forecast:
     """`scale` is of the largest input among the runs."""
     seen = [
-        _Seen(record, result, sample)
+        _SeenSample(record, result, sample)
         for record in records
         if record.input_bytes and record.first_workers
         for name in record.engines
@@ -127,7 +127,7 @@ def forecast(
     return Forecast(like, scale, input_bytes, currency, predictions, list(dict.fromkeys(findings)))
 
 
-def _settings(seen: _Seen) -> dict[str, object]:
+def _settings(seen: _SeenSample) -> dict[str, object]:
     return {
         key: value for key, value in (seen.record.sweep_point or {}).items() if key not in _SCALED
     }
@@ -136,7 +136,7 @@ def _settings(seen: _Seen) -> dict[str, object]:
 class _Model:
     """Of one engine. Each sample is scaled up alone, and a sweep's trend in those is carried on."""
 
-    def __init__(self, seen: list[_Seen], input_bytes: int, workers: int | None) -> None:
+    def __init__(self, seen: list[_SeenSample], input_bytes: int, workers: int | None) -> None:
         self._seen, self._input_bytes = seen, input_bytes
         self._base = base = max(seen, key=lambda observed: (observed.input_bytes, observed.workers))
         self._has_sizes = differ_in_size([observed.input_bytes for observed in seen])
@@ -211,14 +211,14 @@ class _Model:
                 "these did. A sweep of cluster.workers would measure that.",
             )
 
-    def _is_base(self, seen: _Seen) -> bool:
+    def _is_base(self, seen: _SeenSample) -> bool:
         return (seen.input_bytes, seen.workers) == (self._base.input_bytes, self._base.workers)
 
-    def _growth(self, seen: _Seen) -> float:
+    def _growth(self, seen: _SeenSample) -> float:
         return self._input_bytes / seen.input_bytes
 
     def _seconds(self) -> Range:
-        def scaled(observed: _Seen) -> float:
+        def scaled(observed: _SeenSample) -> float:
             work_s = (observed.sample.seconds or 0) - observed.fixed_s
             return (
                 observed.fixed_s
@@ -234,7 +234,9 @@ class _Model:
         high = None if self._spills else found.high * max(lag, 1)
         return Range(found.value, found.low * min(lag, 1), high)
 
-    def _extended(self, guesses: list[tuple[_Seen, float]], workers: int | None = None) -> Range:
+    def _extended(
+        self, guesses: list[tuple[_SeenSample, float]], workers: int | None = None
+    ) -> Range:
         """A line through the guesses' logarithms, against how far each had to reach."""
         if not guesses or not all(guess > 0 for _, guess in guesses):
             return Range()

@@ -16,7 +16,9 @@ CLASSES = {
 
 
 def as_yaml(section: str, values: dict[str, Any]) -> str:
-    return yaml.dump({"jobqueue": {section: values}}, Dumper=_Dumper, sort_keys=False, width=1000)
+    return yaml.dump(
+        {"jobqueue": {section: values}}, Dumper=_QuotingDumper, sort_keys=False, width=1000
+    )
 
 
 def as_python(section: str, values: dict[str, Any], jobs: int) -> str:
@@ -30,7 +32,7 @@ def call(module: str, name: str, keywords: dict[str, Any]) -> str:
     return f"from {module} import {name}\n\ncluster = {name}(\n{lines})\n"
 
 
-class _Dumper(yaml.SafeDumper):
+class _QuotingDumper(yaml.SafeDumper):
     def represent_data(self, data: Any) -> Any:
         node = super().represent_data(data)
         # 00:30:00 needs no quotes, but would as soon as someone changed it to 1:30:00.

@@ -12,9 +12,8 @@ import yaml
 from joinbench.advisor.fit import fit_findings
 from joinbench.advisor.model import Finding, Plan, Setting, error, note, size, warning
 from joinbench.advisor.resources.nodes import Node, survey
-from joinbench.clusters import get_provider
 from joinbench.clusters.allocation import current_allocation
-from joinbench.clusters.base import Provider
+from joinbench.clusters.base import Provider, get_provider
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.keys import normalised
 from joinbench.clusters.batch.layers import of_run

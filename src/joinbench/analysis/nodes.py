@@ -13,7 +13,7 @@ from joinbench.measure.records import Worker
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node:
+class MeasuredNode:
     name: str
     workers: int
     threads: int
@@ -41,20 +41,20 @@ class Node:
 
 
 class Trait(NamedTuple):
-    words: Callable[[Node], str | None]
-    figure: Callable[[Node], float | None] | None = None
+    words: Callable[[MeasuredNode], str | None]
+    figure: Callable[[MeasuredNode], float | None] | None = None
     """Of one that is never quite the same on two nodes."""
     factor: float = 1
     """By which that must differ."""
 
 
-def _quota(node: Node) -> str | None:
+def _quota(node: MeasuredNode) -> str | None:
     if node.cpu_quota is None:
         return "none" if node.cores else None
     return f"{node.cpu_quota / node.workers:.3g} cores a worker"
 
 
-def _card(node: Node) -> str | None:
+def _card(node: MeasuredNode) -> str | None:
     speed = f", {8 * node.nic_bytes_per_s / 1e9:g} Gbit/s" if node.nic_bytes_per_s else ""
     return node.nic and f"{node.nic}{speed}, MTU {node.nic_mtu}"
 
@@ -81,7 +81,7 @@ TRAITS = {
 }
 
 
-def nodes_of(workers: Sequence[Worker]) -> list[Node]:
+def nodes_of(workers: Sequence[Worker]) -> list[MeasuredNode]:
     nodes = list(map(_node, groupby(lambda worker: worker.node, workers).values()))
     odd = {heading: _odd(trait, nodes) for heading, trait in TRAITS.items()} if nodes else {}
     return [
@@ -90,7 +90,7 @@ def nodes_of(workers: Sequence[Worker]) -> list[Node]:
     ]
 
 
-def usual(nodes: Sequence[Node]) -> dict[str, str]:
+def usual(nodes: Sequence[MeasuredNode]) -> dict[str, str]:
     """What most nodes have, of all that is known of any."""
     return {
         heading: trait.words(_typical(trait, nodes)) or "none"
@@ -99,7 +99,7 @@ def usual(nodes: Sequence[Node]) -> dict[str, str]:
     }
 
 
-def differences(nodes: Sequence[Node]) -> Iterator[str]:
+def differences(nodes: Sequence[MeasuredNode]) -> Iterator[str]:
     for heading, others in usual(nodes).items():
         if odd := [node for node in nodes if heading in node.differs]:
             has = listed((TRAITS[heading].words(node) or "none" for node in odd), 2)
@@ -107,18 +107,18 @@ def differences(nodes: Sequence[Node]) -> Iterator[str]:
             yield f"{heading}: {has} on {where}, and {others} on the rest."
 
 
-def _typical(trait: Trait, nodes: Sequence[Node]) -> Node:
-    read: Callable[[Node], Any] = trait.words
+def _typical(trait: Trait, nodes: Sequence[MeasuredNode]) -> MeasuredNode:
+    read: Callable[[MeasuredNode], Any] = trait.words
     if figure := trait.figure:
         read = lambda node: figure(node) or 0  # noqa: E731
     values = list(map(read, nodes))
     return nodes[values.index(median_high(values) if figure else mode(values))]
 
 
-def _odd(trait: Trait, nodes: Sequence[Node]) -> set[str]:
+def _odd(trait: Trait, nodes: Sequence[MeasuredNode]) -> set[str]:
     typical = _typical(trait, nodes)
 
-    def is_odd(node: Node) -> bool:
+    def is_odd(node: MeasuredNode) -> bool:
         if not trait.figure:
             return trait.words(node) != trait.words(typical)
         low, high = sorted(trait.figure(compared) or 0 for compared in (node, typical))
@@ -127,10 +127,10 @@ def _odd(trait: Trait, nodes: Sequence[Node]) -> set[str]:
     return {node.name for node in nodes if is_odd(node)}
 
 
-def _node(workers: list[Worker]) -> Node:
+def _node(workers: list[Worker]) -> MeasuredNode:
     first, capacity = workers[0], capacity_of(workers, "cpu")
     quotas = [worker.cpu_quota or 0 for worker in workers]
-    return Node(
+    return MeasuredNode(
         name=first.node,
         workers=len(workers),
         threads=sum(worker.threads for worker in workers),

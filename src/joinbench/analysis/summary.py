@@ -7,7 +7,7 @@ from typing import Any
 from joinbench.analysis.cost import Cost, cost_of
 from joinbench.analysis.limits import Limit, limits_of
 from joinbench.analysis.network import link_warnings
-from joinbench.analysis.nodes import Node, nodes_of
+from joinbench.analysis.nodes import MeasuredNode, nodes_of
 from joinbench.analysis.results import (
     Result,
     geometric_means,
@@ -62,7 +62,7 @@ class Run:
     warnings: list[str]
     notes: list[str]
     stages: list[Stage]
-    nodes: list[Node]
+    nodes: list[MeasuredNode]
     workers: list[Worker]
     links: list[Link]
     transfers: list[Transfer]

@@ -61,10 +61,10 @@ def run(
 
     from joinbench.analysis.summary import summarise
     from joinbench.common.extras import missing_extra
+    from joinbench.launch.in_process import launch
     from joinbench.orchestration.database import open_database
-    from joinbench.orchestration.launch import launch
     from joinbench.report import ci
-    from joinbench.report.progress import Progress
+    from joinbench.report.progress import RunProgress
     from joinbench.report.terminal import print_run
     from joinbench.single_run.journal import Journal
 
@@ -90,7 +90,7 @@ def run(
     common.quieten_libraries()
     database = open_database(db, tell)
     with signals.held():
-        with Progress(Console(stderr=True)) as progress:
+        with RunProgress(Console(stderr=True)) as progress:
             journal = Journal(checked, database, progress)
             journal.dask_report = dask_report
             with suppress(KeyboardInterrupt, SystemExit):
@@ -106,8 +106,7 @@ def run(
 
 
 def _print_dry_run(checked: "Checked", as_json: bool) -> None:
-    from joinbench.clusters import get_provider
-    from joinbench.clusters.base import Owner
+    from joinbench.clusters.base import Owner, get_provider
 
     spec = checked.spec
     rendered = get_provider(spec.cluster.provider)(spec.cluster, Owner(name=spec.name)).render()

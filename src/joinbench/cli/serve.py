@@ -83,7 +83,7 @@ def _supervise(asked: dict[str, Any], env: "Mapping[str, str]") -> None:
     # With PYTHONSAFEPATH, a file in the user's folder cannot stand in for a library in a run.
     env = {**env, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING", "PYTHONSAFEPATH": "1"}
     with signals.held():
-        service = Child("The service", "joinbench.orchestration.service", asked, env, log)
+        service = Child("The service", "joinbench.launch.service", asked, env, log)
         try:
             with signals.interruptible():
                 tell("Starting Prefect.")

@@ -161,8 +161,8 @@ def _measure(
     db: str | None,
     gating: "Gating | None" = None,
 ) -> "Sweep":
+    from joinbench.launch.in_process import launch_study
     from joinbench.orchestration.database import open_database
-    from joinbench.orchestration.launch import launch_study
     from joinbench.orchestration.local import Local
 
     common.quieten_libraries()

@@ -40,9 +40,9 @@ def tune(
     db: DatabaseUrl = None,
 ) -> None:
     """Find faster Dask settings for a join or a job by measuring, and write them out."""
+    from joinbench.launch.in_process import launch_study
     from joinbench.many_runs.tuning import exports
     from joinbench.orchestration.database import open_database
-    from joinbench.orchestration.launch import launch_study
     from joinbench.orchestration.local import Local
     from joinbench.report.tuning import verdict
     from joinbench.spec import Spec

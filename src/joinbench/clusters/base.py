@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 from joinbench.analysis.capacity import Capacity
 from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec
+from joinbench.spec.providers import PROVIDERS
 
 if TYPE_CHECKING:
     from distributed import Security
@@ -125,3 +126,7 @@ class Provider(ABC):
     def leftovers(self) -> list[Leftover]:
         """What is still there with the owner's label. Called on a new provider, after a kill."""
         return []
+
+
+def get_provider(name: str) -> type[Provider]:
+    return PROVIDERS[name]

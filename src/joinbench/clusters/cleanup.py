@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from joinbench.clusters import get_provider
-from joinbench.clusters.base import Leftover, Owner
+from joinbench.clusters.base import Leftover, Owner, get_provider
 from joinbench.common.errors import JoinbenchError
 from joinbench.measure.records import RunRecord
 from joinbench.spec.validation import validate
@@ -13,7 +12,7 @@ from joinbench.store.recovery import live_runs
 
 
 @dataclass
-class Finding:
+class FoundLeftover:
     run_id: str
     what: str | None
     """None if the run's cluster could not be looked at."""
@@ -21,7 +20,7 @@ class Finding:
     error: str | None = None
 
 
-def clean_up(database: Database, remove: bool) -> Iterator[Finding]:
+def clean_up(database: Database, remove: bool) -> Iterator[FoundLeftover]:
     """Give what each run left; then, if `remove`, remove it and fill in the findings.
 
     Only what bears the id of a run that this database knows to have ended is ever touched.
@@ -33,9 +32,9 @@ def clean_up(database: Database, remove: bool) -> Iterator[Finding]:
         try:
             leftovers = _leftovers(run)
         except (JoinbenchError, OSError, ImportError) as error:
-            yield Finding(run.id, None, error=str(error))
+            yield FoundLeftover(run.id, None, error=str(error))
             continue
-        findings = [Finding(run.id, leftover.what) for leftover in leftovers]
+        findings = [FoundLeftover(run.id, leftover.what) for leftover in leftovers]
         yield from findings
         if remove and all(list(map(_remove, leftovers, findings))):
             database.mark_torn_down(run.id)
@@ -49,7 +48,7 @@ def _leftovers(run: RunRecord) -> list[Leftover]:
     return provider.leftovers()
 
 
-def _remove(leftover: Leftover, finding: Finding) -> bool:
+def _remove(leftover: Leftover, finding: FoundLeftover) -> bool:
     try:
         leftover.remove()
     except (JoinbenchError, OSError) as error:

@@ -56,10 +56,10 @@ class ContainerLayout:
 
 def as_yaml(*documents: object) -> str:
     """For reading: scripts are blocks, and nothing is an alias."""
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False)
+    return yaml.dump_all(documents, Dumper=_ManifestDumper, sort_keys=False)
 
 
-class _Dumper(yaml.SafeDumper):
+class _ManifestDumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -8,8 +8,7 @@ from contextlib import suppress
 import dask
 from distributed import Scheduler
 
-from joinbench.clusters import get_provider
-from joinbench.clusters.base import Owner
+from joinbench.clusters.base import Owner, get_provider
 from joinbench.clusters.comms import NO_PAGES, listen_for_client, tls_security
 from joinbench.common.child import GRACE_S, Parent
 from joinbench.common.errors import JoinbenchError

@@ -32,7 +32,7 @@ from joinbench.common.peers import can_tell_peers
 from joinbench.internals.distributed import machine_bytes
 
 
-class Local(ManagedProvider):
+class LocalProvider(ManagedProvider):
     on_this_machine = True
 
     def configure(self) -> None:

@@ -18,7 +18,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @dataclass
-class _State:
+class _SignalState:
     is_interruptible: bool = False
     signalled: BaseException | None = None
     requested: BaseException | None = None
@@ -33,7 +33,7 @@ class _State:
 
 
 class _ThisThread(threading.local):
-    state: _State | None = None
+    state: _SignalState | None = None
 
 
 _thread = _ThisThread()
@@ -124,7 +124,7 @@ def _is_unwinding(stop: BaseException) -> bool:
 
 @contextmanager
 def _region(is_interruptible: bool) -> Iterator[None]:
-    state, is_outermost = _thread.state or _State(), not _thread.state
+    state, is_outermost = _thread.state or _SignalState(), not _thread.state
     was_interruptible = state.is_interruptible
     try:
         with ExitStack() as stack:
@@ -143,7 +143,7 @@ def _region(is_interruptible: bool) -> Iterator[None]:
             raise state.pending
 
 
-def _install(state: _State, stack: ExitStack) -> None:
+def _install(state: _SignalState, stack: ExitStack) -> None:
     _thread.state = state
     stack.callback(setattr, _thread, "state", None)
     if threading.current_thread() is not threading.main_thread():
@@ -158,7 +158,7 @@ def _install(state: _State, stack: ExitStack) -> None:
     stack.callback(ended.set)
 
 
-def _repeat(state: _State, ended: threading.Event) -> None:
+def _repeat(state: _SignalState, ended: threading.Event) -> None:
     main = threading.main_thread().ident or 0
     while not ended.wait(REPEAT_S):
         ours = [number for number in _SIGNALS if signal.getsignal(number) is on_signal]

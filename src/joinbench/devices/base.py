@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 
-from joinbench_accelerator.columns import Array, Text
+from joinbench_accelerator.harness import Array, Text
 
 Frame: TypeAlias = Any
 Series: TypeAlias = Any

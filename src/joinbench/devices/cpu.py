@@ -10,9 +10,7 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from joinbench.devices.base import Array, Device, Frame, Series
-from joinbench_accelerator.columns import Text
-from joinbench_accelerator.frames.arrow import text_from
-from joinbench_accelerator.frames.cpu.conversion import converted
+from joinbench_accelerator.harness import Text
 
 
 class Cpu(Device):
@@ -70,9 +68,17 @@ class Cpu(Device):
 
     def text(self, column: Series) -> Text:
         strings = pa.chunked_array(self.to_arrow(column)).cast(pa.large_string()).combine_chunks()
-        return text_from(strings)
+        _, offsets, data = strings.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[strings.offset :][: len(strings) + 1]
+        return Text(bounds, np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]])
 
 
 def _decoded(column: pd.Series) -> pd.Series:
-    is_coded = isinstance(column.dtype, pd.CategoricalDtype)
-    return converted(column, column.dtype.categories.dtype) if is_coded else column
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    categories = column.cat.categories
+    if isinstance(categories.dtype, np.dtype) and categories.dtype.kind in "iub":
+        # Or integers would become floats, to hold their nulls.
+        categories = pd.Index(pd.array(categories.to_numpy()))
+    values = categories.array.take(column.array.codes, allow_fill=True)
+    return pd.Series(values, column.index, categories.dtype, copy=False)

@@ -39,7 +39,13 @@ class EngineEntry:
         return f"needs {' and '.join(lacking)} on every worker{remedy}"
 
 
-STOCK_ENGINES = ("dask", "dask-tasks", "dask-p2p", "dask-broadcast")
+FORCED_PLANS = {
+    "dask-tasks": ("tasks", False),
+    "dask-p2p": ("p2p", False),
+    "dask-broadcast": ("tasks", True),
+}
+"""By engine, the `shuffle_method` and `broadcast` that it gives to Dask's merge."""
+STOCK_ENGINES = ("dask", *FORCED_PLANS)
 """Dask's own merge: with the plan that it chooses, and with each one forced."""
 _STOCK = {"cpu": (), "gpu": ("cudf", "dask-cudf")}
 ONE_MACHINE = ("duckdb", "polars")
@@ -63,8 +69,8 @@ def _of_others(work: str) -> dict[str, EngineEntry]:
 def _for_dask_code(needs: Mapping[str, tuple[str, ...]]) -> dict[str, EngineEntry]:
     return {
         "dask": EngineEntry(f"{_WRITTEN}:AsWritten", needs),
-        "dask-tasks": EngineEntry(f"{_WRITTEN}:TaskShuffle", needs),
-        "dask-p2p": EngineEntry(f"{_WRITTEN}:P2PShuffle", needs),
+        "dask-tasks": EngineEntry(f"{_WRITTEN}:AsWrittenByTasks", needs),
+        "dask-p2p": EngineEntry(f"{_WRITTEN}:AsWrittenByP2P", needs),
         "radix": EngineEntry(f"{_WRITTEN}:Accelerated", {"cpu": ("numba",)}),
     }
 

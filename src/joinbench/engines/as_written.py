@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 from distributed import Client, futures_of
 
 from joinbench.common.words import count
+from joinbench.engines import FORCED_PLANS
 from joinbench.engines.on_dask import OnDask
 from joinbench.engines.radix import load_kernels
 from joinbench.internals.dask import forget_results
 from joinbench.workloads.base import Answer
 from joinbench.workloads.join.dask_merge import shuffling
-from joinbench_accelerator.dask.accelerate import accelerate
+from joinbench_accelerator import accelerate
 
 
 class AsWritten(OnDask):
@@ -49,12 +50,12 @@ class AsWritten(OnDask):
             super().release()
 
 
-class TaskShuffle(AsWritten):
-    shuffle = "tasks"
+class AsWrittenByTasks(AsWritten):
+    shuffle = FORCED_PLANS["dask-tasks"][0]
 
 
-class P2PShuffle(AsWritten):
-    shuffle = "p2p"
+class AsWrittenByP2P(AsWritten):
+    shuffle = FORCED_PLANS["dask-p2p"][0]
 
 
 class Accelerated(AsWritten):

@@ -25,8 +25,7 @@ from joinbench.workloads.answer import SIDES, Column, answer_of
 from joinbench.workloads.base import Answer, Problem
 from joinbench.workloads.join.dataset import Join
 from joinbench.workloads.tpch import in_polars
-from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
-from joinbench_accelerator.frames.gpu.device_frame import arrow_type
+from joinbench_accelerator.harness import arrow_type, to_cudf
 
 _WARM_UP_ROWS = 2**12
 _tables: dict[str, list[Frame]] = {}
@@ -73,7 +72,7 @@ class CudfPolarsQuery(CudfPolars):
         super().load()
         self._data = self.problem.workload.load(self.problem)
         # Its connections and threads are new in each sample.
-        nations = in_polars.Tables(self._data).nations_in("ASIA")
+        nations = in_polars.PolarsTables(self._data).nations_in("ASIA")
         self._engine.execute(nations).release()
 
     def run(self) -> None:

@@ -7,10 +7,7 @@ from distributed import Client
 
 from joinbench.devices import Device
 from joinbench.engines.on_dask import DaskJoin
-from joinbench_accelerator.dask.api import join_tables, plan_of
-from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
-from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
-from joinbench_accelerator.kernels.base import kernels_of
+from joinbench_accelerator.harness import CupyFrames, PandasFrames, join_tables, kernels_of, plan_of
 
 
 class Radix(DaskJoin):

@@ -10,11 +10,11 @@ import numpy as np
 from distributed import Future
 
 from joinbench.devices import CUDF_VIEW, Frame
+from joinbench.engines import FORCED_PLANS
 from joinbench.engines.on_dask import DaskJoin, table_of
 from joinbench.internals.dask import merge_method
 from joinbench.workloads.answer import gains_nulls
 from joinbench.workloads.join.dask_merge import optimised_merge
-from joinbench_accelerator.numbers import may_round
 
 
 class Stock(DaskJoin):
@@ -52,7 +52,7 @@ class Stock(DaskJoin):
             for column in join.dataset.columns()
             if column.origin != "key" and gains_nulls(join.how, column.origin)
             if isinstance(dtype := join.dataset.meta(column.origin)[column.source].dtype, np.dtype)
-            if may_round(dtype)
+            if dtype in (np.int64, np.uint64)
         ]
         if not names:
             return None
@@ -67,20 +67,20 @@ class Stock(DaskJoin):
 
 
 class TaskShuffle(Stock):
-    shuffle, broadcast = "tasks", False
+    shuffle, broadcast = FORCED_PLANS["dask-tasks"]
 
 
 class P2PShuffle(Stock):
-    shuffle, broadcast = "p2p", False
+    shuffle, broadcast = FORCED_PLANS["dask-p2p"]
 
 
 class Broadcast(Stock):
-    shuffle, broadcast = "tasks", True
+    shuffle, broadcast = FORCED_PLANS["dask-broadcast"]
 
 
 def _as_cudf(frame: Frame) -> Frame:
     # It teaches Dask the size of a cuDF frame, which Dask would never ask it for.
     import_module("dask_cudf")
-    from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
+    from joinbench_accelerator.harness import to_cudf
 
     return to_cudf(frame)

@@ -11,7 +11,7 @@ from typing import Any
 
 from joinbench.common.extras import missing_extra
 from joinbench.devices import EMULATED_GPU, GPU_TAKEN, get_device
-from joinbench_accelerator.kernels.gpu.launch import is_emulated
+from joinbench_accelerator.harness import is_emulated
 
 _EXTRA = "cupy-cu12 or cupy-cu13"
 # NVML's bits for why clocks are held down, but for 0x1: the GPU is idle.

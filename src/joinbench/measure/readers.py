@@ -11,6 +11,7 @@ from dask.sizeof import sizeof
 
 from joinbench.internals.dask_cuda import not_on_host, spill_listeners
 from joinbench.internals.distributed import activity_total, served_bytes, spill_total, unspilled
+from joinbench_accelerator import harness
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -82,9 +83,7 @@ def peak_host_bytes(worker: "Worker") -> Reading:
 
 def idle_host_bytes(worker: "Worker") -> Reading:
     """What the process holds as the clock starts, but for data and the join's spare buffers."""
-    from joinbench_accelerator.kernels.cpu.pool import POOL
-
-    data_bytes = sum(map(sizeof, unspilled(worker).values())) + POOL.idle_bytes()
+    data_bytes = sum(map(sizeof, unspilled(worker).values())) + harness.POOL.idle_bytes()
     idle_bytes = max(psutil.Process().memory_info().rss - data_bytes, 0)
     return lambda: idle_bytes
 
@@ -95,14 +94,13 @@ def peak_device_bytes(worker: "Worker") -> Reading:
     Spilled inputs are not taken off the peak, so after a spill it is an upper bound.
     """
     from joinbench.devices import get_device
-    from joinbench_accelerator.kernels.gpu import memory
 
     # A worker's pool is chosen before the counter hides which it has.
     get_device("gpu").synchronize()
-    memory.cupy_pool().reset_peak()
+    harness.cupy_pool().reset_peak()
     held_bytes = _device_bytes_held(worker)
     if not (rmm := sys.modules.get("rmm")):
-        return lambda: held_bytes + memory.cupy_pool().peak_bytes
+        return lambda: held_bytes + harness.cupy_pool().peak_bytes
     resource = rmm.mr.get_current_device_resource()
     # A buffer is freed through the resource that made it, so this counts only new ones.
     counting = rmm.mr.StatisticsResourceAdaptor(resource)
@@ -114,7 +112,7 @@ def peak_device_bytes(worker: "Worker") -> Reading:
             return None
         rmm.mr.set_current_device_resource(resource)
         return (
-            held_bytes + memory.cupy_pool().peak_bytes + int(counting.allocation_counts.peak_bytes)
+            held_bytes + harness.cupy_pool().peak_bytes + int(counting.allocation_counts.peak_bytes)
         )
 
     return read
@@ -138,12 +136,12 @@ def device_spilled_bytes(worker: "Worker") -> Reading:
 
 def _device_bytes_held(worker: "Worker") -> int:
     from joinbench.devices import CUDF_VIEW
-    from joinbench_accelerator.frames.gpu.device_frame import DeviceFrame
 
     held = not_on_host(worker.data)
     return sum(
         sizeof(value)
         for key, value in (unspilled(worker) if held is None else held).items()
-        if isinstance(value, DeviceFrame) or type(value).__module__.startswith(("cudf", "cupy"))
+        if isinstance(value, harness.DeviceFrame)
+        or type(value).__module__.startswith(("cudf", "cupy"))
         if not str(key).startswith(CUDF_VIEW)
     )

@@ -11,8 +11,7 @@ from uuid import uuid4
 from prefect import get_client
 from prefect.automations import AutomationCore
 
-from joinbench.tasks.alerting import link_to
-from joinbench.tasks.receivers import PREFIX, Receivers
+from joinbench.orchestration.receivers import PREFIX, Receivers, link_to
 
 TAG, NIGHTLY_TAG = "joinbench-pool", "joinbench-nightly"
 _SIGNS_OF_LIFE = ("Pending", "Submitting", "InfrastructurePending", "Running", "heartbeat")

@@ -22,7 +22,7 @@ from joinbench.report.tables import (
     settings_text,
     usage_rows,
 )
-from joinbench.report.verdict import Finding, findings, outcome
+from joinbench.report.verdict import Remark, findings, outcome
 
 _Standing = Literal["passed", "failure", "error", "skipped"]
 """But for the first, these are JUnit's elements."""
@@ -44,7 +44,7 @@ class Summary:
     headline: str
     lines: Sequence[str]
     tables: Sequence[Sequence[Mapping[str, str]]]
-    findings: Sequence[Finding]
+    findings: Sequence[Remark]
     checks: Sequence[Check]
     """One of them fails whenever the command's exit code is not 0."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from joinbench.common.words import shortened
 from joinbench.report.tables import TEXT_COLUMNS
-from joinbench.report.verdict import Finding
+from joinbench.report.verdict import Remark
 
 
 def plain(text: str) -> str:
@@ -15,7 +15,7 @@ def plain(text: str) -> str:
     return re.sub(marks, lambda mark: f"&#{ord(mark[0])};", " ".join(shortened(text).split()))
 
 
-def listed(found: Iterable[Finding]) -> str:
+def listed(found: Iterable[Remark]) -> str:
     return "\n".join(f"- **{plain(each.label)}**: {plain(each.text)}" for each in found)
 
 

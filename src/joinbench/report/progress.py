@@ -7,7 +7,7 @@ from joinbench.measure.records import RunRecord
 from joinbench.single_run.journal import stage_in_words
 
 
-class Progress:
+class RunProgress:
     """A `Watcher` for a journal."""
 
     def __init__(self, console: Console) -> None:
@@ -17,7 +17,7 @@ class Progress:
         self._run: RunRecord | None = None
         self._stages_shown = self._warnings_shown = 0
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "RunProgress":
         self._spinner.start()
         return self
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from joinbench.analysis.history import RAISED, Series, change_text
 from joinbench.common.words import seconds
-from joinbench.report.verdict import SMALLER_CLUSTER, Finding, Tone
+from joinbench.report.verdict import SMALLER_CLUSTER, Remark, Tone
 
 
 def tone_of(status: str) -> Tone:
@@ -39,14 +39,14 @@ def remedy(series: Series) -> str | None:
     return None
 
 
-def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
+def findings_by_run(found: Sequence[Series]) -> dict[str, list[Remark]]:
     """What was said of each run on its own night."""
-    findings: defaultdict[str, list[Finding]] = defaultdict(list)
+    findings: defaultdict[str, list[Remark]] = defaultdict(list)
     for series in found:
         timed = series.timed
         for night in timed:
             if series.loss and night.started_at >= series.loss.began.started_at:
-                finding = Finding("bad", SMALLER_CLUSTER, f"{series.engine}: {series.loss.message}")
+                finding = Remark("bad", SMALLER_CLUSTER, f"{series.engine}: {series.loss.message}")
                 findings[night.run_id].append(finding)
             verdict = night.verdict
             if verdict is None or verdict.began is None or verdict.change is None:
@@ -61,6 +61,6 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Finding]]:
                 words = f"It took {seconds(night.seconds)}. Run {newest.run_id[:8]}: {words}"
             if night is series.nights[-1] and series.status == verdict.status:
                 words = series.message
-            finding = Finding(tone_of(verdict.status), verdict.status, f"{series.engine}: {words}")
+            finding = Remark(tone_of(verdict.status), verdict.status, f"{series.engine}: {words}")
             findings[night.run_id].append(finding)
     return findings

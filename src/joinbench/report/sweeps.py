@@ -12,7 +12,7 @@ from joinbench.common.words import UNKNOWN, rate, seconds
 from joinbench.measure.records import RunRecord
 from joinbench.report import markdown
 from joinbench.report.tables import medians, settings_text, value_text
-from joinbench.report.verdict import Finding, Outcome, Tone
+from joinbench.report.verdict import Outcome, Remark, Tone
 
 GATE_TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
 SPEED_UPS = "Speed-ups are of medians, against the first row with the same work; 95% intervals."
@@ -82,28 +82,28 @@ def sweep_outcome(sweep: Sweep, records: Sequence[RunRecord]) -> Outcome:
     return Outcome("good", "verified", headline)
 
 
-def missing_ratios(sweep: Sweep) -> list[Finding]:
-    return [Finding("warn", "no ratio", why) for why in sweep.incomparable]
+def missing_ratios(sweep: Sweep) -> list[Remark]:
+    return [Remark("warn", "no ratio", why) for why in sweep.incomparable]
 
 
-def sweep_findings(sweep: Sweep) -> Iterator[Finding]:
+def sweep_findings(sweep: Sweep) -> Iterator[Remark]:
     for each in sweep.failures:
         which = f"{settings_text(each.settings)}, run {each.run_id[:8]}"
-        yield Finding("bad", "failed", f"{which}: {each.error}")
-    yield from (Finding("bad", "missed", limit) for limit in sweep.missed_limits)
-    yield from (Finding("plain", "differs", str(each)) for each in sweep.differences)
-    yield from (Finding("warn", "warning", warning) for warning in sweep.warnings)
+        yield Remark("bad", "failed", f"{which}: {each.error}")
+    yield from (Remark("bad", "missed", limit) for limit in sweep.missed_limits)
+    yield from (Remark("plain", "differs", str(each)) for each in sweep.differences)
+    yield from (Remark("warn", "warning", warning) for warning in sweep.warnings)
     for gate in sweep.gates:
-        yield Finding(GATE_TONES[gate.gate], gate.gate, f"{gate.name}: {gate.message}")
+        yield Remark(GATE_TONES[gate.gate], gate.gate, f"{gate.name}: {gate.message}")
 
 
-def scaling_findings(sweep: Sweep) -> Iterator[Finding]:
+def scaling_findings(sweep: Sweep) -> Iterator[Remark]:
     for first, *_, last in scaling_curves(sweep):
         ratio, name = last.efficiency, point_name(sweep, last, but=WORKERS)
         share = f"{ratio.value:.0%} ({ratio.low:.0%} to {ratio.high:.0%})" if ratio else "unknown"
         held = f" Its bottleneck there is {last.bottleneck}." if last.bottleneck else ""
         span = f"from {first.workers} to {last.workers} workers"
-        yield Finding("plain", "scaling", f"{name}: {span}, efficiency is {share}.{held}")
+        yield Remark("plain", "scaling", f"{name}: {span}, efficiency is {share}.{held}")
 
 
 def scaling_curves(sweep: Sweep) -> list[list[Point]]:

@@ -33,7 +33,7 @@ from joinbench.report.tables import (
     time_rows,
     usage_rows,
 )
-from joinbench.report.verdict import Finding, checks, comparisons, faults, outcome, remarks
+from joinbench.report.verdict import Remark, checks, comparisons, faults, outcome, remarks
 
 if TYPE_CHECKING:
     from joinbench.advisor.prediction import Forecast
@@ -63,11 +63,11 @@ def print_run(console: Console, run: Run) -> None:
             console.print(_table(hardware), "")
         console.print(_table(rows), "")
     rejected = [
-        Finding("warn", "rejected", f"a sample of {sample.engine}: {sample.reason}.")
+        Remark("warn", "rejected", f"a sample of {sample.engine}: {sample.reason}.")
         for sample in run.set_aside
         if sample.status == "rejected"
     ]
-    notes = [Finding("plain", "note", note) for note in run.notes]
+    notes = [Remark("plain", "note", note) for note in run.notes]
     _print_findings(console, [*remarks(run), *rejected, *notes, *faults(run)])
 
 
@@ -109,7 +109,7 @@ def print_forecast(console: Console, forecast: "Forecast") -> None:
         console.print("", _table(forecast_rows(forecast, prediction)))
     console.print()
     found = [
-        Finding(
+        Remark(
             "warn" if finding.severity == "warning" else "plain", finding.setting, finding.message
         )
         for finding in forecast.findings
@@ -130,7 +130,7 @@ def print_series(console: Console, found: Sequence[Series]) -> None:
                 _line(console, f"  {line}")
 
 
-def _print_findings(console: Console, found: Iterable[Finding]) -> None:
+def _print_findings(console: Console, found: Iterable[Remark]) -> None:
     """Trouble comes last here too."""
     for tone, label, text in sorted(found, key=lambda each: each.tone == "bad"):
         _line(console, (f"{label}: ", _STYLES[tone]), text)

@@ -25,7 +25,7 @@ _PAST = {"join": "joined in"}
 """Of a workload's verb. With any other, a result "took" its time."""
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     tone: Tone
     label: str
     text: str
@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
     headline: str
 
 
-def outcome(run: Run, history: Collection[Finding] = ()) -> Outcome:
+def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
     """`history` is what its series say of it."""
     labels = {finding.label for finding in history}
     if run.fault == "wrong-answer":
@@ -61,36 +61,34 @@ def outcome(run: Run, history: Collection[Finding] = ()) -> Outcome:
     return Outcome("good", "verified", figures)
 
 
-def findings(run: Run, history: Sequence[Finding] = ()) -> list[Finding]:
+def findings(run: Run, history: Sequence[Remark] = ()) -> list[Remark]:
     return [*faults(run), *checks(run), *history, *comparisons(run), *remarks(run)]
 
 
-def faults(run: Run) -> Iterator[Finding]:
+def faults(run: Run) -> Iterator[Remark]:
     if run.error:
         tone: Tone = "warn" if run.status == "cancelled" else "bad"
-        yield Finding(tone, f"{run.status} in {run.stage}", run.error)
-    yield from (Finding("bad", "missed", limit) for limit in run.missed_limits)
+        yield Remark(tone, f"{run.status} in {run.stage}", run.error)
+    yield from (Remark("bad", "missed", limit) for limit in run.missed_limits)
 
 
-def remarks(run: Run) -> Iterator[Finding]:
+def remarks(run: Run) -> Iterator[Remark]:
     gains = []
     for result, alike in _by_bottleneck(run):
         if cause := result.bottleneck:
             tone: Tone = "plain" if cause.kind == "compute" else "warn"
             text = f"{result.name}: {cause.kind}. {cause.message}"
-            yield Finding(
-                tone, "bottleneck", text + f" Likewise {listed(alike, 21)}." * bool(alike)
-            )
+            yield Remark(tone, "bottleneck", text + f" Likewise {listed(alike, 21)}." * bool(alike))
             gains.append(f"{result.name} {cause.network_gain:.2f}x")
             if cause.kind == "network" and cause.link_gain is not None:
                 gains[-1] += f" ({cause.link_gain:.2f}x from faster links alone)"
     # Would RDMA help? A single worker has no network.
     if gains and len(run.workers) > 1 and not run.starved:
         text = f"An infinitely fast network could gain at most: {', '.join(gains)}."
-        yield Finding("plain", "network", text)
+        yield Remark("plain", "network", text)
     yield from _one_machine(run)
-    yield from (Finding("warn", "odd node", text) for text in differences(run.nodes))
-    yield from (Finding("warn", "warning", warning) for warning in run.warnings)
+    yield from (Remark("warn", "odd node", text) for text in differences(run.nodes))
+    yield from (Remark("warn", "warning", warning) for warning in run.warnings)
 
 
 def _by_bottleneck(run: Run) -> Iterator[tuple[Result, list[str | None]]]:
@@ -106,7 +104,7 @@ def _by_bottleneck(run: Run) -> Iterator[tuple[Result, list[str | None]]]:
         yield longest, [result.operation for result in results if result is not longest]
 
 
-def _one_machine(run: Run) -> Iterator[Finding]:
+def _one_machine(run: Run) -> Iterator[Remark]:
     """Whether the cluster beat its baseline."""
     for ranked in leaderboards(run):
         alone, spread = (
@@ -122,7 +120,7 @@ def _one_machine(run: Run) -> Iterator[Finding]:
         is_sure = alone.samples_s[1:] and spread.samples_s[1:]
         if is_sure and ratio_of(alone.samples_s, spread.samples_s).verdict == "no difference shown":
             verdict = "The cluster showed no gain over one machine"
-        yield Finding("plain", "one machine", f"{verdict}: {times}")
+        yield Remark("plain", "one machine", f"{verdict}: {times}")
 
 
 def leaderboards(run: Run) -> list[list[Result]]:
@@ -156,20 +154,20 @@ def _figures(run: Run) -> str | None:
     return f"{longest.name} {took} {total}" + (f", at {rate(speed)}" if speed else "")
 
 
-def checks(run: Run) -> Iterator[Finding]:
+def checks(run: Run) -> Iterator[Remark]:
     if any(result.samples_s and not result.verified for result in run.results):
         text = f"{run.source or 'Another tool'} took these times, and checked no answer."
         if not workload_of(run.spec).has_known_answer:
             text = "Not all that the job made was checked, so these times pass no gate."
-        yield Finding("warn", "unverified", text)
+        yield Remark("warn", "unverified", text)
     elif checked := sum(len(result.samples_s) for result in run.results):
         gave = "the known answer"
         if not workload_of(run.spec).has_known_answer:
             gave = "the same answer as the first rehearsal, which is weaker than a known answer"
-        yield Finding("good", "checked", f"{count(checked, 'sample')} gave {gave}.")
+        yield Remark("good", "checked", f"{count(checked, 'sample')} gave {gave}.")
 
 
-def comparisons(run: Run) -> Iterator[Finding]:
+def comparisons(run: Run) -> Iterator[Remark]:
     for ranked in leaderboards(run):
         usable = [result for result in ranked if result.verified and len(result.samples_s) > 1]
         stock = [result for result in usable if result.engine in STOCK_ENGINES]
@@ -181,4 +179,4 @@ def comparisons(run: Run) -> Iterator[Finding]:
             if ratio.verdict == "faster":
                 words = f"{best} was {ratio.value:.2f} times as fast as {other.name}"
             interval = f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
-            yield Finding("plain", "compared", f"{words} ({interval}).")
+            yield Remark("plain", "compared", f"{words} ({interval}).")

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from joinbench.common.files import text_of
 from joinbench.measure.records import RunRecord
 from joinbench.sharing import dask_cuda_console, dask_cuda_files, json_export, pangeo
-from joinbench.sharing.locations import File
+from joinbench.sharing.locations import FoundFile
 from joinbench.sharing.untrusted import BadFile, harmless, parse_json, rewritten
 from joinbench.sharing.validation import first_fault
 
@@ -18,7 +18,7 @@ _UNKNOWN = (
 )
 
 
-def read(file: File) -> tuple[list[RunRecord], int]:
+def read(file: FoundFile) -> tuple[list[RunRecord], int]:
     """Its runs, which are safe to store and show, and how many samples it merely repeats."""
     text = _text(file)
     is_json = re.match(r'\s*(\{\s*["}\']|\[\s*[{\]])', text)
@@ -45,7 +45,7 @@ def read(file: File) -> tuple[list[RunRecord], int]:
     return runs, repeated
 
 
-def _text(file: File) -> str:
+def _text(file: FoundFile) -> str:
     try:
         text = text_of(file.content())
     except UnicodeDecodeError as error:

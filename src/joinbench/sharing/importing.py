@@ -42,7 +42,7 @@ def totals(outcomes: Sequence[Imported]) -> dict[str, int]:
     return {name: sum(getattr(outcome, name) for outcome in outcomes) for name in names}
 
 
-def import_file(database: Database, file: locations.File, site: str | None = None) -> Imported:
+def import_file(database: Database, file: locations.FoundFile, site: str | None = None) -> Imported:
     """`site` is for runs that name none. A bad file is told in `error`, and not raised."""
     outcome = Imported(harmless(file.name))
     try:

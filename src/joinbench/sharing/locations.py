@@ -26,7 +26,7 @@ _UNFINISHED = (".partial", ".part", ".tmp", ".crdownload", ".filepart", "~")
 
 
 @dataclass(frozen=True)
-class File:
+class FoundFile:
     name: str
     """As it is shown."""
     fs: AbstractFileSystem | None = None
@@ -92,12 +92,12 @@ def file_system(location: str) -> tuple[AbstractFileSystem, str]:
         return storage.file_system(location)
 
 
-def named(locations: Sequence[str]) -> list[File]:
+def named(locations: Sequence[str]) -> list[FoundFile]:
     """Files, folders and ``-``. One of dask-cuda's three files stands for all of them."""
-    found: dict[str, File] = {}
+    found: dict[str, FoundFile] = {}
     for location in locations:
         if location == "-":
-            found[location] = File("standard input")
+            found[location] = FoundFile("standard input")
             continue
         fs, path = file_system(location)
         name = without_secrets(location)
@@ -107,11 +107,11 @@ def named(locations: Sequence[str]) -> list[File]:
                 continue
             if fs.exists(path) and fs.isfile(_main(path)):
                 name, path = _main(name), _main(path)
-            found.setdefault(path, File(name, fs, path, _companions(path, fs.isfile)))
+            found.setdefault(path, FoundFile(name, fs, path, _companions(path, fs.isfile)))
     return list(found.values())
 
 
-def listed(location: str) -> list[File]:
+def listed(location: str) -> list[FoundFile]:
     """The files in and under a folder, but for hidden ones and those still being copied."""
     fs, root = file_system(location)
     shown, root = without_secrets(location).rstrip("/"), root.rstrip("/")
@@ -139,7 +139,7 @@ def listed(location: str) -> list[File]:
             companions = _companions(path, lambda other: other in wanted)
             stamp = tokenize([details[each] for each in (path, *companions.values())])
             folder = name.partition("/")[0] if "/" in name else None
-            files.append(File(f"{shown}/{name}", fs, path, companions, folder, stamp))
+            files.append(FoundFile(f"{shown}/{name}", fs, path, companions, folder, stamp))
     return files
 
 

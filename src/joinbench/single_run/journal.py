@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Self
 from uuid import uuid4
 
 from joinbench.analysis.comparability import answer_change
-from joinbench.clusters import get_provider
-from joinbench.clusters.base import Owner
+from joinbench.clusters.base import Owner, get_provider
 from joinbench.common import home
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, DeadlinePassed, WrongAnswer
@@ -130,10 +129,8 @@ class Journal:
             self.warn(f"Run {other[:8]} went on at the same time: each may have slowed the other.")
 
     def warn_of_changed_answer(self) -> None:
-        from joinbench.store.nights import night_before
-
         is_due = self.run.track and not self.checked.workload.has_known_answer
-        if is_due and (before := night_before(self._database, self.run)):
+        if is_due and (before := self._database.night_before(self.run)):
             self.warn(*filter(None, [answer_change(before, self.run)]))
 
     @contextmanager

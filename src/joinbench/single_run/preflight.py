@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from joinbench.analysis.capacity import check_fit
-from joinbench.clusters import get_provider
+from joinbench.clusters.base import Provider, get_provider
 from joinbench.clusters.protection import protection_faults
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.engines import ENGINES, engines_for, entry_of
-from joinbench.spec import Spec, WorkloadSpec
-from joinbench.spec.batch import misplaced_sections
+from joinbench.spec import ClusterSpec, Spec, WorkloadSpec
+from joinbench.spec.batch import BATCH_PROVIDERS
 from joinbench.spec.model import PriceSpec
 from joinbench.spec.validation import validate
 from joinbench.workloads import WORKLOADS, workload_of
 from joinbench.workloads.base import Workload
-
-if TYPE_CHECKING:
-    from joinbench.clusters.base import Provider
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ def check(
     faults = [*_workload_faults(workload, refused), *_engine_faults(workload, provider)]
     faults += [*_limit_faults(spec, workload), *_price_faults(spec.cluster.price, provider.device)]
     if "cluster.provider" not in refused:
-        faults += misplaced_sections(spec.cluster)
+        faults += _misplaced_sections(spec.cluster)
         if spec.cluster.packages and spec.cluster.provider != "local":
             faults.append(
                 "cluster.packages: this is for a local cluster. Elsewhere, vary the image or the "
@@ -84,7 +81,7 @@ def _workload_faults(workload: Workload, refused: Iterable[str]) -> Iterator[str
     yield from workload.faults([*stated, *(f"{kind}.{key}" for key in changed)])
 
 
-def _engine_faults(workload: Workload, provider: "Provider") -> Iterator[str]:
+def _engine_faults(workload: Workload, provider: Provider) -> Iterator[str]:
     names = workload.settings["engines"] or ()
     serving = dict.fromkeys([*workload.default_engines, *engines_for(workload.kind)])
     for name in names:
@@ -126,3 +123,14 @@ def _price_faults(price: PriceSpec, device: str) -> Iterator[str]:
         yield "cluster.price.gpu_hour: these workers use no GPU. Give cluster.price.worker_hour."
     elif price.gpu_hour is None and price != PriceSpec():
         yield "cluster.price.currency: there is no rate. Give worker_hour or gpu_hour beside it."
+
+
+def _misplaced_sections(cluster: ClusterSpec) -> Iterator[str]:
+    """Settings that the chosen provider would silently ignore."""
+    remedy = f"not {cluster.provider}. Change cluster.provider, or leave this out."
+    if cluster.jobqueue and cluster.provider not in BATCH_PROVIDERS:
+        yield f"cluster.jobqueue: this is for {', '.join(BATCH_PROVIDERS)}, {remedy}"
+    for provider in ("mpi", "kubernetes", "yarn"):
+        section = getattr(cluster, provider)
+        if section != type(section)() and cluster.provider != provider:
+            yield f"cluster.{provider}: this is for {provider}, {remedy}"

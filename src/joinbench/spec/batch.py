@@ -2,16 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import AfterValidator
 
 from joinbench.spec.section import Section
 from joinbench.spec.units import Label, PassedOn, no_secret
-
-if TYPE_CHECKING:
-    from joinbench.spec.model import ClusterSpec
 
 BATCH_PROVIDERS = ("slurm", "pbs", "lsf", "sge")
 
@@ -38,14 +34,3 @@ class MpiSpec(Section):
     """What starts the ranks, without their number. It is not given to a shell."""
     security: bool | None = None
     """As `cluster.security`."""
-
-
-def misplaced_sections(cluster: "ClusterSpec") -> Iterator[str]:
-    """Settings that the chosen provider would silently ignore."""
-    remedy = f"not {cluster.provider}. Change cluster.provider, or leave this out."
-    if cluster.jobqueue and cluster.provider not in BATCH_PROVIDERS:
-        yield f"cluster.jobqueue: this is for {', '.join(BATCH_PROVIDERS)}, {remedy}"
-    for provider in ("mpi", "kubernetes", "yarn"):
-        section = getattr(cluster, provider)
-        if section != type(section)() and cluster.provider != provider:
-            yield f"cluster.{provider}: this is for {provider}, {remedy}"

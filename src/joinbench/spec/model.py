@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, create_model
 
-from joinbench.clusters import PROVIDERS
 from joinbench.engines import ENGINES
 from joinbench.spec.array import ArraySpec
 from joinbench.spec.batch import JobqueueSpec, MpiSpec
 from joinbench.spec.files import FilesSpec
 from joinbench.spec.kubernetes import KubernetesSpec
+from joinbench.spec.providers import PROVIDERS
 from joinbench.spec.section import Section, section_of
 from joinbench.spec.units import (
     BytesPerSecond,

@@ -11,7 +11,7 @@ from toolz import partition_all
 from joinbench.common.errors import BadInput
 from joinbench.common.progress import Progress
 from joinbench.measure.records import RunRecord, Trace
-from joinbench.store import connect, judging, locks, rows, schema, verdicts
+from joinbench.store import connect, judging, locks, nights, rows, schema, verdicts
 
 _BATCH, _BATCH_WITH_TRACES = 500, 20
 _MOST_RUNS, _MOST_ROWS = 100, 5000
@@ -190,6 +190,11 @@ class Database:
     def of_sweep(self, id_start: str) -> list[RunRecord]:
         """The runs of the sweeps whose ids start so."""
         return self._read(_OLDEST_FIRST.where(_starts(_runs.sweep_id, id_start)))
+
+    def night_before(self, run: RunRecord) -> RunRecord | None:
+        with self.reading() as connection:
+            found = nights.night_before(connection, run)
+        return next(iter(self.records_of([found] if found else [], lists=("samples",))), None)
 
     def records_of(
         self, ids: Collection[str], lists: Collection[str] = schema.BUT_TRACES

@@ -20,13 +20,13 @@ _states = schema.series_states.c
 
 
 @dataclass
-class _State:
+class _SeriesState:
     detector: SizedDetector
     last: tuple[datetime, str] | None = None
     """The place of the last night that it has judged."""
 
 
-_STATE = TypeAdapter(_State)
+_STATE = TypeAdapter(_SeriesState)
 
 
 def place_of(run: RunRecord) -> tuple[datetime, str]:
@@ -42,13 +42,13 @@ def resume(
     stored = connection.execute(sa.select(_states.state).filter_by(series=series)).first()
     if stored and not stored.state:
         return None
-    new = _State(SizedDetector.for_sizes(sizes_bytes))
+    new = _SeriesState(SizedDetector.for_sizes(sizes_bytes))
     state = _STATE.validate_json(stored.state) if stored else new
     is_late = state.last and place_of(nights[0][0]) <= state.last
     if is_late or not state.detector.can_judge(sizes_bytes):
         return None
     verdicts = [state.detector.judge(seconds, run.input_bytes) for run, seconds in nights]
-    _keep(connection, series, _State(state.detector, place_of(nights[-1][0])))
+    _keep(connection, series, _SeriesState(state.detector, place_of(nights[-1][0])))
     return verdicts
 
 
@@ -69,7 +69,7 @@ def replay(connection: sa.Connection, series: str) -> None:
         night = nights.run_id == sa.bindparam("of_run"), nights.engine == sa.bindparam("of_engine")
         connection.execute(schema.nights.update().where(*night), changes)
     last = (rows[-1].started_at, rows[-1].run_id) if rows else None
-    _keep(connection, series, _State(detector, last))
+    _keep(connection, series, _SeriesState(detector, last))
 
 
 def forget(connection: sa.Connection, series: Iterable[str]) -> None:
@@ -82,7 +82,7 @@ def waiting(connection: sa.Connection) -> Sequence[str]:
     return connection.scalars(sa.select(_states.series).where(_states.state.is_(None))).all()
 
 
-def _keep(connection: sa.Connection, series: str, state: _State | None) -> None:
+def _keep(connection: sa.Connection, series: str, state: _SeriesState | None) -> None:
     text = _STATE.dump_json(state).decode() if state else None
     update = schema.series_states.update().filter_by(series=series)
     if not connection.execute(update, {"state": text}).rowcount:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from hashlib import sha256
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 from toolz import groupby
@@ -16,9 +16,6 @@ from joinbench.analysis.differences import flattened
 from joinbench.measure.records import RunRecord
 from joinbench.store import judging, schema
 from joinbench.workloads import workload_of
-
-if TYPE_CHECKING:
-    from joinbench.store.database import Database
 
 EVERY_ENGINE = ""
 """For a run that ended before its engines were chosen."""
@@ -77,8 +74,8 @@ def _rows(run: RunRecord) -> list[dict[str, Any]]:
     ]
 
 
-def night_before(database: "Database", run: RunRecord) -> RunRecord | None:
-    """The last run of the same spec that completed."""
+def night_before(connection: sa.Connection, run: RunRecord) -> str | None:
+    """The id of the last run of the same spec that completed."""
     nights, runs = schema.nights.c, schema.runs.c
     query = (
         sa.select(runs.id)
@@ -87,9 +84,7 @@ def night_before(database: "Database", run: RunRecord) -> RunRecord | None:
         .where(runs.started_at < run.started_at)
         .order_by(runs.started_at.desc())
     )
-    with database.reading() as connection:
-        found = connection.scalars(query.limit(1)).all()
-    return next(iter(database.records_of(found, lists=("samples",))), None)
+    return connection.scalars(query.limit(1)).first()
 
 
 def _asked(run: RunRecord) -> list[Any]:

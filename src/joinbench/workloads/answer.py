@@ -17,7 +17,6 @@ import pyarrow as pa
 from joinbench.devices import Array, Device, Frame, Series
 from joinbench.workloads.base import Answer
 from joinbench.workloads.hashing import U64, hash_text, mix, mix_in_place, salt
-from joinbench_accelerator.numbers import as_float64
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -148,8 +147,18 @@ def _words(values: Series, column: Column, device: Device) -> Array:
     if column.kind != "float":
         return _integer_words(numbers, "u" if column.kind == "unsigned" else "i")
     # Adding zero turns -0.0 into 0.0, which joins treat as the same key. cuDF's NaN is no null.
-    floats = as_float64(numbers) + (0.0 if column.origin == "key" else -0.0)
+    floats = _doubles(numbers) + (0.0 if column.origin == "key" else -0.0)
     return device.arrays.where(floats != floats, _NULL, floats.view(U64))
+
+
+def _doubles(numbers: Array) -> Array:
+    doubles = numbers.astype(np.float64)
+    if numbers.dtype != np.float32:
+        return doubles
+    # CuPy's cast takes the smallest float32s for zero. Their bits count steps of 2**-149.
+    bits = numbers.view(np.uint32)
+    steps = (bits & 0x7FFFFFFF).astype(np.float64)
+    return np.where(steps < 2**23, np.where(bits >> 31 != 0, -steps, steps) * 2.0**-149, doubles)
 
 
 def _decimal_words(decimals: pa.Array | pa.ChunkedArray) -> Array:

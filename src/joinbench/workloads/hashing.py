@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from joinbench.devices import Array, Device
-from joinbench_accelerator.columns import Text
+from joinbench_accelerator.harness import Text
 
 U64 = np.uint64
 _ODD_A = U64(0x9E3779B97F4A7C15)

@@ -7,8 +7,8 @@ from socket import gethostname
 import psutil
 import pytest
 
-from joinbench.clusters import get_provider
 from joinbench.clusters.allocation import current_allocation
+from joinbench.clusters.base import get_provider
 from joinbench.spec import ClusterSpec
 
 SLURM = {"SLURM_JOB_ID": "1", "SLURM_CPUS_ON_NODE": "4", "SLURM_JOB_NUM_NODES": "2"}

@@ -13,8 +13,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from joinbench.clusters import get_provider
-from joinbench.clusters.base import Owner
+from joinbench.clusters.base import Owner, get_provider
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.single_run.preflight import check
 from joinbench.spec import ClusterSpec

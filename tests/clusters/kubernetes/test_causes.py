@@ -2,10 +2,10 @@
 
 from joinbench.clusters.base import Owner
 from joinbench.clusters.kubernetes.diagnosis import Evidence, causes, logs_to_read
-from joinbench.clusters.kubernetes.layout import Layout
+from joinbench.clusters.kubernetes.layout import PodLayout
 from joinbench.spec import ClusterSpec
 
-LAYOUT = Layout(ClusterSpec(), Owner())
+LAYOUT = PodLayout(ClusterSpec(), Owner())
 CLUSTER = {"metadata": {"namespace": "bench"}, "status": {"phase": "Pending"}}
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from joinbench.clusters.base import Owner
 from joinbench.clusters.kubernetes import permissions
-from joinbench.clusters.kubernetes.layout import Layout
+from joinbench.clusters.kubernetes.layout import PodLayout
 from joinbench.clusters.kubernetes.provider import Kubernetes
 from joinbench.single_run.preflight import check
 from joinbench.spec import ClusterSpec
@@ -160,7 +160,7 @@ def test_network_policy_admits_others_only_to_the_idle_check():
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text(min_size=1, max_size=200))
 def test_any_spec_name_gives_a_valid_cluster_name(name):
-    made = Layout(ClusterSpec(), Owner(RUN_ID, name)).name
+    made = PodLayout(ClusterSpec(), Owner(RUN_ID, name)).name
     assert re.fullmatch(r"joinbench(-[a-z0-9]+)*-7f3a7f3a", made)
     assert len(f"{made}-default-worker-0123456789") <= 63
 

@@ -5,7 +5,7 @@ import pytest
 from distributed import Client, Security
 
 from joinbench.clusters.connection import Connection
-from joinbench.clusters.local import Local
+from joinbench.clusters.local import LocalProvider
 from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec
 from tests.support.command import SMALL, assert_no_process_left, joinbench
@@ -15,7 +15,9 @@ pytestmark = pytest.mark.clusters
 
 
 def test_every_port_off_loopback_wants_the_runs_own_credentials(tmp_path):
-    cluster = Connection(Local(ClusterSpec(device="cpu", workers=1, interface="hub")), tmp_path)
+    cluster = Connection(
+        LocalProvider(ClusterSpec(device="cpu", workers=1, interface="hub")), tmp_path
+    )
     try:
         cluster.open(Deadline("", 120), [])
         listeners = [each.laddr for each in psutil.net_connections() if each.status == "LISTEN"]

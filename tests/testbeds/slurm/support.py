@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from uuid import uuid4
 
-from joinbench.clusters import get_provider
-from joinbench.clusters.base import Owner
+from joinbench.clusters.base import Owner, get_provider
 from joinbench.clusters.connection import Connection
 from joinbench.common.deadline import Deadline
 from joinbench.spec import ClusterSpec

@@ -26,7 +26,7 @@ _ROOT = "/./././."
 
 
 @dataclass(frozen=True)
-class Job:
+class JobqueueJob:
     settings: Settings
     script: str
     request: Request | None
@@ -73,7 +73,7 @@ class Job:
         return None
 
 
-def describe(settings: Settings, site: Site) -> Job:
+def describe(settings: Settings, site: Site) -> JobqueueJob:
     script, request, cores = job_script(settings), None, settings["cores"]
     if settings.system in DIALECTS:
         lsf_unit = str(settings["lsf-units"] or site.lsf_unit or "k")[0].lower()
@@ -82,11 +82,11 @@ def describe(settings: Settings, site: Site) -> Job:
     flags, _ = parse_options(shlex.split(" ".join(settings.listed("worker-extra-args"))))
     processes = settings["processes"] or usual_layout(cores)[0]
     memory_bytes = dask_bytes(settings["memory"]) or 0
-    return Job(settings, script, request, flags, cores, memory_bytes, processes)
+    return JobqueueJob(settings, script, request, flags, cores, memory_bytes, processes)
 
 
 def job_script(settings: Settings, **changes: Any) -> str:
-    """A `Job` that is never started opens no socket, unlike a cluster."""
+    """A `JobqueueJob` that is never started opens no socket, unlike a cluster."""
     values = {key: entry.value for key, entry in settings.entries.items()}
     values |= {key.replace("_", "-"): value for key, value in changes.items()}
     logs = values["log-directory"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import psutil
 
 from joinbench.advisor.jobqueue.config import Settings
-from joinbench.advisor.jobqueue.job import Job, job_script
+from joinbench.advisor.jobqueue.job import JobqueueJob, job_script
 from joinbench.advisor.model import Finding, error, note, size, warning
 from joinbench.advisor.resources.checks import check_fit, check_walltime
 from joinbench.advisor.resources.dialects import DIALECTS
@@ -38,7 +38,7 @@ _HOW_TO_KEEP_ONE = (
 _SIZING_FLAGS = {"--nthreads": "cores", "--nworkers": "processes", "--memory-limit": "memory"}
 
 
-def check_job(job: Job) -> Iterator[Finding]:
+def check_job(job: JobqueueJob) -> Iterator[Finding]:
     yield from _shape(job)
     yield from _worker(job)
     if re.search(r"^~|\$", logs := job.settings["log-directory"] or ""):
@@ -68,14 +68,14 @@ def check_job(job: Job) -> Iterator[Finding]:
         yield from _lsf_units(job, request)
 
 
-def _name(job: Job, request: Request, meaning: str) -> str:
+def _name(job: JobqueueJob, request: Request, meaning: str) -> str:
     """The key that the user must change, to change this part of the request."""
     option, keys = request.given.get(meaning), _REQUEST_KEYS[meaning]
     source_key = job.key_of(option.line) if option else None
     return source_key or next((key for key in keys if job.settings[key] is not None), keys[-1])
 
 
-def _shape(job: Job) -> Iterator[Finding]:
+def _shape(job: JobqueueJob) -> Iterator[Finding]:
     cores, processes = job.cores, job.processes
     if processes > cores:
         yield warning(
@@ -102,7 +102,7 @@ def _shape(job: Job) -> Iterator[Finding]:
     yield from check_worker_memory(job.workers.limit_bytes, setting, units)
 
 
-def _worker(job: Job) -> Iterator[Finding]:
+def _worker(job: JobqueueJob) -> Iterator[Finding]:
     key, command = job.settings.holding("worker-extra-args"), job.settings["worker-command"]
     if command == CPU_WORKER or job.is_gpu:
         yield from check_flags(job.flags, key, is_gpu=job.is_gpu)
@@ -149,7 +149,7 @@ def _interface(settings: Settings) -> Iterator[Finding]:
         yield note(key, f"{lack}. It cannot start where {interface} is missing. {remedy}")
 
 
-def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Finding]:
+def _belief(job: JobqueueJob, request: Request, names: dict[str, str]) -> Iterator[Finding]:
     """Dask sizes its workers from cores and memory, whatever the job is really given."""
     if request.nodes > 1:
         yield warning(
@@ -203,7 +203,7 @@ def _belief(job: Job, request: Request, names: dict[str, str]) -> Iterator[Findi
         yield note("memory", f"{message} Check that it is no less.")
 
 
-def _gpus(job: Job, request: Request) -> Iterator[Finding]:
+def _gpus(job: JobqueueJob, request: Request) -> Iterator[Finding]:
     gpus, processes = request.gpus, job.processes
     if gpus is None:
         return
@@ -254,7 +254,7 @@ def _skips(settings: Settings) -> Iterator[Finding]:
             )
 
 
-def _lsf_units(job: Job, request: Request) -> Iterator[Finding]:
+def _lsf_units(job: JobqueueJob, request: Request) -> Iterator[Finding]:
     limit = request.options.get("-M")
     if not limit or job.key_of(limit.line):
         return

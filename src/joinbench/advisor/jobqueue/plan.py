@@ -8,7 +8,7 @@ from typing import Any
 import dask.config
 
 from joinbench.advisor.jobqueue.config import Settings, defaults, layered, over_defaults
-from joinbench.advisor.jobqueue.job import Job, describe, scalings
+from joinbench.advisor.jobqueue.job import JobqueueJob, describe, scalings
 from joinbench.advisor.jobqueue.job_checks import check_job
 from joinbench.advisor.jobqueue.key_checks import check_keys
 from joinbench.advisor.model import Finding, Plan, Setting, error, note, warning
@@ -132,7 +132,7 @@ def _misplaced(given: dict[str, Any], section: str) -> Iterator[Finding]:
             yield warning(key, f"{message} Indent it under `{section}:`, within `jobqueue:`.")
 
 
-def _spilling(job: Job, config: Any) -> Iterator[Finding]:
+def _spilling(job: JobqueueJob, config: Any) -> Iterator[Finding]:
     shares = [f"distributed.worker.memory.{name}" for name in ("target", "spill")]
     if all(dask.config.get(share, None, config=config) is False for share in shares):
         return

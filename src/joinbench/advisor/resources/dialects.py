@@ -13,7 +13,7 @@ _DAY_FIELDS_S = (86400, 3600, 60, 1)
 
 
 @dataclass(frozen=True)
-class Dialect:
+class DirectiveSyntax:
     title: str
     prefix: str
     options: dict[str, str]
@@ -30,7 +30,7 @@ class Dialect:
 
 
 DIALECTS = {
-    "slurm": Dialect(
+    "slurm": DirectiveSyntax(
         title="Slurm",
         prefix="#SBATCH",
         options={"walltime": "time", "queue": "partition", "account": "account", "array": "array"},
@@ -42,7 +42,7 @@ DIALECTS = {
         size_pattern=r"(\d+)(?:([kmgt])b?)?",
         size_forms="a whole number and K, M, G or T, such as 16G",
     ),
-    "pbs": Dialect(
+    "pbs": DirectiveSyntax(
         title="PBS",
         prefix="#PBS",
         options={"walltime": "walltime", "queue": "-q", "account": "-A", "array": "-J -t"},
@@ -53,7 +53,7 @@ DIALECTS = {
         size_pattern=r"(\d+)([kmgt])?[bw]?",
         size_forms="a whole number and kb, mb, gb or tb, such as 16gb",
     ),
-    "lsf": Dialect(
+    "lsf": DirectiveSyntax(
         title="LSF",
         prefix="#BSUB",
         options={"walltime": "-W", "queue": "-q", "account": "-P"},
@@ -64,7 +64,7 @@ DIALECTS = {
         size_pattern=r"(\d+(?:\.\d+)?)(?:([kmgt])b?)?!?",
         size_forms="a number, bare or with KB, MB, GB or TB",
     ),
-    "sge": Dialect(
+    "sge": DirectiveSyntax(
         title="SGE",
         prefix="#$",
         options={"walltime": "h_rt", "queue": "-q", "account": "-P", "array": "-t"},

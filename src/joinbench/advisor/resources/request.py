@@ -7,7 +7,7 @@ from math import ceil
 
 from joinbench.advisor.model import Finding, error, note, warning
 from joinbench.advisor.quantities import whole
-from joinbench.advisor.resources.dialects import DIALECTS, Dialect, read_size, read_walltime
+from joinbench.advisor.resources.dialects import DIALECTS, DirectiveSyntax, read_size, read_walltime
 from joinbench.advisor.resources.directives import Option, read_directives
 from joinbench.advisor.resources.nodes import Node, Site
 from joinbench.clusters.batch import sge
@@ -51,7 +51,7 @@ class Request:
     """How many copies of the whole job run at once."""
 
     @property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> DirectiveSyntax:
         return DIALECTS[self.system]
 
     @property

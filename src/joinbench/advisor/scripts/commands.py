@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from joinbench.advisor.resources.request import Request
-from joinbench.advisor.scripts.launchers import LAUNCHERS, Placement, alone, placement
+from joinbench.advisor.scripts.launchers import LAUNCHERS, TaskPlacement, alone, placement
 from joinbench.advisor.scripts.statements import Statement, statements
 from joinbench.common.files import text_of
 from joinbench.common.secrets import sanitized
@@ -36,7 +36,7 @@ class Command:
     line: int
     kind: Kind
     launcher: str | None
-    placement: Placement
+    placement: TaskPlacement
     arguments: list[str] = field(default_factory=list)
     """Of a worker or dask-mpi."""
     program: str = "Python"
@@ -116,11 +116,11 @@ def _unquoted(word: str) -> list[str]:
 
 def _placed(
     words: list[str], variables: dict[str, str], request: Request
-) -> tuple[str | None, Placement]:
+) -> tuple[str | None, TaskPlacement]:
     """`words` are those before the program."""
     names = [PurePosixPath(word).name for word in words]
     launchers = [name for name in names if name in LAUNCHERS]
-    launcher, place = next(iter(launchers), None), Placement()
+    launcher, place = next(iter(launchers), None), TaskPlacement()
     is_plain = not names or _WRAPPERS.fullmatch(names[0]) or names[1:] == ["-m"]
     if launcher and len(launchers) == 1:
         at = names.index(launcher) + 1

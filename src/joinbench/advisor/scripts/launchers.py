@@ -32,7 +32,7 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Placement:
+class TaskPlacement:
     """None is what only the running script can tell."""
 
     copies: int | None = None
@@ -70,14 +70,14 @@ class _Options:
         return "$" not in bare and ":" not in self.text.split()
 
 
-def alone(request: Request) -> Placement:
+def alone(request: Request) -> TaskPlacement:
     """Of a command with no launcher."""
-    return Placement(1, 1, request.held_cores, request.held_gpus)
+    return TaskPlacement(1, 1, request.held_cores, request.held_gpus)
 
 
-def placement(launcher: str, words: list[str], request: Request) -> Placement:
+def placement(launcher: str, words: list[str], request: Request) -> TaskPlacement:
     options = _Options(words)
-    return LAUNCHERS[launcher](options, request) if options.are_known else Placement()
+    return LAUNCHERS[launcher](options, request) if options.are_known else TaskPlacement()
 
 
 def times(*factors: int | None) -> int | None:
@@ -86,7 +86,7 @@ def times(*factors: int | None) -> int | None:
     return prod(known) if len(known) == len(factors) else None
 
 
-def _srun(options: _Options, request: Request) -> Placement:
+def _srun(options: _Options, request: Request) -> TaskPlacement:
     nodes, tasks = options.number("-N|--nodes", request.known_nodes), request.known_tasks
     if options.has("-w|--nodelist") and not options.has("-N|--nodes"):
         nodes = None
@@ -109,7 +109,7 @@ def _srun(options: _Options, request: Request) -> Placement:
         gpus = whole(per_task.value.rpartition(":")[2])
     if options.has("-G|--gpus|--gpu-bind") or "gpu-bind" in request.options:
         gpus = 1 if copies and options.number("-G|--gpus") == 1 else None
-    return Placement(
+    return TaskPlacement(
         copies,
         nodes and min(nodes, copies or nodes),
         options.number("-c|--cpus-per-task", cores),
@@ -149,7 +149,7 @@ def _nodes_for(tasks: int | None, on_node: int | None) -> int | None:
     return ceil(tasks / on_node) if tasks and on_node else None
 
 
-def _mpirun(options: _Options, request: Request) -> Placement:
+def _mpirun(options: _Options, request: Request) -> TaskPlacement:
     slots, per_node = request.known_tasks, "--?(?:ppn|npernode|perhost)|-N"
     pattern = re.search(r"ppr:([^\s:]+):(\w+)", options.text)
     if options.has(per_node):
@@ -178,13 +178,13 @@ def _mpirun(options: _Options, request: Request) -> Placement:
         may_share_cores=bool(re.search(r"(?i)(?<!no)oversubscribe|use-hwthread", options.text)),
         is_enforced=False,
     )
-    return Placement(ranks, None, cores, request.held_gpus, demand)
+    return TaskPlacement(ranks, None, cores, request.held_gpus, demand)
 
 
-def _jsrun(options: _Options, request: Request) -> Placement:
+def _jsrun(options: _Options, request: Request) -> TaskPlacement:
     """It starts tasks in resource sets, and by default makes as many sets as fit."""
     if options.has("-U|--use_resource|--erf_input|-f|--appfile"):
-        return Placement()
+        return TaskPlacement()
     per_host = options.number("-r|--rs_per_host")
     sets = options.number("-n|--nrs", times(request.known_nodes, per_host))
     if options.has("(?:-n|--nrs)[ =]?ALL_HOSTS"):
@@ -201,10 +201,10 @@ def _jsrun(options: _Options, request: Request) -> Placement:
         gpus_each=options.number("-g|--gpu_per_rs"),
         takes_slots=False,
     )
-    return Placement(copies, nodes, None, gpus or demand.gpus_each, demand)
+    return TaskPlacement(copies, nodes, None, gpus or demand.gpus_each, demand)
 
 
-def _aprun(options: _Options, request: Request) -> Placement:
+def _aprun(options: _Options, request: Request) -> TaskPlacement:
     tasks, cores = options.number("-n|--pes", 1), options.number("-d|--cpus-per-pe", 1)
     demand = Demand(
         tasks=tasks,
@@ -213,24 +213,24 @@ def _aprun(options: _Options, request: Request) -> Placement:
         bytes_each=options.size_bytes("-m|--memory-per-pe"),
         takes_slots=False,
     )
-    return Placement(tasks, None, cores, request.held_gpus, demand)
+    return TaskPlacement(tasks, None, cores, request.held_gpus, demand)
 
 
-def _ibrun(options: _Options, request: Request) -> Placement:
+def _ibrun(options: _Options, request: Request) -> TaskPlacement:
     tasks = options.number("-np?", request.known_tasks)
-    return Placement(tasks, None, None, request.held_gpus, Demand(tasks=tasks))
+    return TaskPlacement(tasks, None, None, request.held_gpus, Demand(tasks=tasks))
 
 
-LAUNCHERS: dict[str, Callable[[_Options, Request], Placement]] = {
+LAUNCHERS: dict[str, Callable[[_Options, Request], TaskPlacement]] = {
     "srun": _srun,
     **dict.fromkeys(("mpirun", "mpiexec", "mpiexec.hydra", "orterun"), _mpirun),
     "jsrun": _jsrun,
     "aprun": _aprun,
     "ibrun": _ibrun,
-    "ssh": lambda options, request: Placement(1),
+    "ssh": lambda options, request: TaskPlacement(1),
     # plan does not read the options of these.
     **dict.fromkeys(
         ("blaunch", "lrun", "pbsdsh", "pbs_tmrsh", "qrsh", "pdsh", "clush", "flux", "parallel"),
-        lambda options, request: Placement(),
+        lambda options, request: TaskPlacement(),
     ),
 }

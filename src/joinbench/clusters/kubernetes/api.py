@@ -21,11 +21,11 @@ REPLY_S = 15.0
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
-class Refused(JoinbenchError):
+class ApiRefused(JoinbenchError):
     """The request was understood, and trying again will not help."""
 
 
-class NotFound(Refused):
+class NotFound(ApiRefused):
     """Also raised for the operator's kinds, if it is not installed."""
 
 
@@ -80,7 +80,7 @@ class Api:
 
     def log(self, pod: str, container: str, previous: bool) -> str:
         """The end of it, or nothing if it cannot be read."""
-        with suppress(Refused, ConnectionError):
+        with suppress(ApiRefused, ConnectionError):
             path = f"{self._path('pods')}/{pod}/log"
             query = {"container": container, "previous": previous, "tailLines": 500}
             return self._send("GET", path, None, query)
@@ -96,7 +96,7 @@ class Api:
 
     def account(self) -> str:
         # Kubernetes tells only from 1.28 on.
-        with suppress(Refused):
+        with suppress(ApiRefused):
             answer = self._json("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
             return str(answer["status"]["userInfo"]["username"])
         return f"of context {self.context}" if self.context else "of this pod"
@@ -144,6 +144,6 @@ class Api:
         if response.status == 429 or response.status >= 500:
             raise ConnectionError(f"Kubernetes at {self.server} failed: {text[:500]}")
         if response.status == 401:
-            raise Refused("Kubernetes does not accept these credentials. Log in again.")
-        kind_of_error = NotFound if response.status == 404 else Refused
+            raise ApiRefused("Kubernetes does not accept these credentials. Log in again.")
+        kind_of_error = NotFound if response.status == 404 else ApiRefused
         raise kind_of_error(f"Kubernetes refused: {text[:2000]}")

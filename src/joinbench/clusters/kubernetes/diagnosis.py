@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from joinbench.clusters.kubernetes.layout import CONTAINER, Layout
+from joinbench.clusters.kubernetes.layout import CONTAINER, PodLayout
 from joinbench.clusters.kubernetes.pods import GPU, Json
 from joinbench.common.secrets import without_secrets
 
@@ -67,7 +67,7 @@ def logs_to_read(pods: list[Json], of_running: bool) -> list[tuple[str, bool]]:
     return (crashed + running * of_running)[:_MOST_LOGS]
 
 
-def causes(layout: Layout, seen: Evidence) -> list[Cause]:
+def causes(layout: PodLayout, seen: Evidence) -> list[Cause]:
     found = list(_of_cluster(layout, seen))
     for pod in sorted(seen.pods, key=lambda pod: not _is_scheduler(pod)):
         if "deletionTimestamp" in pod["metadata"]:
@@ -82,7 +82,7 @@ def causes(layout: Layout, seen: Evidence) -> list[Cause]:
     return list(first.values())
 
 
-def _of_cluster(layout: Layout, seen: Evidence) -> Iterator[Cause]:
+def _of_cluster(layout: PodLayout, seen: Evidence) -> Iterator[Cause]:
     if seen.cluster is None:
         yield Cause(
             "removed",
@@ -114,7 +114,7 @@ def _of_cluster(layout: Layout, seen: Evidence) -> Iterator[Cause]:
             yield Cause("operator", f"The Dask operator failed: {said}. Its log has the rest.")
 
 
-def _of_pod(layout: Layout, pod: Json, seen: Evidence) -> Iterator[Cause]:
+def _of_pod(layout: PodLayout, pod: Json, seen: Evidence) -> Iterator[Cause]:
     name, status = pod["metadata"]["name"], pod.get("status", {})
     if (placing := _condition(pod, "PodScheduled")).get("status") == "False":
         why = str(placing.get("message") or placing.get("reason"))
@@ -147,7 +147,7 @@ def _of_pod(layout: Layout, pod: Json, seen: Evidence) -> Iterator[Cause]:
 
 
 def _of_container(
-    layout: Layout, pod: Json, container: Json, warnings: list[str], log: str
+    layout: PodLayout, pod: Json, container: Json, warnings: list[str], log: str
 ) -> Iterator[Cause]:
     name, ended = pod["metadata"]["name"], _last_end(container)
     waiting = container["state"].get("waiting", {})
@@ -189,7 +189,7 @@ def _last_end(container: Json) -> Json | None:
     return next(filter(None, ends), None)
 
 
-def _more_memory(layout: Layout, pod: Json) -> str:
+def _more_memory(layout: PodLayout, pod: Json) -> str:
     if _is_scheduler(pod) and not layout.scheduler_has_workers:
         return "Raise cluster.kubernetes.scheduler_memory."
     return "Raise cluster.memory_limit, or use more partitions or fewer rows."

@@ -17,7 +17,7 @@ _RAPIDS = "26.10"
 _POD_INTERFACE, _MORE_NETWORKS = "eth0", "k8s.v1.cni.cncf.io/networks"
 
 
-class Layout(ContainerLayout):
+class PodLayout(ContainerLayout):
     unit, gpus_key = "pod", "cluster.kubernetes.gpus_per_pod"
     default_bytes: ClassVar = {"cpu": 4 * 2**30, "gpu": 16 * 2**30}
 

@@ -9,12 +9,12 @@ from joinbench.clusters.kubernetes.layout import (
     HTTP_PORT,
     RUN_LABEL,
     UCX_PORT,
-    Layout,
+    PodLayout,
 )
 from joinbench.clusters.kubernetes.pods import Json
 
 
-def dask_cluster(layout: Layout) -> Json:
+def dask_cluster(layout: PodLayout) -> Json:
     # The operator looks ports up by these names.
     ports = {"tcp-comm": CLIENT_PORT, "http-dashboard": HTTP_PORT}
     service: Json = {
@@ -34,7 +34,7 @@ def dask_cluster(layout: Layout) -> Json:
     }
 
 
-def start_timer(layout: Layout, patience_s: float) -> Json:
+def start_timer(layout: PodLayout, patience_s: float) -> Json:
     """A Job that runs no pod, expires, and takes what it owns with it.
 
     The operator cannot tell that a cluster is idle until its scheduler answers. Until then this
@@ -52,14 +52,14 @@ def start_timer(layout: Layout, patience_s: float) -> Json:
     }
 
 
-def job_of(layout: Layout, role: str, pod: Json) -> Json:
+def job_of(layout: PodLayout, role: str, pod: Json) -> Json:
     job = _object(layout, "batch/v1", "Job")
     job["metadata"]["name"] += f"-{role}"
     template = pod | {"spec": pod["spec"] | {"restartPolicy": "Never"}}
     return job | {"spec": {"backoffLimit": 0, "template": template}}
 
 
-def guard(layout: Layout, certificate_and_key: str) -> Json | None:
+def guard(layout: PodLayout, certificate_and_key: str) -> Json | None:
     """What keeps others out, if anything does."""
     if layout.protection == "tls":
         content = {"immutable": True, "stringData": {pods.TLS_FILE: certificate_and_key}}
@@ -67,7 +67,7 @@ def guard(layout: Layout, certificate_and_key: str) -> Json | None:
     return None if layout.protection == "none" else network_policy(layout)
 
 
-def network_policy(layout: Layout) -> Json:
+def network_policy(layout: PodLayout) -> Json:
     ours = {"podSelector": {"matchLabels": {RUN_LABEL: layout.run_id}}}
     # The open port tells the operator whether the cluster is idle, and serves nothing else.
     ingress = [{"from": [ours]}, {"ports": [{"port": HTTP_PORT}]}]
@@ -82,7 +82,7 @@ def owned_by(manifest: Json, owner: Json) -> Json:
     return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [reference]}}
 
 
-def render(layout: Layout) -> str:
+def render(layout: PodLayout) -> str:
     documents = [dask_cluster(layout), guard(layout, "(made for each run)")]
     return (
         "# Until the scheduler answers, a Job without pods also owns this cluster, so that it is\n"
@@ -90,7 +90,7 @@ def render(layout: Layout) -> str:
     ) + as_yaml(*filter(None, documents))
 
 
-def _object(layout: Layout, version: str, kind: str) -> Json:
+def _object(layout: PodLayout, version: str, kind: str) -> Json:
     metadata: Json = {"name": layout.name, "labels": layout.labels}
     if namespace := layout.spec.kubernetes.namespace:
         metadata["namespace"] = namespace

@@ -17,7 +17,7 @@ from joinbench.clusters.kubernetes.layout import (
     HTTP_PORT,
     RUN_LABEL,
     UCX_PORT,
-    Layout,
+    PodLayout,
 )
 
 Json = dict[str, Any]
@@ -49,7 +49,7 @@ def dask_setup(scheduler):
 """
 
 
-def scheduler_pod(layout: Layout) -> Json:
+def scheduler_pod(layout: PodLayout) -> Json:
     script = f"exec {_scheduler_command(layout)}"
     if layout.scheduler_has_workers:
         # Workers end when their scheduler does, and the container with them.
@@ -68,7 +68,7 @@ def scheduler_pod(layout: Layout) -> Json:
     return _patched(layout, pod)
 
 
-def worker_pod(layout: Layout) -> Json:
+def worker_pod(layout: PodLayout) -> Json:
     host = f"{layout.name}-scheduler"
     # Dask gives up after 30 s, and the scheduler's node may take minutes to pull the image.
     reach = f'import socket; socket.create_connection(("{host}", {HTTP_PORT}), 5)'
@@ -81,7 +81,7 @@ def worker_pod(layout: Layout) -> Json:
     return _patched(layout, _pod(layout, script, has_workers=True, has_scheduler=False))
 
 
-def small_pod(layout: Layout, script: str, labels: Json) -> Json:
+def small_pod(layout: PodLayout, script: str, labels: Json) -> Json:
     """One that is admitted and placed as the cluster's are. A label of None is taken away."""
     pod = _patched(layout, _pod(layout, script, has_workers=False, has_scheduler=False))
     for container in pod["spec"]["containers"]:
@@ -90,7 +90,7 @@ def small_pod(layout: Layout, script: str, labels: Json) -> Json:
     return _merged(pod, {"metadata": {"labels": labels}})  # type: ignore[no-any-return]
 
 
-def _scheduler_command(layout: Layout) -> str:
+def _scheduler_command(layout: PodLayout) -> str:
     protocols, ports = layout.client_scheme, str(CLIENT_PORT)
     if layout.spec.protocol == "ucx":
         protocols, ports = f"{protocols},ucx", f"{ports},{UCX_PORT}"
@@ -100,7 +100,7 @@ def _scheduler_command(layout: Layout) -> str:
     )
 
 
-def _worker_command(layout: Layout, host: str) -> str:
+def _worker_command(layout: PodLayout, host: str) -> str:
     spec, on_gpu = layout.spec, layout.device == "gpu"
     scheme, port = (
         ("ucx", UCX_PORT) if spec.protocol == "ucx" else (layout.client_scheme, CLIENT_PORT)
@@ -111,7 +111,7 @@ def _worker_command(layout: Layout, host: str) -> str:
     return f"{command} {shlex.join([f'{scheme}://{host}:{port}', *flags])} {NO_DASHBOARD}"
 
 
-def _pod(layout: Layout, script: str, has_workers: bool, has_scheduler: bool) -> Json:
+def _pod(layout: PodLayout, script: str, has_workers: bool, has_scheduler: bool) -> Json:
     wanted = layout.spec.kubernetes
     if layout.device == "gpu":
         script = f"{_FIND_DRIVER}\n{script}"
@@ -156,7 +156,7 @@ def _pod(layout: Layout, script: str, has_workers: bool, has_scheduler: bool) ->
     }
 
 
-def _environment(layout: Layout, has_workers: bool, has_scheduler: bool) -> list[Json]:
+def _environment(layout: PodLayout, has_workers: bool, has_scheduler: bool) -> list[Json]:
     values = {
         name: value
         for name, value in worker_environment(layout.spec, layout.device).items()
@@ -178,7 +178,7 @@ def _environment(layout: Layout, has_workers: bool, has_scheduler: bool) -> list
     ]
 
 
-def _resources(layout: Layout, has_workers: bool, has_scheduler: bool) -> Json:
+def _resources(layout: PodLayout, has_workers: bool, has_scheduler: bool) -> Json:
     wanted = layout.spec.kubernetes
     memory = _quantity(
         has_workers * layout.container_bytes + has_scheduler * wanted.scheduler_memory
@@ -193,7 +193,7 @@ def _resources(layout: Layout, has_workers: bool, has_scheduler: bool) -> Json:
     }
 
 
-def _spreading(layout: Layout) -> Json | None:
+def _spreading(layout: PodLayout) -> Json | None:
     apart = {
         "topologyKey": "kubernetes.io/hostname",
         "labelSelector": {"matchLabels": {RUN_LABEL: layout.run_id, _HAS_WORKERS: "true"}},
@@ -214,7 +214,7 @@ def _quantity(size_bytes: int) -> str:
     return f"{-(-size_bytes // 2**20)}Mi"
 
 
-def _patched(layout: Layout, pod: Json) -> Json:
+def _patched(layout: PodLayout, pod: Json) -> Json:
     patched: Json = _with_text(_merged(pod, layout.spec.kubernetes.pod_patch))
     # Last, since teardown finds pods by these.
     return _merged(patched, {"metadata": {"labels": layout.labels}})  # type: ignore[no-any-return]

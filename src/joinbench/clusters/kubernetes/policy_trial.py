@@ -14,7 +14,7 @@ from joinbench.clusters.kubernetes.layout import (
     CONTAINER,
     HTTP_PORT,
     RUN_LABEL,
-    Layout,
+    PodLayout,
 )
 from joinbench.clusters.kubernetes.pods import Json
 from joinbench.common.deadline import Deadline
@@ -62,7 +62,7 @@ _FINDINGS = {
 WaitFor = Callable[[Callable[[], Any], Deadline, Callable[[], str]], Any]
 
 
-def show_policy_holds(api: "Api", layout: Layout, deadline: Deadline, wait_for: WaitFor) -> None:
+def show_policy_holds(api: "Api", layout: PodLayout, deadline: Deadline, wait_for: WaitFor) -> None:
     """Raises unless it does. All that this makes has the run's label, for teardown to find."""
     timer = api.create(manifests.start_timer(layout, deadline.remaining_s))
     policy = manifests.network_policy(layout)

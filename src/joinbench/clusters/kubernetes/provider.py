@@ -14,7 +14,7 @@ from distributed.comm import unparse_host_port
 
 from joinbench.clusters.base import Leftover
 from joinbench.clusters.kubernetes import diagnosis, manifests, permissions, policy_trial, removal
-from joinbench.clusters.kubernetes.layout import CLIENT_PORT, CONTAINER, Layout
+from joinbench.clusters.kubernetes.layout import CLIENT_PORT, CONTAINER, PodLayout
 from joinbench.clusters.kubernetes.pods import Json
 from joinbench.clusters.managed import ManagedProvider
 from joinbench.common.deadline import Deadline
@@ -46,7 +46,7 @@ class Kubernetes(ManagedProvider):
     _first_seen: dict[str, float]
 
     def configure(self) -> None:
-        self._layout = Layout(self.spec, self.owner)
+        self._layout = PodLayout(self.spec, self.owner)
         self.workers, self.device = self._layout.workers, self._layout.device
 
     @cached_property

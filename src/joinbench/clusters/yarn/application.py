@@ -11,7 +11,7 @@ from joinbench.clusters import cuda
 from joinbench.clusters.comms import NO_DASHBOARD, tls_variables
 from joinbench.clusters.environment import SCHEDULER_ON_GPU, worker_environment, worker_flags
 from joinbench.clusters.yarn import container
-from joinbench.clusters.yarn.layout import MASTER, PACKED, Layout, Request
+from joinbench.clusters.yarn.layout import MASTER, PACKED, ContainerRequest, YarnLayout
 
 SKEIN_MODULES = ("skein", "distutils")
 """From Python 3.12 on, setuptools supplies the distutils that skein imports."""
@@ -32,7 +32,7 @@ def local_path(location: str) -> Path | None:
 
 @dataclass(frozen=True)
 class Application:
-    layout: Layout
+    layout: YarnLayout
     name: str
     protocol: str
 
@@ -57,7 +57,7 @@ class Application:
             },
         }
 
-    def _container(self, request: Request, lines: list[str]) -> dict[str, Any]:
+    def _container(self, request: ContainerRequest, lines: list[str]) -> dict[str, Any]:
         wanted, files = self.layout.spec.yarn, {_HELPER: container.__file__}
         prologue = [
             # The home that YARN gives is not writable, and it removes only this folder.

@@ -10,8 +10,8 @@ from typing import Any
 
 from joinbench.clusters import worker_logs
 from joinbench.clusters.yarn import container, nodes
-from joinbench.clusters.yarn.driver import Driver, Refused, ask, in_one_line
-from joinbench.clusters.yarn.layout import Layout
+from joinbench.clusters.yarn.driver import Driver, YarnRefused, ask, in_one_line
+from joinbench.clusters.yarn.layout import YarnLayout
 from joinbench.clusters.yarn.logs import Logs
 from joinbench.clusters.yarn.submission import Submission
 
@@ -24,7 +24,7 @@ _BOILERPLATE = re.compile(r", please note that|Error file: prelaunch|For more de
 
 @dataclass(frozen=True)
 class Diagnosis:
-    layout: Layout
+    layout: YarnLayout
     driver: Driver
     submission: Submission
     folder: Path
@@ -61,7 +61,7 @@ class Diagnosis:
 
     @cached_property
     def _nodes(self) -> list[Any]:
-        with suppress(Refused):
+        with suppress(YarnRefused):
             return list(ask(lambda: self.driver.client.get_nodes(["RUNNING"])))
         return []
 
@@ -78,7 +78,7 @@ class Diagnosis:
         if "label" in said.lower():
             return "Change cluster.yarn.node_label, or choose a cluster.yarn.queue that may use it."
         if "queue" in said.lower():
-            with suppress(Refused):
+            with suppress(YarnRefused):
                 queues = ask(lambda: self.driver.client.get_all_queues())
                 names = ", ".join(sorted(queue.name for queue in queues))
                 return f"Set cluster.yarn.queue to one that you may use. There are: {names}."
@@ -182,7 +182,7 @@ class Diagnosis:
             yield f"The node with the most free has {nodes.most_free(usable)}."
         else:
             yield "No NodeManager is running for it."
-        with suppress(Refused):
+        with suppress(YarnRefused):
             limits = ask(lambda: self.driver.client.get_queue(queue))
             if 0 < limits.max_capacity < 100:
                 yield f"The queue may use at most {limits.max_capacity:.0f}% of its parent."

@@ -25,7 +25,7 @@ LIVE = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
 T = TypeVar("T")
 
 
-class Refused(JoinbenchError):
+class YarnRefused(JoinbenchError):
     """Holds what YARN or skein said, as one line."""
 
 
@@ -43,7 +43,7 @@ def begin(call: Callable[[], T]) -> Future[T]:
         try:
             return call()
         except (skein.SkeinError, OSError, ValueError, subprocess.SubprocessError) as error:
-            raise Refused(in_one_line(str(error))) from None
+            raise YarnRefused(in_one_line(str(error))) from None
 
     return in_background(in_our_words)
 
@@ -52,7 +52,7 @@ def ask(call: Callable[[], T], limit_s: float = ANSWER_S) -> T:
     """For a call that should be quick."""
     future, limit_s = begin(call), min(limit_s, ANSWER_S)
     if not wait([future], limit_s).done:
-        raise Refused(f"no answer came in {limit_s:.0f} s")
+        raise YarnRefused(f"no answer came in {limit_s:.0f} s")
     return future.result()
 
 
@@ -83,14 +83,14 @@ class Driver:
         """Give skein's client to `call`. A failure is put down to the set-up of this machine."""
         try:
             return ask(lambda: call(self.client), deadline.remaining_s)
-        except Refused as error:
+        except YarnRefused as error:
             raise JoinbenchError(f"Cannot use YARN: {error}. {self._advice(str(error))}") from error
 
     def close(self) -> None:
         """Now, or else as soon as it has started."""
 
         def end(started: Future[Any]) -> None:
-            with suppress(Refused):
+            with suppress(YarnRefused):
                 started.result().close()
 
         self._client.add_done_callback(end)

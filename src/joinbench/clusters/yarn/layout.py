@@ -15,7 +15,7 @@ PACKED = "environment"
 
 
 @dataclass(frozen=True)
-class Request:
+class ContainerRequest:
     """For containers that are alike."""
 
     count: int
@@ -28,11 +28,11 @@ class Request:
         return f"memory {size(self.memory_mib * MIB)}, vcores {self.vcores}{gpus}"
 
 
-MASTER = Request(1, 1024, 1)
+MASTER = ContainerRequest(1, 1024, 1)
 """For skein's application master, and the watch beside it."""
 
 
-class Layout(ContainerLayout):
+class YarnLayout(ContainerLayout):
     unit, gpus_key, default_bytes = "container", "cluster.yarn.gpus", DEFAULT_MEMORY_BYTES
 
     def __init__(self, spec: ClusterSpec) -> None:
@@ -45,12 +45,14 @@ class Layout(ContainerLayout):
         vcores = wanted.vcores or self.workers_each * spec.threads_per_worker
         own_mib, own_vcores = math.ceil(wanted.scheduler_memory / MIB), wanted.scheduler_vcores
         if self.scheduler_has_workers:
-            scheduler = Request(1, own_mib + memory_mib, own_vcores + vcores, self.gpus)
+            scheduler = ContainerRequest(1, own_mib + memory_mib, own_vcores + vcores, self.gpus)
         else:
-            scheduler = Request(1, own_mib, own_vcores)
+            scheduler = ContainerRequest(1, own_mib, own_vcores)
         self.services = {"scheduler": scheduler}
         if self.worker_containers > 0:
-            self.services["worker"] = Request(self.worker_containers, memory_mib, vcores, self.gpus)
+            self.services["worker"] = ContainerRequest(
+                self.worker_containers, memory_mib, vcores, self.gpus
+            )
 
     def keys_of(self, service: str) -> str:
         """Those that set the size of its containers."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from joinbench.clusters.yarn.layout import Layout, Request
+from joinbench.clusters.yarn.layout import ContainerRequest, YarnLayout
 
 SCHEDULE_GPUS = (
     "Add yarn.io/gpu to yarn.resource-types in resource-types.xml, on this machine too, and to "
@@ -17,7 +17,7 @@ def labelled(nodes: Sequence[Any], label: str | None) -> list[Any]:
     return [node for node in nodes if not label or label in node.labels]
 
 
-def refusal(layout: Layout, label: str | None, nodes: Sequence[Any]) -> str | None:
+def refusal(layout: YarnLayout, label: str | None, nodes: Sequence[Any]) -> str | None:
     """Too few nodes are no reason, since a cluster may grow when containers wait."""
     if not nodes:
         return None
@@ -40,21 +40,23 @@ def refusal(layout: Layout, label: str | None, nodes: Sequence[Any]) -> str | No
     return None
 
 
-def most_free(nodes: Sequence[Any]) -> Request:
+def most_free(nodes: Sequence[Any]) -> ContainerRequest:
     pairs = [(node.total_resources, node.used_resources) for node in nodes]
     return _largest(
         [
-            Request(1, has.memory - used.memory, has.vcores - used.vcores, has.gpus - used.gpus)
+            ContainerRequest(
+                1, has.memory - used.memory, has.vcores - used.vcores, has.gpus - used.gpus
+            )
             for has, used in pairs
         ]
     )
 
 
-def _size(resources: Any) -> Request:
-    return Request(1, resources.memory, resources.vcores, resources.gpus)
+def _size(resources: Any) -> ContainerRequest:
+    return ContainerRequest(1, resources.memory, resources.vcores, resources.gpus)
 
 
-def _fits(request: Request, size: Request) -> bool:
+def _fits(request: ContainerRequest, size: ContainerRequest) -> bool:
     return (
         request.memory_mib <= size.memory_mib
         and request.vcores <= size.vcores
@@ -62,5 +64,5 @@ def _fits(request: Request, size: Request) -> bool:
     )
 
 
-def _largest(sizes: list[Request]) -> Request:
+def _largest(sizes: list[ContainerRequest]) -> ContainerRequest:
     return max(sizes, key=lambda size: (size.gpus, size.memory_mib, size.vcores))

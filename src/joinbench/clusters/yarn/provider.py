@@ -17,8 +17,8 @@ from joinbench.clusters.managed import ManagedProvider
 from joinbench.clusters.yarn import nodes
 from joinbench.clusters.yarn.application import SKEIN_MODULES, Application, local_path
 from joinbench.clusters.yarn.diagnosis import Diagnosis
-from joinbench.clusters.yarn.driver import ANSWER_S, LIVE, Driver, Refused
-from joinbench.clusters.yarn.layout import Layout
+from joinbench.clusters.yarn.driver import ANSWER_S, LIVE, Driver, YarnRefused
+from joinbench.clusters.yarn.layout import YarnLayout
 from joinbench.clusters.yarn.submission import Submission
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import JoinbenchError
@@ -32,7 +32,7 @@ class Yarn(ManagedProvider):
     _raised: list[str] | None = None
 
     def configure(self) -> None:
-        self.layout, self.section_security = Layout(self.spec), self.spec.yarn.security
+        self.layout, self.section_security = YarnLayout(self.spec), self.spec.yarn.security
         self.workers, self.device = self.layout.workers, self.layout.device
 
     @cached_property
@@ -79,7 +79,7 @@ class Yarn(ManagedProvider):
         self.on_stop(self._end_application)
         try:
             submission.wait_until_submitted(deadline)
-        except Refused as error:
+        except YarnRefused as error:
             raise JoinbenchError(self._diagnosis().rejection(str(error))) from error
         with self.in_queue(time.monotonic()):
             state = "YARN had not started every container"

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from joinbench.clusters.yarn import container
-from joinbench.clusters.yarn.driver import LIVE, Driver, Refused, ask, begin
+from joinbench.clusters.yarn.driver import LIVE, Driver, YarnRefused, ask, begin
 from joinbench.common.deadline import POLL_S, Deadline
 from joinbench.common.errors import DeadlinePassed
 
@@ -73,7 +73,7 @@ class Submission:
             if self.report.state == "RUNNING":
                 ask(self._read_master, _PATIENCE_S * 3)
             self.trouble = None
-        except Refused as error:
+        except YarnRefused as error:
             self.trouble = str(error)
         self._asked_at = time.monotonic()
 
@@ -85,12 +85,12 @@ class Submission:
         try:
             # Even one that was given up on may yet reach YARN.
             self.wait_until_submitted(deadline)
-        except Refused:
+        except YarnRefused:
             return
         if self._master and not self.has_ended:
             # Then YARN's history does not show every run as killed.
             patience = Deadline("", min(deadline.remaining_s / 2, _PATIENCE_S))
-            with suppress(Refused, DeadlinePassed):
+            with suppress(YarnRefused, DeadlinePassed):
                 ask(self._master.shutdown, patience.seconds)
                 patience.wait_until(lambda: self._has_just_ended(patience), str)
             self._master.close()

@@ -10,19 +10,14 @@ from joinbench.advisor.rendering import CLASSES, call
 from joinbench.clusters.batch import SYSTEMS
 from joinbench.clusters.batch.settings import job_settings
 from joinbench.clusters.environment import KEEP_HEAP
-from joinbench.clusters.local import Local
+from joinbench.clusters.local import LocalProvider
 from joinbench.common.errors import BadInput
 from joinbench.common.secrets import without_secrets
+from joinbench.engines import FORCED_PLANS
 from joinbench.spec import ClusterSpec, Spec
 
 _MARK = "# Written by joinbench tune.\n"
 FILES = ("spec.yaml", "dask.yaml", "cluster.py")
-_FORCED: dict[tuple[str, ...] | None, tuple[str, bool]] = {
-    ("dask-tasks",): ("tasks", False),
-    ("dask-p2p",): ("p2p", False),
-    ("dask-broadcast",): ("tasks", True),
-}
-"""By a spec's engines, the `shuffle_method` and `broadcast` that were measured."""
 
 
 def check_folder(folder: Path) -> None:
@@ -51,7 +46,7 @@ def write(spec: Spec, folder: Path) -> list[Path]:
 def dask_configuration(spec: Spec) -> dict[str, Any]:
     """What Dask's configuration can hold of it. The rest are keywords, as `python` gives them."""
     settings: dict[str, Any] = {}
-    if forced := _FORCED.get(spec.workload.engines):
+    if forced := _forced_plan(spec):
         settings["dataframe"] = {"shuffle": {"method": forced[0]}}
     if spec.cluster.allocator == "keep-heap":
         settings["distributed"] = {"nanny": {"pre-spawn-environ": KEEP_HEAP}}
@@ -84,7 +79,7 @@ def _start(cluster: ClusterSpec) -> str:
             + f"cluster.scale(jobs={job.jobs})\n"
         )
     elif cluster.provider == "local":
-        local = Local(cluster)
+        local = LocalProvider(cluster)
         module, name = local.cluster_class().split(":")
         made = call(module, name, local.options())
     else:
@@ -107,10 +102,15 @@ def _join(spec: Spec) -> str:
             "    return joinbench.join(left, right, on=on, how=how)",
         ]
     else:
-        forced = _FORCED.get(workload.engines)
+        forced = _forced_plan(spec)
         options = ", shuffle_method={!r}, broadcast={}".format(*forced) if forced else ""
         lines.append(f"    return left.merge(right, on=on, how=how{options})")
     return "\n".join(lines) + "\n"
+
+
+def _forced_plan(spec: Spec) -> tuple[str, bool] | None:
+    engines = spec.workload.engines or ()
+    return FORCED_PLANS.get(engines[0]) if len(engines) == 1 else None
 
 
 def _job_keywords(cluster: ClusterSpec) -> dict[str, Any]:

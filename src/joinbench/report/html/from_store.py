@@ -11,7 +11,7 @@ from joinbench.report.html.page import Page, PageLink
 from joinbench.report.html.run_page import run_page, shown_samples
 from joinbench.report.html.sweep_page import sweep_page
 from joinbench.report.series import findings_by_run
-from joinbench.report.verdict import Finding
+from joinbench.report.verdict import Remark
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 
@@ -50,7 +50,7 @@ def stored_history_page(database: Database, rename: Rename = None) -> Page:
 def stored_run_page(
     database: Database,
     record: RunRecord,
-    history: Sequence[Finding],
+    history: Sequence[Remark],
     series: Sequence[PageLink] = (),
 ) -> Page:
     traces = database.traces_of(record.id, shown_samples(record))

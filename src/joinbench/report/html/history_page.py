@@ -17,7 +17,7 @@ from joinbench.report.html.charts import Chart, axis, brief, colour, figure, lin
 from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.series import findings_by_run, remedy, tone_of
 from joinbench.report.tables import result_rows
-from joinbench.report.verdict import Finding, Tone, findings, outcome
+from joinbench.report.verdict import Remark, Tone, findings, outcome
 
 MOST_PLOTTED = 40
 MOST_LISTED = 1000
@@ -94,9 +94,7 @@ def history_page(found: Sequence[Series], records: Iterable[RunRecord] = ()) -> 
     return Page("history.html", "History", values)
 
 
-def _opened(
-    record: RunRecord, history: Sequence[Finding], series: list[PageLink]
-) -> dict[str, Any]:
+def _opened(record: RunRecord, history: Sequence[Remark], series: list[PageLink]) -> dict[str, Any]:
     run = summarise(record)
     return {
         "id": record.id,

@@ -18,12 +18,12 @@ Stack = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Profile:
+class ProfileSection:
     chart: Chart
     functions: list[dict[str, str]]
 
 
-def profiles(record: RunRecord) -> Iterator[Profile]:
+def profiles(record: RunRecord) -> Iterator[ProfileSection]:
     """Over all of an engine's accepted samples, since one short sample is seen only a few times."""
     for engine in record.engines:
         traces = [t for t in record.traces if record.samples[t.sample].engine == engine]
@@ -36,7 +36,9 @@ def profiles(record: RunRecord) -> Iterator[Profile]:
             stacks = {tuple(stack.split(";")): count for stack, count in seen.items()}
             note = f"Threads were looked at {seen.total():,} times"
             note += "." if accepted else ", in samples that do not count."
-            yield Profile(Chart(engine, _flames(stacks), note, hint=_HINT), _functions(stacks))
+            yield ProfileSection(
+                Chart(engine, _flames(stacks), note, hint=_HINT), _functions(stacks)
+            )
 
 
 def _flames(stacks: dict[Stack, int]) -> dict[str, object]:

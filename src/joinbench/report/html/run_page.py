@@ -17,7 +17,7 @@ from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
 from joinbench.report.html.stream_charts import stream_charts
 from joinbench.report.tables import grid_rows, limit_rows, result_rows, time_rows, usage_rows
-from joinbench.report.verdict import Finding, findings, outcome, rankings
+from joinbench.report.verdict import Remark, findings, outcome, rankings
 
 MOST_SET_ASIDE = 50
 MOST_NODES = 64
@@ -26,7 +26,7 @@ LONGEST_VALUE = 500
 
 
 def run_page(
-    record: RunRecord, history: Sequence[Finding] = (), series: Sequence[PageLink] = ()
+    record: RunRecord, history: Sequence[Remark] = (), series: Sequence[PageLink] = ()
 ) -> Page:
     run = summarise(record)
     plotted = _longest_operations(record, run)

@@ -13,11 +13,11 @@ from distributed import Client, Future, futures_of
 from joinbench.common.errors import WrongAnswer
 from joinbench.devices import Array, Device
 from joinbench.workloads.answer import answer_of_parts
-from joinbench.workloads.array.field import Field, Shape, answer_of_block
+from joinbench.workloads.array.field import DailyField, Shape, answer_of_block
 from joinbench.workloads.base import Answer, Inputs, Partitions
 
 
-def generate(client: Client, field: Field, device: Device) -> tuple[Partitions, Inputs]:
+def generate(client: Client, field: DailyField, device: Device) -> tuple[Partitions, Inputs]:
     chunks, name = field.chunks(), f"field-{uuid4().hex}"
     keys = [(name, *index) for index in product(*(range(len(axis)) for axis in chunks))]
     places = cycle(sorted(client.nthreads()))
@@ -28,14 +28,14 @@ def generate(client: Client, field: Field, device: Device) -> tuple[Partitions, 
     return [blocks], Inputs(input_bytes=sum(client.gather(client.map(_size_bytes, blocks))))
 
 
-def array_of(blocks: Sequence[Future[Array]], field: Field, device: Device) -> da.Array:
+def array_of(blocks: Sequence[Future[Array]], field: DailyField, device: Device) -> da.Array:
     graph, meta = {future.key: future for future in blocks}, device.arrays.zeros((0, 0, 0))
     first: Any = blocks[0].key
     return da.Array(graph, first[0], field.chunks(), meta=meta)
 
 
 def answer_of(
-    client: Client, result: da.Array, field: Field, operation: str, device: Device
+    client: Client, result: da.Array, field: DailyField, operation: str, device: Device
 ) -> Answer:
     if result.shape != (shape := field.result_shape(operation)):
         raise WrongAnswer(f"its shape is {result.shape}, not {shape}")

@@ -20,7 +20,7 @@ _ITEM_BYTES = 8
 
 
 @dataclass(frozen=True)
-class Field:
+class DailyField:
     """Of daily values, by time, latitude and longitude."""
 
     shape: tuple[int, int, int]
@@ -28,7 +28,7 @@ class Field:
     chunking: str
 
     @classmethod
-    def of_size(cls, size_bytes: int, chunk_bytes: int, chunking: str) -> "Field":
+    def of_size(cls, size_bytes: int, chunk_bytes: int, chunking: str) -> "DailyField":
         """On the finest grid that gives a year, and of which a day fits a chunk."""
         most = min(chunk_bytes, size_bytes // (SEASONS * SEASON_DAYS)) // _ITEM_BYTES
         grid = next((grid for grid in GRIDS if prod(grid) <= most), GRIDS[-1])

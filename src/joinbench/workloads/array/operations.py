@@ -6,27 +6,27 @@ import dask.array as da
 import numpy as np
 
 from joinbench.devices import Array, Device, get_device
-from joinbench.workloads.array.field import Field, Shape, season_of
+from joinbench.workloads.array.field import DailyField, Shape, season_of
 
 
-def rechunk(values: da.Array, field: Field, device: Device) -> da.Array:
+def rechunk(values: da.Array, field: DailyField, device: Device) -> da.Array:
     # Left to itself Dask may choose P2P, which goes through the disk and the host.
     moved: da.Array = values.rechunk(field.chunks(field.other_layout), method="tasks")
     return moved
 
 
-def temporal_mean(values: da.Array, field: Field, device: Device) -> da.Array:
+def temporal_mean(values: da.Array, field: DailyField, device: Device) -> da.Array:
     mean: da.Array = values.mean(axis=0)
     return mean
 
 
-def spatial_mean(values: da.Array, field: Field, device: Device) -> da.Array:
+def spatial_mean(values: da.Array, field: DailyField, device: Device) -> da.Array:
     weights = _on_device(field.weights, values.chunks[1], device)[:, None]
     mean: da.Array = (values * weights).sum(axis=(1, 2)) / (sum(field.weights) * field.shape[2])
     return mean
 
 
-def climatology(values: da.Array, field: Field, device: Device) -> da.Array:
+def climatology(values: da.Array, field: DailyField, device: Device) -> da.Array:
     means = [
         da.concatenate([values[days.start : days.stop] for days in season]).mean(axis=0)
         for season in field.seasons
@@ -35,7 +35,7 @@ def climatology(values: da.Array, field: Field, device: Device) -> da.Array:
     return stacked
 
 
-def anomaly(values: da.Array, field: Field, device: Device) -> da.Array:
+def anomaly(values: da.Array, field: DailyField, device: Device) -> da.Array:
     normals = climatology(values, field, device).rechunk({0: -1}, method="tasks")
     days = season_of(range(field.shape[0]), get_device("cpu"))
     seasons = _on_device(days, values.chunks[0], device)
@@ -63,6 +63,6 @@ def _depart(block: Array, seasons: Array, normals: list[Array]) -> Array:
     return block - normals[0][seasons]
 
 
-OPERATIONS: dict[str, Callable[[da.Array, Field, Device], da.Array]] = {
+OPERATIONS: dict[str, Callable[[da.Array, DailyField, Device], da.Array]] = {
     each.__name__: each for each in (rechunk, spatial_mean, temporal_mean, climatology, anomaly)
 }

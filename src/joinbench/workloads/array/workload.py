@@ -28,7 +28,7 @@ MOST_CHUNKS = 100_000
 @dataclass(frozen=True)
 class ArrayWorkload(DaskWorkload):
     field: Any = None
-    """Its `Field`, once it is `sized`."""
+    """Its `DailyField`, once it is `sized`."""
 
     shared_keys = ()
     unit, parts = "values", "chunks"
@@ -66,7 +66,7 @@ class ArrayWorkload(DaskWorkload):
             yield "workload.array.chunk_size: that is more than workload.array.size. Lower it."
 
     def sized(self, workers: int | None) -> Self:
-        from joinbench.workloads.array.field import Field
+        from joinbench.workloads.array.field import DailyField
 
         chunk_bytes, each = self.options["chunk_size"], self.options["chunks_per_worker"]
         size_bytes = self.options["size"] or chunk_bytes * each * (workers or 1)
@@ -75,7 +75,9 @@ class ArrayWorkload(DaskWorkload):
                 f"workload.array: that makes {chunks:,} chunks, and the limit is {MOST_CHUNKS:,}. "
                 "Use a larger chunk_size."
             )
-        return replace(self, field=Field.of_size(size_bytes, chunk_bytes, self.options["chunking"]))
+        return replace(
+            self, field=DailyField.of_size(size_bytes, chunk_bytes, self.options["chunking"])
+        )
 
     def footprint(self) -> Footprint:
         has_copy = self.field.shape in map(self.field.result_shape, self.operations)

@@ -44,9 +44,7 @@ class Written:
     """The files that were written by other means."""
 
 
-class _Seen(NamedTuple):
-    """Of a piece."""
-
+class _SeenPiece(NamedTuple):
     opening: str
     form: str
     rows: int
@@ -147,7 +145,7 @@ def _log(recorder: Recorder) -> tuple[list[Opening], list[tuple[str, str]]]:
     return recorder.openings, recorder.renames
 
 
-def _survey(recorder: Recorder, places: Mapping[str, str]) -> list[_Seen]:
+def _survey(recorder: Recorder, places: Mapping[str, str]) -> list[_SeenPiece]:
     """Of the pieces that are still there, given where their files now are."""
     found = []
     for piece in recorder.pieces:
@@ -158,10 +156,10 @@ def _survey(recorder: Recorder, places: Mapping[str, str]) -> list[_Seen]:
     return found
 
 
-def _seen(piece: Piece) -> _Seen:
+def _seen(piece: Piece) -> _SeenPiece:
     if piece.form not in ("table", "parquet"):
         rows = piece.load().size if piece.form == "block" else len(piece.load())
-        return _Seen(piece.opening.id, piece.form, rows, set())
+        return _SeenPiece(piece.opening.id, piece.form, rows, set())
     frame, traits = _frame(piece), set()
     for name, values in frame.items():
         if values.dtype.kind != "f":
@@ -170,7 +168,7 @@ def _seen(piece: Piece) -> _Seen:
         numbers = values.to_numpy("float64", na_value=np.nan)
         has = {"null": np.isnan(numbers), "fraction": np.abs(np.modf(numbers)[0]) > 0}
         traits |= {(name, trait) for trait, rows in has.items() if rows.any()}
-    return _Seen(piece.opening.id, piece.form, len(frame), traits)
+    return _SeenPiece(piece.opening.id, piece.form, len(frame), traits)
 
 
 def _frame(piece: Piece) -> pd.DataFrame:

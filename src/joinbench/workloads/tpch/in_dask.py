@@ -20,13 +20,13 @@ _day = datetime.fromisoformat
 
 def query(name: str, data: Data) -> Table:
     """In one partition."""
-    result = globals()[name](Tables(data))
+    result = globals()[name](DaskTables(data))
     if not (order := ORDERS.get(name)):
         return result
     return _gathered(result, partial(_first_rows, order))
 
 
-class Tables:
+class DaskTables:
     def __init__(self, data: Data) -> None:
         self.scale, self._files = data
 
@@ -82,7 +82,7 @@ def _count_by(table: Table, keys: list[str], name: str, *, many: bool = False) -
     return table[keys].groupby(keys).size(split_out=many or 1).rename(name).reset_index()
 
 
-def q1(read: Tables) -> Table:
+def q1(read: DaskTables) -> Table:
     lines = read("lineitem")
     lines = lines[lines.l_shipdate <= _day("1998-09-02")]
     sums = _sum_by(
@@ -102,7 +102,7 @@ def q1(read: Tables) -> Table:
     ).drop(columns="discounts")
 
 
-def q2(read: Tables) -> Table:
+def q2(read: DaskTables) -> Table:
     part = read("part")
     part = part[(part.p_size == 15) & part.p_type.str.endswith("BRASS")]
     sellers = _join(read("supplier"), read.nations_in("EUROPE"), "s_nationkey", "n_nationkey")
@@ -114,7 +114,7 @@ def q2(read: Tables) -> Table:
     return best[[*of_seller, "p_partkey", "p_mfgr"]]
 
 
-def q3(read: Tables) -> Table:
+def q3(read: DaskTables) -> Table:
     buyers, orders, lines = map(read, ("customer", "orders", "lineitem"))
     buyers, day = buyers[buyers.c_mktsegment == "BUILDING"], _day("1995-03-15")
     orders = _join(orders[orders.o_orderdate < day], buyers, "o_custkey", "c_custkey")
@@ -123,7 +123,7 @@ def q3(read: Tables) -> Table:
     return _sum_by(lines, keys, revenue=_revenue(lines))
 
 
-def q4(read: Tables) -> Table:
+def q4(read: DaskTables) -> Table:
     lines = read("lineitem")
     orders = _during(read("orders"), "o_orderdate", "1993-07-01", "1993-10-01")
     late = lines[lines.l_commitdate < lines.l_receiptdate]
@@ -131,7 +131,7 @@ def q4(read: Tables) -> Table:
     return _count_by(late.drop_duplicates(split_out=1), ["o_orderpriority"], "order_count")
 
 
-def q5(read: Tables) -> Table:
+def q5(read: DaskTables) -> Table:
     buyers = _join(read("customer"), read.nations_in("ASIA"), "c_nationkey", "n_nationkey")
     orders = _during(read("orders"), "o_orderdate", "1994-01-01", "1995-01-01")
     orders = _join(orders, buyers, "o_custkey", "c_custkey")
@@ -141,13 +141,13 @@ def q5(read: Tables) -> Table:
     return _sum_by(lines, ["n_name"], revenue=_revenue(lines))
 
 
-def q6(read: Tables) -> Table:
+def q6(read: DaskTables) -> Table:
     lines = _during(read("lineitem"), "l_shipdate", "1994-01-01", "1995-01-01")
     lines = lines[(lines.l_discount >= 0.05) & (lines.l_discount <= 0.07) & (lines.l_quantity < 24)]
     return _total(lines, revenue=lines.l_extendedprice * lines.l_discount)
 
 
-def q7(read: Tables) -> Table:
+def q7(read: DaskTables) -> Table:
     def in_either(table: str, key: str, name: str) -> Table:
         nations = read.nations("FRANCE", "GERMANY")[["n_nationkey", "n_name"]]
         nations = nations.rename(columns={"n_nationkey": key, "n_name": name})
@@ -164,7 +164,7 @@ def q7(read: Tables) -> Table:
     return _sum_by(lines, ["supp_nation", "cust_nation", "l_year"], revenue=_revenue(lines))
 
 
-def q8(read: Tables) -> Table:
+def q8(read: DaskTables) -> Table:
     part = read("part")
     part = part[part.p_type == "ECONOMY ANODIZED STEEL"]
     buyers = _join(read("customer"), read.nations_in("AMERICA"), "c_nationkey", "n_nationkey")
@@ -180,7 +180,7 @@ def q8(read: Tables) -> Table:
     return sums.assign(mkt_share=sums.brazil / sums.whole)[["o_year", "mkt_share"]]
 
 
-def q9(read: Tables) -> Table:
+def q9(read: DaskTables) -> Table:
     part = read("part")
     part = part[part.p_name.str.contains("green", regex=False)]
     sellers = _join(read("supplier"), read("nation"), "s_nationkey", "n_nationkey")
@@ -195,7 +195,7 @@ def q9(read: Tables) -> Table:
     return _sum_by(lines, ["nation", "o_year"], sum_profit=profit)
 
 
-def q10(read: Tables) -> Table:
+def q10(read: DaskTables) -> Table:
     lines = read("lineitem")
     orders = _during(read("orders"), "o_orderdate", "1993-10-01", "1994-01-01")
     lines = _join(lines[lines.l_returnflag == "R"], orders, "l_orderkey", "o_orderkey")
@@ -206,14 +206,14 @@ def q10(read: Tables) -> Table:
     return buyers[[*of_buyer, "revenue"]]
 
 
-def q11(read: Tables) -> Table:
+def q11(read: DaskTables) -> Table:
     sellers = _join(read("supplier"), read.nations("GERMANY"), "s_nationkey", "n_nationkey")
     offers = _join(read("partsupp"), sellers, "ps_suppkey", "s_suppkey")
     stock = _sum_by(offers, ["ps_partkey"], value=offers.ps_supplycost * offers.ps_availqty)
     return stock[stock.value > stock.value.sum() * 0.0001 / read.scale]
 
 
-def q12(read: Tables) -> Table:
+def q12(read: DaskTables) -> Table:
     lines = _during(read("lineitem"), "l_receiptdate", "1994-01-01", "1995-01-01")
     is_late = (lines.l_commitdate < lines.l_receiptdate) & (lines.l_shipdate < lines.l_commitdate)
     lines = lines[is_late & lines.l_shipmode.isin(["MAIL", "SHIP"])]
@@ -222,7 +222,7 @@ def q12(read: Tables) -> Table:
     return _sum_by(lines, ["l_shipmode"], high_line_count=high, low_line_count=1 - high)
 
 
-def q13(read: Tables) -> Table:
+def q13(read: DaskTables) -> Table:
     orders = read("orders")
     orders = orders[~orders.o_comment.str.contains("special.*requests")]
     counts = _count_by(orders, ["o_custkey"], "c_count", many=True)
@@ -230,7 +230,7 @@ def q13(read: Tables) -> Table:
     return _count_by(buyers[["c_count"]].fillna(0).astype("int64"), ["c_count"], "custdist")
 
 
-def q14(read: Tables) -> Table:
+def q14(read: DaskTables) -> Table:
     lines = _during(read("lineitem"), "l_shipdate", "1995-09-01", "1995-10-01")
     lines = _join(lines, read("part"), "l_partkey", "p_partkey")
     promoted = _revenue(lines).where(lines.p_type.str.startswith("PROMO"), 0)
@@ -238,7 +238,7 @@ def q14(read: Tables) -> Table:
     return (100 * sums.promoted / sums.whole).to_frame("promo_revenue")
 
 
-def q15(read: Tables) -> Table:
+def q15(read: DaskTables) -> Table:
     lines = _during(read("lineitem"), "l_shipdate", "1996-01-01", "1996-04-01")
     sales = _sum_by(lines, ["l_suppkey"], total_revenue=_revenue(lines))
     best = sales.map_partitions(
@@ -248,7 +248,7 @@ def q15(read: Tables) -> Table:
     return sellers[["s_suppkey", "s_name", "s_address", "s_phone", "total_revenue"]]
 
 
-def q16(read: Tables) -> Table:
+def q16(read: DaskTables) -> Table:
     part, sellers = read("part"), read("supplier")
     part = part[
         (part.p_brand != "Brand#45")
@@ -264,7 +264,7 @@ def q16(read: Tables) -> Table:
     return _count_by(offers[[*keys, "ps_suppkey"]].drop_duplicates(), keys, "supplier_cnt")
 
 
-def q17(read: Tables) -> Table:
+def q17(read: DaskTables) -> Table:
     part = read("part")
     part = part[(part.p_brand == "Brand#23") & (part.p_container == "MED BOX")]
     lines = _join(read("lineitem"), part, "l_partkey", "p_partkey")
@@ -274,7 +274,7 @@ def q17(read: Tables) -> Table:
     return _total(lines, avg_yearly=lines.l_extendedprice / 7)
 
 
-def q18(read: Tables) -> Table:
+def q18(read: DaskTables) -> Table:
     lines = read("lineitem")
     sizes = _sum_by(lines, ["l_orderkey"], many=True, sum_qty=lines.l_quantity)
     large = sizes[sizes.sum_qty > 300].repartition(npartitions=1)
@@ -283,7 +283,7 @@ def q18(read: Tables) -> Table:
     return orders[["c_name", "c_custkey", "o_orderkey", "o_orderdate", "o_totalprice", "sum_qty"]]
 
 
-def q19(read: Tables) -> Table:
+def q19(read: DaskTables) -> Table:
     lines = read("lineitem")
     by_air = lines.l_shipmode.isin(["AIR", "AIR REG"])
     lines = lines[by_air & (lines.l_shipinstruct == "DELIVER IN PERSON")]
@@ -299,7 +299,7 @@ def q19(read: Tables) -> Table:
     return _total(lines, revenue=_revenue(lines))
 
 
-def q20(read: Tables) -> Table:
+def q20(read: DaskTables) -> Table:
     part, keys = read("part"), ["l_partkey", "l_suppkey"]
     part = part[part.p_name.str.startswith("forest")]
     lines = _during(read("lineitem"), "l_shipdate", "1994-01-01", "1995-01-01")
@@ -312,7 +312,7 @@ def q20(read: Tables) -> Table:
     return sellers[["s_name", "s_address"]]
 
 
-def q21(read: Tables) -> Table:
+def q21(read: DaskTables) -> Table:
     lines, orders = read("lineitem"), read("orders")
     sellers = _join(read("supplier"), read.nations("SAUDI ARABIA"), "s_nationkey", "n_nationkey")
     late = _join(lines[lines.l_receiptdate > lines.l_commitdate], sellers, "l_suppkey", "s_suppkey")
@@ -326,7 +326,7 @@ def q21(read: Tables) -> Table:
     return _sum_by(blamed, ["s_name"], numwait=blamed.waits)
 
 
-def q22(read: Tables) -> Table:
+def q22(read: DaskTables) -> Table:
     buyers = read("customer")
     buyers = buyers.assign(cntrycode=buyers.c_phone.str.slice(0, 2))
     buyers = buyers[buyers.cntrycode.isin(COUNTRY_CODES)]

@@ -16,7 +16,7 @@ _IS_LATE = col.l_receiptdate > col.l_commitdate
 
 
 def query(name: str, data: Data) -> LazyFrame:
-    result: LazyFrame = globals()[name](Tables(data))
+    result: LazyFrame = globals()[name](PolarsTables(data))
     if not (order := ORDERS.get(name)):
         return result
     result = result.sort(
@@ -25,7 +25,7 @@ def query(name: str, data: Data) -> LazyFrame:
     return result.head(order.most_rows) if order.most_rows else result
 
 
-class Tables:
+class PolarsTables:
     def __init__(self, data: Data) -> None:
         self.scale, self._files = data
 
@@ -52,7 +52,7 @@ def _during(column: str, first: str, after: str) -> pl.Expr:
     return (col(column) >= _day(first)) & (col(column) < _day(after))
 
 
-def q1(read: Tables) -> LazyFrame:
+def q1(read: PolarsTables) -> LazyFrame:
     lines = read("lineitem", col.l_shipdate <= _day("1998-09-02"))
     return lines.group_by("l_returnflag", "l_linestatus").agg(
         sum_qty=col.l_quantity.sum(),
@@ -66,7 +66,7 @@ def q1(read: Tables) -> LazyFrame:
     )
 
 
-def q2(read: Tables) -> LazyFrame:
+def q2(read: PolarsTables) -> LazyFrame:
     part = read("part", col.p_size == 15, col.p_type.str.ends_with("BRASS"))
     sellers = _join(read("supplier"), read.nations_in("EUROPE"), "s_nationkey", "n_nationkey")
     offers = _join(part, read("partsupp"), "p_partkey", "ps_partkey")
@@ -77,21 +77,21 @@ def q2(read: Tables) -> LazyFrame:
     )
 
 
-def q3(read: Tables) -> LazyFrame:
+def q3(read: PolarsTables) -> LazyFrame:
     buyers, day = read("customer", col.c_mktsegment == "BUILDING"), _day("1995-03-15")
     orders = _join(read("orders", col.o_orderdate < day), buyers, "o_custkey", "c_custkey")
     lines = _join(read("lineitem", col.l_shipdate > day), orders, "l_orderkey", "o_orderkey")
     return lines.group_by("l_orderkey", "o_orderdate", "o_shippriority").agg(revenue=_REVENUE.sum())
 
 
-def q4(read: Tables) -> LazyFrame:
+def q4(read: PolarsTables) -> LazyFrame:
     orders = read("orders", _during("o_orderdate", "1993-07-01", "1993-10-01"))
     late = _join(orders, read("lineitem", _IS_LATE), "o_orderkey", "l_orderkey")
     late = late.select("o_orderkey", "o_orderpriority").unique()
     return late.group_by("o_orderpriority").agg(order_count=pl.len())
 
 
-def q5(read: Tables) -> LazyFrame:
+def q5(read: PolarsTables) -> LazyFrame:
     buyers = _join(read("customer"), read.nations_in("ASIA"), "c_nationkey", "n_nationkey")
     orders = read("orders", _during("o_orderdate", "1994-01-01", "1995-01-01"))
     orders = _join(orders, buyers, "o_custkey", "c_custkey")
@@ -100,13 +100,13 @@ def q5(read: Tables) -> LazyFrame:
     return _join(lines, read("supplier"), *keys).group_by("n_name").agg(revenue=_REVENUE.sum())
 
 
-def q6(read: Tables) -> LazyFrame:
+def q6(read: PolarsTables) -> LazyFrame:
     tests = col.l_discount.is_between(0.05, 0.07), col.l_quantity < 24
     lines = read("lineitem", _during("l_shipdate", "1994-01-01", "1995-01-01"), *tests)
     return lines.select(revenue=(col.l_extendedprice * col.l_discount).sum())
 
 
-def q7(read: Tables) -> LazyFrame:
+def q7(read: PolarsTables) -> LazyFrame:
     is_either = col.n_name.is_in(["FRANCE", "GERMANY"])
     sellers = read.sellers(is_either).select("s_suppkey", supp_nation="n_name")
     buyers = _join(read("customer"), read("nation", is_either), "c_nationkey", "n_nationkey")
@@ -123,7 +123,7 @@ def q7(read: Tables) -> LazyFrame:
     )
 
 
-def q8(read: Tables) -> LazyFrame:
+def q8(read: PolarsTables) -> LazyFrame:
     part = read("part", col.p_type == "ECONOMY ANODIZED STEEL")
     buyers = _join(read("customer"), read.nations_in("AMERICA"), "c_nationkey", "n_nationkey")
     orders = read("orders", _during("o_orderdate", "1995-01-01", "1997-01-01"))
@@ -136,7 +136,7 @@ def q8(read: Tables) -> LazyFrame:
     return years.agg(mkt_share=from_brazil.sum() / _REVENUE.sum())
 
 
-def q9(read: Tables) -> LazyFrame:
+def q9(read: PolarsTables) -> LazyFrame:
     part = read("part", col.p_name.str.contains("green", literal=True))
     offers = _join(read("partsupp"), part, "ps_partkey", "p_partkey")
     offers = _join(offers, read.sellers(), "ps_suppkey", "s_suppkey")
@@ -148,7 +148,7 @@ def q9(read: Tables) -> LazyFrame:
     return groups.agg(sum_profit=(_REVENUE - col.ps_supplycost * col.l_quantity).sum())
 
 
-def q10(read: Tables) -> LazyFrame:
+def q10(read: PolarsTables) -> LazyFrame:
     orders = read("orders", _during("o_orderdate", "1993-10-01", "1994-01-01"))
     lines = _join(read("lineitem", col.l_returnflag == "R"), orders, "l_orderkey", "o_orderkey")
     losses = lines.group_by("o_custkey").agg(revenue=_REVENUE.sum())
@@ -158,7 +158,7 @@ def q10(read: Tables) -> LazyFrame:
     )
 
 
-def q11(read: Tables) -> LazyFrame:
+def q11(read: PolarsTables) -> LazyFrame:
     sellers = read.sellers(col.n_name == "GERMANY")
     offers = _join(read("partsupp"), sellers, "ps_suppkey", "s_suppkey")
     stock = offers.group_by("ps_partkey").agg(value=(col.ps_supplycost * col.ps_availqty).sum())
@@ -166,7 +166,7 @@ def q11(read: Tables) -> LazyFrame:
     return stock.join(least, how="cross").filter(col.value > col.least).drop("least")
 
 
-def q12(read: Tables) -> LazyFrame:
+def q12(read: PolarsTables) -> LazyFrame:
     tests = col.l_shipmode.is_in(["MAIL", "SHIP"]), _IS_LATE, col.l_shipdate < col.l_commitdate
     lines = read("lineitem", _during("l_receiptdate", "1994-01-01", "1995-01-01"), *tests)
     is_high = col.o_orderpriority.is_in(["1-URGENT", "2-HIGH"])
@@ -174,21 +174,21 @@ def q12(read: Tables) -> LazyFrame:
     return modes.agg(high_line_count=is_high.sum(), low_line_count=(~is_high).sum())
 
 
-def q13(read: Tables) -> LazyFrame:
+def q13(read: PolarsTables) -> LazyFrame:
     orders = read("orders", ~col.o_comment.str.contains("special.*requests"))
     counts = orders.group_by("o_custkey").agg(c_count=pl.len())
     buyers = read("customer").join(counts, left_on="c_custkey", right_on="o_custkey", how="left")
     return buyers.group_by(col.c_count.fill_null(0)).agg(custdist=pl.len())
 
 
-def q14(read: Tables) -> LazyFrame:
+def q14(read: PolarsTables) -> LazyFrame:
     lines = read("lineitem", _during("l_shipdate", "1995-09-01", "1995-10-01"))
     promoted = pl.when(col.p_type.str.starts_with("PROMO")).then(_REVENUE).otherwise(0)
     lines = _join(lines, read("part"), "l_partkey", "p_partkey")
     return lines.select(promo_revenue=100 * promoted.sum() / _REVENUE.sum())
 
 
-def q15(read: Tables) -> LazyFrame:
+def q15(read: PolarsTables) -> LazyFrame:
     lines = read("lineitem", _during("l_shipdate", "1996-01-01", "1996-04-01"))
     sales = lines.group_by("l_suppkey").agg(total_revenue=_REVENUE.sum())
     # Summed twice, the floats could differ in their last bit.
@@ -198,7 +198,7 @@ def q15(read: Tables) -> LazyFrame:
     return sellers.select("s_suppkey", "s_name", "s_address", "s_phone", "total_revenue")
 
 
-def q16(read: Tables) -> LazyFrame:
+def q16(read: PolarsTables) -> LazyFrame:
     part = read(
         "part",
         col.p_brand != "Brand#45",
@@ -214,7 +214,7 @@ def q16(read: Tables) -> LazyFrame:
     return offers.select(*keys, "ps_suppkey").unique().group_by(keys).agg(supplier_cnt=pl.len())
 
 
-def q17(read: Tables) -> LazyFrame:
+def q17(read: PolarsTables) -> LazyFrame:
     part = read("part", col.p_brand == "Brand#23", col.p_container == "MED BOX")
     lines = _join(read("lineitem"), part, "l_partkey", "p_partkey")
     usual = lines.group_by("l_partkey").agg(usual=col.l_quantity.mean())
@@ -222,7 +222,7 @@ def q17(read: Tables) -> LazyFrame:
     return small.select(avg_yearly=col.l_extendedprice.sum() / 7)
 
 
-def q18(read: Tables) -> LazyFrame:
+def q18(read: PolarsTables) -> LazyFrame:
     sizes = read("lineitem").group_by("l_orderkey").agg(sum_qty=col.l_quantity.sum())
     orders = _join(read("orders"), sizes.filter(col.sum_qty > 300), "o_orderkey", "l_orderkey")
     return _join(read("customer"), orders, "c_custkey", "o_custkey").select(
@@ -230,7 +230,7 @@ def q18(read: Tables) -> LazyFrame:
     )
 
 
-def q19(read: Tables) -> LazyFrame:
+def q19(read: PolarsTables) -> LazyFrame:
     by_air = col.l_shipmode.is_in(["AIR", "AIR REG"])
     lines = read("lineitem", by_air, col.l_shipinstruct == "DELIVER IN PERSON")
     kinds = (
@@ -244,7 +244,7 @@ def q19(read: Tables) -> LazyFrame:
     return lines.filter(pl.any_horizontal(kinds)).select(revenue=_REVENUE.sum())
 
 
-def q20(read: Tables) -> LazyFrame:
+def q20(read: PolarsTables) -> LazyFrame:
     part, keys = read("part", col.p_name.str.starts_with("forest")), ["l_partkey", "l_suppkey"]
     lines = read("lineitem", _during("l_shipdate", "1994-01-01", "1995-01-01"))
     sold = _join(lines, part, "l_partkey", "p_partkey").group_by(keys).agg(col.l_quantity.sum())
@@ -254,7 +254,7 @@ def q20(read: Tables) -> LazyFrame:
     return sellers.select("s_name", "s_address")
 
 
-def q21(read: Tables) -> LazyFrame:
+def q21(read: PolarsTables) -> LazyFrame:
     sellers = read.sellers(col.n_name == "SAUDI ARABIA")
     late = _join(sellers, read("lineitem", _IS_LATE), "s_suppkey", "l_suppkey")
     late = _join(late, read("orders", col.o_orderstatus == "F"), "l_orderkey", "o_orderkey")
@@ -265,7 +265,7 @@ def q21(read: Tables) -> LazyFrame:
     return blamed.group_by("s_name").agg(numwait=col.waits.sum())
 
 
-def q22(read: Tables) -> LazyFrame:
+def q22(read: PolarsTables) -> LazyFrame:
     buyers = read("customer").with_columns(cntrycode=col.c_phone.str.slice(0, 2))
     buyers = buyers.filter(col.cntrycode.is_in(COUNTRY_CODES))
     usual = buyers.filter(col.c_acctbal > 0).select(usual=col.c_acctbal.mean())

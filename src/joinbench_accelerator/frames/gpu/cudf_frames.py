@@ -51,10 +51,6 @@ class CudfFrames(CupyFrames):
         return super().encode(_from_series(series), field)
 
 
-def from_cudf(frame: Frame) -> DeviceFrame:
-    return DeviceFrame({name: _from_series(frame[name]) for name in frame.columns})
-
-
 def to_cudf(frame: DeviceFrame) -> Frame:
     faults = [
         f"cuDF cannot hold the column {name!r}, of type {series.dtype}. "

@@ -43,7 +43,7 @@ class Series(Frame):
     _pandas = pd.Series
     _methods = (
         *("__floordiv__", "__mod__", "head", "isna", "max", "mean", "memory_usage", "rename"),
-        *("reset_index", "sum"),
+        *("fillna", "reset_index", "sum"),
     )
     _attributes = ("name",)
     dtype = property(lambda self: own_dtype(self._host.dtype))

@@ -23,7 +23,7 @@ from joinbench.spec.reading import read_file
 from joinbench.store.database import Database
 
 if TYPE_CHECKING:
-    from joinbench.orchestration.study import Study
+    from joinbench.flows.study import Study
 
 
 def run(spec: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> Run:
@@ -81,8 +81,8 @@ def launch_study(database: Database, tell: Tell) -> Iterator["Study"]:
         from prefect import tags
         from prefect.exceptions import Abort
 
+        from joinbench.flows.study import Study
         from joinbench.orchestration import run_states
-        from joinbench.orchestration.study import Study
 
         try:
             with tags(run_states.tag(study_id)):

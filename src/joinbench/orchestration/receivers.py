@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from inspect import iscoroutine
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
+from uuid import UUID
 
 import httpx
 from prefect import get_client
@@ -16,6 +17,7 @@ from prefect.blocks.core import Block
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.blocks.webhook import Webhook
 from prefect.utilities.templating import apply_values, find_placeholders
+from prefect.utilities.urls import url_for
 from pydantic import SecretStr
 
 from joinbench.common.background import in_background
@@ -172,3 +174,11 @@ def _add_body(block: CustomWebhookNotificationBlock) -> None:
 
 def _asking(url: str, text: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}text={text}"
+
+
+def link_to(flow_run_id: UUID | None) -> str | None:
+    if not flow_run_id or not (url := url_for("flow-run", obj_id=flow_run_id)):
+        return None
+    parts = urlsplit(url)
+    # The UI's address follows from the API's, which may hold a password.
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

@@ -23,13 +23,14 @@ from joinbench.common import signals
 from joinbench.common.errors import BadInput
 from joinbench.flows import sweep as sweeps
 from joinbench.flows.benchmark import benchmark
+from joinbench.flows.study import Study
 from joinbench.many_runs.sweep import candidates, one_off
 from joinbench.measure.records import RunRecord
 from joinbench.orchestration import pools, run_states, stopping
 from joinbench.orchestration.database import open_database
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
-from joinbench.orchestration.study import Study
+from joinbench.orchestration.receivers import Receivers
 from joinbench.report.series import remedy
 from joinbench.report.tables import medians
 from joinbench.single_run.causes import cause_of
@@ -44,7 +45,6 @@ from joinbench.store.database import Database
 from joinbench.store.outbox import Alert
 from joinbench.store.series import all_series
 from joinbench.tasks.alerting import notify
-from joinbench.tasks.receivers import Receivers
 from joinbench.workloads import workload_of
 
 P = ParamSpec("P")

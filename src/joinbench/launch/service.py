@@ -30,11 +30,11 @@ from joinbench.common.child import SERVICE_GRACE_S, Parent
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.flows import deployments
+from joinbench.orchestration.receivers import PREFIX, Receivers
 from joinbench.orchestration.server import Served, Server, configured_url
 from joinbench.single_run.causes import cause_of
 from joinbench.store.outbox import Alert
 from joinbench.tasks.alerting import notify
-from joinbench.tasks.receivers import PREFIX, Receivers
 
 POLL_S = 3
 BLOCKS_POLL_S = 15
