@@ -29,7 +29,7 @@ from joinbench_accelerator.plan.query import query_of
 from joinbench_accelerator.plan.strategy import Strategy
 from joinbench_accelerator.radix import moving, result
 from joinbench_accelerator.radix.survey import Decision
-from tests.accelerator.support import HOWS, OnGpu, from_parts, merged, rows_of
+from tests.accelerator.support import HOWS, OnGpu, from_parts, merged, partitioned, rows_of
 
 pytestmark = pytest.mark.gpu
 
@@ -197,6 +197,16 @@ def test_a_slot_whose_buckets_exceed_the_cache_sorts_them_again(gpu, monkeypatch
     after, found = bucket_rows_and_answer()
     assert before > 200 > after
     assert found == expected
+
+
+def test_rows_that_p2p_sorts_again_keep_their_own_values(gpu, monkeypatch):
+    # A semi join builds from the right side, though P2P chose its buckets by the smaller one.
+    left, right, device = table(40, 0), table(400, 1), OnGpu()
+    device.tune(monkeypatch, bucket_rows=10, most_bucket_rows=20)
+    monkeypatch.setattr("joinbench_accelerator.plan.route._p2p_reason", lambda *_: "a test says so")
+    with dask.config.set(scheduler="sync"):
+        found = device.join(partitioned(left), partitioned(right), "k", "leftsemi").compute()
+    assert rows_of(found) == rows_of(left[left["k"].isin(right["k"])])
 
 
 def test_memory_comes_from_an_rmm_pool_where_there_is_one(gpu):
