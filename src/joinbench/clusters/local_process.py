@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from distributed import Worker
 
 _IMPORTS = "JOINBENCH_IMPORTS"
-_MAIN = threading.main_thread().ident or 0
 
 
 def main() -> None:
@@ -29,13 +28,18 @@ def main() -> None:
     os.environ[_IMPORTS] = json.dumps(parent.settings["imports"])
     # By a signal, so that the main thread stops making workers and folders even while it boots.
     signal.signal(signal.SIGTERM, lambda *_: _leave(scratch))
-    in_background(lambda: parent.gone.wait() and signal.pthread_kill(_MAIN, signal.SIGTERM))
+    in_background(lambda: _signal_when_gone(parent))
     try:
         asyncio.new_event_loop().run_until_complete(_serve(parent))
     except Exception:
         traceback.print_exc()
     finally:
         _leave(scratch)
+
+
+def _signal_when_gone(parent: Parent) -> None:
+    parent.gone.wait()
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _leave(scratch: str) -> NoReturn:

@@ -30,7 +30,7 @@ def drain_queues(timeout_s: float) -> None:
 
 
 @contextmanager
-def sigterm_handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
+def sigterm_handled_by(handler: Callable[..., object]) -> Iterator[None]:
     """Have Prefect take this for its own handler, without which it acknowledges no cancel."""
 
     def swap(old: Any, new: Any) -> None:
