@@ -114,7 +114,10 @@ def _free_merges(root: Table) -> set[str]:
     ours = (
         name for name, step in steps.items() if isinstance(step, MayBeFree) and not step.is_free
     )
-    return {name for name in ours if not matters(name)}
+    free = {name for name in ours if not matters(name)}
+    # These functions form a cycle, which would hold persisted tables until the next collection.
+    steps.clear()
+    return free
 
 
 def _has_rows(table: Table) -> bool:
