@@ -1,6 +1,5 @@
 """Every engine on two GPU workers. Runs on hardware, and on the stand-in."""
 
-import gc
 from datetime import time
 from decimal import Decimal
 from importlib.util import find_spec
@@ -18,7 +17,6 @@ from joinbench.workloads.answer import answer_in_shares
 from joinbench.workloads.join import generated
 from tests.support.clusters import on_workers
 from tests.support.engines import engine_for, start_meter, stop_meter
-from tests.support.servers import wait_for
 
 pytestmark = pytest.mark.gpu
 CPU = get_device("cpu")
@@ -128,11 +126,6 @@ def test_the_peak_counts_the_inputs_and_what_the_join_adds(gpu_client, gpu, name
         work()
         return sum(each["peak_device_bytes"] for each in gpu_client.run(stop_meter).values())
 
-    def is_empty():
-        gc.collect()
-        return not any(gpu_client.run(lambda dask_worker: len(dask_worker.data)).values())
-
-    wait_for(is_empty, "the workers to drop an earlier test's tables", timeout_s=30)
     with engine_for(gpu_client, name, dataset, device=gpu) as engine:
         assert peak_bytes(list) == pytest.approx(input_bytes, rel=0.1)
         assert peak_bytes(engine.run) >= input_bytes + result_bytes
