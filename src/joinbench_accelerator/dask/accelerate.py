@@ -20,7 +20,7 @@ from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.route import JoinRequest, plan_join, refusal_by_shape, refusal_of
 from joinbench_accelerator.radix.as_dask import has_dasks_hash
 
-TESTED_DASK = ("2026.7.1", "2026.11.0")
+TESTED_DASK = ("2026.7.0", "2026.7.1", "2026.11.0")
 
 log = logging.getLogger("joinbench.accelerate")
 
@@ -79,7 +79,7 @@ def accelerate() -> Acceleration:
     returns to see which of them radix took, and why it left any to Dask.
     """
     is_tested = dask.__version__ in TESTED_DASK
-    releases = f"It was tested on Dask {' and '.join(TESTED_DASK)}, and this is {dask.__version__}."
+    releases = f"It was tested on Dask {', '.join(TESTED_DASK)}, and this is {dask.__version__}."
     if fault := hash_fault() or (None if is_tested else planner_fault()):
         message = f"accelerate() leaves every merge to Dask, as {fault}. {releases}"
         warnings.warn(message, stacklevel=2)
