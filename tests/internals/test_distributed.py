@@ -12,6 +12,7 @@ from distributed.system import MEMORY_LIMIT
 from joinbench.internals import distributed as internals
 from joinbench.measure import readers, watch
 from joinbench.measure.profiler import Profiler
+from joinbench_accelerator.internals.distributed import allowance
 from tests.support.servers import wait_for
 
 SIZE_BYTES = 2**20
@@ -53,8 +54,8 @@ def held(client, workers):
 def test_a_task_is_told_its_workers_limits(client, workers):
     for worker in workers:
         worker.memory_manager.memory_limit = 2**40
-    assert client.submit(internals.allowance).result() == (2**40, 2)
-    assert internals.allowance() == (MEMORY_LIMIT, 1)
+    assert client.submit(allowance).result() == (2**40, 2)
+    assert allowance() == (MEMORY_LIMIT, 1)
 
 
 def test_a_transfer_is_counted_timed_and_recorded(client, workers, held):
