@@ -55,7 +55,10 @@ def totals(client):
 
     def read(dask_worker):
         matched = readers.radix_total(dask_worker, "matched", "bytes")
-        return {name: getattr(readers, name)(dask_worker) for name in names} | {"matched": matched}
+        found = {name: getattr(readers, name)(dask_worker) for name in names}
+        # On a busy machine Dask may also move a partition of an input.
+        found["transfer_bytes"] -= dask_worker.transfer_outgoing_bytes_total
+        return found | {"matched": matched}
 
     return pd.DataFrame(client.run(read)).sum(axis=1)
 
