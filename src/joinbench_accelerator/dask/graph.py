@@ -46,6 +46,7 @@ class Graph:
         keys: Sequence[Sequence[Key]],
     ) -> None:
         """Given the side that the plan broadcasts, and the keys of each table's partitions."""
+        layout = layout.recounted(list(map(len, keys)))
         self._schema, self._layout, self._token = schema, layout, token
         self.tasks: dict[Key, Any] = {}
         self._keys, self._counts = keys, list(map(len, keys))

@@ -23,6 +23,7 @@ class P2PGraph:
         self, schema: Schema, layout: SlotLayout, token: str, keys: Sequence[Sequence[Key]]
     ) -> None:
         """Given the keys of each table's partitions."""
+        layout = layout.recounted(list(map(len, keys)))
         self._spec = steps.JoinSpec.of(schema, layout, f"radix-{token}")
         self._token, self._keys = token, keys
         self.tasks: dict[Key, Any] = {}

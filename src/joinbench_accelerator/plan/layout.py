@@ -49,6 +49,14 @@ class SlotLayout:
         """Those are made in one stage."""
         return replace(self, fanouts=(min(self.slots, _WIDEST_FANOUT),), is_as_dask=True)
 
+    def recounted(self, counts: Sequence[int]) -> "SlotLayout":
+        """Dask's optimiser may change how many partitions a table has, as after `set_index`."""
+        tables = [
+            table if table.partitions == count else replace(table, partitions=count, placement=None)
+            for table, count in zip(self.tables, counts, strict=True)
+        ]
+        return replace(self, tables=tables)
+
     @property
     def slots(self) -> int:
         return prod(self.fanouts)
