@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+SMALL := packages/accelerator/pyproject.toml
 EXTRAS ?=
-SIDE_BY_SIDE ?= -n 2 --dist loadgroup
+SIDE_BY_SIDE ?= -n 2 --dist loadgroup --no-loadscope-reorder
 # Images often set it. Each process of a test would then compile whatever no installer has.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run setup lint test test-newest test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
+.PHONY: run setup lint test newest-venv test-newest test-floors test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
 
 run: setup
 	@$(BIN)/joinbench run $(ARGS)
@@ -31,6 +32,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/deptry src flows tasks
+	$(BIN)/deptry src/joinbench_accelerator --config $(SMALL)
 
 QUICK := $(SIDE_BY_SIDE) -m 'not slow and not clusters and not gpu and not kernels'
 
@@ -38,15 +40,42 @@ test: setup
 	$(BIN)/pytest $(QUICK) $(ARGS)
 
 NEWEST := .venv/newest
+# What a newer library is most likely to break: its private names, the answers that the accelerator
+# must match, a whole run, the store's migrations, and the readers of files.
+FRAGILE := tests/internals tests/accelerator/internals tests/accelerator/dask/test_expressions.py \
+	tests/accelerator/dask/test_as_dask.py tests/accelerator/radix/test_against_pandas.py \
+	tests/accelerator/dask/test_on_workers.py::test_later_uses_of_a_merge_of_persisted_tables_get_dasks_answer \
+	tests/flows/test_pipeline.py \
+	tests/store/test_store.py::test_the_migrations_make_the_tables_that_the_code_expects \
+	tests/releases/test_data.py::test_every_stored_value_survives_the_migrations \
+	tests/workloads/files/test_parquet.py tests/workloads/files/test_csv.py
 
 # What pip gives today, so it is resolved anew each time. Each Numba would discard the other's
 # kernels from beside their source, so this one keeps them in its environment.
-test-newest: export NUMBA_CACHE_DIR := $(CURDIR)/$(NEWEST)/numba-cache
-test-newest: | $(BIN)/uv
+newest-venv test-newest: export NUMBA_CACHE_DIR := $(CURDIR)/$(NEWEST)/numba-cache
+newest-venv: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(NEWEST)
 	$(BIN)/uv pip install --quiet --python $(NEWEST)/bin/python --upgrade -e . --group dev
 	@$(NEWEST)/bin/python -c 'import joinbench_accelerator.kernels.cpu.device'
-	$(NEWEST)/bin/pytest $(QUICK) $(ARGS)
+
+test-newest: newest-venv
+	$(NEWEST)/bin/pytest $(QUICK) $(FRAGILE) $(ARGS)
+
+FLOORS := .venv/floors
+
+# The oldest libraries that the accelerator admits, and none of the benchmark's.
+$(FLOORS)/installed: $(SMALL) | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --resolution lowest-direct -r $(SMALL)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python pytest pytest-timeout
+	@touch $@
+
+# --confcutdir leaves out tests/conftest.py, which needs the benchmark's libraries.
+test-floors: $(FLOORS)/installed
+	PYTHONPATH=src $(FLOORS)/bin/pytest --confcutdir tests/accelerator \
+		-m 'not slow and not gpu and not kernels' \
+		$(addprefix tests/accelerator/, internals dask/test_expressions.py dask/test_habits.py \
+		dask/test_as_dask.py::test_a_function_of_the_users_finds_a_keys_rows_together) $(ARGS)
 
 test-slow: setup
 	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'slow and not gpu' $(ARGS)
@@ -85,20 +114,29 @@ test-gpu: setup
 	$(INSTALL) -e '.[gpu-cu$(CUDA)]'
 	$(BIN)/pytest -m gpu $(ARGS)
 
-.PHONY: test-kubernetes kubernetes-venv beside-kubernetes test-batch test-sge test-s3 test-network test-yarn
-
-# Each has a network of its own, and spends much of its time waiting. The network's tests judge
-# what held a join back, so nothing runs beside them.
-test-clusters: setup
-	$(MAKE) --jobs 2 --output-sync test-kubernetes beside-kubernetes
-	$(MAKE) test-network
-
-# Together, these take about as long as Kubernetes does.
-beside-kubernetes:
-	$(MAKE) --jobs 1 test-batch test-yarn test-sge test-s3
+.PHONY: environments testbeds test-kubernetes kubernetes-venv test-batch test-sge test-s3 test-network test-yarn
 
 KUBE_VENV := .venv/kubernetes
-KUBE_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(KUBE_VENV)/bin/python
+KUBE_INSTALL := $(BIN)/uv pip install --quiet --python $(KUBE_VENV)/bin/python
+FOR_CLUSTERS := dask-cuda ucx old-dask minio yarn kubernetes
+
+# Each target installs what it needs. With these two, .ci/run does so early, beside other work.
+environments: $(patsubst %,.venv/%/installed,floors cupy $(APART) $(FOR_CLUSTERS))
+
+testbeds:
+	tests/testbeds/kubernetes/with_kubernetes.sh
+	tests/testbeds/slurm/install.sh
+	tests/testbeds/yarn/install.sh
+
+# Each has a network of its own, and spends much of its time waiting, so two run at once, the longest
+# first. The network's tests judge what held a join back, so nothing runs beside them.
+test-clusters: setup $(FOR_CLUSTERS:%=.venv/%/installed)
+	$(MAKE) --jobs 2 --output-sync $(addprefix in-turn-,kubernetes batch yarn sge s3)
+	$(MAKE) test-network
+
+# Without prerequisites, so that make starts them in the order given.
+in-turn-%:
+	$(MAKE) --jobs 1 test-$*
 
 test-kubernetes: kubernetes-venv
 	tests/testbeds/kubernetes/with_kubernetes.sh $(KUBE_VENV) env STARTS=$(STARTS) \
@@ -112,8 +150,9 @@ kubernetes-venv: $(KUBE_VENV)/installed
 $(KUBE_VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python /usr/bin/python3.11 $(@D)
 	$(KUBE_INSTALL) -c constraints.txt -e '.[kubernetes,postgres]' prefect-kubernetes pytest pytest-timeout
-	$(KUBE_INSTALL) --no-deps --target $(@D)/cuda --group dask-cuda
-	$(KUBE_INSTALL) --no-deps --target $(@D)/old-dask dask==2026.7.0 distributed==2026.7.0
+	$(KUBE_INSTALL) --compile-bytecode --no-deps --target $(@D)/cuda --group dask-cuda
+	$(KUBE_INSTALL) --compile-bytecode --no-deps --target $(@D)/old-dask \
+		dask==2026.7.0 distributed==2026.7.0
 	@touch $@
 
 test-batch: setup .venv/dask-cuda/installed .venv/old-dask/installed .venv/ucx/installed

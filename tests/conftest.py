@@ -61,10 +61,48 @@ def url(request, tmp_path):
     return f"sqlite:///{tmp_path}/runs.db" if is_sqlite else request.getfixturevalue("postgres_url")
 
 
+LONGEST_FIRST = (
+    "prefect",
+    "orchestration.test_interruptions",
+    "orchestration.test_serve",
+    "tests.test_packaging",
+    "gpu.test_check",
+    "gpu.test_real_cupy",
+    "orchestration.test_process_pool",
+    "dask.test_dask_suite",
+    "exchange.test_p2p_on_workers",
+    "flows.test_gpu_pipeline",
+    "many_runs.test_tuning",
+    "workloads.test_tpch",
+    "workloads.test_custom",
+    "radix.test_against_pandas",
+    "radix.test_values",
+    "exchange.test_p2p",
+    "dask.test_as_dask",
+    "releases.test_data",
+    "store.test_series",
+    "workloads.test_arrays",
+    "workloads.test_writes",
+)
+"""Groups that would leave the other process idle if they came last."""
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Among several processes, a file stays in one, and so do all that need the Prefect server."""
-    served = {item.path for item in items if "prefect_url" in item.fixturenames}
+def pytest_collection_modifyitems(config, items):
+    """Among several processes, a file stays in one.
+
+    So do the quick tests that need the Prefect server, which saves starting a second. The slow ones
+    are too many for one process.
+    """
+    quick = {item for item in items if not item.get_closest_marker("slow")}
+    served = {item.path for item in quick if "prefect_url" in item.fixturenames}
+
+    def group_of(item):
+        is_served = item in quick and item.path in served
+        return "prefect" if is_served else f"{item.path.parent.name}.{item.path.stem}"
+
     for item in items:
-        group = "prefect" if item.path in served else f"{item.path.parent.name}.{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    if hasattr(config, "workerinput"):
+        places = {group: place for place, group in enumerate(LONGEST_FIRST)}
+        items.sort(key=lambda item: places.get(group_of(item), len(places)))

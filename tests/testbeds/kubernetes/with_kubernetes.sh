@@ -1,11 +1,12 @@
 #!/bin/bash
 # Usage: with_kubernetes.sh VENV COMMAND...
 # Install and start the cluster, run COMMAND through exec.sh, and remove the cluster whatever happens.
+# With no arguments, only install.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=settings.sh
 source "$(dirname "$(realpath "$0")")/settings.sh"
 
-(($# > 1)) || die "usage: with_kubernetes.sh VENV COMMAND..."
+(($# != 1)) || die "usage: with_kubernetes.sh VENV COMMAND..."
 mkdir -p "$WORK_DIR"
 exec 7>"$WORK_DIR/lock"
 flock 7
@@ -24,6 +25,7 @@ finish() {
 [[ ! -e $RUN_DIR ]] || "$SCRIPT_DIR/down.sh"
 "$SCRIPT_DIR/install.sh"
 "$SCRIPT_DIR/build_image.sh"
+(($# > 0)) || exit 0
 trap finish EXIT
 "$SCRIPT_DIR/up.sh" "$1" 7>&-
 # In a pid namespace, so that nothing which COMMAND started outlives it.
