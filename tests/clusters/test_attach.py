@@ -88,10 +88,14 @@ def test_the_user_s_files_are_joined(cluster, tmp_path):
 @pytest.mark.parametrize(
     ("plan", "words"),
     [
-        ("drop 1", "5,999 rows, not 6,000"),
+        pytest.param("drop 1", "5,999 rows, not 6,000", marks=pytest.mark.slow),
         ("double 2", "6,001 rows, not 6,000"),
-        ("swap 3", "the right number of rows, but other contents"),
-        ("cast 1", "the right number of rows, but other contents"),
+        pytest.param(
+            "swap 3", "the right number of rows, but other contents", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            "cast 1", "the right number of rows, but other contents", marks=pytest.mark.slow
+        ),
         ("lose-column 1", "its columns are"),
     ],
 )

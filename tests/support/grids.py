@@ -1,8 +1,10 @@
-"""Grids of cases too large to run whole for every change. With EVERY_CASE=1, they are."""
+"""Grids of cases that are too large to run whole each time. EVERY_CASE=1 leaves none out."""
 
 import os
 import random
 from itertools import product
+
+import pytest
 
 EVERY_CASE = bool(os.getenv("EVERY_CASE"))
 
@@ -22,3 +24,8 @@ def a_third(cases, seed):
         return cases
     chosen = random.Random(seed).sample(range(len(cases)), len(cases) // 3)
     return [cases[at] for at in sorted(chosen)]
+
+
+def first_is_quick(first, *others):
+    """The others go through the same code, so they can wait for `make test-slow`."""
+    return [first, *(pytest.param(other, marks=pytest.mark.slow) for other in others)]

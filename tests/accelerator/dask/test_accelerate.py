@@ -17,6 +17,7 @@ from joinbench import accelerate
 from joinbench_accelerator.dask.accelerate import TESTED_DASK
 from tests.accelerator.merges import PAIRING_HOWS, drawn, has_index, in_pandas, rows_in
 from tests.accelerator.support import from_parts, partitioned, rows_of, steps_of
+from tests.support.grids import first_is_quick
 
 pytestmark = pytest.mark.usefixtures("local")
 
@@ -29,7 +30,7 @@ def is_radix(frame):
     return any(step.startswith("radix-") for step in steps_of(frame))
 
 
-@pytest.mark.parametrize("first", range(1000, 1120, 40))
+@pytest.mark.parametrize("first", first_is_quick(1000, 1040, 1080))
 def test_any_arguments_give_the_rows_of_pandas(first):
     with accelerate() as acceleration:
         for seed in range(first, first + 40):

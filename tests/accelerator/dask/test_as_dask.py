@@ -34,7 +34,16 @@ def route(request):
 
 
 @pytest.mark.usefixtures("route")
-@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize(
+    ("route", "use"),
+    # Each use is quick on one of the routes.
+    [
+        pytest.param(route, use, marks=[pytest.mark.slow] * ((number + at) % 2))
+        for number, use in enumerate(USES)
+        for at, route in enumerate(["tasks", "p2p"])
+    ],
+    indirect=["route"],
+)
 def test_any_merge_and_any_later_use_of_it(use):
     first = 100 * list(USES).index(use)
     taken = [check_drawn_use(seed, use) for seed in range(first, first + 5)]

@@ -12,6 +12,7 @@ from joinbench_accelerator.dask.api import plan_of
 from tests.accelerator.merges import PAIRING_HOWS, in_pandas
 from tests.accelerator.support import OnCpu, from_parts, partitioned
 from tests.accelerator.uses import PAYLOADS, overwritten
+from tests.support.grids import first_is_quick
 
 pytestmark = pytest.mark.usefixtures("local")
 
@@ -58,7 +59,7 @@ def assert_has_one_order(frame):
 
 
 @pytest.mark.parametrize("is_p2p", [False, True])
-@pytest.mark.parametrize("how", ["inner", "outer"])
+@pytest.mark.parametrize("how", first_is_quick("outer", "inner"))
 def test_rows_have_one_order_whichever_columns_are_computed(request, how, is_p2p):
     if is_p2p:
         request.getfixturevalue("p2p")

@@ -12,6 +12,7 @@ from joinbench import accelerate, join
 from joinbench_accelerator.dask.radix_merge import RadixMerge
 from tests.accelerator.merges import PAIRING_HOWS
 from tests.accelerator.support import partitioned, rows_of, steps_of
+from tests.support.grids import first_is_quick
 
 pytestmark = pytest.mark.usefixtures("local")
 
@@ -56,7 +57,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("is_accelerated", [True, False])
-@pytest.mark.parametrize("first", [0, 20])
+@pytest.mark.parametrize("first", first_is_quick(0, 20))
 def test_any_pipeline_after_a_merge(is_accelerated, first):
     for seed in range(first, first + 20):
         random, frames = np.random.default_rng(seed), tables_for(seed)

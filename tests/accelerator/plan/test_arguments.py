@@ -14,11 +14,12 @@ from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.plan import layout
 from tests.accelerator.merges import PAIRING_HOWS, drawn, has_index, in_pandas, rows_in
 from tests.accelerator.support import partitioned, partitions_of, rows_of
+from tests.support.grids import first_is_quick
 
 pytestmark = pytest.mark.usefixtures("local")
 
 
-@pytest.mark.parametrize("first", range(0, 240, 60))
+@pytest.mark.parametrize("first", first_is_quick(0, 60, 120, 180))
 def test_any_arguments_give_the_rows_columns_and_index_of_pandas(first):
     for seed in range(first, first + 60):
         left, right, options = drawn(seed, (*PAIRING_HOWS, "left_anti", "right_anti", "cross"))

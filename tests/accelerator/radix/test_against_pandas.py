@@ -23,6 +23,7 @@ from tests.accelerator.support import (
     partitions_of,
     rows_of,
 )
+from tests.support.grids import each_once
 
 WORDS = ["", "a", "é", "abcdefgh", "abcdefghi", "x" * 16, "x" * 17, "y" * 40 + "1", None]
 DAYS = [*pd.to_datetime(["1969-12-31", "1970-01-01", "2026-03-29", "2026-03-30"]), None]
@@ -201,7 +202,9 @@ def test_each_type_of_key(device):
 @pytest.mark.slow
 @pytest.mark.parametrize("how", HOWS)
 def test_each_pair_of_key_types(device, how):
-    check_key_types(device, PAIRS, [how])
+    # Only on the CPU is the key's type checked, which depends on the pair and the join together.
+    cases = (product if device.name == "cpu" else each_once)(PAIRS, HOWS)
+    check_key_types(device, [pair for pair, its_how in cases if its_how == how], [how])
 
 
 @pytest.mark.parametrize("how", HOWS)

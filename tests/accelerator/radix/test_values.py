@@ -17,6 +17,7 @@ import pytest
 from joinbench import join
 from joinbench.common.errors import JoinbenchError
 from tests.accelerator.support import HOWS, from_parts, partitioned, partitions_of, rows_of
+from tests.support.grids import EVERY_CASE
 
 pytestmark = pytest.mark.usefixtures("local")
 BIG = 2**60
@@ -136,7 +137,18 @@ def assert_exact(device, keys, payloads, how, random):
     assert Counter(found) == Counter(expected), case
 
 
-@pytest.mark.parametrize("how", HOWS)
+# An outer join has each kind of row that the others have.
+each_how = pytest.mark.parametrize(
+    ("device", "how"),
+    [
+        *(pytest.param("cpu", how, marks=[pytest.mark.slow] * (how != "outer")) for how in HOWS),
+        *(pytest.param("gpu", how, marks=pytest.mark.gpu) for how in HOWS),
+    ],
+    indirect=["device"],
+)
+
+
+@each_how
 def test_extreme_values_of_every_type_come_out_as_they_went_in(device, how):
     random = np.random.default_rng(HOWS.index(how))
     shuffled = [[EXTREMES[at] for at in random.permutation(len(EXTREMES))] for _ in range(2)]
@@ -158,7 +170,7 @@ def check_pairs_of_number_types(device, pairs, how, random):
                 raise
 
 
-@pytest.mark.parametrize("how", HOWS)
+@each_how
 def test_numbers_of_different_types_match_only_when_equal(device, how):
     random = np.random.default_rng(HOWS.index(how))
     wide = [
@@ -173,8 +185,11 @@ def test_numbers_of_different_types_match_only_when_equal(device, how):
 @pytest.mark.slow
 def test_every_pair_of_number_types(device):
     random = np.random.default_rng(0)
-    for number, keys in enumerate(product(NUMBERS, repeat=2)):
-        check_pairs_of_number_types(device, [keys], HOWS[(number + number // 30) % 4], random)
+    for (one, left), (other, right) in product(enumerate(NUMBERS), repeat=2):
+        # Each type is there in NumPy's form, pandas' and Arrow's. A GPU's kernels see no form, so
+        # there each pair of types takes three of its nine pairs of forms.
+        if device.name == "cpu" or EVERY_CASE or (one + other + one // 3) % 3 == 0:
+            check_pairs_of_number_types(device, [(left, right)], HOWS[(other - one) % 4], random)
 
 
 def ids_and_flags():
