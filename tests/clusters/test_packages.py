@@ -42,7 +42,7 @@ def test_one_sweep_compares_two_releases_of_dask(prefect, home, tmp_path):
     ours, env = version("dask"), os.environ | {"TMPDIR": str(tmp_path)}
     vary = "cluster.packages=dask==2026.7.1,dask==2026.11.0"
     swept = command.joinbench(
-        "sweep", "--vary", vary, *command.SMALL, "--rounds", 1, "--json", env=env
+        "sweep", "--vary", vary, *command.SMALL, "--workers", 1, "--rounds", 1, "--json", env=env
     )
     assert swept.code == 0, swept.err
     assert [point["verified"] for point in swept.json["points"]] == [True, True]

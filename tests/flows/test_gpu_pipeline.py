@@ -86,12 +86,17 @@ def test_a_local_run_needs_no_gpu_library_but_cupy(home, tmp_path):
     assert command.processes_of(home) == []
 
 
-@pytest.mark.slow
-def test_cudf_polars_is_timed_and_checked_and_nothing_is_claimed_of_its_tasks():
-    workload = {"rows": 10_000, "engines": ["cudf-polars", "radix"]}
+@pytest.fixture(scope="module")
+def with_rapids():
     with standin_cluster() as address:
-        cluster = {"address": address, "security": False}
-        run = joinbench.run({"cluster": cluster, "workload": workload, "repeats": 2})
+        yield address
+
+
+@pytest.mark.slow
+def test_cudf_polars_is_timed_and_checked_and_nothing_is_claimed_of_its_tasks(with_rapids):
+    workload = {"rows": 10_000, "engines": ["cudf-polars", "radix"]}
+    cluster = {"address": with_rapids, "security": False}
+    run = joinbench.run({"cluster": cluster, "workload": workload, "repeats": 2})
     assert [result.verified for result in run.results] == [True, True], run.error
     assert (run.results[0].breakdown, run.results[0].bottleneck) == (None, None)
     assert command.joinbench("show", run.id).code == 0
@@ -122,17 +127,16 @@ def test_a_local_cuda_cluster_has_a_worker_for_each_gpu(home):
 
 
 @pytest.mark.slow
-def test_cudf_polars_runs_a_query_of_tpch_and_duckdb_a_join_of_tables_from_the_gpus():
+def test_cudf_polars_runs_a_query_of_tpch_and_duckdb_a_join_of_tables_from_the_gpus(with_rapids):
     queries = {"tpch": {"scale": 0.01, "queries": [3]}, "engines": ["cudf-polars"]}
-    with standin_cluster() as address:
-        rest = {"repeats": 1, "warmup": {"enabled": False}}
-        runs = [
-            joinbench.run({"cluster": {"address": address, **cluster}, "workload": work, **rest})
-            for cluster, work in (
-                ({"security": False}, queries),
-                ({}, {"rows": 1000, "key_type": "string", "engines": ["duckdb"]}),
-            )
-        ]
+    rest = {"repeats": 1, "warmup": {"enabled": False}}
+    runs = [
+        joinbench.run({"cluster": {"address": with_rapids, **cluster}, "workload": work, **rest})
+        for cluster, work in (
+            ({"security": False}, queries),
+            ({}, {"rows": 1000, "key_type": "string", "engines": ["duckdb"]}),
+        )
+    ]
     assert [(run.error, run.results[0].verified) for run in runs] == [(None, True)] * 2
 
 

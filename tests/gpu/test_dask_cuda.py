@@ -98,14 +98,20 @@ def test_workers_have_a_pool_and_a_spill_limit_by_default(start, free_or_total_g
     assert min(limits_bytes) == pytest.approx(0.8 * 8 * 2**30)
 
 
-@pytest.mark.parametrize("name", ["dask-tasks", "radix"])
-def test_spills_are_counted_and_the_meter_leaves_nothing_behind(name):
+@pytest.fixture(scope="module")
+def cramped():
+    """A client of GPUs with little room, and what the meter read on them before any work."""
     with local_cuda_cluster(ClusterSpec(gpu=SETTINGS), environment(DASK_CUDA, STANDIN)) as client:
         client.run(start_meter)
-        idle = client.run(stop_meter)
-        is_right, figures = client.submit(metered_join, name).result()
-        assert set(client.run(memory_settings).values()) == {(64 * MIB, MIB)}
-        left = client.run(lambda dask_worker: dask_worker.data.device_buffer.fast_to_slow_callbacks)
+        yield client, client.run(stop_meter)
+
+
+@pytest.mark.parametrize("name", ["dask-tasks", "radix"])
+def test_spills_are_counted_and_the_meter_leaves_nothing_behind(cramped, name):
+    client, idle = cramped
+    is_right, figures = client.submit(metered_join, name).result()
+    assert set(client.run(memory_settings).values()) == {(64 * MIB, MIB)}
+    left = client.run(lambda dask_worker: dask_worker.data.device_buffer.fast_to_slow_callbacks)
     assert is_right
     assert list(left.values()) == [[], []]
     assert list(idle.values()) == [{"peak_device_bytes": 0, "device_spilled_bytes": 0}] * 2

@@ -19,6 +19,9 @@ from tests.support.servers import Postgres, free_port, wait_for
 
 pytestmark = pytest.mark.slow
 UNFINISHED = {"RUNNING", "PENDING", "SCHEDULED", "CANCELLING"}
+# Most of a small run is its processes starting, and those that host tasks importing Prefect.
+ONE_WORKER = (*SMALL, "--workers", "1")
+NOT_HOSTED = ("--set", "runner=driver")
 
 
 @pytest.fixture
@@ -37,7 +40,7 @@ def hanging_run(harm, tmp_path):
 
     def hanging_run(*flags):
         harm("hang 3")
-        started.append(process := start("run", *SMALL, "--repeats", "2", "--json", *flags))
+        started.append(process := start("run", *ONE_WORKER, "--repeats", "2", "--json", *flags))
         wait_for(lambda: (tmp_path / "hanging").exists() or process.poll() is not None, "the join")
         assert process.poll() is None, process.communicate()
         return process
@@ -109,7 +112,9 @@ def test_a_stage_that_kills_its_worker_every_time(home, prefect, harm):
 @pytest.mark.parametrize("runner", ["cluster", "driver"])
 def test_a_stage_past_its_deadline(home, prefect, harm, runner):
     harm("hang 1")
-    finished = joinbench("run", *SMALL, "--set", "deadlines.join=3s", "--set", f"runner={runner}")
+    finished = joinbench(
+        "run", *ONE_WORKER, "--set", "deadlines.join=3s", "--set", f"runner={runner}"
+    )
     record = assert_ended(home, prefect, "failed", "FAILED")
     assert (finished.code, record.stage, record.fault) == (1, "join", "deadline")
     (attempt,) = record.samples
@@ -190,7 +195,8 @@ def swallow_one(self, real=Runner._choose_host):
     return real(self)
 
 Runner._choose_host = swallow_one
-joinbench.run({"workload": {"rows": 2e4, "engines": "dask-tasks"}, "repeats": 1})
+small = {"rows": 2e4, "engines": "dask-tasks"}
+joinbench.run({"cluster": {"workers": 1}, "workload": small, "repeats": 1})
 """
     subprocess.run([sys.executable, "-c", script], check=False)
     assert assert_ended(home, prefect, "cancelled", "CANCELLED").torn_down
@@ -237,14 +243,14 @@ before(RunWriter, "begin_sample", Interrupted().model_dump)
 for name, number in [("close", signal.SIGTERM), ("_remove_source", signal.SIGINT)]:
     before(Connection, name, lambda number=number: signal.raise_signal(number))
 """
-    assert with_signals(patches, "run", *SMALL).code == 1
+    assert with_signals(patches, "run", *ONE_WORKER).code == 1
     record = assert_ended(home, prefect, "cancelled", "CANCELLED")
     assert (record.error, record.torn_down, record.samples) == ("Stopped by Ctrl-C.", True, [])
 
 
 def test_a_signal_during_teardown_lets_the_run_end_and_stops_its_sweep(home, prefect):
     patches = "before(Connection, 'close', lambda: signal.raise_signal(signal.SIGHUP))"
-    finished = with_signals(patches, "sweep", *SMALL, "--vary", "cluster.workers=1,2")
+    finished = with_signals(patches, "sweep", *SMALL, *NOT_HOSTED, "--vary", "cluster.workers=1,2")
     assert (finished.code, "resumes the sweep" in finished.err) == (1, True)
     record = assert_ended(home, prefect, "completed", "COMPLETED")
     assert record.torn_down
@@ -300,7 +306,7 @@ def test_a_cancel_on_the_page_of_a_run_that_a_command_started(home, prefect, han
 
 @strangers.needs_root
 def test_a_default_run_shows_nothing_to_the_machines_other_users(home, hanging_run, tmp_path):
-    process = hanging_run("--set", "runner=driver")
+    process = hanging_run(*NOT_HOSTED, "--workers", "2")
     family = strangers.family(process.pid)
     ports = strangers.ports_of(family)
     (refusal,) = strangers.answers(ports).values()
@@ -314,16 +320,16 @@ def test_a_default_run_shows_nothing_to_the_machines_other_users(home, hanging_r
 
 
 def test_ctrl_c_while_a_private_server_starts_on_a_new_home(home):
-    process = start("run", *SMALL, "--json")
+    process = start("run", *ONE_WORKER, "--json")
     wait_for(lambda: list(home.glob("prefect/**/prefect.db")), "the server's first start")
     os.killpg(process.pid, signal.SIGINT)
     assert finish(process).json["status"] == "cancelled"
     command.assert_no_process_left(home)
-    assert joinbench("run", *SMALL).code == 0
+    assert joinbench("run", *ONE_WORKER, *NOT_HOSTED).code == 0
 
 
 def test_kill_9(home, prefect, hanging_run):
-    process = hanging_run()
+    process = hanging_run("--workers", "2")
     process.kill()
     command.assert_no_process_left(home)
     (listed,) = (finished := joinbench("runs", "--json")).json
@@ -348,7 +354,7 @@ def test_kill_9_with_a_private_server(home, hanging_run, tmp_path, monkeypatch):
 
 def test_kill_9_leaves_nothing_on_an_attached_cluster(prefect, hanging_run, tmp_path):
     with dask_cluster(tmp_path, sabotage.environment(tmp_path)) as client:
-        process = hanging_run("--address", client.scheduler.address)
+        process = hanging_run("--address", client.scheduler.address, "--workers", "2")
         assert traces_of_joinbench(client)
         process.kill()
         (tmp_path / "hanging").unlink()
@@ -357,7 +363,7 @@ def test_kill_9_leaves_nothing_on_an_attached_cluster(prefect, hanging_run, tmp_
 
 
 def test_two_runs_at_once_on_a_new_home(home):
-    both = [start("run", *SMALL, "--repeats", "3", "--json") for _ in range(2)]
+    both = [start("run", *ONE_WORKER, "--repeats", "3", "--json") for _ in range(2)]
     runs = [finish(process).json for process in both]
     assert [run["status"] for run in runs] == ["completed"] * 2, runs
     assert {run.id for run in Database().newest(5)} == {run["id"] for run in runs}
@@ -367,7 +373,7 @@ def test_two_runs_at_once_on_a_new_home(home):
 
 
 def test_a_database_that_is_down_at_the_end(prefect, postgres, hanging_run, tmp_path, home):
-    process = hanging_run("--db", postgres.url())
+    process = hanging_run(*NOT_HOSTED, "--db", postgres.url())
     postgres.stop()
     try:
         (tmp_path / "hanging").unlink()
@@ -385,7 +391,7 @@ def test_data_that_spills_runs_with_a_warning(prefect, monkeypatch):
     # Spill early, and long before a worker would pause.
     monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MEMORY__TARGET", "0.01")
     run = joinbench(
-        "run", *SMALL, "--rows", "1e6", "--set", "cluster.memory_limit=1GB", "--json"
+        "run", *SMALL, *NOT_HOSTED, "--rows", "1e6", "--set", "cluster.memory_limit=1GB", "--json"
     ).json
     (result,) = run["results"]
     assert (result["verified"], result["spilled"]) == (True, True)

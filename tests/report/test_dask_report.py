@@ -26,7 +26,7 @@ def test_without_bokeh_the_extra_is_named_before_anything_starts(tmp_path):
 def test_it_is_drawn_offline_and_adds_no_sample(prefect, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(BOKEH), prepend=os.pathsep)
     path = tmp_path / "dask.html"
-    run = joinbench("run", *SMALL, "--dask-report", path, "--json").json
+    run = joinbench("run", *SMALL, "--workers", "1", "--dask-report", path, "--json").json
     assert len(run["results"][0]["samples_s"]) == 1
     assert not any("Dask's report" in warning for warning in run["warnings"]), run["warnings"]
     with browser.chromium() as chromium, browser.visit(chromium, path.as_uri()) as tab:

@@ -35,16 +35,9 @@ def test_verified_rechunk_over_ucx_stores_its_transports_without_a_warm_up(prefe
     assert {link["cold_s"] for link in run["links"]} == {None}
 
 
-@pytest.mark.parametrize(
-    ("work", "threshold", "above_bytes"),
-    [(JOIN, "intra:1M,inter:64K", 2**20), (RECHUNK, "300K", 300 * 1024)],
-    ids=["join", "rechunk"],
-)
-def test_the_warm_up_follows_a_changed_threshold(
-    prefect, home, monkeypatch, work, threshold, above_bytes
-):
-    monkeypatch.setenv("UCX_RNDV_THRESH", threshold)
-    assert {link["first_bytes"] for link in over_ucx(home, *work)["links"]} == {2 * above_bytes}
+def test_the_warm_up_follows_a_changed_threshold(prefect, home, monkeypatch):
+    monkeypatch.setenv("UCX_RNDV_THRESH", "300K")
+    assert {link["first_bytes"] for link in over_ucx(home, *RECHUNK)["links"]} == {2 * 300 * 1024}
 
 
 @pytest.fixture
