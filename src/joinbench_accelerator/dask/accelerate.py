@@ -101,6 +101,7 @@ class RadixOffer:
     """Before the optimiser has dropped any column."""
     view: ClusterView
     record: MergeRecord
+    is_lookup: bool
 
     def __dask_tokenize__(self) -> str:
         return self.view.name
@@ -160,9 +161,11 @@ def _offer_for(
         if not (
             why := (refusal_by_shape(how, merge.plan) if merge else None) or _cluster_refusal()
         ):
-            offer = RadixOffer(
-                arguments, declared_schema(arguments, metas, meta), ClusterView("cpu"), record
+            schema, is_lookup = (
+                declared_schema(arguments, metas, meta),
+                bool(merge and merge.plan.is_single),
             )
+            offer = RadixOffer(arguments, schema, ClusterView("cpu"), record, is_lookup)
             # Sizes may yet fall, as the optimiser drops columns, and it may prove to be free.
             record.choose(merge, offer.refusal(merge) if merge else None)
             return offer

@@ -4,6 +4,7 @@ Each fault ends the sentence "It leaves every merge to Dask, as ...".
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import dask
@@ -25,7 +26,9 @@ HASHED_TO = [9146, 1766, 6648]
 
 
 def hash_fault() -> str | None:
-    return _fault("it places rows by another hash", _hashes_as_assumed)
+    return _fault(
+        "it places rows by another hash", lambda: _hashes_as_assumed(shuffle.partitioning_index)
+    )
 
 
 def planner_fault() -> str | None:
@@ -45,8 +48,9 @@ def _fault(fault: str, holds: Callable[[], bool]) -> str | None:
         return f"{fault} ({error!r})"
 
 
-def _hashes_as_assumed() -> bool:
-    return bool(shuffle.partitioning_index(pd.DataFrame(HASHED), 10_007).tolist() == HASHED_TO)
+@cache
+def _hashes_as_assumed(partitions_of: Callable[..., Any]) -> bool:
+    return bool(partitions_of(pd.DataFrame(HASHED), 10_007).tolist() == HASHED_TO)
 
 
 def _table(name: str, partitions: int) -> Any:
@@ -90,6 +94,8 @@ def _has_same_rows(one: pd.DataFrame, other: pd.DataFrame) -> bool:
 
 class _Onlooker:
     """An offer that takes nothing."""
+
+    is_lookup = False
 
     def __init__(self) -> None:
         self.seen: set[tuple[bool, tuple[str, ...]]] = set()

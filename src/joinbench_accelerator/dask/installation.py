@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from importlib.util import find_spec
+from math import inf
+from time import monotonic
 from weakref import WeakKeyDictionary
 
 from distributed import Client
@@ -10,8 +12,10 @@ from joinbench_accelerator.dask.cluster_view import current_client
 
 _PACKAGE = __name__.partition(".")[0]
 _NEEDED = {"cpu": (_PACKAGE, "numba"), "gpu": (_PACKAGE, "cupy")}
-_COMPLETE = WeakKeyDictionary[Client, set[tuple[str, str]]]()
-"""By device, the workers that are known to lack nothing. The scheduler's address is empty."""
+_COMPLETE = WeakKeyDictionary[Client, dict[tuple[str, str], float]]()
+"""By device, when each worker was found to lack nothing. The scheduler's address is empty."""
+_TRUSTED_S = 10
+"""For so long after all was well, the scheduler is not asked for new workers."""
 
 
 def cluster_fault(device: str) -> str | None:
@@ -20,12 +24,17 @@ def cluster_fault(device: str) -> str | None:
         return None
     # A lambda travels as its own code, and so runs where this package is not installed.
     lacks = lambda *names: [name for name in names if not find_spec(name)]  # noqa: E731
-    complete, lacking = _COMPLETE.setdefault(client, set()), {}
+    complete, lacking = _COMPLETE.setdefault(client, {}), {}
+    if monotonic() < complete.get((device, "all"), -inf) + _TRUSTED_S:
+        return None
     if (device, "") not in complete:
         lacking[""] = client.run_on_scheduler(lacks, _PACKAGE)
-    if unknown := [at for at in client.nthreads() if (device, at) not in complete]:
+    workers = client.nthreads()
+    if unknown := [at for at in workers if (device, at) not in complete]:
         lacking |= client.run(lacks, *_NEEDED[device], workers=unknown, on_error="ignore")
-    complete.update((device, address) for address, names in lacking.items() if not names)
+    complete.update({(device, at): monotonic() for at, names in lacking.items() if not names})
+    if workers and not any(lacking.values()):
+        complete[device, "all"] = monotonic()
     on_scheduler = lacking.pop("", [])
     on_workers = [names for names in lacking.values() if names]
     faults = [f"the scheduler lacks {_listed([on_scheduler])}"] * bool(on_scheduler)

@@ -34,6 +34,10 @@ class StockMerge:
 
 
 class Offer(Protocol):
+    @property
+    def is_lookup(self) -> bool:
+        """Whether it was written against a single partition, which every route streams past."""
+
     def hashed_by(self, merge: StockMerge) -> frozenset[Any]:
         """Those of the merge's that will be true."""
 
@@ -114,8 +118,8 @@ class OfferedMerge(MayBeFree, Merge):
     _parameters = [*Merge._parameters, "offer", "is_free"]
 
     @property
-    def is_free(self) -> bool:
-        return bool(self.operand("is_free"))
+    def may_be_freed(self) -> bool:
+        return not self.is_free and not self.offer.is_lookup
 
     def freed(self) -> Table:
         freed = OfferedMerge(*self.operands[:-1], True)

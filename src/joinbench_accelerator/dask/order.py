@@ -39,7 +39,8 @@ class MayBeFree:
     """A merge of ours."""
 
     @property
-    def is_free(self) -> bool:
+    def may_be_freed(self) -> bool:
+        """Not if it is free already, nor if its route would be the same."""
         raise NotImplementedError
 
     def freed(self) -> Table:
@@ -112,7 +113,7 @@ def _free_merges(root: Table) -> set[str]:
         return len(inputs_of(step)) == 1
 
     ours = (
-        name for name, step in steps.items() if isinstance(step, MayBeFree) and not step.is_free
+        name for name, step in steps.items() if isinstance(step, MayBeFree) and step.may_be_freed
     )
     free = {name for name in ours if not matters(name)}
     # These functions form a cycle, which would hold persisted tables until the next collection.

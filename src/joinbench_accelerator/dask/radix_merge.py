@@ -85,6 +85,10 @@ class RadixMerge(MayBeFree, Expr):
         return bool(self.join.is_free)
 
     @property
+    def may_be_freed(self) -> bool:
+        return not self.is_free and not self._streams
+
+    @property
     def _streams(self) -> bool:
         """Then its rows are in the order of the large table's, whatever else changes."""
         return not self.join.plan.layout
