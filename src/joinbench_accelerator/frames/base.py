@@ -85,8 +85,8 @@ class Frames(ABC):
         """Likewise, where two whole indexes are joined."""
         return self.result_key_codec(left, right, True)
 
-    def keeps_key_type(self, dtype: Dtype) -> bool:
-        """Whether a key of the result has this type if all its values are from a column of it."""
+    def keeps_key_type(self, dtype: Dtype, common: Dtype) -> bool:
+        """Whether a key of the result goes back to this type, if all its values have it."""
         return False
 
     @abstractmethod

@@ -259,9 +259,10 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
             if isinstance(source, Level):
                 codec = frames.payload_codec(given[side], False)
             if may_lack:
-                if given[LEFT] != given[RIGHT] and all(map(frames.keeps_key_type, given.values())):
-                    side_dtypes = given | {side: codec.dtype}
-                codec = _shown(frames, name, [given[LEFT], given[RIGHT]], True)
+                first, codec = codec, _shown(frames, name, [given[LEFT], given[RIGHT]], True)
+                are_kept = (frames.keeps_key_type(dtype, codec.dtype) for dtype in given.values())
+                if given[LEFT] != given[RIGHT] and all(are_kept):
+                    side_dtypes = given | {side: first.dtype}
         places = {at: place_of(at, column, codec) for at, column in sources[: 1 + may_lack]}
         return Output(label, codec, places, side_dtypes)
 

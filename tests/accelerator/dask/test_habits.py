@@ -166,3 +166,9 @@ def test_a_key_of_two_types_has_the_one_that_pandas_gives_for_those_rows(pair, f
 )
 def test_and_so_has_the_key_of_a_left_join(keys, are_indexed, options):
     assert_key_has_pandas_type(keys, ([1, 0], [1, 2]), are_indexed, "left", **options)
+
+
+def test_but_no_type_is_restored_at_the_cost_of_a_value():
+    left = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(pa.array([np.nan]))})
+    joined = join(left, pd.DataFrame({"k": pd.array([], "Float64")}), "k", "outer")
+    assert np.isnan(joined.compute()["k"].iloc[0])

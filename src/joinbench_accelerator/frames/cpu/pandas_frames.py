@@ -22,8 +22,12 @@ class PandasFrames(Frames):
     result_key_codec = staticmethod(keys.shown_as)
     index_key_codec = staticmethod(keys.indexed_as)
 
-    def keeps_key_type(self, dtype: Dtype) -> bool:
-        return dtype.kind in "iufmM"
+    def keeps_key_type(self, dtype: Dtype, common: Dtype) -> bool:
+        # On the way back from objects, Arrow's NaN would become a null.
+        loses_nans = (
+            common == np.dtype(object) and isinstance(dtype, pd.ArrowDtype) and dtype.kind == "f"
+        )
+        return dtype.kind in "iufmM" and not loses_nans
 
     def payload_codec(self, dtype: Dtype, gains_nulls: bool) -> Codec:
         if gains_nulls and type(codec_for(dtype)) is ByPandas:
