@@ -3,10 +3,12 @@
 import os
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise
+from operator import call
 from uuid import uuid4
 
 import httpx
@@ -59,10 +61,15 @@ def record_of(service, flow_run_id):
     return next((r for r in service.database.newest(99) if r.flow_run_id == flow_run_id), None)
 
 
-def under_way(service, **parameters):
-    flow_run_id = service.start("ad-hoc", repeats=1000, **parameters)
+@pytest.fixture
+def running(service, first_night):
+    """The id of a flow run that has taken a sample, and will take many more."""
+    flow_run_id = service.start("ad-hoc", repeats=1000)
     service.until(lambda: (run := record_of(service, flow_run_id)) and run.samples, "a sample")
-    return flow_run_id
+    yield flow_run_id
+    # Runs go one at a time, so one that a failed test left would hold up all that follow.
+    if not record_of(service, flow_run_id).finished_at:
+        service.post(f"/flow_runs/{flow_run_id}/set_state", state={"type": "CANCELLING"})
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +151,25 @@ def test_a_regression_alerts_and_the_limit_does_not_again(service, first_night):
     assert "limit" not in alert["body"]
 
 
+def test_run_and_delete_are_not_refused_while_a_run_writes_its_logs(service):
+    """The UI's buttons ask once. Only Prefect's Python clients try again."""
+    login = tuple(service.password.split(":"))
+    entry = {"name": "run", "level": 20, "message": "m", "timestamp": "2031-01-01T00:00:00Z"}
+    with httpx.Client(base_url=service.url, auth=login, trust_env=False, timeout=120) as once:
+        flow = once.post("/flows/", json={"name": "another"}).raise_for_status().json()
+
+        def run_and_delete():
+            made = once.post("/flow_runs/", json={"flow_id": flow["id"]}).raise_for_status()
+            once.delete(f"/flow_runs/{made.json()['id']}").raise_for_status()
+
+        def write_log():
+            once.post("/logs/", json=[entry]).raise_for_status()
+
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(call, [run_and_delete, write_log] * 20))
+    assert service.post("/flow_runs/count", flows={"id": {"any_": [flow["id"]]}}) == 0
+
+
 @contextmanager
 def logged_in(service):
     with browser.chromium() as chromium, browser.visit(chromium, service.ui) as tab:
@@ -174,22 +200,17 @@ def test_the_ui_shows_a_form_results_and_plots(service, ad_hoc, first_night):
         page.screenshot(path=shots / "verdict.png", full_page=True)
 
 
-def test_a_cancel_in_the_ui_removes_the_cluster_and_is_stored(service, first_night):
+def test_a_cancel_in_the_ui_removes_the_cluster_and_is_stored(service, running):
     with logged_in(service) as page:
-        running = under_way(service)
-        try:
-            page.goto(f"{service.ui}/runs/flow-run/{running}?tab=Artifacts")
-            page.get_by_text("join: dask-tasks").first.wait_for()
-            page.get_by_text(NAME).first.wait_for()
-            assert 30 <= service.artifacts(running)["joinbench-progress"]["data"] < 100
-            page.get_by_role("button", name="Open menu").first.click()
-            page.screenshot(path=service.home / "screenshots/progress.png", full_page=True)
-            page.get_by_role("menuitem", name="Cancel").click()
-            page.get_by_role("button", name="Cancel Flow Run").click()
-            assert service.ended(running)["type"] == "CANCELLED"
-        finally:
-            # Or it would hold up the tests that follow.
-            service.post(f"/flow_runs/{running}/set_state", state={"type": "CANCELLING"})
+        page.goto(f"{service.ui}/runs/flow-run/{running}?tab=Artifacts")
+        page.get_by_text("join: dask-tasks").first.wait_for()
+        page.get_by_text(NAME).first.wait_for()
+        assert 30 <= service.artifacts(running)["joinbench-progress"]["data"] < 100
+        page.get_by_role("button", name="Open menu").first.click()
+        page.screenshot(path=service.home / "screenshots/progress.png", full_page=True)
+        page.get_by_role("menuitem", name="Cancel").click()
+        page.get_by_role("button", name="Cancel Flow Run").click()
+        assert service.ended(running)["type"] == "CANCELLED"
     run = record_of(service, running)
     assert (run.status, run.stage, run.torn_down) == ("cancelled", "join", True)
     assert run.error == "Stopped by a cancel in Prefect."
@@ -206,8 +227,7 @@ def stopped(service, flow_run_id):
     return run
 
 
-def test_pause_cancels_retry_is_a_new_run_by_name_and_delete_stops_it(service, first_night):
-    running = under_way(service)
+def test_pause_cancels_retry_is_a_new_run_by_name_and_delete_stops_it(service, running):
     details = {"pause_reschedule": True}
     pause = {"type": "PAUSED", "name": "Suspended", "state_details": details}
     service.post(f"/flow_runs/{running}/set_state", state=pause)

@@ -91,9 +91,11 @@ def add_block(name, url):
 
 
 class Service:
-    """Talks to it as a user's script would: by Prefect's REST API."""
+    """Talks to it as a user's script would: by Prefect's REST API, with Prefect's retries."""
 
     def __init__(self, process, home):
+        from prefect.client.base import PrefectHttpxSyncClient
+
         self.process, self.home, self.said = process, home, ""
         while "Ctrl-C" not in self.said:
             line = process.stdout.readline()
@@ -103,21 +105,19 @@ class Service:
         self.url = re.search(r"PREFECT_API_URL=(\S+)", self.said)[1]
         self.password = (home / "serve/password").read_text().strip()
         login = tuple(self.password.split(":"))
-        self._http = httpx.Client(base_url=self.url, auth=login, trust_env=False, timeout=120)
+        self._http = PrefectHttpxSyncClient(
+            base_url=self.url, auth=login, trust_env=False, timeout=120
+        )
 
     def get(self, path):
-        return self._http.get(path).raise_for_status().json()
+        return self._http.get(path).json()
 
     def post(self, path, **document):
-        # Prefect's server answers 503 while its SQLite file is busy, and its own clients try again.
-        for _ in range(5):
-            if (reply := self._http.post(path, json=document)).status_code != 503:
-                break
-        reply.raise_for_status()
+        reply = self._http.post(path, json=document)
         return reply.json() if reply.content else None
 
     def delete(self, path):
-        self._http.delete(path).raise_for_status()
+        self._http.delete(path)
 
     def deployment(self, name):
         return self.get(f"/deployments/name/joinbench/{name}")

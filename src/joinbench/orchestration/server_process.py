@@ -29,8 +29,9 @@ def main() -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    from joinbench.internals.prefect import suit_file_system
+    from joinbench.internals.prefect_server import lock_before_reading, suit_file_system
 
+    lock_before_reading()
     suit_file_system(folder)
     app = create_app(ephemeral=port is None, final=True)
     # The UI under /v2 asks for its icons of states at /, where the older UI is.
