@@ -17,8 +17,14 @@ import httpx
 
 
 def free_port():
+    """One that the kernel gives to no other process for a minute, though a server may ask for it.
+
+    The end that closes a connection first keeps its port in TIME_WAIT.
+    """
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        with socket.create_connection(address := listener.getsockname()):
+            listener.accept()[0].close()
+        return address[1]
 
 
 def wait_for(condition, what, timeout_s=120, pause_s=0.05):
