@@ -1,9 +1,11 @@
 """What `internals.prefect` relies on."""
 
+import asyncio
 import inspect
 import signal
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from joinbench.internals import prefect as internals
@@ -12,6 +14,37 @@ from joinbench.internals import prefect as internals
 def test_the_queues_of_events_and_logs_can_still_be_drained():
     for worker in (internals.EventsWorker, internals.APILogWorker):
         assert "timeout" in inspect.signature(worker.drain_all).parameters
+
+
+def test_a_server_is_given_up_only_when_it_is_gone_and_the_run_is_stopping():
+    is_stopping, replies = False, []
+
+    def reply(request):
+        if isinstance(given := replies.pop(0), Exception):
+            raise given
+        return httpx.Response(given, headers={"Retry-After": "0"})
+
+    def ask(*given):
+        replies[:] = given
+        return client.get("http://127.0.0.1/api").status_code
+
+    transport, refused = httpx.MockTransport(reply), httpx.ConnectError("refused")
+    client = internals.PrefectHttpxSyncClient(transport=transport)
+    with internals.giving_up(lambda: is_stopping, LookupError):
+        with pytest.raises(httpx.ConnectError):
+            ask(refused)
+        is_stopping = True
+        assert ask(503, 200) == 200
+        with pytest.raises(LookupError), internals.giving_up(lambda: is_stopping, OSError):
+            ask(refused, 200)
+        with pytest.raises(LookupError):
+            asyncio.run(
+                internals.PrefectHttpxAsyncClient(transport=transport).get("http://127.0.0.1/api")
+            )
+        # Without a worker, this would raise if it tried to send.
+        asyncio.run(internals.EventsWorker._handle(None, "an event"))
+        assert replies == [200]
+    assert ask(200) == 200
 
 
 def test_prefect_takes_our_handler_of_sigterm_for_its_own():

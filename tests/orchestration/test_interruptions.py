@@ -183,6 +183,18 @@ def test_ctrl_c_and_sigterm(home, prefect, hanging_run, number, runner):
     assert (attempt["repeat"], "stopped by" in attempt["reason"]) == (2, True)
 
 
+def test_a_signal_does_not_wait_for_a_prefect_server_that_has_died(home, hanging_run):
+    process = hanging_run(*NOT_HOSTED)
+    children = psutil.Process(process.pid).children()
+    (server,) = [child for child in children if "server_process" in child.cmdline()[-1]]
+    server.kill()
+    process.terminate()
+    run = finish(process, timeout_s=120).json
+    assert (run["status"], Database().find(run["id"]).torn_down) == ("cancelled", True)
+    assert "Prefect did not get the results: Prefect's server does not answer." in run["warnings"]
+    command.assert_no_process_left(home)
+
+
 def test_a_sigterm_whose_exception_is_swallowed_still_stops_the_run(home, prefect):
     script = """
 import contextlib, signal, joinbench

@@ -54,6 +54,12 @@ def raise_pending() -> None:
         raise _thread.state.pending
 
 
+def watch() -> Callable[[], bool]:
+    """Gives a function by which any thread can ask whether this one has a stop pending."""
+    state = _thread.state
+    return lambda: bool(state and state.pending)
+
+
 def raise_lost() -> None:
     """For code that goes on after errors, and that a teardown uses too."""
     if _thread.state and _thread.state.is_interruptible:

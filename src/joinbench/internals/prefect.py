@@ -3,10 +3,12 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import httpx
 from coolname.data import config as word_lists
+from prefect.client.base import PrefectHttpxAsyncClient, PrefectHttpxSyncClient
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
@@ -38,6 +40,58 @@ def sigterm_handled_by(handler: Callable[..., object]) -> Iterator[None]:
         yield
     finally:
         swap(handler, theirs)
+
+
+@contextmanager
+def giving_up(is_stopping: Callable[[], bool], error: Callable[[], Exception]) -> Iterator[None]:
+    """Once a run that is stopping finds the server gone, ask it nothing more, and raise `error`.
+
+    Prefect would try each request for a minute, and each queued event for seven seconds.
+    """
+    is_gone = threading.Event()
+
+    @contextmanager
+    def attempt() -> Iterator[None]:
+        if not is_gone.is_set():
+            try:
+                yield
+                return
+            except (httpx.ConnectError, httpx.TimeoutException):
+                if not is_stopping():
+                    raise
+                is_gone.set()
+        raise error()
+
+    def retry(real: Any, self: Any, send: Any, **options: Any) -> Any:
+        return real(self, send=attempt()(send), **options)
+
+    def retry_async(real: Any, self: Any, send: Any, **options: Any) -> Any:
+        async def send_once(*arguments: Any, **keywords: Any) -> Any:
+            with attempt():
+                return await send(*arguments, **keywords)
+
+        return real(self, send=send_once, **options)
+
+    async def handle(real: Any, self: Any, queued: Any) -> None:
+        if not is_gone.is_set():
+            await real(self, queued)
+
+    is_nested = EventsWorker._handle.__module__ == __name__
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread() and not is_nested:
+            for owner, name, wrapper in [
+                (PrefectHttpxSyncClient, "_send_with_retry", retry),
+                (PrefectHttpxAsyncClient, "_send_with_retry", retry_async),
+                (EventsWorker, "_handle", handle),
+                (APILogWorker, "_handle_batch", handle),
+            ]:
+                stack.callback(setattr, owner, name, real := getattr(owner, name))
+                setattr(owner, name, _method(wrapper, real))
+        yield
+
+
+def _method(wrapper: Callable[..., Any], real: Any) -> Callable[..., Any]:
+    return lambda self, *arguments, **options: wrapper(real, self, *arguments, **options)
 
 
 def ignore_suspension() -> None:

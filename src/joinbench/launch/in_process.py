@@ -106,10 +106,9 @@ def _prefect(run_id: str, logs: Path, deadline: Deadline) -> Iterator[bool]:
         # Now, since the server takes as long to boot as these do to load. A stop waits for them,
         # since a notebook could not use a package whose import was cut short.
         import joinbench.flows.benchmark  # noqa: F401
-        from joinbench.orchestration import run_states, stopping
+        from joinbench.orchestration import stopping
 
         with signals.interruptible():
             stack.enter_context(server.in_use(deadline))
-        stack.callback(run_states.send_queued)
         stack.enter_context(stopping.before_flows(server.has_ui))
         yield server.has_ui

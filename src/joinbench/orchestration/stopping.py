@@ -19,6 +19,7 @@ from prefect.exceptions import Abort, ObjectNotFound, TerminationSignal
 
 from joinbench.common import signals
 from joinbench.common.background import in_background
+from joinbench.common.errors import JoinbenchError
 from joinbench.internals import prefect as internals
 from joinbench.orchestration import run_states
 from joinbench.single_run.causes import CANCEL, DELETE, PAUSE, StoppedOnPage
@@ -33,6 +34,8 @@ def before_flows(has_pages: bool) -> Iterator[None]:
     """For a caller that holds signals already, so that Prefect never has a handler of its own."""
     with ExitStack() as stack:
         stack.callback(_has_pages.reset, _has_pages.set(has_pages))
+        stack.enter_context(internals.giving_up(signals.watch(), _server_gone))
+        stack.callback(run_states.send_queued)
         if signal.getsignal(signal.SIGTERM) is signals.on_signal:
             stack.enter_context(internals.sigterm_handled_by(signals.on_signal))
         yield
@@ -50,6 +53,7 @@ def flow_body() -> Iterator[None]:
     internals.ignore_suspension()
     with signals.held(), signals.requests() as request, ExitStack() as stack:
         stack.callback(_watched.reset, _watched.set(flow_run_id))
+        stack.enter_context(internals.giving_up(signals.watch(), _server_gone))
         if signal.getsignal(signal.SIGTERM) is not signals.on_signal:
             stack.enter_context(signals.terminating_with(TerminationSignal))
             stack.enter_context(internals.sigterm_handled_by(signals.on_signal))
@@ -68,8 +72,12 @@ def flow_body() -> Iterator[None]:
             raise
 
 
+def _server_gone() -> JoinbenchError:
+    return JoinbenchError("Prefect's server does not answer.")
+
+
 def _mark_cancelled(flow_run_id: str, message: str) -> None:
-    with suppress(ObjectNotFound, httpx.HTTPError):
+    with suppress(ObjectNotFound, httpx.HTTPError, JoinbenchError):
         run_states.mark_cancelled(flow_run_id, message)
 
 
