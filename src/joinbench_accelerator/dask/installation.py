@@ -1,8 +1,11 @@
 """Whether the current cluster has what the join needs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from importlib import resources
+from importlib.resources.abc import Traversable
 from importlib.util import find_spec
-from math import inf
 from time import monotonic
 from weakref import WeakKeyDictionary
 
@@ -11,38 +14,64 @@ from distributed import Client
 from joinbench_accelerator.dask.cluster_view import current_client
 
 _PACKAGE = __name__.partition(".")[0]
-_NEEDED = {"cpu": (_PACKAGE, "numba"), "gpu": (_PACKAGE, "cupy")}
-_COMPLETE = WeakKeyDictionary[Client, dict[tuple[str, str], float]]()
-"""By device, when each worker was found to lack nothing. The scheduler's address is empty."""
+_COMPILERS = {"cpu": "numba", "gpu": "cupy"}
 _TRUSTED_S = 10
 """For so long after all was well, the scheduler is not asked for new workers."""
+
+
+@dataclass
+class _Checked:
+    addresses: set[str] = field(default_factory=set)
+    """Of the workers that lack nothing. The scheduler's is empty."""
+    trusted_until: float = 0
+
+
+_CHECKED = WeakKeyDictionary[Client, dict[str, _Checked]]()
 
 
 def cluster_fault(device: str) -> str | None:
     """What it lacks, to follow "as". Each worker is asked until it has everything."""
     if not (client := current_client()) or client.asynchronous:
         return None
-    # A lambda travels as its own code, and so runs where this package is not installed.
-    lacks = lambda *names: [name for name in names if not find_spec(name)]  # noqa: E731
-    complete, lacking = _COMPLETE.setdefault(client, {}), {}
-    if monotonic() < complete.get((device, "all"), -inf) + _TRUSTED_S:
+    checked = _CHECKED.setdefault(client, {}).setdefault(device, _Checked())
+    if monotonic() < checked.trusted_until:
         return None
-    if (device, "") not in complete:
-        lacking[""] = client.run_on_scheduler(lacks, _PACKAGE)
-    workers = client.nthreads()
-    if unknown := [at for at in workers if (device, at) not in complete]:
-        lacking |= client.run(lacks, *_NEEDED[device], workers=unknown, on_error="ignore")
-    complete.update({(device, at): monotonic() for at, names in lacking.items() if not names})
+    lacking, workers = {}, client.nthreads()
+    if "" not in checked.addresses:
+        lacking[""] = client.run_on_scheduler(_probe())
+    if unknown := [at for at in workers if at not in checked.addresses]:
+        lacking |= client.run(_probe(_COMPILERS[device]), workers=unknown, on_error="ignore")
+    checked.addresses |= {at for at, names in lacking.items() if not names}
     if workers and not any(lacking.values()):
-        complete[device, "all"] = monotonic()
+        checked.trusted_until = monotonic() + _TRUSTED_S
     on_scheduler = lacking.pop("", [])
-    on_workers = [names for names in lacking.values() if names]
-    faults = [f"the scheduler lacks {_listed([on_scheduler])}"] * bool(on_scheduler)
-    if on_workers:
+    faults = [f"the scheduler lacks {name}" for name in on_scheduler]
+    if on_workers := [names for names in lacking.values() if names]:
         some = "1 worker lacks" if len(on_workers) == 1 else f"{len(on_workers)} workers lack"
-        faults.append(f"{some} {_listed(on_workers)}")
+        faults.append(f"{some} {' and '.join(sorted(set[str]().union(*on_workers)))}")
     return " and ".join(faults) or None
 
 
-def _listed(names: Iterable[list[str]]) -> str:
-    return " and ".join(sorted(set[str]().union(*names)))
+def _probe(*libraries: str) -> Callable[[], list[str]]:
+    """A nested function travels as its own code, and so runs where this package is not installed.
+
+    The source is compared, since two commits share a version number. Workers that hashed keys
+    differently would lose matches, with no error.
+    """
+
+    def digest(entry: Traversable) -> bytes:
+        if entry.name.startswith((".", "__pycache__")):
+            return b""
+        if entry.is_dir():
+            return b"".join(sorted(map(digest, entry.iterdir())))
+        is_source = entry.name.endswith((".py", ".cu", ".cuh"))
+        return sha256(entry.read_text("utf-8").encode()).digest() if is_source else b""
+
+    def lacks() -> list[str]:
+        missing = [name for name in (_PACKAGE, *libraries) if not find_spec(name)]
+        if _PACKAGE not in missing and digest(resources.files(_PACKAGE)) != expected:
+            missing.append(f"the client's version of {_PACKAGE}")
+        return missing
+
+    expected = digest(resources.files(_PACKAGE))
+    return lacks
