@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock, patch
 
 import dask
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from joinbench import join
@@ -13,9 +15,12 @@ from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.dask.graph import on_device
 from joinbench_accelerator.dask.p2p_steps import JoinSpec
+from joinbench_accelerator.exchange.p2p.exchange import Exchange
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
 from joinbench_accelerator.exchange.p2p.spill import SpillFile
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from joinbench_accelerator.frames.schema import dtypes_of, schema_of
+from joinbench_accelerator.kernels.base import RowFormat
 from joinbench_accelerator.plan.query import query_of
 from joinbench_accelerator.plan.sizes import Cluster
 from joinbench_accelerator.radix.broadcast import join_partition
@@ -120,6 +125,23 @@ def by_p2p(gpu, monkeypatch):
 
 def test_by_p2p(copied_bytes, by_p2p):
     assert_copies_do_not_grow(copied_bytes, "outer", distinct, by_p2p)
+
+
+def test_the_lists_that_p2p_keeps_on_their_worker_are_copied_on_the_device(gpu, cudf, copied_bytes):
+    lists = pd.array([[row] for row in range(MANY)], pd.ArrowDtype(pa.list_(pa.int64())))
+    frame = gpu.from_host(pd.DataFrame({"k": np.arange(MANY), "tags": lists}))
+    spec = ExchangeSpec("lists", RowFormat("gpu", 1), (1,), 2, 1, 2**30, False)
+    peers = Mock(address="here", owners=["here", "there"], folder=None)
+    exchange, kept = Exchange(spec, peers), []
+    exchange.receive = kept.append
+    copied_bytes.clear()
+    with patch.object(Exchange, "_share_bytes", 2**30):
+        exchange.send(0, 0, [[series.column for series in frame.columns.values()]])
+        exchange.flush()
+    assert copied_bytes["to host"] + copied_bytes["to device"] < MANY / 8
+    ((keys, _, tags),) = [message.block for message in kept]
+    assert 0 < len(keys) < MANY
+    assert tags.values.to_arrow().to_pylist() == [[key] for key in keys.values.get().tolist()]
 
 
 def test_by_p2p_with_a_hot_key_nothing_but_the_spill_grows(copied_bytes, by_p2p, monkeypatch):

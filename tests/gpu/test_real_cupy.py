@@ -46,7 +46,14 @@ def test_the_checks_environment_finds_the_compiler_and_headers_that_the_extra_br
 
 @pytest.mark.timeout(900)
 def test_joins_and_array_operations_give_the_right_answers(tmp_path):
-    flags = "-q", "--tb=short", "-p", "no:cacheprovider", "-k", "not (cudf or rmm or spill_grows)"
+    flags = (
+        "-q",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        "not (cudf or rmm or spill_grows or lists_that)",
+    )
     command = REAL_CUPY / "bin/python", "-m", "pytest", *flags, *CHOSEN
     output = run(tmp_path, *command, STANDIN_COMPILES=os.environ.get("STANDIN_COMPILES", "nothing"))
     assert re.search(r"\d+ passed", output)
