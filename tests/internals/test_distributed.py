@@ -1,5 +1,6 @@
 """Dask's workers and scheduler still keep the state that `internals.distributed` reads."""
 
+import asyncio
 import threading
 import time
 
@@ -139,6 +140,22 @@ def test_tasks_that_left_the_pool_are_neither_running_nor_profiled(client, worke
     gate.set()
     wait(running)
     assert profiled() == set()
+
+
+def test_a_look_that_comes_late_stands_for_all_the_time_since_the_last(client, workers):
+    running = client.submit(block, workers=[workers[0].address])
+    wait_for(lambda: workers[0].active_threads, "the task to start")
+
+    async def held_up():
+        profiler = Profiler(workers[0])
+        # As when a task keeps the GIL.
+        time.sleep(0.3)
+        await asyncio.sleep(0.02)
+        profiler.stop()
+        return profiler.tasks()[running.key]
+
+    task = client.sync(held_up)
+    assert sum(task.stacks.values()) >= 30
 
 
 def test_dask_s_profiler_still_has_its_name():

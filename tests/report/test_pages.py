@@ -167,6 +167,14 @@ def test_busy_threads_are_the_overlap_of_each_span_with_each_slice(seed):
     assert busy_threads(spans, edges) == pytest.approx(overlaps, abs=1e-9)
 
 
+def test_a_flame_graph_keeps_the_users_function_that_only_waits_in_a_library():
+    record = measured(times_s={"radix": 1.0})
+    stack = "fetch;run (a/b.py:1);download (your script:5);get (c/d.py:2);recv (e/socket.py:3)"
+    record.traces = [Trace(sample=1, task_stream=[], profile={stack: 300})]
+    (flames,) = run_page(record).values["profiles"][0].chart.figure["data"]
+    assert flames["labels"] == ["all tasks", "fetch", "download", "recv"]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_flame_graph_is_bounded_and_no_frame_outweighs_its_caller(seed):
     random_, record = random.Random(seed), measured(times_s={"radix": 1.0})

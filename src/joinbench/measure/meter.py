@@ -75,10 +75,8 @@ class Meter(WorkerPlugin):
             from joinbench.measure.gpu import gpu_health
 
             figures["gpu_health"] = gpu_health()
-        tasks, transfers = (
-            profiler.tasks() if profiler else {},
-            transfers_since(worker, self._began_at),
-        )
+        tasks = profiler.tasks() if profiler else {}
+        transfers = transfers_since(worker, self._began_at)
         matched_bytes = int(self._matched_bytes() or 0)
         return Readout(threads_of(worker), figures, sending_s, matched_bytes, tasks, transfers)
 

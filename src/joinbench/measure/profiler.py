@@ -5,6 +5,7 @@ tasks of one name, whichever client they are of.
 """
 
 import asyncio
+import re
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -17,8 +18,7 @@ from dask.utils import key_split
 from distributed import Worker
 
 from joinbench.internals.distributed import allows_profiling, busy_threads, call_stacks
-
-PERIOD_S = 0.01
+from joinbench.measure.records import OF_JOB, PROFILE_PERIOD_S
 
 
 @dataclass
@@ -57,17 +57,20 @@ class Profiler:
         return dict(self._tasks)
 
     def _look(self) -> None:
-        self._next = asyncio.get_running_loop().call_later(PERIOD_S, self._look)
+        self._next = asyncio.get_running_loop().call_later(PROFILE_PERIOD_S, self._look)
         with busy_threads(self._worker) as keys:
             stacks = call_stacks(keys) if keys and self._wants_stacks else {}
             cpu_s = {thread: _thread_cpu_s(thread) for thread in keys}
         before, self._looked_at = self._looked_at, time.perf_counter()
+        elapsed_s = self._looked_at - before
         for thread, key in keys.items():
             task = self._tasks[key]
-            task.seconds += self._looked_at - before
+            task.seconds += elapsed_s
             task.cpu_s += max(cpu_s[thread] - self._cpu_s.get(thread, cpu_s[thread]), 0)
         self._cpu_s |= cpu_s
-        self._stacks.update((keys[thread], stack) for thread, stack in stacks.items())
+        # A function that keeps the GIL is seen only once, however long it takes.
+        periods = max(round(elapsed_s / PROFILE_PERIOD_S), 1)
+        self._stacks.update({(keys[thread], stack): periods for thread, stack in stacks.items()})
 
 
 def _thread_cpu_s(thread: int) -> float:
@@ -78,5 +81,8 @@ def _thread_cpu_s(thread: int) -> float:
 
 
 def _frame(code: CodeType) -> str:
-    file = "/".join(Path(code.co_filename).parts[-2:])
+    file = "/".join((path := Path(code.co_filename)).parts[-2:])
+    # Each worker has a user's job in a folder of another name, and its script under a made-up one.
+    if "/joinbench-job-" in code.co_filename:
+        file = OF_JOB + re.sub(r"^joinbench_job_\w+\.py$", "script", path.name)
     return f";{code.co_name} ({file}:{code.co_firstlineno})"

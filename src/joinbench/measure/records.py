@@ -19,6 +19,9 @@ Fault = Literal["bad-input", "wrong-answer", "deadline", "error"]
 SampleStatus = Literal["rehearsal", "accepted", "rejected", "wrong", "unverified"]
 """`unverified` is for another tool's samples, and for a job whose output could not be checked."""
 Memory = Literal["host", "device"]
+PROFILE_PERIOD_S = 0.01
+OF_JOB = "your "
+"""In a profile, it stands before the files of a user's job, in place of their folder."""
 _DOMAIN = re.compile(r"(?<=\w)\.[a-zA-Z][\w.-]*$")
 """It is left out of a worker's name, if the rest tells the nodes apart."""
 
@@ -174,7 +177,7 @@ class Trace:
     """The position of its sample in the run."""
     task_stream: list[dict[str, Any]]
     profile: dict[str, int]
-    """How often each call stack was seen, as ``outer;inner``."""
+    """For how many of `PROFILE_PERIOD_S` each call stack was seen, as ``outer;inner``."""
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,8 @@ from heapq import heappop, heappush
 
 from toolz import groupby
 
-from joinbench.measure.records import RunRecord
+from joinbench.common.words import seconds
+from joinbench.measure.records import OF_JOB, PROFILE_PERIOD_S, RunRecord
 from joinbench.report.html.charts import Chart, colour, figure, lines, text
 
 MOST_FRAMES = 400
@@ -34,7 +35,7 @@ def profiles(record: RunRecord) -> Iterator[ProfileSection]:
             seen.update(trace.profile)
         if seen.total():
             stacks = {tuple(stack.split(";")): count for stack, count in seen.items()}
-            note = f"Threads were looked at {seen.total():,} times"
+            note = f"Threads were seen in tasks for {seconds(seen.total() * PROFILE_PERIOD_S)}"
             note += "." if accepted else ", in samples that do not count."
             yield ProfileSection(
                 Chart(engine, _flames(stacks), note, hint=_HINT), _functions(stacks)
@@ -50,8 +51,10 @@ def _flames(stacks: dict[Stack, int]) -> dict[str, object]:
     def offer_children(parent: int, depth: int, beneath: list[Stack]) -> None:
         children = groupby(lambda stack: stack[: depth + 1], (s for s in beneath if len(s) > depth))
         for path, below in children.items():
-            # The first frame is the task's name, which always stays.
+            # The first frame is the task's name. It always stays, as do the user's own functions.
             while depth and path not in stacks and len({s[len(path)] for s in below}) == 1:
+                if f" ({OF_JOB}" in path[-1]:
+                    break
                 path = below[0][: len(path) + 1]
             heappush(waiting, (-sum(stacks[stack] for stack in below), path, parent, below))
 
