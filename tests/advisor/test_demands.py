@@ -95,3 +95,14 @@ def test_whole_nodes_may_be_the_largest_of_the_partition(plan_of, install):
 def test_nothing_is_worked_out_from_a_count_of_gpus_that_is_unknown(plan_of):
     plan = plan_of(script("slurm", "-N 1; --gpus-per-socket=2; --mem-per-gpu=8G", WORKER))
     assert (plan.gpus_per_job, plan.memory_per_job_bytes) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "flag", "workers"), [(15, "", None), (10, "", 20), (15, "--overlap", 30)]
+)
+def test_steps_that_run_side_by_side_share_the_jobs_cores(plan_of, tasks, flag, workers):
+    step = f"srun -n {tasks} {flag} {WORKER} &\n"
+    plan = plan_of(script("slurm", "-n 20", f"{step * 2}wait"))
+    said = [message for _, message in excesses(plan)]
+    assert (plan.workers, len(said)) == (workers, int(workers is None))
+    assert all("Lines 3, 4 need 30 cores at once, and the job has 20" in each for each in said)

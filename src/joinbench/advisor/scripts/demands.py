@@ -10,7 +10,7 @@ from joinbench.advisor.resources.nodes import Node, Site
 from joinbench.advisor.resources.request import Request
 from joinbench.advisor.scripts.commands import Command
 from joinbench.advisor.scripts.launchers import Demand, times
-from joinbench.common.words import count
+from joinbench.common.words import count, listed
 
 _REMEDY = "Make the two agree."
 
@@ -43,6 +43,19 @@ def check_demand(command: Command, request: Request) -> Iterator[Finding]:
         yield severity(launcher, f"{needs(*excess)} {launcher} may refuse that. {_REMEDY}")
     for excess in (*_memory(demand, request, on_node), *_gpus(demand, request, on_node)):
         yield error(launcher, f"{needs(*excess)} {launcher} refuses that. {_REMEDY}")
+
+
+def check_side_by_side(commands: list[Command], request: Request) -> Iterator[Finding]:
+    """Workers do not end by themselves, so their step keeps its cores from the later ones."""
+    steps = [each for each in commands if each.launcher == "srun" and each.kind.endswith("worker")]
+    demands = [step.placement.demand for step in steps if step.runs_once]
+    cores = sum((each.tasks or 1) * (each.cores_each or 1) for each in demands)
+    is_together = demands[1:] and all(step.in_background for step in steps[:-1])
+    excess = _cores(Demand(tasks=cores), _on_largest_nodes(request), 1)
+    if is_together and excess and not any(each.may_share_cores for each in demands):
+        lines = listed(step.line for step in steps)
+        message = f"Lines {lines} need {cores} cores at once, and the job has {excess[1]}."
+        yield warning("srun", f"{message} The later workers wait until the job ends. {_REMEDY}")
 
 
 def _on_largest_nodes(request: Request) -> Request:

@@ -8,7 +8,7 @@ from math import ceil
 from joinbench.advisor.model import Finding, error, note, size, warning
 from joinbench.advisor.resources.request import Request
 from joinbench.advisor.scripts.commands import Command
-from joinbench.advisor.scripts.demands import check_demand
+from joinbench.advisor.scripts.demands import check_demand, check_side_by_side
 from joinbench.advisor.scripts.launchers import LAUNCHERS, times
 from joinbench.advisor.scripts.statements import UNKNOWN
 from joinbench.advisor.worker_options import (
@@ -46,9 +46,11 @@ def workers_started(
         groups = groups or [(commands[0], _unread(commands[0], findings))]
     total = _together(groups, findings) if groups else None
     excesses = [finding for command in commands for finding in check_demand(command, request)]
-    if total and any(finding.severity == "error" for finding in excesses):
+    # By srun's --overlap, or SLURM_OVERLAP, steps share their cores.
+    waits = [] if "overlap" in script.lower() else list(check_side_by_side(commands, request))
+    if total and (waits or any(finding.severity == "error" for finding in excesses)):
         total = replace(total, count=None)
-    return total, [*excesses, *findings, *_whole_script(commands, request, script)]
+    return total, [*excesses, *waits, *findings, *_whole_script(commands, request, script)]
 
 
 def _started(command: Command, request: Request, findings: list[Finding]) -> Workers | None:
