@@ -5,6 +5,7 @@ from time import perf_counter
 from prefect import flow
 from prefect.artifacts import create_table_artifact
 
+from joinbench.analysis.disturbances import disturbances_of
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import JoinbenchError
 from joinbench.flows.study import Study, run_within
@@ -77,7 +78,7 @@ def run_trial(
         changed(start, {**changes, "deadlines.join": patience_s}), ProgressBar()
     )
     journal.give_up_s = give_up_s
-    run = summarise(run_within(journal))
+    run = summarise(record := run_within(journal))
     result = (run.geometric_means or run.results)[0] if run.status == "completed" else None
     worker_hours = run.cost.worker_hours if run.cost else 0.0
     return Trial(
@@ -88,4 +89,5 @@ def run_trial(
         dropped=bool(result and len(result.samples_s) < start.spec.repeats),
         run_id=run.id,
         error=run.error,
+        warnings=disturbances_of(record, record.engines),
     )

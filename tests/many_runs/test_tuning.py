@@ -7,12 +7,14 @@ import runpy
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
 from joinbench.analysis.intervals import ratio_of
 from joinbench.common.errors import BadInput
+from joinbench.flows.tune import run_trial
 from joinbench.many_runs.tuning import exports
 from joinbench.many_runs.tuning.search import Search, Trial
 from joinbench.many_runs.tuning.space import Space, changed, starting_point
@@ -249,6 +251,14 @@ def test_a_real_search_with_no_room_for_a_candidate_writes_nothing(prefect, tmp_
     done = command.joinbench("tune", *settings, "--budget", "1s", "-o", tmp_path)
     assert (done.code, list(tmp_path.iterdir())) == (1, [])
     assert re.match(r"No candidate ran: .*--budget \d+m", done.out)
+
+
+def test_the_verdict_says_that_other_clients_ran_beside_its_trials(monkeypatch):
+    shared = records.run(samples=[records.sample(other_tasks_s=0.5)] * 3)
+    monkeypatch.setattr("joinbench.flows.tune.run_within", lambda journal: shared)
+    trial = run_trial(check({}), Mock(), "seconds", "search", {}, None)
+    said = verdict(concluded(Search(machine(0), 0, [trial])))
+    assert f"Run {shared.id[:8]}: The cluster was running other tasks too, which took 1.5" in said
 
 
 def test_a_user_s_file_is_never_replaced(tmp_path):

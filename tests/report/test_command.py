@@ -13,7 +13,7 @@ from joinbench.report.html.site import LEDGER, publish_site
 from joinbench.store import connect, schema
 from joinbench.store.database import Database
 from tests.report.support import documents, imported, measured, nights, report, swept, words
-from tests.support.records import NOON
+from tests.support.records import NOON, sample
 
 
 @pytest.fixture
@@ -49,6 +49,21 @@ def test_a_tracked_run_says_that_it_was_slower_than_usual(database):
     assert "Slower than usual" not in text_of(report(runs[7].id)["path"])
     for slow in runs[8:]:
         assert re.search("Slower than usual.*50% slower since", text_of(report(slow.id)["path"]))
+
+
+def test_a_night_of_the_usual_time_is_not_called_slower_for_the_nights_before_it(database):
+    database.save(*nights([1.0] * 8 + [1.5] * 4 + [1.0]))
+    text = text_of(report()["path"])
+    assert "Slower than usual" not in text and "50% slower since" in text
+
+
+def test_the_engine_that_is_called_slower_is_the_one_that_was(database):
+    runs = nights([1.0] * 8 + [1.5])
+    for night in runs:
+        night.engines.append("radix")
+        night.samples.append(sample(0.2, engine="radix"))
+    database.save(*runs)
+    assert "Slower than usual: dask-tasks joined in 1.500 s" in text_of(report()["path"])
 
 
 @pytest.mark.parametrize(

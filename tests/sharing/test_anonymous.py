@@ -3,6 +3,7 @@ import json
 import re
 import socket
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -176,3 +177,15 @@ def test_no_name_is_left_in_any_report_or_in_a_site_that_had_them(tmp_path):
     assert all(name in "".join(plain) for name in ("annika", "gpu07", "borys", "proj123"))
     assert [name for name in SECRETS if any(name.lower() in page for page in anonymous)] == []
     assert "host-" in "".join(anonymous)
+
+
+def test_an_anonymous_report_gives_no_ratio_to_jobs_whose_floats_differ(tmp_path):
+    spec = {"workload": {"custom": {"entrypoint": "job.py:build"}}}
+    sides = [
+        run(spec, sweep_id="ab" * 16, sweep_point={"side": side}, samples=[sample(sums=sums)] * 3)
+        for side, sums in {"A": "4171.5 4171.5", "B": "8393.5 8393.5"}.items()
+    ]
+    Database().save(*sides)
+    page = Path(report("abab", "--anonymous", "-o", f"{tmp_path}/")["path"]).read_text()
+    assert "their answers differ" in page
+    assert "4171.5" not in page

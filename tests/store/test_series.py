@@ -338,6 +338,43 @@ def test_a_step_is_raised_in_a_table_that_grows_every_night():
     assert (series["began_run"], series["change"]) == (slow.id, pytest.approx(0.3))
 
 
+@pytest.mark.parametrize(
+    ("later", "words"),
+    [
+        ([(3, 1.1), (3, 1.1), (3, 1.1), (3, 3.3)], "3 s, from 1.1 s for an input of this size"),
+        ([(1.5, 1.5)] * 7 + [(1.8, 1.5)] * 2 + [(3, 3)], "1.8 s, from 1.5 s for an input of"),
+    ],
+)
+def test_the_figures_of_a_slow_night_are_for_the_size_that_it_had(later, words):
+    pairs = [(1, 1)] * 10 + later
+    runs = [
+        night(len(pairs) - at, time_s, input_bytes=int(gib * 2**30))
+        for at, (time_s, gib) in enumerate(pairs, 1)
+    ]
+    Database().save(*runs)
+    (series,) = all_series(Database())
+    assert words in series.message
+    assert series.began.started_at <= series.newest.started_at
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"workers": both(os="Linux 7.3")}, "OS: none -> Linux 7.3"),
+        ({"workers": both(nic="mlx5", nic_mtu=1500)}, "network card: none -> mlx5, MTU 1500"),
+        ({"workers": both(node_cores=4, cpu_quota=0.5)}, "CPU quota: none -> 0.5 cores a worker"),
+        ({"workers": both(memory_limit_bytes=2**30)}, "memory limit: 8.00 GiB -> 1.00 GiB"),
+        ({"left_partitions": 64}, "left partitions: none -> 64"),
+        ({"samples": [sample(1.5, plan="p2p shuffle")]}, "plans: task shuffle -> p2p shuffle"),
+        ({"version": "0.2.0"}, "tool: joinbench 0.1.0 -> joinbench 0.2.0"),
+    ],
+)
+def test_a_recorded_change_is_not_said_to_be_nothing(changes, words):
+    steady(last=1)
+    Database().save(night(0, 1.5, **changes))
+    assert words in check()[1][0]["message"]
+
+
 def edited(days_ago, seconds, code, **changes):
     return night(days_ago, seconds, code_checksum=code, **changes)
 

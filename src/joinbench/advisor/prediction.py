@@ -118,7 +118,8 @@ def forecast(
         predictions.append(model.prediction())
         findings += model.findings()
     used = {each.record.id: each.record for each in seen}.values()
-    findings += [warning("--like", text) for text in merged_warnings(list(map(summarise, used)))]
+    warnings = merged_warnings({record.id: summarise(record).warnings for record in used})
+    findings += [warning("--like", text) for text in warnings]
     if not 1 / FARTHEST <= scale <= FARTHEST:
         text = f"Over {FARTHEST} times from what was measured, these are guesses. Measure nearer."
         findings.append(warning("--scale", text))

@@ -6,11 +6,13 @@ from typing import Any
 
 from toolz import merge_with
 
+from joinbench.analysis.nodes import TRAITS, nodes_of
 from joinbench.common.words import number, size
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import WORKLOADS
 
 _IGNORED = ("name", "site", "track", "repeats", "vary.", "deadlines.", "limits.", "cluster.price.")
+_OF_NODES = ("cores", "CPU quota", "network card", "RDMA", "OS")
 _OF_WORKERS = {
     "nodes": "node",
     "threads": "threads",
@@ -39,9 +41,10 @@ def differences(before: RunRecord, after: RunRecord) -> list[Difference]:
     return _changes(_facts(before), _facts(after))
 
 
-def version_differences(first: RunRecord, *others: RunRecord) -> list[Difference]:
-    found = (change for run in others for change in _changes(_versions(first), _versions(run)))
-    return list(dict.fromkeys(found))
+def version_differences(runs: Iterable[RunRecord]) -> list[Difference]:
+    """Against the first whose workers were seen."""
+    seen = [_versions(run) for run in runs if run.workers]
+    return list(dict.fromkeys(change for each in seen[1:] for change in _changes(seen[0], each)))
 
 
 def _changes(old: Mapping[str, set[Any]], new: Mapping[str, set[Any]]) -> list[Difference]:
@@ -54,20 +57,26 @@ def _changes(old: Mapping[str, set[Any]], new: Mapping[str, set[Any]]) -> list[D
 
 
 def _facts(run: RunRecord) -> dict[str, set[Any]]:
-    workers = run.first_workers
+    workers, nodes = run.first_workers, nodes_of(run.first_workers)
+    tool = run.source or "joinbench"
     facts: dict[str, set[Any]] = {
         "left rows": {_number(run.left_rows)},
         "right rows": {_number(run.right_rows)},
+        "left partitions": {_number(run.left_partitions)},
+        "right partitions": {_number(run.right_partitions)},
+        "plans": {sample.plan for sample in run.samples},
         "input": {size(run.input_bytes) if run.input_bytes else None},
         "result rows": {_number(run.expected_rows)},
         "the job's code": {run.code_checksum},
         "site": {run.site},
-        "tool": {run.source or "joinbench"},
+        "tool": {f"{tool} {run.version}" if tool == "joinbench" else tool},
         "workers": {len(workers) or None},
         "device": {run.device},
         "runner": {run.runner},
         "transports": {link.transport for link in run.links},
         **{what: {getattr(w, field) for w in workers} for what, field in _OF_WORKERS.items()},
+        "memory limit": {size(w.memory_limit_bytes) for w in workers if w.memory_limit_bytes},
+        **{what: set(map(TRAITS[what].words, nodes)) for what in _OF_NODES},
         **_versions(run),
     }
     kind = run.spec["workload"].get("kind")

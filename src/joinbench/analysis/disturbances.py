@@ -10,9 +10,9 @@ OVERLAP = re.compile(r"Run \w+(?= went on at the same time)")
 """Finds the other run in the warning that `Journal` gives."""
 
 
-def disturbances_of(record: RunRecord, engine: str) -> list[str]:
+def disturbances_of(record: RunRecord, engines: Iterable[str]) -> list[str]:
     overlaps = [warning for warning in record.warnings if OVERLAP.match(warning)]
-    return [*other_tasks_warning(record, [engine]), *overlaps[:1]]
+    return [*other_tasks_warning(record, engines), *overlaps[:1]]
 
 
 def other_tasks_warning(record: RunRecord, engines: Iterable[str]) -> Iterator[str]:

@@ -30,6 +30,13 @@ class Night:
     verdict: Verdict | None = None
     """As it stood after that night. None if the run failed or crashed."""
 
+    def usual_s_for(self, other: "Night") -> float:
+        """Its baseline, for an input of the other night's size."""
+        usual_s = (self.verdict and self.verdict.baseline_s) or 0
+        if isinstance(self.verdict, ScaledVerdict) and self.input_bytes and other.input_bytes:
+            return usual_s * other.input_bytes / self.input_bytes
+        return usual_s
+
     def took_as_long_as(self, other: "Night") -> bool:
         return isclose(self.seconds or 0, other.seconds or 0, rel_tol=LEAST_CHANGE)
 
@@ -123,7 +130,7 @@ class Series:
         timed, verdict = self.timed, self.verdict
         if verdict.baseline_s is None:
             return f"Too few nights to judge: {len(timed)} so far."
-        usual = f"{verdict.baseline_s:.3g} s"
+        usual = f"{timed[-1].usual_s_for(self.newest):.3g} s"
         if isinstance(verdict, ScaledVerdict):
             usual += " for an input of this size"
         if verdict.change is None or verdict.began is None:

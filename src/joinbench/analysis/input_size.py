@@ -60,5 +60,6 @@ def _agreed(plain: Verdict, per_byte: Verdict, size_bytes: int) -> Verdict:
         return ScaledVerdict("ok", baseline_s) if baseline_s else per_byte
     scaled = replace(ScaledVerdict(**vars(per_byte)), baseline_s=baseline_s)
     smaller = min(plain, scaled, key=lambda verdict: abs(verdict.change or 0))
-    later = max(plain, scaled, key=lambda verdict: verdict.began or 0)
+    begun = (each for each in (plain, scaled) if (each.began or 0) <= (smaller.newest or 0))
+    later = max(begun, key=lambda verdict: verdict.began or 0)
     return replace(smaller, began=later.began, before=later.before)

@@ -1,24 +1,23 @@
 """The warnings of several runs, with those that are alike given once."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from toolz import interleave
 
 from joinbench.analysis.disturbances import OVERLAP
-from joinbench.analysis.summary import Run
 
 _FIGURE = re.compile(r"(?<= )(\d+(?:\.\d+)?)(?=%| s\b)")
 """A share or a time. Other digits may be part of a name, such as a query's or a version's."""
 
 
-def merged_warnings(runs: Sequence[Run]) -> Iterator[str]:
+def merged_warnings(by_run_id: Mapping[str, Sequence[str]]) -> Iterator[str]:
     """Each is true of every run that it is said of: figures that differ become a range."""
     alike: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-    for run in runs:
-        for warning in run.warnings:
+    for run_id, of_run in by_run_id.items():
+        for warning in of_run:
             words = tuple(_FIGURE.split(OVERLAP.sub("Another run", warning))[::2])
-            alike.setdefault(words, []).append((run.id, warning))
+            alike.setdefault(words, []).append((run_id, warning))
     for words, found in alike.items():
         ids, warnings = (list(dict.fromkeys(each)) for each in zip(*found, strict=True))
         ranges = map(_range, zip(*map(_FIGURE.findall, warnings), strict=True))

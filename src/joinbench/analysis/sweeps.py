@@ -147,7 +147,7 @@ def _summarise(
         interleaved=sweep_id is not None,
         incomparable=list(dict.fromkeys(_incomparable(measured, points))),
         points=points,
-        differences=differences(*sides) if is_pair else _versions(sides),
+        differences=differences(*sides) if is_pair else version_differences(sides),
         failures=failures,
         missed_limits=[
             f"Run {run.id[:8]}: {miss}"
@@ -159,16 +159,11 @@ def _summarise(
             *_design_warnings(points, list(runs.values()), sweep_id is not None),
             # A gate says this in its own terms.
             *([] if max_slowdown else filter(None, map(_inconclusive, measured, bases))),
-            *merged_warnings(list(runs.values())),
+            *merged_warnings({run.id: run.warnings for run in runs.values()}),
         ],
         gate=overall(gates) if max_slowdown else None,
         gates=gates,
     )
-
-
-def _versions(runs: Sequence[RunRecord]) -> list[Difference]:
-    inspected = [run for run in runs if run.workers]
-    return version_differences(*inspected) if inspected else []
 
 
 def _gates(

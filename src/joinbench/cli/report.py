@@ -44,22 +44,21 @@ def report(
     if "" in (what, output):
         raise BadInput(f"The {'id' if what == '' else 'path'} is empty. Give one, or leave it out.")
     path = local_path(output or ("joinbench-site" if what == "site" else "."))
-    database, rename = stored_runs(db), None
+    database = stored_runs(db)
     if anonymous:
         from joinbench.sharing.anonymous_database import AnonymousDatabase
 
         database = AnonymousDatabase(db)
-        rename = database.anonymise.name
     if what == "site":
-        published = publish_site(database, path, rename)
+        published = publish_site(database, path)
         for problem in published.problems:
             tell(f"warning: {problem}")
         result = {"kind": what, "id": None} | asdict(published)
     else:
         if what == "history":
-            kind, found, page = what, None, stored_history_page(database, rename)
+            kind, found, page = what, None, stored_history_page(database)
         else:
-            kind, found, page = page_by_id(database, what, rename)
+            kind, found, page = page_by_id(database, what)
         with explaining(path):
             if path.is_dir() or (output or "").endswith("/"):
                 short = "".join(filter(str.isalnum, found or ""))[:8]

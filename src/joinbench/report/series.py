@@ -52,7 +52,7 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Remark]]:
             if verdict is None or verdict.began is None or verdict.change is None:
                 continue
             began, newest = timed[verdict.began], timed[verdict.newest or 0]
-            change, usual = change_text(verdict.change), seconds(verdict.baseline_s)
+            change, usual = change_text(verdict.change), seconds(night.usual_s_for(newest))
             day = f"{began.started_at.astimezone(UTC):%Y-%m-%d} UTC"
             words = f"{change} since {day}. It took {usual} before."
             if not newest.took_as_long_as(began):
@@ -62,5 +62,7 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Remark]]:
             if night is series.nights[-1] and series.status == verdict.status:
                 words = series.message
             finding = Remark(tone_of(verdict.status), verdict.status, f"{series.engine}: {words}")
+            if newest is not night and verdict.status == "regression":
+                finding = Remark("warn", "earlier nights", finding.text)
             findings[night.run_id].append(finding)
     return findings

@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from joinbench.analysis.merged_warnings import merged_warnings
 from joinbench.common.words import seconds
 from joinbench.many_runs.tuning.search import Trial
 from joinbench.many_runs.tuning.study import Tuned
@@ -23,6 +24,11 @@ def trial_row(trial: Trial) -> dict[str, str]:
 
 
 def verdict(tuned: Tuned) -> str:
+    warnings = merged_warnings({trial.run_id or "": trial.warnings for trial in tuned.trials})
+    return " ".join([_finding(tuned), *warnings])
+
+
+def _finding(tuned: Tuned) -> str:
     if tuned.verdict == "untested":
         return f"No candidate ran: {_why_untested(tuned)}"
     gain, settings = tuned.gain, settings_text(tuned.changes)

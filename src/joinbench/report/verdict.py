@@ -1,6 +1,7 @@
 """What a reader should take from a run, in a headline and a few findings."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from toolz import groupby
@@ -42,7 +43,6 @@ class Outcome(NamedTuple):
 
 def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
     """`history` is what its series say of it."""
-    labels = {finding.label for finding in history}
     if run.fault == "wrong-answer":
         return Outcome("bad", "wrong answer", "An answer was wrong")
     if run.status in _UNFINISHED:
@@ -54,9 +54,11 @@ def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
         return Outcome("warn", "no sample", "Nothing was timed")
     if not all(result.verified for result in run.results):
         return Outcome("warn", "unverified", figures)
-    if SMALLER_CLUSTER in labels:
+    if any(finding.label == SMALLER_CLUSTER for finding in history):
         return Outcome("bad", "regression", f"On a smaller cluster than usual: {figures}")
-    if "regression" in labels:
+    raised = {each.text.partition(": ")[0] for each in history if each.label == "regression"}
+    if slower := [result for result in run.results if result.name in raised]:
+        figures = _figures(replace(run, results=slower, geometric_means=[]))
         return Outcome("bad", "regression", f"Slower than usual: {figures}")
     return Outcome("good", "verified", figures)
 

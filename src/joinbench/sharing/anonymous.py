@@ -69,7 +69,7 @@ class Anonymiser:
         with suppress(KeyError, OSError):
             self._learn("user", getpass.getuser())
 
-    def __call__(self, run: RunRecord) -> RunRecord:
+    def __call__(self, run: RunRecord, *, with_sums: bool = False) -> RunRecord:
         self._learn_from(run)
         address, host = self._address, self._host
 
@@ -114,7 +114,7 @@ class Anonymiser:
                     sample,
                     reason=sample.reason and self._reason(sample),
                     # They would tell the totals of a user's own data.
-                    sums=None,
+                    sums=sample.sums if with_sums else None,
                     loads={address(at): self._metrics(load) for at, load in sample.loads.items()},
                 )
                 for sample in run.samples

@@ -11,11 +11,12 @@ from joinbench.store.database import Database
 
 
 class AnonymousDatabase(Database):
-    """Every run that it gives is as an anonymous export would have it. Only for reading."""
+    """Every run that it gives is without the names of hosts and users. Only for reading."""
 
     def __init__(self, url: str | None) -> None:
         super().__init__(url, create=False)
         self.anonymise = Anonymiser(self.hosts())
+        self.rename = self.anonymise.name
         # One run may name a user that only another's paths show to be one.
         for ids in partition_all(500, self.ended_ids()):
             self.records_of(ids, lists=())
@@ -24,4 +25,5 @@ class AnonymousDatabase(Database):
         return list(map(self.anonymise.trace, super().traces_of(run_id, streams)))
 
     def _read(self, *arguments: Any, **options: Any) -> list[RunRecord]:
-        return list(map(self.anonymise, super()._read(*arguments, **options)))
+        # No page shows an answer's sums, and they decide whether two jobs did the same work.
+        return [self.anonymise(run, with_sums=True) for run in super()._read(*arguments, **options)]

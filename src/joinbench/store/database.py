@@ -1,6 +1,6 @@
 """The stored runs, and every question that is asked of them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -51,6 +51,9 @@ class Database:
 
     Whatever the database refuses is raised as a `connect.DatabaseError`.
     """
+
+    rename: Callable[[str], str] | None = None
+    """If it is anonymous. A series' name, unlike the rest of it, is not read from its runs."""
 
     def __init__(self, url: str | None = None, *, create: bool = True) -> None:
         """Unless it is to `create` one, the default database reads as empty before its first run,

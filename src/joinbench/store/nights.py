@@ -116,7 +116,7 @@ def _request(run: RunRecord, asked: list[Any]) -> str:
 
 def _found(run: RunRecord) -> list[Any] | None:
     """The part that the workers report."""
-    workers = [worker for worker in run.workers if not worker.late]
+    workers = run.first_workers
     kinds = {
         json.dumps([w.threads, w.cpu_model, w.gpu_model, w.protocol, w.allocator]) for w in workers
     }
@@ -131,7 +131,7 @@ def _setting(run: RunRecord) -> str:
         parts.append(f"scale {scale:g}")
     if run.left_rows:
         parts.append(f"{run.left_rows:,} rows")
-    if workers := [worker for worker in run.workers if not worker.late]:
+    if workers := run.first_workers:
         models = {(w.gpu_model if run.device == "gpu" else w.cpu_model) or "?" for w in workers}
         parts += [f"{len(workers)} x {' and '.join(sorted(models))}", workers[0].protocol]
     return ", ".join(parts)

@@ -77,6 +77,7 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
     _add_left_out(database, rows, groups)
     for series in found:
         accepted, retired = (decided[kind][series.id] for kind in ("accept", "retire"))
+        series.name = database.rename(series.name) if database.rename else series.name
         judge_series(series, accepted=accepted, retired=retired, now=now)
     _follow_clusters(database, groups, decided["accept"])
     _add_differences(database, found)
@@ -220,9 +221,10 @@ def _add_disturbances(database: Database, found: list[Series]) -> None:
     records = database.records_of({run_id for _, run_id in shown}, lists=("workers", "samples"))
     runs = {run.id: run for run in records}
     for series, run_id in shown:
-        warnings = disturbances_of(runs[run_id], series.engine or "")
+        warnings = disturbances_of(runs[run_id], [series.engine or ""])
         series.disturbances += [f"Run {run_id[:8]}: {warning}" for warning in warnings]
 
 
 def _clusters_of(database: Database, ids: Collection[str]) -> dict[str, RunRecord]:
-    return {run.id: run for run in database.records_of(ids, lists=("workers", "links"))}
+    records = database.records_of(ids, lists=("workers", "links", "samples"))
+    return {run.id: run for run in records}

@@ -35,6 +35,8 @@ class Trial:
     dropped: bool = False
     run_id: str | None = None
     error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    """That other work went on beside it."""
 
 
 class Measure(Protocol):

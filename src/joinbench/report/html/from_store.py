@@ -1,9 +1,8 @@
 """From the store to a page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from joinbench.analysis.history import Series
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
 from joinbench.report.html.history_page import history_page, runs_to_open
@@ -15,18 +14,8 @@ from joinbench.report.verdict import Remark
 from joinbench.store.database import Database
 from joinbench.store.series import all_series
 
-Rename = Callable[[str], str] | None
-"""For an anonymous report. A series' name, unlike the rest of it, is not read from its runs."""
 
-
-def stored_series(database: Database, rename: Rename) -> list[Series]:
-    found = all_series(database)
-    return [replace(series, name=rename(series.name)) for series in found] if rename else found
-
-
-def page_by_id(
-    database: Database, id_start: str | None, rename: Rename = None
-) -> tuple[str, str, Page]:
+def page_by_id(database: Database, id_start: str | None) -> tuple[str, str, Page]:
     """Its kind, its whole id and its page. With no id, those of the newest run."""
     if id_start is not None:
         others = " The other reports are called history and site."
@@ -38,12 +27,12 @@ def page_by_id(
     if kind == "sweep":
         return kind, whole_id, sweep_page(database.of_sweep(whole_id))
     (record,) = database.records_of([whole_id])
-    history = findings_by_run(stored_series(database, rename)) if record.track else {}
+    history = findings_by_run(all_series(database)) if record.track else {}
     return kind, whole_id, stored_run_page(database, record, history.get(whole_id, ()))
 
 
-def stored_history_page(database: Database, rename: Rename = None) -> Page:
-    found = stored_series(database, rename)
+def stored_history_page(database: Database) -> Page:
+    found = all_series(database)
     return history_page(found, database.stream(runs_to_open(found), traces=False))
 
 

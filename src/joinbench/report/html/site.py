@@ -15,7 +15,7 @@ from toolz import groupby, partition_all
 from joinbench.analysis.history import Series
 from joinbench.common.errors import ODD_VALUES
 from joinbench.measure.records import RunRecord
-from joinbench.report.html.from_store import Rename, stored_run_page, stored_series
+from joinbench.report.html.from_store import stored_run_page
 from joinbench.report.html.history_page import by_urgency, series_by_run, series_page
 from joinbench.report.html.index_rows import Row, run_row, series_row, sweep_row
 from joinbench.report.html.output import SITE_MARK, SiteFolder, explaining, local_path
@@ -23,6 +23,7 @@ from joinbench.report.html.page import Page, PageLink, in_site, scripts
 from joinbench.report.html.sweep_page import sweep_page
 from joinbench.report.series import findings_by_run
 from joinbench.store.database import Database, Header
+from joinbench.store.series import all_series
 
 INDEX, LEDGER = "index.html", ".joinbench-site.json"
 _PLOTS_SCRIPT, _INDEX_SCRIPT = "assets/joinbench-plots.js", "assets/joinbench-index.js"
@@ -41,9 +42,7 @@ class Published:
     """A line for each run or sweep that has no page."""
 
 
-def publish_site(
-    database: Database, folder: str | os.PathLike[str], rename: Rename = None
-) -> Published:
+def publish_site(database: Database, folder: str | os.PathLike[str]) -> Published:
     """Make or update the site in `folder`. Raises `BadInput` if another's file is in the way."""
     site = SiteFolder(local_path(folder))
     with explaining(site.path):
@@ -51,9 +50,9 @@ def publish_site(
             site.check(name)
         site.write(_PLOTS_SCRIPT, f"// {SITE_MARK}\n{scripts(plots=True)}")
         site.write(_INDEX_SCRIPT, f"// {SITE_MARK}\n{scripts(plots=False)}")
-        pages = _Pages(site, is_anonymous=bool(rename))
+        pages = _Pages(site, is_anonymous=bool(database.rename))
         # Series first: every run that they name is then among the headers.
-        series = by_urgency(stored_series(database, rename))
+        series = by_urgency(all_series(database))
         headers = database.headers()
         try:
             runs = _run_pages(database, pages, headers, series)
