@@ -90,7 +90,7 @@ def giving_up(is_stopping: Callable[[], bool], error: Callable[[], Exception]) -
         yield
 
 
-def _method(wrapper: Callable[..., Any], real: Any) -> Callable[..., Any]:
+def _method(wrapper: Any, real: Any) -> Callable[..., Any]:
     return lambda self, *arguments, **options: wrapper(real, self, *arguments, **options)
 
 
