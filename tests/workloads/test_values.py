@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -61,6 +62,28 @@ def test_integers_are_the_same_in_a_partition_that_has_gained_nulls():
     apart = [pd.DataFrame({"count": values}) for values in ([1, 2], [np.nan, 3])]
     together = answer_of_value(pd.concat(apart), meta)
     assert together == sum((answer_of_value(part, meta) for part in apart), Answer())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["min", "max"],
+        pd.date_range("2031", periods=2),
+        pd.MultiIndex.from_arrays([["a", "b"], [0, 0]]),
+    ],
+)
+def test_labels_count_though_their_index_has_no_name(labels):
+    figures = pd.Series([1.5, 2.5], labels)
+    assert difference(answer_of_value(figures[::-1]), answer_of_value(figures)) is None
+    assert difference(answer_of_value(figures[::-1].set_axis(labels)), answer_of_value(figures))
+
+
+@pytest.mark.parametrize("table", [pa.table, pl.DataFrame])
+def test_a_table_of_arrow_or_polars_is_compared_as_a_table(table):
+    right = answer_of_value(table({"id": [2**60, None], "price": [0.3, 0.5]}))
+    again = answer_of_value(table({"id": [None, 2**60], "price": [0.5, 0.1 + 0.2]}))
+    assert (right.rows, difference(again, right)) == (2, None)
+    assert difference(answer_of_value(table({"id": [2**60 + 1, None], "price": [0.3, 0.5]})), right)
 
 
 def test_a_named_index_counts_and_a_bare_one_does_not():

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.dataframe.utils import make_meta
 from dask.tokenize import tokenize
 from distributed import Client, futures_of
@@ -47,8 +48,16 @@ class _Leaf(NamedTuple):
 
 
 def on_host(value: Any) -> Any:
+    """As pandas or NumPy has it, if it is another library's table or array."""
     library = type(value).__module__.partition(".")[0]
+    if isinstance(value, pa.Table) or (library, type(value).__name__) == ("polars", "DataFrame"):
+        return pa.table(value).to_pandas(types_mapper=_exact_type)
     return value.to_pandas() if library == "cudf" else value.get() if library == "cupy" else value
+
+
+def _exact_type(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """pandas would make floats of integers with nulls, and cannot restore nested types."""
+    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_nested(kind) else None
 
 
 def answer_of_collection(client: Client, persisted: Any) -> Answer:
@@ -155,12 +164,17 @@ def answer_of_items(items: Iterable[Any]) -> Answer:
 
 
 def as_frame(table: Tabular) -> pd.DataFrame:
-    """An index with no name only numbers the rows, as each engine sees fit."""
+    """An index of numbers with no name only counts the rows, as each engine sees fit."""
     if isinstance(table, pd.Index):
         return table.to_frame(index=False)
     frame = table.to_frame() if isinstance(table, pd.Series) else table
-    named = [at for at, name in enumerate(frame.index.names) if name is not None]
-    return frame.reset_index(named, allow_duplicates=True) if named else frame
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    kept = [
+        at
+        for at, level in enumerate(levels)
+        if level.name is not None or level.inferred_type not in ("integer", "floating", "empty")
+    ]
+    return frame.reset_index(kept, allow_duplicates=True) if kept else frame
 
 
 def _real_columns(frame: pd.DataFrame) -> Iterator[tuple[Any, pd.Series]]:

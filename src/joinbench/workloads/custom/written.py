@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 from toolz import concat, groupby
 
@@ -173,26 +172,20 @@ def _seen(piece: Piece) -> _SeenPiece:
 
 def _frame(piece: Piece) -> pd.DataFrame:
     """Without the types that a partition has only because of its nulls."""
-    table = on_host(piece.load())
+    table = piece.load()
     if piece.form == "parquet":
         path = Path(piece.opening.place)
         with path.open("rb") if path.is_absolute() else table() as file:
             table = pq.ParquetFile(file).read(use_threads=False)
-    if isinstance(table, pa.Table):
-        table = table.to_pandas(types_mapper=_exact_type)
-    frame = as_frame(table)
-    frame = frame.loc[:, [name != UNNAMED_INDEX for name in frame.columns]]
+    frame = as_frame(on_host(table)).copy(deep=False)
+    if UNNAMED_INDEX in list(frame.columns):
+        frame = as_frame(frame.set_index(UNNAMED_INDEX).rename_axis(None))
     for at, (_, values) in enumerate(frame.items()):
         if values.isna().all():
             frame.isetitem(at, np.full(len(frame), np.nan))
         elif values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
             frame.isetitem(at, values.astype("boolean").array)
     return frame
-
-
-def _exact_type(kind: pa.DataType) -> pd.ArrowDtype | None:
-    """pandas would make floats of integers with nulls, and cannot restore nested types."""
-    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_nested(kind) else None
 
 
 def _answers(
