@@ -21,7 +21,8 @@ from joinbench.measure import inputs, sample
 from joinbench.single_run.preflight import check
 
 JOB = """
-import json, os, shutil, uuid
+import json, os, shutil, sqlite3, subprocess, uuid
+import duckdb, polars as pl
 import dask, dask.array as da, dask.bag as db, dask.dataframe as dd, fsspec
 import numpy as np, pandas as pd, pyarrow as pa, pyarrow.feather, pyarrow.parquet as pq
 
@@ -32,6 +33,18 @@ def raw(part, path, mode="w"):
     with open(path, mode) as file:
         file.write(part.to_csv())
 
+INSERT = "insert into sales values (?)"
+
+def insert(part, out):
+    with sqlite3.connect(f"{out}/shop.db") as database:
+        database.execute("CREATE TABLE IF NOT EXISTS sales (id)")
+        return database.executemany(INSERT, zip(part.id.tolist())).rowcount
+
+def by_polars(part, path):
+    '''Insert into no table.'''
+    pl.from_pandas(part).write_parquet(path)
+    return len(part)
+
 def build(out, parts, wrong):
     ids = np.arange(60)
     # With other partitions come other last digits, as after a sum.
@@ -41,6 +54,8 @@ def build(out, parts, wrong):
     url = f"sqlite:///{out}/shop.db"
 """
 _numbers = count()
+# A run has a new client for each sample. This one lives on, and names futures it has cancelled.
+pytestmark = pytest.mark.filterwarnings("ignore:Client .* desires key")
 
 
 @pytest.fixture(scope="module")
@@ -200,11 +215,13 @@ def test_integers_that_gain_nulls_agree_in_any_partitions(job):
         assert difference(execute(parts=1), execute(out="other", parts=3)) is None
 
 
-def test_rows_read_back_are_those_that_another_writer_was_given(job):
-    body = """
+@pytest.mark.parametrize("index", ["'id'", "pd.date_range('2031', periods=60)"])
+def test_rows_read_back_are_those_that_another_writer_was_given(job, index):
+    body = f"""
+        index = {index}
         odd = rows.assign(large=pd.array([None, *ids[1:] + 2**60], "Int64"), name=ids.astype(str))
         odd["lists"] = pd.array([[at] for at in ids], pd.ArrowDtype(pa.list_(pa.int8())))
-        table = dd.from_pandas(odd.set_index("id"), parts)
+        table = dd.from_pandas(odd.set_index(index), parts)
         return (table.to_csv if wrong == -1 else table.to_parquet)(out, compute=False)
     """
     with job(body) as execute:
@@ -249,6 +266,21 @@ def test_a_job_that_appends_is_refused_before_its_rows_multiply(job, tmp_path, b
     assert rows_in(tmp_path / "out") == 60
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return dask.delayed(insert)(table, out)",
+        "insert(rows, out); return table",
+        "return each(lambda part, at: by_polars(part, f'{out}/{uuid.uuid4()}.parquet'), table)",
+        "return each(lambda part, at: raw(part, f'{out}/{uuid.uuid4()}.csv'), table)",
+    ],
+)
+def test_an_append_that_only_the_source_shows_is_refused_after_one_execution(job, tmp_path, body):
+    with job(body) as execute, pytest.raises(BadInput, match=r"appends in: job\.py, line \d+"):
+        execute()
+    assert rows_in(tmp_path / "out") == 60
+
+
 def test_looking_at_a_table_does_not_keep_the_job_s_rows_from_being_committed(job, tmp_path):
     body = """
         with __import__("sqlalchemy").create_engine(url).connect() as connection:
@@ -277,11 +309,40 @@ def test_nothing_is_added_to_output_from_before_the_run(job, tmp_path):
         "return dask.delayed(lambda all: pa.feather.write_feather(all, f'{out}/a') or 'ok')(table)",
         "return table.to_csv(out, compute=False), table.map_partitions(print, meta=(None, object))",
         "raw(pd.concat([rows] * 9), f'{out}/all.csv'); return table",
+        "return each(lambda part, at: by_polars(part, f'{out}/{at}'), table)",
+        "return table.map_partitions(by_polars, f'{out}/a', meta=(None, int)).sum()",
+        "by_polars(rows, f'{out}/a')",
+        "return table.to_csv(out, compute=False), dask.delayed(by_polars)(table, f'{out}/a')",
+        """duckdb.connect().sql(f"COPY rows TO '{out}/a.csv'"); return table""",
+        "return dask.delayed(subprocess.call)(['touch', f'{out}/a'])",
+        "return dask.delayed(os.system)(f'touch {out}/a')",
+        "shutil.rmtree(out); os.mkdir(out); return dask.delayed(insert)(table, out)",
     ],
 )
 def test_what_cannot_be_seen_is_said_to_be_unchecked(job, body):
     with job(body) as execute:
         assert "was not checked" in execute().unchecked
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return each(lambda part, at: int((part.price > 0).sum()), table)",
+        "return dask.delayed(pl.from_pandas)(table), table.id.count()",
+        "return table.to_csv(out, compute=False) if out else dask.delayed(insert)(table, out)",
+        """
+        for part, mode in ((rows[:9], "replace"), (rows[9:], "append")):
+            part.to_sql("sales", sqlite3.connect(f"{out}/shop.db"), if_exists=mode)
+        return table.id.count()
+        """,
+    ],
+    ids=["counts", "a table from Polars", "a writer that is not chosen", "pandas with a driver"],
+)
+def test_code_that_writes_nothing_unseen_is_checked(job, body):
+    with job(body) as execute:
+        first, again, wrong = execute(), execute(), execute(wrong=41)
+    assert (first.unchecked, difference(again, first)) == (None, None)
+    assert difference(wrong, first)
 
 
 def test_another_client_s_writes_are_left_alone_and_all_is_put_back(job, client, tmp_path):

@@ -5,7 +5,7 @@ import importlib
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.util import decode_source
@@ -17,6 +17,7 @@ from distributed import Client, Scheduler, SchedulerPlugin, Worker, WorkerPlugin
 
 from joinbench.common.errors import BadInput
 from joinbench.common.words import size
+from joinbench.workloads.custom.unseen import Unseen, imported, unseen_in
 
 MOST_BYTES = 16 * 2**20
 _KEY = "workload.custom.entrypoint"
@@ -32,6 +33,7 @@ class Code:
     root: Path
     sources: Mapping[str, bytes]
     """By their paths below `root`. There are none for a module that the cluster has."""
+    unseen: Unseen
     script: str | None = None
     """The one of them that is imported as `module`, since its own name may be any library's."""
 
@@ -87,13 +89,15 @@ def find_code(entrypoint: str) -> Code:
     try:
         if not place.endswith(".py"):
             _add_module(place, Path.cwd(), sources)
-            return Code(place, function, Path.cwd(), sources)
+            # A module that only the cluster has is not read, so it may do anything.
+            unseen = unseen_in(sources, function) if sources else Unseen(suspect=place)
+            return Code(place, function, Path.cwd(), sources, unseen)
         script = Path(place).expanduser().absolute()
         _add_file(script, script.parent, sources)
     except OSError as error:
         raise BadInput(f"{_KEY}: cannot read {error.filename}: {error.strerror}.") from None
     module = f"joinbench_job_{_digest(sorted(sources.items()))}"
-    return Code(module, function, script.parent, sources, script.name)
+    return Code(module, function, script.parent, sources, unseen_in(sources, function), script.name)
 
 
 def _add_module(name: str, root: Path, sources: dict[str, bytes]) -> None:
@@ -119,16 +123,9 @@ def _add_file(path: Path, root: Path, sources: dict[str, bytes]) -> None:
     except (SyntaxError, ValueError) as error:
         where = f", line {line}" if (line := getattr(error, "lineno", None)) else ""
         raise BadInput(f"{_KEY}: {path}{where}: {error.args[0]}.") from None
-    for imported in _imports(tree):
-        _add_module(imported, root, sources)
-
-
-def _imports(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        for _, module in imported(node):
+            _add_module(module, root, sources)
 
 
 def _digest(value: object) -> str:

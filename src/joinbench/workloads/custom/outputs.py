@@ -15,6 +15,7 @@ from toolz import concat, groupby
 from joinbench.common.secrets import without_secrets
 from joinbench.workloads.base import Answer
 from joinbench.workloads.custom.recorder import Opening, appending
+from joinbench.workloads.custom.unseen import Unseen
 from joinbench.workloads.custom.written import Written
 from joinbench.workloads.values import (
     Tabular,
@@ -69,14 +70,16 @@ def _has_collection(value: Any) -> bool:
     return isinstance(value, Mapping | list | tuple) and any(map(_has_collection, parts))
 
 
-def answer_of_job(client: Client, outputs: Sequence[tuple[str, Any]], written: Written) -> Answer:
+def answer_of_job(
+    client: Client, outputs: Sequence[tuple[str, Any]], written: Written, unseen: Unseen
+) -> Answer:
     """`outputs` are computed. Raises `BadInput` if the job has appended by unknown means."""
     tasks = {*written.rows_by_task, *(file.task for file in written.unread)} - {None}
     keys = [[part.key for part in _parts(output)] for _, output in outputs]
     sources = client.run_on_scheduler(_sources, keys, tasks)
     unread = [file for file in written.unread if (file.added_bytes or 0) > MOST_MARKER_BYTES]
     eager = set(written.rows_by_task).difference(*sources)
-    returned, opaque, doubtful = [], [], []
+    returned, opaque, counted, doubtful = [], [], [], []
     for (label, output), receipt, upstream in zip(
         outputs, _receipts(client, outputs), sources, strict=True
     ):
@@ -93,12 +96,18 @@ def answer_of_job(client: Client, outputs: Sequence[tuple[str, Any]], written: W
             unread += files if written.outputs else written.unread
         elif receipt:
             doubtful += files
+            # Beside other outputs, a plain value or one of Dask's reductions is only a summary.
+            counted += [label] * (not outputs[1:] or (is_lazy and not _is_scalar(output)))
     _refuse_appends(unread, written.unread)
+    # The source may have a writer for each choice of a parameter. One that was seen is the choice.
+    write = unseen.write if counted or not written.outputs else None
+    suspect = unseen.suspect if counted and not written.outputs else None
+    unchecked = _unchecked(unread + doubtful, write, opaque, suspect)
+    if unchecked and unseen.append and (write or not written.outputs):
+        raise appending(unseen.append, "appends in")
     labelled = [*returned, *((f"written {at}", each) for at, each in enumerate(written.outputs))]
     return replace(
-        answer_of_outputs(labelled),
-        is_written=bool(written.outputs),
-        unchecked=_unchecked(unread + doubtful, opaque),
+        answer_of_outputs(labelled), is_written=bool(written.outputs), unchecked=unchecked
     )
 
 
@@ -108,25 +117,31 @@ def _tells_nothing(output: Any, receipt: _Receipt, is_alone: bool) -> bool:
     return receipt.total is None and (isinstance(output, Delayed) or not receipt.has_data)
 
 
+def _is_scalar(collection: Any) -> bool:
+    return not isinstance(collection, Delayed) and getattr(collection, "ndim", None) == 0
+
+
 def _refuse_appends(outputs: Sequence[Opening], every: Sequence[Opening]) -> None:
     begun = {file.place for file in every if not file.appends}
     if file := next((file for file in outputs if file.place not in begun), None):
         raise appending(file.place)
 
 
-def _unchecked(files: Sequence[Opening], opaque: Sequence[str]) -> str | None:
-    remedy = "Write it with Dask or pandas, or have the job return it."
-    if files:
-        return (
-            "What the job wrote was not checked, since it passed through no writer that joinbench "
-            f"knows: {without_secrets(min(file.place for file in files))}. {remedy}"
-        )
-    if opaque:
-        return (
-            "The job's work was not checked, since it passed through no writer that joinbench "
-            f"knows: its result{opaque[0]} holds no data. {remedy}"
-        )
-    return None
+def _unchecked(
+    files: Sequence[Opening], write: str | None, opaque: Sequence[str], suspect: str | None
+) -> str | None:
+    if files or write:
+        sign = without_secrets(min(file.place for file in files)) if files else f"see {write}"
+    elif opaque:
+        sign = f"its result{opaque[0]} holds no data"
+    elif suspect:
+        sign = f"it returns only counts, and uses {suspect}"
+    else:
+        return None
+    return (
+        "The job's output was not checked, since it passed through no writer that joinbench "
+        f"knows: {sign}. Write it with Dask or pandas, or have the job return it instead."
+    )
 
 
 def _parts(output: Any) -> list[Any]:

@@ -121,8 +121,8 @@ class CustomWorkload(DaskWorkload):
         from joinbench.workloads.custom.outputs import answer_of_job, collections_in
         from joinbench.workloads.custom.written import written_in
 
-        written = written_in(problem.recording)
-        if not (result or written.outputs or written.unread):
+        written, unseen = written_in(problem.recording), self.code.unseen
+        if not (result or written.outputs or written.unread or unseen.write):
             raise BadInput(
                 f"workload.custom.entrypoint: {self.code.function} returned a "
                 f"{type(problem.outputs[0][1]).__name__}, and wrote nothing that joinbench saw. "
@@ -130,7 +130,7 @@ class CustomWorkload(DaskWorkload):
             )
         persisted = dict(zip(collections_in(problem.outputs), result, strict=True))
         outputs = [(label, persisted.get(label, output)) for label, output in problem.outputs]
-        return answer_of_job(client, outputs, written)
+        return answer_of_job(client, outputs, written, unseen)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
