@@ -80,7 +80,7 @@ test-floors: $(FLOORS)/installed
 test-slow: setup
 	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'slow and not gpu' $(ARGS)
 
-test-slow: .venv/dask-cuda/installed .venv/bokeh/installed .venv/ucx/installed
+test-slow: .venv/dask-cuda/installed .venv/bokeh/installed .venv/ucx/installed .venv/writers/installed
 
 STANDIN := $(CURDIR)/tests/gpu/standin
 
@@ -96,7 +96,7 @@ test-kernels: setup .venv/cupy/installed .venv/rapids-source/installed
 		-e '.[cupy-cu12]' --group real-cupy
 	@touch $@
 
-APART := dask-cuda bokeh ucx rapids-source
+APART := dask-cuda bokeh ucx rapids-source writers
 $(APART:%=.venv/%/installed): pyproject.toml | $(BIN)/uv
 	$(INSTALL) --no-deps --target $(@D) --group $(notdir $(@D))
 	@touch $@

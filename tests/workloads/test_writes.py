@@ -2,6 +2,7 @@
 
 import builtins
 import sqlite3
+import sys
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -44,6 +45,9 @@ def by_polars(part, path):
     '''Insert into no table.'''
     pl.from_pandas(part).write_parquet(path)
     return len(part)
+
+def write_report(table):
+    return table.assign(double=table.price * 2)
 
 def build(out, parts, wrong):
     ids = np.arange(60)
@@ -171,8 +175,9 @@ def test_what_is_written_is_the_answer_wherever_and_in_however_many_parts(job, w
         ("zarr", "return array.to_zarr(out, mode='w', compute=False)"),
     ],
 )
-def test_arrays_and_hdf_are_checked_too(job, library, body):
-    pytest.importorskip(library, reason=f"{library} is no dependency of joinbench")
+def test_arrays_and_hdf_are_checked_too(job, library, body, monkeypatch):
+    monkeypatch.syspath_prepend(Path(sys.prefix, "writers"))
+    pytest.importorskip(library, reason=f"needs {library}, which make test-slow installs")
     with job(body) as execute:
         first, again, wrong = execute(), execute(), execute(wrong=41)
     assert first.rows == 60
@@ -312,6 +317,7 @@ def test_nothing_is_added_to_output_from_before_the_run(job, tmp_path):
         "return each(lambda part, at: by_polars(part, f'{out}/{at}'), table)",
         "return table.map_partitions(by_polars, f'{out}/a', meta=(None, int)).sum()",
         "by_polars(rows, f'{out}/a')",
+        "def write_ipc(): pl.from_pandas(rows).write_ipc(f'{out}/a')\nwrite_ipc(); return table",
         "return table.to_csv(out, compute=False), dask.delayed(by_polars)(table, f'{out}/a')",
         """duckdb.connect().sql(f"COPY rows TO '{out}/a.csv'"); return table""",
         "return dask.delayed(subprocess.call)(['touch', f'{out}/a'])",
@@ -335,8 +341,15 @@ def test_what_cannot_be_seen_is_said_to_be_unchecked(job, body):
             part.to_sql("sales", sqlite3.connect(f"{out}/shop.db"), if_exists=mode)
         return table.id.count()
         """,
+        "return write_report(table)",
+        "print('Copy rows to the table, then'); print('insert into the list'); return table",
+        "print('Copy of the rows'); return dask.delayed(pl.from_pandas)(table)",
+        "pq.write_table(pa.table(rows), f'{out}/a'); return table.id.count()",
     ],
-    ids=["counts", "a table from Polars", "a writer that is not chosen", "pandas with a driver"],
+    ids=[
+        *("counts", "a table from Polars", "a writer that is not chosen", "pandas with a driver"),
+        *("its own write_", "prose with no driver", "prose with Polars", "Arrow's writer"),
+    ],
 )
 def test_code_that_writes_nothing_unseen_is_checked(job, body):
     with job(body) as execute:

@@ -25,7 +25,9 @@ _MAY_WRITE = re.compile(
 """Attributes. Even Dask's writers are not seen if a task computes them with its own client."""
 # These are searched for in the code's phrases: its texts, its keywords, and calls as ``f()``.
 _INSERTS = r"(^|[;)])\s*(INSERT\s+INTO|COPY\s+\S+\s*(\(.*\)\s*)?FROM)\b|\binsert_(many|one)\(\)$"
-_WRITES = _INSERTS + r"|^\s*(COPY\s|INSERT\s+OR|MERGE\s+INTO)|\b(write|sink)_(?!text|bytes)\w+\(\)$"
+_STATEMENTS = _INSERTS + r"|^\s*(COPY\s+(\(|\S+\s+TO\b|$)|INSERT\s+OR|MERGE\s+INTO)"
+_CALLS = r"\b(write|sink)_(?!(text|bytes|table|to_dataset)\()\w+\(\)$"
+"""Less those of `pathlib` and `pyarrow.parquet`, which are seen."""
 _APPENDS = _INSERTS + r"|^(append|append=True|mode='a'|f'.*uuid.*\.\w+')$"
 _EMPTIES = (
     r"\b(DELETE\s+FROM|TRUNCATE|DROP\s+TABLE|OR\s+REPLACE|ON\s+(CONFLICT|DUPLICATE))\b"
@@ -44,20 +46,30 @@ class Unseen(NamedTuple):
 
 
 def unseen_in(sources: Mapping[str, bytes], function: str) -> Unseen:
-    suspects, phrases = set(), []
-    for file, node in _reached(sources, function):
+    suspects, phrases, reached = set(), [], list(_reached(sources, function))
+    job_calls = {
+        f"{owner}{node.name}()"
+        for file, node in reached
+        if isinstance(node, ast.FunctionDef)
+        for owner in ("", "self.", f"{Path(file).stem}.")
+    }
+    for file, node in reached:
         suspects |= {module.partition(".")[0] for _, module in imported(node)}
         if isinstance(node, ast.Attribute) and _MAY_WRITE.fullmatch(node.attr):
             suspects.add(node.attr)
         elif isinstance(node, ast.expr | ast.keyword) and (phrase := _phrase(node)):
             phrases.append((phrase, f"{file}, line {node.lineno}"))
+    # The job's own function is judged by its body, whatever its name.
+    phrases = [(phrase, at) for phrase, at in phrases if phrase not in job_calls]
 
     def first(pattern: str) -> str | None:
         return next((at for text, at in phrases if re.search(pattern, text, re.I | re.S)), None)
 
     suspects -= _SEEN_LIBRARIES | {Path(file).parts[0].removesuffix(".py") for file in sources}
     append = None if first(_EMPTIES) else first(_APPENDS)
-    return Unseen(min(suspects, default=None), first(_WRITES), append)
+    # With no library to run it, a text is not SQL.
+    write = first(f"{_STATEMENTS}|{_CALLS}" if suspects else _CALLS)
+    return Unseen(min(suspects, default=None), write, append)
 
 
 def _phrase(node: ast.AST) -> str | None:
