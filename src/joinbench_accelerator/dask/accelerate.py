@@ -36,12 +36,7 @@ class MergeRecord:
     def __str__(self) -> str:
         return f"{self.merge}: {self.engine}, as {self.reason}"
 
-    def choose(self, merge: StockMerge | None, refusal: str | None) -> None:
-        engine, reason = self.engine, self.reason
-        if refusal:
-            engine, reason = "dask", refusal
-        elif merge:
-            engine, reason = "radix", f"Dask would {merge.plan.kind}"
+    def choose(self, engine: str, reason: str) -> None:
         if (engine, reason) != (self.engine, self.reason):
             self.engine, self.reason = engine, reason
             log.info("%s", self)
@@ -114,30 +109,35 @@ class RadixOffer:
 
     def hashed_by(self, merge: StockMerge) -> frozenset[Any]:
         """A later merge or group-by on these keys skips its shuffle, so it must be true."""
-        is_unmoved = merge.plan.is_single or self.refusal(merge)
-        is_true = is_unmoved or (not merge.is_free and has_dasks_hash(self.schema))
+        return self._hashed_by_radix(merge) or (
+            merge.hashed_by if self.refusal(merge) else frozenset()
+        )
+
+    def _hashed_by_radix(self, merge: StockMerge) -> frozenset[Any]:
+        is_true = merge.plan.is_single or (not merge.is_free and has_dasks_hash(self.schema))
         return merge.hashed_by if is_true else frozenset()
 
     def lowered(self, merge: StockMerge, metas: Sequence[Any], meta: Any) -> Table | None:
         schema = self.schema
         try:
-            if not self.refusal(merge) and schema.query.columns != list(meta.columns):
+            if schema.query.columns != list(meta.columns):
                 schema = declared_schema(self.arguments, metas, meta)
         except BadInput as error:
-            self.record.choose(merge, str(error))
+            self.record.choose("dask", str(error))
             return None
         plan = plan_join(_request(schema, merge), SizesInView(self.view, merge.tables))
-        self.record.choose(merge, plan.reason if plan.route == "dask" else None)
         if plan.route == "dask":
+            self.record.choose("dask", plan.reason)
             return None
+        self.record.choose("radix", merge.plan.reason)
         log.debug("%s: %s", self.record.merge, plan)
-        return lowered(
-            schema, plan, merge.tables, meta, merge.plan.is_sorted, self.hashed_by(merge)
-        )
+        placed = merge.plan.is_sorted, self._hashed_by_radix(merge)
+        return lowered(schema, plan, merge.tables, meta, *placed, self.arguments)
 
 
 def _request(schema: Schema, merge: StockMerge) -> JoinRequest:
-    return replace(request_of(schema), is_free=merge.is_free, stock=merge.plan)
+    is_free = merge.is_free and not schema.query.kept_index
+    return replace(request_of(schema), is_free=is_free, stock=merge.plan)
 
 
 def _cluster_refusal() -> str | None:
@@ -158,18 +158,16 @@ def _offer_for(
     for acceleration in _ON:
         acceleration.merges.append(record)
     try:
-        if not (
-            why := (refusal_by_shape(how, merge.plan) if merge else None) or _cluster_refusal()
-        ):
-            schema, is_lookup = (
-                declared_schema(arguments, metas, meta),
-                bool(merge and merge.plan.is_single),
-            )
-            offer = RadixOffer(arguments, schema, ClusterView("cpu"), record, is_lookup)
-            # Sizes may yet fall, as the optimiser drops columns, and it may prove to be free.
-            record.choose(merge, offer.refusal(merge) if merge else None)
-            return offer
+        if why := (merge and refusal_by_shape(how, merge.plan)) or _cluster_refusal():
+            raise BadInput(why)
+        schema = declared_schema(arguments, metas, meta)
     except BadInput as error:
-        why = str(error)
-    record.choose(merge, why)
-    return None
+        record.choose("dask", str(error))
+        return None
+    is_lookup = bool(merge and merge.plan.is_single)
+    offer = RadixOffer(arguments, schema, ClusterView("cpu"), record, is_lookup)
+    if merge:
+        # Sizes may yet fall, as the optimiser drops columns, and it may prove to be free.
+        refusal = offer.refusal(merge)
+        record.choose("dask" if refusal else "radix", refusal or merge.plan.reason)
+    return offer

@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from joinbench_accelerator.errors import BadInput
-from joinbench_accelerator.frames.cpu.codecs import holds_no_nulls
+from joinbench_accelerator.frames.cpu.codecs import has_unknown_categories, holds_no_nulls
 from joinbench_accelerator.frames.cpu.conversion import is_same
 from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
 from joinbench_accelerator.frames.schema import Schema, dtypes_of, schema_of
-from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDE_NAMES, Query, query_of
+from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDE_NAMES, Level, Query, query_of
 
 
 def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) -> Schema:
@@ -24,13 +24,21 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
     if any(frame.columns.nlevels > 1 or frame.columns.has_duplicates for frame in (*metas, meta)):
         raise BadInput("the columns' names repeat or have several levels")
     query = _query(arguments, metas)
+    dtypes = dtypes_of(metas)
+    for left, right in query.keys:
+        if all(map(has_unknown_categories, (dtypes[LEFT][left], dtypes[RIGHT][right]))):
+            raise BadInput("it gives a key the categories of both tables' partitions")
     try:
-        schema = schema_of(PandasFrames(), dtypes_of(metas), query)
+        schema = schema_of(PandasFrames(), dtypes, query)
     except BadInput:
         raise BadInput("radix does not compare keys of these types") from None
     (declared,) = dtypes_of([meta])
     if query.columns != list(meta.columns) or len(query.index_names) not in (0, meta.index.nlevels):
         raise BadInput("radix would give other columns")
+    for selected, output in zip(query.selected, schema.outputs, strict=True):
+        is_mixed = output.side_dtypes and output.side_dtypes[LEFT].kind in "iuf"
+        if is_mixed and isinstance(selected.sources[0][1], Level):
+            raise BadInput("pandas types a level that meets other numbers by their values")
     for output, dtype in zip(schema.outputs, declared.values(), strict=False):
         ours = output.codec.dtype
         # Whether Dask declares integers to have gained nulls is chance.
@@ -53,4 +61,9 @@ def _query(arguments: dict[str, Any], metas: Sequence[Any]) -> Query:
     if on == [None, None] and max(map(len, levels)) > 1 and levels[LEFT] != levels[RIGHT]:
         raise BadInput("the indexes have different levels")
     query = query_of(metas, arguments["how"], on, arguments["suffixes"], arguments["indicator"])
+    if on.count(None) == 1 and query.keeps[side := on.index(None)]:
+        # It gives them another row's label, or moves the level to a column in some partitions.
+        if query.keys[1:] or isinstance(query.keys[0][1 - side], Level):
+            raise BadInput("pandas labels the rows of this index that meet no key in its own way")
+        query = replace(query, kept_index=(side, levels[side][0]))
     return replace(query, replaces_dask=True)

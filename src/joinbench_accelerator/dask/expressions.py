@@ -9,6 +9,7 @@ import dask.dataframe as dd
 from dask.dataframe.dask_expr import _expr
 from dask.dataframe.dask_expr._expr import Expr
 from dask.dataframe.dispatch import concat
+from dask.dataframe.multi import merge_chunk
 from dask.task_spec import List, Task, TaskRef
 from dask.typing import Key
 from distributed import Future
@@ -17,9 +18,9 @@ from joinbench_accelerator.dask.graph import Graph, on_device
 from joinbench_accelerator.dask.p2p_graph import P2PGraph
 from joinbench_accelerator.dask.tables import Table, persisted_partitions
 from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES
+from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES, Constant, Level
 from joinbench_accelerator.plan.route import JoinPlan, JoinRequest
-from joinbench_accelerator.radix.as_dask import can_sort
+from joinbench_accelerator.radix.as_dask import has_object_keys
 from joinbench_accelerator.radix.broadcast import join_partition
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
@@ -57,7 +58,8 @@ class _Held:
 
 def request_of(schema: Schema) -> JoinRequest:
     widths = [table.widths_bytes for table in schema.tables]
-    return JoinRequest(schema.query, widths, list(map(schema.needs_tally, SIDES)), can_sort(schema))
+    needs_tally = list(map(schema.needs_tally, SIDES))
+    return JoinRequest(schema.query, widths, needs_tally, has_object_keys(schema))
 
 
 def identity_of(schema: Schema, plan: JoinPlan) -> str:
@@ -72,19 +74,21 @@ def lowered(
     meta: Any,
     is_sorted: bool = False,
     hashed_by: frozenset[Hashable] = frozenset(),
+    arguments: dict[str, Any] | None = None,
 ) -> Table:
-    """A stream keeps its large table's divisions if it `is_sorted`."""
+    """A stream keeps its large table's divisions if it `is_sorted`.
+
+    `arguments` are those of Dask's merge, if the join stands in for one.
+    """
     work = partial(Work, meta=meta, identity=identity_of(schema, plan), hashed_by=hashed_by)
     if not (layout := plan.layout):
-        leading = LEFT if plan.small else RIGHT
-        if schema.query.replaces_dask:
-            # In the order of pandas, which Dask keeps here.
-            leading = RIGHT if schema.query.how == "right" else LEFT
+        step = partial(on_device, join_partition, schema, LEFT if plan.small else RIGHT)
+        if arguments:
+            step = partial(_merge_partition, schema, arguments)
         inputs = (
             RadixBroadcast(table) if side == plan.small else table
             for side, table in enumerate(tables)
         )
-        step = partial(on_device, join_partition, schema, leading)
         return RadixBlockwise(*inputs, work(step), plan.small, is_sorted)
     graph = (
         partial(P2PGraph, schema, layout)
@@ -96,6 +100,17 @@ def lowered(
         for table in tables
     )
     return RadixJoin(*inputs, work(graph), layout.partitions)
+
+
+def _merge_partition(schema: Schema, arguments: dict[str, Any], *frames: Any) -> Any:
+    """Dask gives the columns that these partitions have, and the types of an empty one."""
+    for frame, dtypes in zip(frames, schema.dtypes, strict=True):
+        declared = [name for name in dtypes if not isinstance(name, Level | Constant)]
+        if frame.columns.tolist() != declared or not len(frame):
+            return merge_chunk(*frames, result_meta=schema.meta, **arguments)
+    # In the order of pandas, which Dask keeps here.
+    leading = RIGHT if schema.query.how == "right" else LEFT
+    return on_device(join_partition, schema, leading, *frames)
 
 
 def before_join(joined: dd.DataFrame) -> tuple[Graph | P2PGraph, dict[Key, Any]] | None:

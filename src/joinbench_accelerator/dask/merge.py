@@ -14,7 +14,7 @@ from dask.dataframe.dask_expr._repartition import RepartitionSize
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
 
 from joinbench_accelerator.dask.order import MayBeFree, with_merges_freed
-from joinbench_accelerator.dask.tables import Table, local_bytes
+from joinbench_accelerator.dask.tables import Table, has_unknown_categories_in, local_bytes
 from joinbench_accelerator.plan.route import StockPlan
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
@@ -110,7 +110,8 @@ def stock_merge(merge: Any, is_free: bool = False) -> StockMerge:
     hashed_by = frozenset(vars(Merge)[_HASHED_BY].fget(merge))
     sizes = [local_bytes(left), local_bytes(right)] if kind == "broadcast" else [None]
     size_bytes = None if None in sizes else sum(filter(None, sizes))
-    plan = StockPlan(kind, lowered.npartitions, is_sorted, small, is_single, size_bytes)
+    unknown = tuple(map(has_unknown_categories_in, (left, right)))
+    plan = StockPlan(kind, lowered.npartitions, is_sorted, small, is_single, size_bytes, unknown)
     return StockMerge(plan, (left, right), hashed_by, is_free)
 
 

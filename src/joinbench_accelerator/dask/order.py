@@ -4,16 +4,18 @@ Such a merge is *free*: it may take any route. Every step is taken to care unles
 and so is whoever gets the query's result.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any
 
 import dask._expr
+import numpy as np
+import pandas as pd
 from dask.dataframe.dask_expr import _expr, _groupby, _reductions
 from dask.dataframe.dask_expr._accessor import FunctionMap, PropertyMap
 from dask.dataframe.dask_expr._merge import Merge
 
-from joinbench_accelerator.dask.tables import Table
+from joinbench_accelerator.dask.tables import Table, dtypes_in, has_unknown_categories_in
 
 # Steps whose value for a row depends on that row alone. Not all of Dask's `Elemwise` do.
 ROW_BY_ROW = (
@@ -86,7 +88,9 @@ def _free_merges(root: Table) -> set[str]:
     @cache
     def matters(name: str) -> bool:
         users = [parent() for parent in parents[name]]
-        return not users or any(cares(user, steps[name]) for user in users)
+        # Unknown categories come in the order in which partitions are put together.
+        is_seen = not users or has_unknown_categories_in(steps[name])
+        return is_seen or any(cares(user, steps[name]) for user in users)
 
     def cares(step: Table, table: Table) -> bool:
         if type(step) in _REDUCTIONS:
@@ -95,16 +99,23 @@ def _free_merges(root: Table) -> set[str]:
             return {type(parent()) for parent in parents[step._name]} != {_reductions.Len}
         if _aggregates_groups(step):
             # Unless they are sorted, groups come in the order in which they are met.
-            is_plain = not _joins_text(step, step) and is_aligned(step)
+            is_plain = not (_joins_text(step, step) or _reads_labels(step)) and is_aligned(step)
             return not is_plain or (not step.sort and matters(step._name))
         is_passed_on = _is_row_wise(step) and is_aligned(step)
         return not (is_passed_on or _merges_by_value(step, table)) or matters(step._name)
 
     @cache
-    def origins(name: str) -> frozenset[str]:
-        return inputs_of(steps[name]) if _is_row_wise(steps[name]) else frozenset([name])
+    def origins(name: str) -> frozenset[Hashable]:
+        """Tables of one origin have the same rows, with the same labels."""
+        step = steps[name]
+        if not _is_row_wise(step) or isinstance(step, _expr.DropnaFrame):
+            return frozenset([name])
+        if isinstance(step, _expr.Filter):
+            return frozenset([(inputs_of(step), step.predicate._name)])
+        inputs = inputs_of(step)
+        return frozenset([inputs]) if isinstance(step, _expr.ResetIndex) else inputs
 
-    def inputs_of(step: Table) -> frozenset[str]:
+    def inputs_of(step: Table) -> frozenset[Hashable]:
         tables = (table for table in step.dependencies() if _has_rows(table))
         return frozenset().union(*(origins(table._name) for table in tables))
 
@@ -125,14 +136,27 @@ def _has_rows(table: Table) -> bool:
     return not isinstance(table, _expr._DelayedExpr) and bool(table.ndim)
 
 
-def _dtypes(table: Table) -> list[Any]:
-    return list(table._meta.dtypes) if table.ndim == 2 else [table._meta.dtype]
-
-
 def _joins_text(step: Table, table: Table) -> bool:
     """A sum of strings has them in the order of their rows."""
     may_sum = isinstance(step, _reductions.Sum | _groupby.Sum | _groupby.GroupbyAggregationBase)
-    return may_sum and _has_rows(table) and any(dtype.kind in "OSU" for dtype in _dtypes(table))
+    return may_sum and any(dtype.kind in "OSU" for dtype in dtypes_in(table))
+
+
+def _reads_labels(step: Table) -> bool:
+    """Whether pandas matches an argument with a partition's labels, or shows it the partition."""
+    if isinstance(step, _expr.Fillna) and step.ndim == 1 and isinstance(step.value, dict):
+        return True
+    arguments = []
+    for operand in step.operands:
+        values = operand.values() if isinstance(operand, dict) else operand
+        arguments += list(values) if isinstance(operand, dict | tuple) else [operand]
+    # To infer a time's zone is to look at its neighbours.
+    return any(
+        callable(argument)
+        or isinstance(argument, pd.Series | pd.DataFrame | np.ndarray)
+        or (isinstance(argument, str) and argument == "infer")
+        for argument in arguments
+    )
 
 
 def _aggregates_groups(step: Table) -> bool:
@@ -151,11 +175,14 @@ def _is_row_wise(step: Table) -> bool:
         return bool(step.drop) or not _is_numbered(step.frame)
     if type(step) is _expr.AsType:
         # Categories, and the text of a number, may depend on the rest of a partition.
-        return all(dtype.kind in "biufmM" for dtype in _dtypes(step))
-    return isinstance(step, _KEEP_ROWS_APART) and _has_rows(step)
+        return all(dtype.kind in "biufmM" for dtype in dtypes_in(step))
+    return isinstance(step, _KEEP_ROWS_APART) and _has_rows(step) and not _reads_labels(step)
 
 
 def _merges_by_value(step: Table, table: Table) -> bool:
+    # Dask may give a row of a semi-join once for each of the right table's partitions.
+    if isinstance(step, Merge) and step.how == "leftsemi" and step.right._name == table._name:
+        return False
     if isinstance(step, MayBeFree):
         on_index = list(map(step.joins_on_index, (0, 1)))
     elif type(step) is Merge:

@@ -14,7 +14,7 @@ from joinbench_accelerator.dask.peers import current_peers, peers_of
 from joinbench_accelerator.errors import JoinbenchError
 from joinbench_accelerator.exchange.p2p.exchange import Peers
 from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
-from joinbench_accelerator.frames.base import Frame
+from joinbench_accelerator.frames.base import Dtype, Frame
 from joinbench_accelerator.frames.cpu.conversion import is_same
 from joinbench_accelerator.frames.retyping import Found, found_in, retyped
 from joinbench_accelerator.frames.schema import Schema
@@ -68,7 +68,8 @@ class Receipt:
     found: Found = field(default_factory=dict)
     """Its types, unless they are the declared ones."""
     with_nulls: set[Hashable] = field(default_factory=set)
-    beyond_floats: set[Hashable] = field(default_factory=set)
+    inexact: set[Hashable] = field(default_factory=set)
+    blank_dtypes: dict[Hashable, Dtype] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,15 @@ class Sent:
     rows: list[int]
     row_bytes: list[int]
     with_nulls: set[Hashable]
-    beyond_floats: set[Hashable]
+    inexact: set[Hashable]
+    blank_dtypes: dict[Hashable, Dtype]
 
     def typed(self, tally: Tally) -> Tally:
         """With what only the senders have seen of the columns' values."""
         with_nulls = tally.with_nulls | self.with_nulls
-        return replace(tally, with_nulls=with_nulls, beyond_floats=self.beyond_floats)
+        return replace(
+            tally, with_nulls=with_nulls, inexact=self.inexact, blank_dtypes=self.blank_dtypes
+        )
 
 
 @dataclass(frozen=True)
@@ -115,17 +119,21 @@ def send(spec: JoinSpec, side: int, number: int, frame: Frame) -> Receipt:
                 raise
             return receipt
         peers.exchange.send(side, number, list(map(spec.addressed, blocks)))
-        with_nulls, beyond_floats = set(), set()
+        with_nulls, inexact = set(), set()
         for output in schema.outputs:
             if (place := output.fields.get(side)) is not None:
                 columns = [block[place] for block in blocks]
                 if has_nulls(columns) or schema.tables[side].fields[place].name in changed:
                     with_nulls.add(output.name)
-                if not output.codec.fits_floats(columns):
-                    beyond_floats.add(output.name)
+                if not output.fits(columns):
+                    inexact.add(output.name)
     size_bytes = sum(_bytes_of(column) for block in blocks for column in block)
     return replace(
-        receipt, size_bytes=size_bytes, with_nulls=with_nulls, beyond_floats=beyond_floats
+        receipt,
+        size_bytes=size_bytes,
+        with_nulls=with_nulls,
+        inexact=inexact,
+        blank_dtypes=schema.blank_dtypes(side, blocks),
     )
 
 
@@ -163,7 +171,8 @@ def barrier(name: str, counting: str, receipts: Sequence[Receipt]) -> Sent:
         rows,
         [max(round(sizes[side] / max(rows[side], 1)), 1) for side in SIDES],
         {name for receipt in receipts for name in receipt.with_nulls},
-        {name for receipt in receipts for name in receipt.beyond_floats},
+        {name for receipt in receipts for name in receipt.inexact},
+        {name: dtype for receipt in receipts for name, dtype in receipt.blank_dtypes.items()},
     )
 
 

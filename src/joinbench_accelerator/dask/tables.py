@@ -8,8 +8,21 @@ from dask.dataframe.dask_expr.io.parquet import ReadParquet, ReadParquetPyarrowF
 from dask.sizeof import sizeof
 from distributed import Future
 
+from joinbench_accelerator.frames.cpu.codecs import has_unknown_categories
+
 Table: TypeAlias = Any
 """The expression behind a Dask frame."""
+
+
+def dtypes_in(table: Table) -> list[Any]:
+    """Of its columns. A scalar has none."""
+    if isinstance(table, _expr._DelayedExpr) or not table.ndim:
+        return []
+    return list(table._meta.dtypes) if table.ndim == 2 else [table._meta.dtype]
+
+
+def has_unknown_categories_in(table: Table) -> bool:
+    return any(map(has_unknown_categories, dtypes_in(table)))
 
 
 def _origin(table: Table, steps: Any) -> Table:
@@ -44,7 +57,7 @@ def parquet_files(table: Table) -> tuple[Any, list[str], list[Any]] | None:
     read = origin.operand("_expr") if isinstance(origin, FusedIO) else origin
     if not isinstance(read, ReadParquet):
         return None
-    dtypes = list(read._meta.dtypes) if read.ndim == 2 else [read._meta.dtype]
+    dtypes = dtypes_in(read)
     if isinstance(read, ReadParquetPyarrowFS):
         return read.fs, [piece.fragment.path for piece in read._dataset_info["fragments"]], dtypes
     dataset = read._dataset_info.get("ds")

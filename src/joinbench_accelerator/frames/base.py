@@ -40,6 +40,10 @@ class Codec(ABC):
     def decode(self, pieces: Sequence[Any]) -> Any:
         """The values for a frame, given the column in one or more pieces."""
 
+    def blank_dtype(self, columns: Sequence[Any]) -> Dtype | None:
+        """For a partition that has none of these values, if only they can tell its type."""
+        return None
+
     # The rest is for NumPy's integers and booleans, which must change type to hold a null.
 
     def dtype_with_nulls(self, fits_floats: bool) -> Dtype:
@@ -88,6 +92,10 @@ class Frames(ABC):
     def keeps_key_type(self, dtype: Dtype, common: Dtype) -> bool:
         """Whether a key of the result goes back to this type, if all its values have it."""
         return False
+
+    def unit_key_types(self, left: Dtype, right: Dtype, is_level: bool) -> list[Dtype]:
+        """A key's type if the left's unit holds the right's times, and if not. Most have none."""
+        return []
 
     @abstractmethod
     def encode(self, series: Any, field: Field) -> Column | list[Any]: ...

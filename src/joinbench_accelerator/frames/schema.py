@@ -112,10 +112,21 @@ class Output:
     """Its field, by side, as in `Selected.sources`."""
     side_dtypes: Mapping[int, Dtype] | None = None
     """Of a key that takes values of two types: its type if one side gives them all."""
+    unit_dtypes: Sequence[Dtype] = ()
+    """Its type if both give some: see `Frames.unit_key_types`."""
 
     @cached_property
     def sides(self) -> tuple[int, ...]:
         return tuple(self.fields)
+
+    def fits(self, columns: Sequence[Any] | None) -> bool:
+        """Whether the narrower type that it may be given holds these columns, or with None any."""
+        if not self.unit_dtypes:
+            return self.codec.fits_floats(columns)
+        times = (pd.Series(self.codec.decode([column])) for column in columns or ())
+        return all(
+            part.astype(self.unit_dtypes[0]).astype(part.dtype).equals(part) for part in times
+        )
 
 
 @dataclass(frozen=True)
@@ -186,6 +197,15 @@ class Schema:
         labels = pd.Index(self.query.columns, name=self.query.title, tupleize_cols=False)
         return self.frames.indexed(frame, labels, names)
 
+    def blank_dtypes(self, side: int, blocks: Sequence[Block]) -> dict[Hashable, Dtype]:
+        """By the result's columns, given some of a side's rows: see `Codec.blank_dtype`."""
+        found = {
+            output.name: output.codec.blank_dtype([block[output.fields[side]] for block in blocks])
+            for output in self.outputs
+            if side in output.fields
+        }
+        return {name: dtype for name, dtype in found.items() if dtype is not None}
+
     def origins(self, output: Output) -> Column:
         """The indicator's three values."""
         host = pd.DataFrame({0: pd.Categorical(_ORIGINS, _ORIGINS)})
@@ -247,7 +267,7 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
             return Output(label, frames.payload_codec(pd.CategoricalDtype(_ORIGINS), False), {})
         side, source = sources[0]
         given, may_lack = {at: dtypes[at][column] for at, column in sources}, keeps[1 - side]
-        side_dtypes = None
+        side_dtypes, unit_dtypes = None, []
         if not sources[1:]:
             is_key = side == LEFT and source in coerced and not isinstance(source, Level)
             codec = frames.payload_codec(coerced[source] if is_key else given[side], may_lack)
@@ -263,8 +283,10 @@ def schema_of(frames: Frames, dtypes: Dtypes, query: Query) -> Schema:
                 are_kept = (frames.keeps_key_type(dtype, codec.dtype) for dtype in given.values())
                 if given[LEFT] != given[RIGHT] and all(are_kept):
                     side_dtypes = given | {side: first.dtype}
+                    is_level = isinstance(source, Level)
+                    unit_dtypes = frames.unit_key_types(given[LEFT], given[RIGHT], is_level)
         places = {at: place_of(at, column, codec) for at, column in sources[: 1 + may_lack]}
-        return Output(label, codec, places, side_dtypes)
+        return Output(label, codec, places, side_dtypes, unit_dtypes)
 
     outputs = tuple(map(output_of, query.selected))
     left, right = (

@@ -51,6 +51,11 @@ class Query:
     """Both whole, and not by the names of their levels."""
     replaces_dask: bool = False
     """Then it refuses nothing that Dask's merge would carry out."""
+    kept_index: tuple[int, Hashable] | None = None
+    """Where one of Dask's merges keeps all rows of an index that meets a column: its side and name.
+
+    They keep their labels too, in a partition that has no rows of the other table.
+    """
 
     @property
     def keeps(self) -> tuple[bool, bool]:

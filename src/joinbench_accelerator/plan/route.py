@@ -39,10 +39,13 @@ class StockPlan:
     """Whether that side is one partition."""
     local_bytes: int | None = None
     """Of both tables of a broadcast, if they are made from pandas frames."""
+    has_unknown_categories: tuple[bool, ...] = (False, False)
+    """For each side: whether its partitions have categories of their own."""
 
-    def streams(self, how: str) -> bool:
-        """Dask may broadcast the left table of a semi-join, and give its rows more than once."""
-        return self.kind == "broadcast" and not (how == "leftsemi" and self.small == LEFT)
+    @property
+    def reason(self) -> str:
+        """Why radix takes it, unless there is a refusal."""
+        return f"Dask would {self.kind}"
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ class JoinRequest:
     """Of each side's columns. Text and objects have none."""
     needs_tally: Sequence[bool] = (False, False)
     """Whether, with each side broadcast, one slot's partitions depend on another's rows."""
-    can_sort: bool = True
-    """Whether the keys can be put in the order that pandas gives an outer merge."""
+    has_object_keys: bool = False
+    """Then they can be neither hashed as Dask does it, nor sorted as pandas does."""
     is_free: bool = False
     """Whether no later step cares for the order of rows, or for which are in a partition."""
     stock: StockPlan | None = None
@@ -84,8 +87,8 @@ class JoinPlan:
 def plan_join(request: JoinRequest, sizes: Sizes) -> JoinPlan:
     if refusal := refusal_of(request, sizes):
         return JoinPlan("dask", refusal)
-    if (stock := request.stock) and stock.streams(request.query.how):
-        return JoinPlan("stream", "Dask would broadcast", stock.small)
+    if (stock := request.stock) and stock.kind == "broadcast":
+        return JoinPlan("stream", stock.reason, stock.small)
 
     partitions = stock.partitions if stock else request.partitions
     layout = layout_of(sizes, partitions)
@@ -120,19 +123,20 @@ def plan_join(request: JoinRequest, sizes: Sizes) -> JoinPlan:
 
 def refusal_of(request: JoinRequest, sizes: Sizes) -> str | None:
     """Why one of Dask's merges stays with it. radix takes only what it does as well."""
-    how, is_free = request.query.how, request.is_free
     if not (stock := request.stock):
         return None
-    if refusal := refusal_by_shape(how, stock):
+    if refusal := refusal_by_shape(request.query.how, stock):
         return refusal
-    if stock.streams(how):
-        is_kept = is_free or stock.is_single
+    if stock.kind == "broadcast":
+        is_kept = request.is_free or stock.is_single
         return None if is_kept else "it broadcasts several partitions, in an order of its own"
     # With no cluster, P2P could not start again on finding partitions of other types.
     if not sizes.has_client and 2 * _guessed_bytes(sizes) > sizes.cluster.memory_bytes:
         return "the tables may not fit in memory, and there is no cluster"
-    if how == "outer" and not (is_free or request.can_sort):
-        return "it sorts an outer merge, and the keys are objects"
+    if any(stock.has_unknown_categories[side] and request.query.keeps[1 - side] for side in SIDES):
+        return "only it knows a table's categories in a partition that has none of its rows"
+    if request.has_object_keys and not request.is_free:
+        return "it hashes these keys as objects, and a later step may care where rows are"
     return None
 
 
@@ -140,8 +144,10 @@ def refusal_by_shape(how: str, stock: StockPlan) -> str | None:
     """The part of `refusal_of` that needs to know nothing of the columns or the cluster."""
     if stock.kind == "aligned":
         return "the tables are already aligned"
-    if not stock.streams(how):
+    if stock.kind == "shuffle":
         return "it keeps the index in order" if stock.is_sorted else None
+    if how == "leftsemi" and stock.small == LEFT:
+        return "it broadcasts the left table of a semi-join, and may repeat its rows"
     if stock.local_bytes is not None and stock.local_bytes < TINY_BYTES:
         return "the tables are tiny, and need no shuffle"
     return "it sorts an outer merge of single partitions" if how == "outer" else None

@@ -4,7 +4,7 @@ A row goes where Dask's hash of its key says, and each partition is joined in th
 No key is spread and no side is broadcast. Only the CPU has the kernels for it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import ceil
@@ -42,9 +42,9 @@ def has_dasks_hash(schema: Schema) -> bool:
     return True
 
 
-def can_sort(schema: Schema) -> bool:
-    """Whether the keys, as they are compared, are in the order that pandas gives an outer merge."""
-    return not any(isinstance(key.codec, Canonical) for key in schema.tables[LEFT].keys.fields)
+def has_object_keys(schema: Schema) -> bool:
+    """These are compared as bytes, which have neither Dask's hash nor the order of pandas."""
+    return any(isinstance(key.codec, Canonical) for key in schema.tables[LEFT].keys.fields)
 
 
 def partitions_of(schema: Schema, block: Block, partitions: int) -> Array:
@@ -59,6 +59,8 @@ class Joined:
     slot: result.SlotResult
     order: Array | None
     """Of an outer merge, which pandas sorts by its keys."""
+    has_rows: list[bool]
+    """Whether each table has any here."""
 
     def __sizeof__(self) -> int:
         return self.slot.__sizeof__() + (0 if self.order is None else self.order.nbytes)
@@ -70,14 +72,21 @@ class Joined:
         shards = [Shard(schema.device, label=schema) for _ in sides]
         shards[leading].spread, shards[1 - leading].copied = sides[leading], sides[1 - leading]
         order = _key_order(schema, sides) if schema.query.how == "outer" and any(sides) else None
-        return cls(result.match(schema, 1, 1, [tuple(shards)]), order)
+        return cls(result.match(schema, 1, 1, [tuple(shards)]), order, list(map(bool, sides)))
 
     def frame(self, schema: Schema, ruling: result.Ruling | None = None) -> Frame:
         frame = result.partition(schema, self.slot, 0, True, ruling)
+        if (kept := schema.query.kept_index) and len(frame) and not self.has_rows[1 - kept[0]]:
+            frame = _labelled_by_key(schema, frame, *kept)
         if self.order is None:
             return frame
         frame = frame.take(self.order)
         return frame if schema.query.index_names else frame.reset_index(drop=True)
+
+
+def _labelled_by_key(schema: Schema, frame: Frame, side: int, name: Hashable) -> Frame:
+    key = next(key for key in schema.query.selected if (side, Level(0)) in key.sources)
+    return frame.set_axis(pd.Index(frame[key.name], schema.dtypes[side][Level(0)]).rename(name))
 
 
 def _key_order(schema: Schema, sides: Sequence[list[Block]]) -> Array:
@@ -111,8 +120,10 @@ def split(
     routing = Routing(form, [slots], buckets=each, label=decision.schema)
 
     def runs(side: int) -> Iterator[tuple[int, list[Block], list[Array]]]:
+        # Then it shows whether a partition has any of a table's rows, matched or not.
+        bloom = None if schema.query.kept_index else decision.blooms[side]
         for first, neighbours in _consecutive(source.partitions[side], frames[side]):
-            blocks = passing(form, schema.tables[side].blocks_of(neighbours), decision.blooms[side])
+            blocks = passing(form, schema.tables[side].blocks_of(neighbours), bloom)
             if blocks:
                 yield first, blocks, [partitions_of(schema, block, partitions) for block in blocks]
 

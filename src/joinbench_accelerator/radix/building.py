@@ -33,7 +33,7 @@ class _Source:
     reader: Any
     is_fixed: bool
     has_nulls: bool
-    fits_floats: bool
+    fits: bool
 
 
 def lacks(schema: Schema, runs: list[MatchRun], side: int) -> bool:
@@ -68,9 +68,7 @@ class Builder:
         self._is_missing = [lacks(schema, runs, side) for side in SIDES]
         self._sources = list(map(self._source_of, schema.outputs))
         self.with_nulls = {source.output.name for source in self._sources if source.has_nulls}
-        self.beyond_floats = {
-            source.output.name for source in self._sources if not source.fits_floats
-        }
+        self.inexact = {source.output.name for source in self._sources if not source.fits}
 
     def _source_of(self, output: Output) -> _Source:
         if not output.sides:
@@ -82,12 +80,13 @@ class Builder:
         is_nullable = gains_nulls or has_nulls(columns)
         # Another slot's rows may be the ones that gain nulls. If none can, the pass is spared.
         may_matter = is_nullable or not self.rows or (not others and self._schema.keeps[1 - side])
-        fits_floats = codec.fits_floats(columns if may_matter else None)
-        if gains_nulls and fits_floats:
+        may_matter |= bool(output.unit_dtypes) and self._schema.keeps[RIGHT]
+        fits = output.fits(columns if may_matter else None)
+        if gains_nulls and fits:
             codec, columns = codec.ready_for_nulls(columns)
         reader = self._schema.kernels.reader(columns, codec.null, gains_nulls)
         is_fixed = isinstance(columns[0], Fixed)
-        return _Source(output, codec, reader, is_fixed, is_nullable, fits_floats)
+        return _Source(output, codec, reader, is_fixed, is_nullable, fits)
 
     def frame(self, start: int, stop: int) -> Frame:
         schema, unmoved = self._schema, self._unmoved(start, stop)

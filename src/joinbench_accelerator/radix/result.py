@@ -6,7 +6,7 @@ A larger one waits, as matches, until every slot has been counted and the result
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from math import ceil
 
@@ -48,14 +48,15 @@ class Tally:
     unseen: list[Array]
     """For each side, packed bits for the copied rows that have matched nothing."""
     with_nulls: set[Hashable]
-    beyond_floats: set[Hashable]
-    """Columns that a float might round."""
+    inexact: set[Hashable]
+    """Columns that a narrower type might round: see `Output.fits`."""
     origins: set[tuple[int, ...]]
     """See `sides_in`."""
     repeats: list[list[str]]
     """For each side that must not repeat a key, some that it does."""
     schema: Schema | None
     """The `Decision`'s."""
+    blank_dtypes: dict[Hashable, Dtype] = field(default_factory=dict)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -66,10 +67,11 @@ class Tally:
             self.heavy_keys + other.heavy_keys,
             [ours & others for ours, others in zip(self.unseen, other.unseen, strict=True)],
             self.with_nulls | other.with_nulls,
-            self.beyond_floats | other.beyond_floats,
+            self.inexact | other.inexact,
             self.origins | other.origins,
             [ours or others for ours, others in zip(self.repeats, other.repeats, strict=True)],
             self.schema,
+            self.blank_dtypes | other.blank_dtypes,
         )
 
 
@@ -80,6 +82,8 @@ class Ruling:
     unseen: list[Array]
     dtypes: dict[Hashable, Dtype]
     """Of the columns to which pandas gives another type than the declared one, for these rows."""
+    blank_dtypes: dict[Hashable, Dtype]
+    """For columns of unknown categories, in a partition that has none."""
 
 
 @dataclass(frozen=True)
@@ -123,10 +127,11 @@ def match(
     builder, most_bytes = Builder(schema, blocks, runs, inputs), room_bytes(schema)
     rows, row_bytes = builder.rows, builder.row_bytes() if runs else 0
     each = partition_rows(rows, partitions)
+    blanks = schema.blank_dtypes(LEFT, blocks[LEFT]) | schema.blank_dtypes(RIGHT, blocks[RIGHT])
 
     def tally(waiting_bytes: float, heavy: Counter[str]) -> Tally:
-        rest = unseen, builder.with_nulls, builder.beyond_floats, sides_in(schema, runs)
-        return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest, repeats, true)
+        rest = unseen, builder.with_nulls, builder.inexact, sides_in(schema, runs), repeats
+        return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest, true, blanks)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
     if rows * row_bytes <= min(modest_bytes, _share_bytes(schema) / 2):
@@ -173,12 +178,12 @@ def repeated_keys(schema: Schema, slots: int, side: int, shard: Shard) -> list[s
 def _keys_at(schema: Schema, side: int, blocks: list[Block], ids: Array) -> list[str]:
     """Of some rows, for a message."""
     cells: dict[Hashable, list[str]] = {}
-    for place, field in enumerate(schema.tables[side].keys.fields if len(ids) else ()):
+    for place, key in enumerate(schema.tables[side].keys.fields if len(ids) else ()):
         # A key that is compared in two parts is shown by the first.
-        if field.name not in cells:
+        if key.name not in cells:
             column = schema.kernels.reader([block[place] for block in blocks]).take(ids)
-            values = schema.frames.listed(field.codec.decode([column]))
-            cells[field.name] = [f"{field.name}={value!r:.60}" for value in values]
+            values = schema.frames.listed(key.codec.decode([column]))
+            cells[key.name] = [f"{key.name}={value!r:.60}" for value in values]
     return list(map(", ".join, zip(*cells.values(), strict=True)))
 
 
@@ -204,19 +209,25 @@ def judge(schema: Schema, partitions: int | None, tallies: Sequence[Tally]) -> R
     dtypes: dict[Hashable, Dtype] = {}
     for output in schema.outputs:
         dtype = output.codec.dtype
+        fits = output.name not in tally.inexact
         if output.name in tally.with_nulls or output.sides in missing:
-            dtype = output.codec.dtype_with_nulls(output.name not in tally.beyond_floats)
+            dtype = output.codec.dtype_with_nulls(fits)
         if dtype is output.codec.dtype and output.side_dtypes:
-            dtype = _key_type(output, output.side_dtypes, tally.origins | alone)
+            if output.unit_dtypes:
+                # A right row that has a partner has the left's time, which fits.
+                dtype = output.unit_dtypes[schema.keeps[RIGHT] and not fits]
+            dtype = _key_type(output, output.side_dtypes, dtype, tally.origins | alone)
         dtypes |= {} if dtype is output.codec.dtype else {output.name: dtype}
-    return Ruling(tally.unseen, dtypes)
+    return Ruling(tally.unseen, dtypes, tally.blank_dtypes)
 
 
-def _key_type(key: Output, dtypes: Mapping[int, Dtype], origins: set[tuple[int, ...]]) -> Dtype:
+def _key_type(
+    key: Output, dtypes: Mapping[int, Dtype], common: Dtype, origins: set[tuple[int, ...]]
+) -> Dtype:
     """pandas finds a common type only if the key has to take values from both sides."""
     if all(key.sides[0] in sides for sides in origins):
         return dtypes[key.sides[0]]
-    return next((dtypes[side] for side in (LEFT, RIGHT) if origins == {(side,)}), key.codec.dtype)
+    return next((dtypes[side] for side in (LEFT, RIGHT) if origins == {(side,)}), common)
 
 
 def _refusal(tally: Tally, partitions: int | None) -> str:
@@ -281,4 +292,7 @@ def _copies(schema: Schema, slot: SlotResult, ruling: Ruling) -> Iterator[MatchR
 
 def _typed(frame: Frame, ruling: Ruling) -> Frame:
     changes = {name: dtype for name, dtype in ruling.dtypes.items() if frame[name].dtype != dtype}
+    for name, dtype in ruling.blank_dtypes.items():
+        if frame[name].cat.categories.empty:
+            changes[name] = dtype
     return frame.astype(changes) if changes else frame

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.dataframe import shuffle
-from dask.dataframe.dask_expr import _shuffle
+from dask.dataframe.dask_expr import _collection, _shuffle
 from dask.dataframe.dask_expr._merge import Merge
 
 from joinbench import accelerate
@@ -30,8 +30,13 @@ def is_radix(frame):
     return any(step.startswith("radix-") for step in steps_of(frame))
 
 
+def keeps_an_index(options):
+    sides = [side for side in ("left", "right") if f"{side}_index" in options]
+    return len(sides) == 1 and options["how"] in (sides[0], "outer")
+
+
 @pytest.mark.parametrize("first", first_is_quick(1000, 1040, 1080))
-def test_any_arguments_give_the_rows_of_pandas(first):
+def test_any_arguments_give_the_rows_of_pandas(monkeypatch, first):
     with accelerate() as acceleration:
         for seed in range(first, first + 40):
             left, right, options = drawn(seed, PAIRING_HOWS)
@@ -42,6 +47,12 @@ def test_any_arguments_give_the_rows_of_pandas(first):
                 has_index(options, expected),
             )
             assert list(result.columns) == list(expected.columns), (seed, options)
+            if keeps_an_index(options):
+                # Its rows' labels depend on which partitions of the other table are empty.
+                assert rows_of(result) == rows_of(expected), (seed, options)
+                with monkeypatch.context() as patch:
+                    patch.setattr(_collection, "Merge", Merge)
+                    expected = dd.merge(*tables, **options).compute()
             assert rows_in([result], is_indexed) == rows_in([expected], is_indexed), (seed, options)
     assert sum(merge.engine == "radix" for merge in acceleration.merges) > 30
 

@@ -15,7 +15,7 @@ from joinbench_accelerator.frames.schema import dtypes_of, schema_of
 from joinbench_accelerator.plan.query import query_of
 from joinbench_accelerator.radix import as_dask
 from tests.accelerator.merges import PAIRING_HOWS
-from tests.accelerator.support import from_parts, partitioned, rows_of, steps_of
+from tests.accelerator.support import OnCpu, from_parts, partitioned, rows_of, steps_of
 from tests.accelerator.uses import USES, check_drawn_use
 
 pytestmark = pytest.mark.usefixtures("local")
@@ -84,6 +84,8 @@ def is_free(collection):
         lambda m: m.groupby("k")["a"].sum().reset_index()["a"].max(),
         lambda m: m.merge(keyed("c", 50, 9, 2), on="k")["c"].sum(),
         lambda m: m.shape[0],
+        lambda m: m[m["a"] > m["b"]].reset_index(drop=True).pipe(lambda t: t["a"] * t["b"]).sum(),
+        lambda m: m["a"].fillna(0).where(m["b"].isin([1, 2]), 7).clip(3).sum(),
     ],
 )
 def test_a_merge_takes_any_route_if_no_later_step_can_tell(use):
@@ -108,12 +110,112 @@ def test_a_merge_takes_any_route_if_no_later_step_can_tell(use):
         lambda m: m["a"] - m["a"].mean(),
         lambda m: m.partitions[1]["a"].sum(),
         lambda m: m.join(keyed("c", 50, 9, 1)[["c"]])["c"].sum(),
+        lambda m: (m[m["a"] > m["b"]]["a"] * m["b"]).sum(),
+        lambda m: (m.dropna()["a"] * m["b"]).sum(),
+        lambda m: (m.reset_index(drop=True)["a"] * m["b"]).sum(),
+        lambda m: m["a"].where(lambda a: a > a.mean()).sum(),
+        lambda m: m["a"].fillna({0: 5}).sum(),
+        lambda m: m.fillna({"a": pd.Series([5])})["a"].sum(),
+        lambda m: m["a"].clip(pd.Series(range(900))).sum(),
+        lambda m: m["a"].astype("M8[s]").dt.tz_localize("CET", ambiguous="infer").count(),
+        lambda m: m.groupby(lambda label: label % 3, sort=True)["a"].sum(),
     ],
 )
 def test_otherwise_it_gives_dasks_own_partitions(use):
     with accelerate():
         merged = keyed("a", 300, 9, 4).merge(keyed("b", 20, 9, 3))
     assert not is_free(use(merged))
+
+
+def assert_is_dasks_answer(write):
+    """Gives the engine of each merge."""
+    with warnings.catch_warnings(action="ignore"):
+        stock = write().compute()
+        with accelerate() as acceleration:
+            ours = write().compute()
+    pd.testing.assert_frame_equal(pd.DataFrame(ours), pd.DataFrame(stock))
+    return [merge.engine for merge in acceleration.merges]
+
+
+def test_groups_of_unknown_categories_are_sorted_as_their_partitions_were_met():
+    left = partitioned(pd.DataFrame({"k": range(12), "a": 1}), 4)
+    right = partitioned(pd.DataFrame({"k": range(12), "b": range(12)}), 12).astype(
+        {"b": "category"}
+    )
+    engines = assert_is_dasks_answer(
+        lambda: left.merge(right).groupby("b", sort=True, observed=True)["a"].sum()
+    )
+    assert engines == ["radix"]
+
+
+@pytest.mark.parametrize(("rows", "partitions"), [(2, 3), (0, 1)])
+@pytest.mark.parametrize("dtype", [int, str])
+def test_unknown_categories_are_dasks_where_their_table_has_no_rows(dtype, rows, partitions):
+    left = keyed("a", 90, 30, 4)
+    right = keyed("b", rows, 30, partitions).astype({"b": dtype}).astype({"b": "category"})
+    assert_is_dasks_answer(lambda: left.merge(right, "left"))
+    assert assert_is_dasks_answer(lambda: left.merge(right, "left")[["a"]]) == ["radix"]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda keys: keys.astype("M8[s]").dt.time,
+        lambda keys: keys.astype("int32[pyarrow]").astype("date32[pyarrow]"),
+        lambda keys: keys.astype("M8[s]").dt.to_period("s"),
+    ],
+)
+def test_keys_that_dask_hashes_as_objects_are_taken_only_where_no_hash_shows(convert):
+    def table(name, rows, partitions):
+        frame = keyed(name, rows, 30, 1).compute()
+        return partitioned(frame.assign(k=convert(frame["k"])), partitions)
+
+    left, right, single = table("a", 90, 4), table("b", 25, 3), table("b", 25, 1)
+    assert assert_is_dasks_answer(lambda: left.merge(right)) == ["dask"]
+    assert assert_is_dasks_answer(lambda: left.merge(right)[["a", "b"]].sum()) == ["radix"]
+    assert assert_is_dasks_answer(lambda: left.merge(single, how="left")) == ["radix"]
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_a_key_of_unknown_categories_has_those_of_both_tables(partitions):
+    tables = keyed("a", 20, 30, 4), keyed("b", 25, 40, partitions)
+    assert_is_dasks_answer(lambda: dd.merge(*(t.astype({"k": "category"}) for t in tables)))
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.parametrize("how", ["right", "outer"])
+@pytest.mark.parametrize(("rows", "levels"), [(0, []), (2, []), (40, ["k"])])
+def test_the_rows_of_an_index_that_meet_no_key_have_dasks_labels(rows, levels, how, partitions):
+    left = keyed("a", 40, 30, 1).compute()[:rows]
+    left = partitioned(left.set_index(levels) if levels else left, partitions)
+    right = partitioned(pd.DataFrame({"b": 0.5}, pd.Index(np.arange(20, 45), name="k")), 3)
+    engines = assert_is_dasks_answer(lambda: left.merge(right, how, left_on="k", right_index=True))
+    assert engines == ["dask" if levels else "radix"]
+
+
+def test_rows_that_match_nothing_still_decide_those_labels(monkeypatch):
+    OnCpu().tune(monkeypatch, filtered_rows=range(1, 2**23))
+    left = dd.from_pandas(pd.DataFrame({"k": range(900)}), 3).clear_divisions()
+    right = dd.from_pandas(pd.DataFrame({"b": 0.5}, np.arange(1000, 1020)), 3)
+    engines = assert_is_dasks_answer(
+        lambda: left.merge(right, "right", left_on="k", right_index=True)
+    )
+    assert engines == ["radix"]
+
+
+def test_a_level_that_meets_wider_numbers_has_dasks_type():
+    left = partitioned(pd.DataFrame({"a": 0.5}, pd.Index(np.arange(9), name="k")), 2)
+    right = partitioned(pd.DataFrame({"b": 0.5}, pd.Index(np.arange(5.0, 14), name="k")), 2)
+    assert_is_dasks_answer(lambda: left.merge(right, "right", on="k"))
+
+
+def test_a_semi_join_whose_left_table_dask_broadcasts_has_dasks_rows():
+    left, right = keyed("a", 20, 9, 1), keyed("b", 300, 9, 5)
+    assert_is_dasks_answer(lambda: left.merge(right, "leftsemi", on="k"))
+    other = keyed("c", 9, 9, 3)
+    assert_is_dasks_answer(
+        lambda: left.merge(right.merge(other), "leftsemi", on="k")[["a"]].count()
+    )
 
 
 def test_a_later_step_on_the_key_needs_no_shuffle_that_it_would_not_after_dasks_merge():
@@ -187,6 +289,15 @@ def test_a_partition_that_lacks_a_column_has_nulls_in_it(values, right_partition
         merged = left.merge(partitioned(right, right_partitions), on="k")
     assert rows_of(merged.compute()) == rows_of(pd.concat(parts).merge(right))
     assert acceleration.merges[0].engine == "radix"
+
+
+@pytest.mark.parametrize("right_partitions", [1, 2])
+@pytest.mark.parametrize("name", ["extra", "w"])
+def test_a_column_that_is_not_declared_is_kept_where_dask_keeps_it(name, right_partitions):
+    parts = [pd.DataFrame({"k": [1, 2], "v": 1}), pd.DataFrame({"k": [2, 3], name: 7, "v": 2})]
+    left = from_parts(parts, parts[0][:0])
+    right = partitioned(pd.DataFrame({"k": [1, 2, 3], "w": 0.5}), right_partitions)
+    assert assert_is_dasks_answer(lambda: left.merge(right, on="k")) == ["radix"]
 
 
 def test_a_partition_that_lacks_a_key_is_refused():

@@ -168,7 +168,47 @@ def test_and_so_has_the_key_of_a_left_join(keys, are_indexed, options):
     assert_key_has_pandas_type(keys, ([1, 0], [1, 2]), are_indexed, "left", **options)
 
 
+@pytest.mark.parametrize("is_p2p", [False, True])
+@pytest.mark.parametrize("extra_ms", [0, 5])
+@pytest.mark.parametrize("zones", [("Europe/Zurich", "Asia/Tokyo"), (None, None), "durations"])
+def test_a_key_keeps_the_left_tables_coarser_unit_where_pandas_does(
+    request, zones, extra_ms, is_p2p
+):
+    if is_p2p:
+        request.getfixturevalue("p2p")
+    keys = [DAYS.astype("M8[s]"), DAYS.astype("M8[ms]") + np.array([0, 0, extra_ms], "m8[ms]")]
+    if zones == "durations":
+        keys = [times - times[0] for times in keys]
+    else:
+        keys = [t.dt.tz_localize("UTC").dt.tz_convert(z) for t, z in zip(keys, zones, strict=True)]
+    for how in ("left", "outer"):
+        for are_indexed, options in (FORMS["left index"], ((True, False), {"on": "k"})):
+            assert_key_has_pandas_type(keys, ([1, 0], [1, 2]), are_indexed, how, **options)
+
+
 def test_but_no_type_is_restored_at_the_cost_of_a_value():
     left = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(pa.array([np.nan]))})
     joined = join(left, pd.DataFrame({"k": pd.array([], "Float64")}), "k", "outer")
     assert np.isnan(joined.compute()["k"].iloc[0])
+
+
+@pytest.mark.parametrize("is_p2p", [False, True])
+@pytest.mark.parametrize("dtype", ["int32", "str"])
+def test_a_partition_with_no_rows_of_one_table_adds_nothing_to_its_categories(
+    request, dtype, is_p2p
+):
+    if is_p2p:
+        request.getfixturevalue("p2p")
+    left = pd.DataFrame({"k": 0, "label": pd.Series(range(200), dtype=int).mod(2).astype(dtype)})
+    lazy = partitioned(left, 3).astype({"label": "category"})
+    joined = join(lazy, partitioned(NAMES, 2), "k", "outer")
+    expected = left["label"].astype("category").cat.categories
+    pd.testing.assert_index_equal(joined.compute()["label"].cat.categories, expected)
+    nothing = join(lazy[lazy["k"] > 0], partitioned(NAMES, 2), "k")
+    assert nothing.compute()["label"].cat.categories.empty
+
+
+def test_categories_are_joined_though_arrows_reader_declares_none(tmp_path):
+    dd.from_pandas(NAMES.astype({"name": "category"}), 2).to_parquet(tmp_path)
+    joined = join(NAMES[["k"]], dd.read_parquet(tmp_path, filesystem="arrow"), "k")
+    assert joined.compute().sort_values("k")["name"].tolist() == NAMES["name"].tolist()

@@ -82,6 +82,13 @@ class ByPandas(Codec):
     def decode(self, pieces: Sequence[Any]) -> Any:
         return concat(pieces, empty).values
 
+    def blank_dtype(self, columns: Sequence[Any]) -> Dtype | None:
+        """Dask cannot put partitions together whose categories are of two types."""
+        for column in columns if has_unknown_categories(self.dtype) else ():
+            if len(categories := column.values.categories):
+                return pd.CategoricalDtype(categories[:0], self.dtype.ordered)
+        return None
+
 
 class FloatsOrTimes(Codec):
     """NumPy's floats and times."""
@@ -263,5 +270,10 @@ def as_series(values: Any) -> pd.Series:
 
 
 def has_unknown_categories(dtype: object) -> bool:
-    """Dask's mark for a column whose partitions each have categories of their own."""
-    return isinstance(dtype, pd.CategoricalDtype) and UNKNOWN_CATEGORIES in dtype.categories
+    """Dask's mark for a column whose partitions each have categories of their own.
+
+    With Arrow's file system, `read_parquet` declares no categories instead.
+    """
+    return isinstance(dtype, pd.CategoricalDtype) and (
+        dtype.categories.empty or UNKNOWN_CATEGORIES in dtype.categories
+    )

@@ -191,6 +191,19 @@ def indexed_as(left: Dtype, right: Dtype) -> Codec:
     return shown_as(left, right, True)
 
 
+def shown_by_unit(left: Dtype, right: Dtype, is_level: bool) -> list[Dtype]:
+    """pandas writes the right's times into a level, or a key of two zones, of the left's type."""
+    are_zoned = all(isinstance(dtype, pd.DatetimeTZDtype) for dtype in (left, right))
+    are_plain = all(isinstance(dtype, np.dtype) for dtype in (left, right))
+    if not are_zoned and not (are_plain and left.kind == right.kind in "mM"):
+        return []
+    if (finer := _finer(left, right)) == left and left.kind == "M":
+        return []
+    if are_zoned and str(left.tz) != str(right.tz):
+        return [left, _OBJECT]
+    return [left, finer] if is_level else []
+
+
 def _type_in_pandas(left: Dtype, right: Dtype, takes_from_right: bool) -> Dtype:
     """The key's type in the result of ``pandas.merge``. Raises what pandas raises."""
     if left == right:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import strip_unknown_categories
 from pandas.api.internals import create_dataframe_from_blocks
 
 from joinbench_accelerator.columns import Column, Fixed, Text
@@ -21,6 +22,7 @@ class PandasFrames(Frames):
     key_codecs = staticmethod(keys.compared_as)
     result_key_codec = staticmethod(keys.shown_as)
     index_key_codec = staticmethod(keys.indexed_as)
+    unit_key_types = staticmethod(keys.shown_by_unit)
 
     def keeps_key_type(self, dtype: Dtype, common: Dtype) -> bool:
         # On the way back from objects, Arrow's NaN would become a null.
@@ -38,9 +40,12 @@ class PandasFrames(Frames):
         return _encoded(exactly(series, field.declared), field)
 
     def blank(self, field: Field) -> Column:
-        column = _encoded(pd.Series(dtype=field.declared), field)
+        column = _encoded(self.empty(pd.Series(dtype=field.declared)), field)
         is_text = isinstance(column, list)
         return Text(np.zeros(1, np.int64), np.empty(0, np.uint8)) if is_text else column
+
+    def empty(self, meta: Any) -> Any:
+        return strip_unknown_categories(meta)
 
     def bytes_of(self, series: pd.Series) -> int:
         return int(series.array.nbytes)
