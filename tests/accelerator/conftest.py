@@ -20,6 +20,8 @@ LOOPBACK = {
 def local(monkeypatch):
     """No cluster: tasks run in this thread, laid out as for three threads on any machine."""
     monkeypatch.setattr("joinbench_accelerator.dask.cluster_view.CPU_COUNT", 3)
+    # As large partitions do, since sharing is what could let a write reach the input.
+    OnCpu().tune(monkeypatch, shared_rows=0)
     for module in ("cluster_view", "installation"):
         monkeypatch.setattr(f"joinbench_accelerator.dask.{module}.current_client", lambda: None)
     with dask.config.set(scheduler="sync"):

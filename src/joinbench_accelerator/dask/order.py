@@ -99,8 +99,8 @@ def _free_merges(root: Table) -> set[str]:
             return {type(parent()) for parent in parents[step._name]} != {_reductions.Len}
         if _aggregates_groups(step):
             # Unless they are sorted, groups come in the order in which they are met.
-            is_plain = not (_joins_text(step, step) or _reads_labels(step)) and is_aligned(step)
-            return not is_plain or (not step.sort and matters(step._name))
+            is_seen = not step.sort and matters(step._name)
+            return is_seen or _joins_text(step, step) or _reads_labels(step) or not is_aligned(step)
         is_passed_on = _is_row_wise(step) and is_aligned(step)
         return not (is_passed_on or _merges_by_value(step, table)) or matters(step._name)
 

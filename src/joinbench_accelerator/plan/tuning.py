@@ -18,6 +18,8 @@ class Tuning:
     """That one scatter can fill, however slowly."""
     gather_rows: int
     """Ids are made and used this many at a time."""
+    shared_rows: int
+    """A column of fewer rows is copied sooner than its library can be asked to share it."""
     exact_text_bytes: int
     """A single key of text that is shorter than this is its own word."""
     filtered_rows: range
@@ -34,6 +36,7 @@ TUNING = {
         most_buckets=1024,
         most_slots=2**14,
         gather_rows=2**16,
+        shared_rows=2**17,
         exact_text_bytes=8,
         filtered_rows=range(2**15, 2**23),
     ),
@@ -47,6 +50,7 @@ TUNING = {
         most_buckets=254,
         most_slots=254,
         gather_rows=2**62,
+        shared_rows=0,
         exact_text_bytes=0,
         filtered_rows=range(0),
     ),

@@ -168,7 +168,7 @@ class Builder:
             pieces = [block[output.fields[side]] for block in blocks]
             if isinstance(pieces[0], Text):
                 found[place] = output.codec.decode(pieces)
-            elif holder:
+            elif holder and stop - start >= schema.tuning.shared_rows:
                 name = schema.tables[side].fields[output.fields[side]].name
                 found[place] = schema.frames.shared(holder[0], name, output.codec.dtype, holder[1])
         return {place: column for place, column in found.items() if column is not None}

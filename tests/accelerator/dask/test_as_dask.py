@@ -250,6 +250,7 @@ def test_rows_are_sent_by_the_hash_that_dask_uses():
         ),
         numbers.astype("M8[us]").dt.tz_localize("Asia/Tokyo").mask(gaps),
         numbers * 2**55 + 1,
+        numbers.astype("uint64"),
     ]
     for keys in [*([column] for column in columns), columns]:
         frame = pd.DataFrame(dict(enumerate(keys)))
@@ -261,10 +262,10 @@ def test_rows_are_sent_by_the_hash_that_dask_uses():
             for name in frame
             if dd.dask_expr._shuffle._is_numeric_cast_type(frame[name].dtype)
         }
-        expected = partitioning_index(frame.astype(floats), 10_007)
-        assert as_dask.partitions_of(schema, block, 10_007).tolist() == expected.tolist(), (
-            frame.dtypes
-        )
+        for partitions in (1, 3, 8, 10_007):
+            expected = partitioning_index(frame.astype(floats), partitions)
+            found = as_dask.partitions_of(schema, block, partitions)
+            assert found.tolist() == expected.tolist(), frame.dtypes
 
 
 @pytest.mark.parametrize("how", PAIRING_HOWS)

@@ -20,9 +20,9 @@ from joinbench.engines.on_dask import table_of
 from joinbench.workloads.answer import answer_in_shares
 from joinbench.workloads.join import generated
 from joinbench_accelerator.dask.api import plan_of
-from tests.accelerator.support import HOWS, assert_joins_as_pandas, partitioned, steps_of
+from tests.accelerator.support import HOWS, OnCpu, assert_joins_as_pandas, partitioned, steps_of
 from tests.accelerator.uses import PAYLOADS, check_drawn_use, overwritten
-from tests.support.clusters import dask_cluster, python_with_only
+from tests.support.clusters import dask_cluster, on_workers, python_with_only
 from tests.support.engines import answer_given, engine_for, persisted
 
 CPU = get_device("cpu")
@@ -123,9 +123,10 @@ def test_writing_to_a_lookup_leaves_the_persisted_table_as_it_was(client, is_acc
     names = partitioned(pd.DataFrame({"k": range(4), "name": list("abcd")}), 1)
     with accelerate():
         joined = (dd.merge if is_accelerated else join)(table, names, on="k", how="left")
-    written = joined.map_partitions(overwritten, meta=joined).compute()
-    assert written["count"].nunique() == joined.npartitions
-    assert overwritten(joined.partitions[0].compute())["count"].nunique() == 1
+    with on_workers(client, lambda patch: OnCpu().tune(patch, shared_rows=0)):
+        written = joined.map_partitions(overwritten, meta=joined).compute()
+        assert written["count"].nunique() == joined.npartitions
+        assert overwritten(joined.partitions[0].compute())["count"].nunique() == 1
     pd.testing.assert_frame_equal(table.compute().drop(columns="k"), frame)
 
 

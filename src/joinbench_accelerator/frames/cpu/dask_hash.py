@@ -22,26 +22,29 @@ def partitions_of(block: Block, codecs: Sequence[Codec], partitions: int) -> Arr
     """
     rows = len(block[0])
     keys = [pair for pair in zip(codecs, block, strict=False) if type(pair[0]) is not Remainder]
-    (hashes := empty(rows, np.uint64))[:] = 0x345678
-    factor = 1_000_003
+    hashes, factor = empty(rows, np.uint64), 1_000_003
     for place, (codec, column) in enumerate(keys):
         words, scrambles, valid = _words(codec, column)
-        _kernels().combine(address(words), scrambles, address(valid), factor, hashes)
+        form = words.dtype.kind == "i", scrambles
+        _kernels().combine(address(words), *form, address(valid), not place, factor, hashes)
         factor += 82_520 + 2 * (len(keys) - place)
     _kernels().number(hashes, partitions, numbers := empty(rows, np.uint32))
     return numbers
 
 
 def _words(codec: Codec, column: Any) -> tuple[Array, bool, Array | None]:
-    """As `kernels.combine` takes them."""
+    """As `kernels.combine` takes them. It makes floats of signed words, as Dask does."""
     if isinstance(column, Text):
         start = address(column.data) - int(column.offsets[0])
         _kernels().sip_hash(address(column.offsets), start, words := empty(len(column), np.uint64))
         return words, True, column.valid
     values = codec.decode([column])
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        (floats := empty(len(values), np.float64))[:] = values
-        return floats, True, None
+        return (
+            np.ascontiguousarray(values, np.int64 if values.dtype.kind == "i" else float),
+            True,
+            None,
+        )
     series = as_series(values)
     if pd.api.types.is_numeric_dtype(getattr(values, "categories", values).dtype):
         return bits_of(series.astype(np.float64).to_numpy()), True, None

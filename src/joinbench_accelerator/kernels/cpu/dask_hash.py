@@ -7,6 +7,7 @@ import numpy as np
 
 from joinbench_accelerator.columns import Array
 from joinbench_accelerator.internals.numba import kernel, load, subroutine
+from joinbench_accelerator.kernels.cpu.hashing import scale
 
 _U = np.uint64
 # SipHash's four constants, each combined with a half of pandas' default key.
@@ -51,21 +52,34 @@ def sip_hash(offsets: int, data: int, words: Array) -> None:
         words[row] = a ^ b ^ c ^ d
 
 
-@kernel("void(i8, b1, i8, u8, u8[::1])")
-def combine(words: int, scrambles: bool, valid: int, factor: int, hashes: Array) -> None:
+@kernel("void(i8, b1, b1, i8, b1, u8, u8[::1])")
+def combine(
+    words: int,
+    are_integers: bool,
+    scrambles: bool,
+    valid: int,
+    is_first: bool,
+    factor: int,
+    hashes: Array,
+) -> None:
     """Add one column to the rows' hashes. Its words are hashes already unless it `scrambles`."""
     for row in range(len(hashes)):
-        word = _U(load(words + 8 * row, 8))
+        signed = load(words + 8 * row, 8)
+        word = np.float64(signed).view(_U) if are_integers else _U(signed)
         if scrambles:
             word = (word ^ (word >> _U(30))) * _U(0xBF58476D1CE4E5B9)
             word = (word ^ (word >> _U(27))) * _U(0x94D049BB133111EB)
             word ^= word >> _U(31)
         if valid and not load(valid + row, 1):
             word = ~_U(0)
-        hashes[row] = (hashes[row] ^ word) * factor
+        hashes[row] = ((_U(0x345678) if is_first else hashes[row]) ^ word) * factor
 
 
 @kernel("void(u8[::1], u8, u4[::1])")
 def number(hashes: Array, partitions: int, numbers: Array) -> None:
+    """A division takes several times as long as this product, whose quotient is at most 1 short."""
+    inverse = ~_U(0) // partitions
     for row in range(len(hashes)):
-        numbers[row] = (hashes[row] + _U(97531)) % partitions
+        word = hashes[row] + _U(97531)
+        rest = word - scale(word, inverse) * partitions
+        numbers[row] = min(rest, rest - partitions)
