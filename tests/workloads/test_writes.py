@@ -167,6 +167,8 @@ def test_what_is_written_is_the_answer_wherever_and_in_however_many_parts(job, w
 
 
 @pytest.mark.slow
+# xdist's main process would import a warning's class, and it has neither library.
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("library", "body"),
     [
