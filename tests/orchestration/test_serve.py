@@ -136,12 +136,18 @@ def test_a_bad_parameter_is_named_in_the_words_of_the_form(service, first_night)
 
 def test_a_regression_alerts_and_the_limit_does_not_again(service, first_night):
     run = record_of(service, first_night["id"])
-    quick = [replace(sample, seconds=1e-4) for sample in run.samples]
-    for days in range(1, 9):
-        earlier = run.started_at - timedelta(days=days)
+
+    def store_night(days_later, seconds):
+        samples = [replace(sample, seconds=seconds) for sample in run.samples]
+        started_at = run.started_at + timedelta(days=days_later)
         service.database.save(
-            replace(run, id=uuid4().hex, flow_run_id=None, started_at=earlier, samples=quick)
+            replace(run, id=uuid4().hex, flow_run_id=None, started_at=started_at, samples=samples)
         )
+
+    for days in range(1, 9):
+        store_night(-days, 1e-4)
+    # Or a night that by chance took twice as long as the first would begin a new regression.
+    store_night(1e-6, 1e4)
     state = service.ended(service.start("nightly"))
     assert state["type"] == "FAILED"
     assert "got slower" in state["message"] and "missed a limit" in state["message"]
