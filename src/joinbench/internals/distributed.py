@@ -89,7 +89,9 @@ def busy_threads(worker: "Worker") -> Iterator[dict[int, "Key"]]:
         yield {thread: key for thread, key in worker.active_threads.items() if key not in waiting}
 
 
-def call_stacks(threads: Collection[int]) -> dict[int, tuple[CodeType, ...]]:
+def call_stacks(
+    threads: Collection[int], frames: Mapping[int, FrameType]
+) -> dict[int, tuple[CodeType, ...]]:
     """Of threads that are in tasks: the functions below the worker's own, the innermost last."""
 
     def below_worker(frame: FrameType | None) -> Iterator[CodeType]:
@@ -97,7 +99,6 @@ def call_stacks(threads: Collection[int]) -> dict[int, tuple[CodeType, ...]]:
             yield frame.f_code
             frame = frame.f_back
 
-    frames = sys._current_frames()
     return {each: tuple(islice(below_worker(frames.get(each)), 100))[::-1] for each in threads}
 
 

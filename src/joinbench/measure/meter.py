@@ -9,6 +9,7 @@ from dask.typing import Key
 from distributed import Worker, WorkerPlugin
 
 from joinbench.internals.distributed import threads_of, transfers_since
+from joinbench.internals.python import guard_profilers, unguard_profilers
 from joinbench.measure.metrics import METRICS
 from joinbench.measure.profiler import Profiler, TaskProfile
 from joinbench.measure.readers import Reading, counter, p2p_send_s, radix_total
@@ -58,8 +59,11 @@ class Meter(WorkerPlugin):
     def name_of(prefix: str) -> str:
         return f"{prefix}-meter"
 
+    def setup(self, worker: Worker) -> None:
+        guard_profilers()
+
     def start(self, worker: Worker, device: str) -> None:
-        self.teardown(worker)
+        self._end()
         self._began_at, self._device = time(), device
         for name, metric in METRICS.items():
             if metric.read and metric.device in (None, device):
@@ -81,6 +85,7 @@ class Meter(WorkerPlugin):
         return Readout(threads_of(worker), figures, sending_s, matched_bytes, tasks, transfers)
 
     def teardown(self, worker: Worker) -> None:
+        unguard_profilers()
         self._end()
 
     def _end(self) -> tuple[dict[str, Any], Profiler | None]:

@@ -18,6 +18,7 @@ from dask.utils import key_split
 from distributed import Worker
 
 from joinbench.internals.distributed import allows_profiling, busy_threads, call_stacks
+from joinbench.internals.python import current_frames
 from joinbench.measure.records import OF_JOB, PROFILE_PERIOD_S
 
 
@@ -59,7 +60,7 @@ class Profiler:
     def _look(self) -> None:
         self._next = asyncio.get_running_loop().call_later(PROFILE_PERIOD_S, self._look)
         with busy_threads(self._worker) as keys:
-            stacks = call_stacks(keys) if keys and self._wants_stacks else {}
+            stacks = call_stacks(keys, current_frames()) if keys and self._wants_stacks else {}
             cpu_s = {thread: _thread_cpu_s(thread) for thread in keys}
         before, self._looked_at = self._looked_at, time.perf_counter()
         elapsed_s = self._looked_at - before
