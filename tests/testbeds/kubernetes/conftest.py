@@ -9,6 +9,11 @@ from tests.testbeds.kubernetes import testbed
 from tests.testbeds.kubernetes.testbed import apply, everything, get, kubectl, wait_until
 
 
+def pytest_collection_modifyitems(items):
+    """An operator that restarts while its kind is not served may never watch that kind."""
+    items.sort(key=lambda item: item.path.name == "test_operator.py")
+
+
 def _bystander():
     """The cluster of somebody else's run, in the same namespace."""
     container = {"name": "dask", "image": "localhost/dask:1", "args": ["sleep", "86400"]}
