@@ -36,8 +36,13 @@ def nothing_is_left(bystander, home, tmp_path, monkeypatch):
     assert testbed.live_applications() == [bystander]
     assert testbed.staged_applications() == [bystander]
     assert_no_process_left(home)
-    metrics = "clusterMetrics"
-    wait_for(lambda: not testbed.manager("metrics")[metrics]["containersAllocated"], "empty nodes")
+    # Node by node: the cluster's total is a running count, which a change of labels can put out.
+    wait_for(
+        lambda: (
+            not any(node["numContainers"] for node in testbed.manager("nodes")["nodes"]["node"])
+        ),
+        "empty nodes",
+    )
 
 
 @pytest.fixture
