@@ -17,7 +17,7 @@ from joinbench.analysis.results import FEWEST_SAMPLES, Result, result_of
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.common.words import count
-from joinbench.measure.records import RunRecord, Sample
+from joinbench.measure.records import Range, RunRecord, Sample
 
 FULL_SHARE, FULL_GPU_SHARE = 0.7, 0.8
 """Of their memory, at which a worker's process and its GPU start to spill."""
@@ -29,15 +29,6 @@ _SCALED = (
     *("cluster.workers", "workload.rows", "workload.rows_per_worker", "workload.engines"),
     *("workload.array.size", "workload.array.chunks_per_worker"),
 )
-
-
-@dataclass(frozen=True)
-class Range:
-    """All are None if it cannot be told, and `high` alone if it has no bound."""
-
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """From a run's samples to the figures of each result, and reasons not to lean on them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, mean, median, stdev
 from typing import Literal
 
@@ -15,7 +15,7 @@ from joinbench.analysis.disturbances import other_tasks_warning
 from joinbench.analysis.memory import memory_of
 from joinbench.common.words import listed
 from joinbench.engines import ONE_MACHINE
-from joinbench.measure.records import RunRecord
+from joinbench.measure.records import RunRecord, Step
 from joinbench.workloads import workload_of
 
 NOISY_SPREAD = 0.1
@@ -53,6 +53,8 @@ class Result:
     worker_hours: float | None = None
     """Of one median sample, as is `money`."""
     money: float | None = None
+    steps: list[Step] = field(default_factory=list)
+    """Of the median sample, longest first."""
 
     @property
     def name(self) -> str:
@@ -91,6 +93,7 @@ def result_of(engine: str, record: RunRecord) -> Result:
         throughput_bytes_per_s=throughput(record, median_s),
         rows_out=middle.rows_out,
         plan=middle.plan,
+        steps=middle.steps,
         spilled=any(breakdown_of(sample).spilled for sample in samples if sample.loads),
         bottleneck=find_bottleneck(samples, record),
         breakdown=breakdown_of(middle) if middle.loads else None,

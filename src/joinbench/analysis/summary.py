@@ -15,7 +15,18 @@ from joinbench.analysis.results import (
     result_of,
     result_warnings,
 )
-from joinbench.measure.records import Fault, Link, RunRecord, Stage, Status, Transfer, Worker
+from joinbench.measure.records import (
+    Fault,
+    JobFinding,
+    Link,
+    RunRecord,
+    Stage,
+    Status,
+    Step,
+    Transfer,
+    WhatIf,
+    Worker,
+)
 from joinbench.workloads import workload_of
 
 
@@ -51,6 +62,11 @@ class Run:
     cost: Cost | None
     left_rows: int | None
     right_rows: int | None
+    input_bytes: int | None
+    steps: list[Step]
+    """This and the next two are a recording's. A benchmark's steps are in its results."""
+    findings: list[JobFinding]
+    what_if: list[WhatIf]
     results: list[Result]
     geometric_means: list[Result]
     """Of a suite with several operations, one for each engine."""

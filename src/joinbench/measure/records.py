@@ -19,6 +19,18 @@ Fault = Literal["bad-input", "wrong-answer", "deadline", "error"]
 SampleStatus = Literal["rehearsal", "accepted", "rejected", "wrong", "unverified"]
 """`unverified` is for another tool's samples, and for a job whose output could not be checked."""
 Memory = Literal["host", "device"]
+FindingKind = Literal[
+    "slow-function",
+    "recomputed",
+    "skew",
+    "small-tasks",
+    "spill",
+    "transfer",
+    "client",
+    "few-partitions",
+    "starved",
+    "accelerate",
+]
 PROFILE_PERIOD_S = 0.01
 OF_JOB = "your "
 """In a profile, it stands before the files of a user's job, in place of their folder."""
@@ -140,6 +152,65 @@ class WorkerMetrics(_BuiltInMetrics):  # type: ignore[misc]
 
 
 @dataclass(frozen=True, kw_only=True)
+class Step:
+    """What one line of a job has the cluster do, whichever tasks Dask fuses that into."""
+
+    name: str
+    source: str | None
+    """As ``etl.py:22``."""
+    seconds: float
+    """Of threads. A step without tasks is time that all of them waited for the script."""
+    tasks: int
+    times_computed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobFinding:
+    kind: FindingKind
+    source: str | None
+    seconds: float
+    """By the clock, that a cure would save."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Range:
+    """All are None if it cannot be told, and `high` alone if it has no bound."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhatIf:
+    workers: int
+    seconds: Range
+    worker_hours: Range = Range()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceFile:
+    """A file of the user's job, with its secrets removed and its lines where they were."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Computation:
+    """A time in which the cluster had work. Its totals count tasks that a trace leaves out, too."""
+
+    start_s: float
+    stop_s: float
+    """Both are on the clock of its trace's tasks."""
+    idle_s: float
+    """How long the cluster had waited for the script before it."""
+    tasks: int
+    compute_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Sample:
     engine: str
     """The name of its `Case`: an engine, an operation, or both."""
@@ -161,6 +232,8 @@ class Sample:
     """The time of the workers' threads that other users' tasks took while the clock ran."""
     stalled_s: float | None = None
     """How long no thread of the whole cluster computed, while data was on its way."""
+    steps: list[Step] = field(default_factory=list)
+    """Longest first."""
     loads: dict[str, WorkerMetrics] = field(default_factory=dict)
     """By worker address."""
 
@@ -178,6 +251,9 @@ class Trace:
     task_stream: list[dict[str, Any]]
     profile: dict[str, int]
     """For how many of `PROFILE_PERIOD_S` each call stack was seen, as ``outer;inner``."""
+    computations: list[Computation] = field(default_factory=list)
+    """Of a recording. Its tasks then say which they are of, when they were submitted, and which
+    others they needed: `computation`, `submitted_s`, and `needs` as positions in the stream."""
 
 
 @dataclass(kw_only=True)
@@ -224,12 +300,18 @@ class RunRecord:
     notes: list[str] = field(default_factory=list)
     """Choices made on the user's behalf."""
     warnings: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    """This and the next two are a recording's. Unlike other lists, they are replaced as it goes."""
+    findings: list[JobFinding] = field(default_factory=list)
+    what_if: list[WhatIf] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
     workers: list[Worker] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
+    code: list[SourceFile] = field(default_factory=list)
+    """Like the traces, it is read only when it is asked for."""
 
     @property
     def inputs(self) -> Inputs:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from joinbench.advisor.prediction import Forecast, Prediction, Range
+from joinbench.advisor.prediction import Forecast, Prediction
 from joinbench.common.words import UNKNOWN, money, number, seconds, size
+from joinbench.measure.records import Range
 from joinbench.report.tables import settings_text
 
 

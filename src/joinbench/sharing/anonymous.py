@@ -22,7 +22,7 @@ from toolz import get_in
 
 from joinbench.analysis.differences import flattened
 from joinbench.common import home
-from joinbench.measure.records import RunRecord, Sample, Trace, WorkerMetrics
+from joinbench.measure.records import RunRecord, Sample, Step, Trace, WorkerMetrics
 from joinbench.sharing.other_tools import UNKNOWN
 from joinbench.sharing.stored_spec import TYPES
 from joinbench.sharing.untrusted import rewritten
@@ -115,12 +115,25 @@ class Anonymiser:
                     reason=sample.reason and self._reason(sample),
                     # They would tell the totals of a user's own data.
                     sums=sample.sums if with_sums else None,
+                    steps=list(map(self._step, sample.steps)),
                     loads={address(at): self._metrics(load) for at, load in sample.loads.items()},
                 )
                 for sample in run.samples
             ],
             traces=[self.trace(trace) for trace in run.traces],
+            steps=list(map(self._step, run.steps)),
+            findings=[
+                replace(each, source=self._source(each.source), message=WITHHELD)
+                for each in run.findings
+            ],
+            code=[],
         )
+
+    def _step(self, step: Step) -> Step:
+        return replace(step, name=self._scrubbed(step.name), source=self._source(step.source))
+
+    def _source(self, source: str | None) -> str | None:
+        return source and self._scrubbed(source.rpartition("/")[2])
 
     def _reason(self, sample: Sample) -> str:
         """An error may quote anything. What happened to a worker is in our own words."""

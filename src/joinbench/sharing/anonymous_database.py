@@ -24,6 +24,9 @@ class AnonymousDatabase(Database):
     def traces_of(self, run_id: str, streams: Collection[int]) -> list[Trace]:
         return list(map(self.anonymise.trace, super().traces_of(run_id, streams)))
 
+    def code_of(self, run_id: str) -> dict[str, str]:
+        return {}
+
     def _read(self, *arguments: Any, **options: Any) -> list[RunRecord]:
         # No page shows an answer's sums, and they decide whether two jobs did the same work.
         return [self.anonymise(run, with_sums=True) for run in super()._read(*arguments, **options)]

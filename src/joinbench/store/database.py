@@ -256,6 +256,11 @@ class Database:
             for sample, tasks, profile in self.query(query.order_by(_traces.position))
         ]
 
+    def code_of(self, run_id: str) -> dict[str, str]:
+        """The text of its job's files, by the names that its steps' sources have."""
+        query = sa.select(schema.code.c.name, schema.code.c.text).filter_by(run_id=run_id)
+        return dict(self.query(query.order_by(schema.code.c.position)))
+
     def hosts(self) -> list[str]:
         query = sa.union(sa.select(_runs.host), sa.select(schema.workers.c.node))
         return sorted(host for (host,) in self.query(query))

@@ -1,7 +1,9 @@
 """The tables. A record's fields are its columns, so any change to them needs a migration."""
 
 from collections.abc import Iterator
+from dataclasses import asdict, is_dataclass
 from datetime import UTC, datetime
+from functools import cache
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -21,9 +23,10 @@ LISTS: dict[str, type] = {
     "transfers": records.Transfer,
     "samples": records.Sample,
     "traces": records.Trace,
+    "code": records.SourceFile,
 }
 """The fields of a run that have a table of their own."""
-BUT_TRACES = tuple(name for name in LISTS if name != "traces")
+BUT_TRACES = tuple(name for name in LISTS if name not in ("traces", "code"))
 INT32_COLUMNS = {
     *("left_partitions", "right_partitions", "threads"),
     *("node_cores", "nic_mtu", "repeat", "other_tasks", "tasks", "sample"),
@@ -42,6 +45,30 @@ class Moment(sa.TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+class Records(sa.TypeDecorator[list[Any]]):
+    """A short list of records, as JSON."""
+
+    impl = sa.JSON
+    cache_ok = True
+
+    def __init__(self, hint: Any) -> None:
+        super().__init__()
+        self.hint = hint
+
+    def process_bind_param(self, value: list[Any] | None, dialect: sa.Dialect) -> Any:
+        return list(map(asdict, value or ()))
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> list[Any]:
+        return list(_adapter(self.hint).validate_python(value)) if value else []
+
+
+@cache
+def _adapter(hint: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(hint)
 
 
 metadata = sa.MetaData(
@@ -66,6 +93,10 @@ def _columns(record: type) -> Iterator[sa.Column[Any]]:
     for name, hint in get_type_hints(record).items():
         if name in (*LISTS, "loads"):
             continue
+        if get_origin(hint) is list and is_dataclass(get_args(hint)[0]):
+            # Null in the rows that earlier releases wrote.
+            yield sa.Column(name, Records(hint), nullable=True)
+            continue
         nullable = NoneType in get_args(hint)
         plain = get_args(hint)[0] if nullable else hint
         kind = _TYPES.get(get_origin(plain) or plain, sa.JSON(none_as_null=nullable))
@@ -89,7 +120,7 @@ def _list_of_run(name: str, *columns: sa.Column[Any]) -> sa.Table:
 
 
 runs = sa.Table("runs", metadata, *_columns(records.RunRecord))
-stages, workers, links, transfers, samples, traces = (
+stages, workers, links, transfers, samples, traces, code = (
     _list_of_run(name, *_columns(record)) for name, record in LISTS.items()
 )
 # A row for each worker in each sample. `position` is the sample's.

@@ -1,10 +1,16 @@
-"""What other clients' tasks took, tasks' waits for a core, and judging a series night by night."""
+"""Other clients' tasks, waits for a core, judging a series night by night, and recordings."""
 
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0004"
 down_revision = "0003"
+
+_LISTS_AS_JSON = {
+    "runs": ("steps", "findings", "what_if"),
+    "samples": ("steps",),
+    "traces": ("computations",),
+}
 
 
 def upgrade() -> None:
@@ -22,4 +28,16 @@ def upgrade() -> None:
         "stale_runs",
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run_id", name="pk_stale_runs"),
+    )
+    for table, columns in _LISTS_AS_JSON.items():
+        for column in columns:
+            op.add_column(table, sa.Column(column, sa.JSON(), nullable=True))
+    op.create_table(
+        "code",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "position", name="pk_code"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_code_run_id", ondelete="CASCADE"),
     )
