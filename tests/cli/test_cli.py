@@ -104,3 +104,10 @@ def test_a_run_that_missed_a_limit_is_not_listed_as_simply_completed():
     Database().save(record := run({"limits": {"min_throughput": "1TiB/s"}}))
     assert "missed a limit" in CliRunner().invoke(app, ["runs"]).stdout
     assert "completed, missed a limit" in CliRunner().invoke(app, ["show", record.id]).stdout
+
+
+@pytest.mark.parametrize("command", ["run", "sweep", "tune", "serve"])
+def test_a_script_in_place_of_a_spec_points_to_record(command, tmp_path):
+    (script := tmp_path / "my etl.py").write_text("import dask\n")
+    error = CliRunner().invoke(app, [command, str(script)]).exception
+    assert str(error).endswith(f"joinbench record '{script}'")

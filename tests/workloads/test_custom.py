@@ -8,6 +8,7 @@ from textwrap import dedent
 
 import pandas as pd
 import pytest
+from distributed import Client
 from typer.testing import CliRunner
 
 import joinbench
@@ -87,6 +88,23 @@ def test_only_the_modules_that_it_imports_travel():
     code = check(spec("etl/job.py:build")).workload.code
     assert sorted(code.sources) == ["job.py", *used]
     assert check(spec("installed.jobs:build")).workload.code.sources == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("client = distributed.Client(processes=False)", "job.py, line 2, makes a Client"),
+        ("from tools import cluster", "tools.py, line 1, makes a LocalCluster"),
+    ],
+)
+def test_a_job_that_starts_a_cluster_as_it_is_imported_is_told_so(text, words, tmp_path):
+    write("job.py", f"import distributed\n{text}\ndef build(): pass")
+    write("tools.py", "import distributed; cluster = distributed.LocalCluster(processes=False)")
+    workload, real = check(spec("job:build")).workload, Client.__init__
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(BadInput, match=words):
+        patch.syspath_prepend(tmp_path)
+        workload.load(None)
+    assert Client.__init__ is real
 
 
 def stored(sums="6.0 6.0", seconds=1.0, workers=2, **changes):
@@ -332,6 +350,11 @@ def test_an_error_in_a_task_shows_the_user_s_own_lines_once(run_job, tmp_path):
         ("job.py:build", "def other(): pass", "job.py has no function build"),
         ("job.py:build", "def build(size): pass", "missing a required argument: 'size'"),
         ("job.py:build", "def build(): return 3", "leave out .compute"),
+        (
+            "job.py:build",
+            "from distributed import Client\ndef build():\n    Client(processes=False)",
+            "job.py, line 3, makes a Client.*joinbench record",
+        ),
         ("absent.etl:build", "", "nor installed on the workers"),
     ],
 )

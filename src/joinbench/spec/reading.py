@@ -4,6 +4,7 @@ Scalars stay text, and the spec's own types read them. YAML's guesses would make
 eight and `1:00:00` 3600.
 """
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -60,6 +61,11 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_file(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() == ".py":
+        raise BadInput(
+            f"{path} is a script, and a spec is a YAML file. To run the script as it is, and see "
+            f"where its time goes: joinbench record {shlex.quote(str(path))}"
+        )
     return read_mapping(read_small(path), path)
 
 

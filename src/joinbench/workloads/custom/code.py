@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from importlib.util import decode_source
 from pathlib import Path
-from traceback import FrameSummary, extract_tb, format_exception_only, format_list
+from traceback import FrameSummary, extract_stack, extract_tb, format_exception_only, format_list
 from typing import Any
 
 from distributed import Client, Scheduler, SchedulerPlugin, Worker, WorkerPlugin
@@ -69,6 +69,12 @@ class Code:
         lines = format_list(list(map(self._at_home, frames)))
         heading = ["Traceback (most recent call last):\n"] if lines else []
         return "".join([*heading, *lines, *format_exception_only(error)]).rstrip()
+
+    def current_line(self) -> str:
+        """Where in the job this thread is."""
+        frames = [frame for frame in extract_stack() if not _is_plumbing(frame.filename)]
+        frame = self._at_home(frames[-1])
+        return f"{frame.filename}, line {frame.lineno},"
 
     def _uploaded_as(self, name: str) -> str:
         return f"{self.module}.py" if name == self.script else name

@@ -88,8 +88,7 @@ class CustomWorkload(DaskWorkload):
         install(client, self.prefix)
         if self.code.sources and f"{self.prefix}-job" not in client.run_on_scheduler(_plugins):
             self.code.upload(client, self.prefix)
-        with self.explaining():
-            function = self.code.load()
+        function = self.load(None)
         try:
             inspect.signature(function).bind(**self.options["parameters"])
         except TypeError as error:
@@ -106,14 +105,17 @@ class CustomWorkload(DaskWorkload):
         return recording.running()
 
     def load(self, problem: Any) -> Callable[..., Any]:
-        with self.explaining():
+        from joinbench.workloads.custom.clients import refusing_clients
+
+        with self.explaining(), refusing_clients(self.code.current_line):
             function: Callable[..., Any] = self.code.load()
         return function
 
     def build(self, problem: Any, loaded: Callable[..., Any]) -> list[Any]:
+        from joinbench.workloads.custom.clients import refusing_clients
         from joinbench.workloads.custom.outputs import collections_in, outputs_of
 
-        with problem.recording.in_entry_point():
+        with problem.recording.in_entry_point(), refusing_clients(self.code.current_line):
             problem.outputs = list(outputs_of(loaded(**deepcopy(self.options["parameters"]))))
         return list(collections_in(problem.outputs).values())
 
