@@ -16,6 +16,14 @@ def test_the_queues_of_events_and_logs_can_still_be_drained():
         assert "timeout" in inspect.signature(worker.drain_all).parameters
 
 
+def test_the_queues_are_waited_for_where_an_event_loop_runs(recwarn):
+    async def cell():
+        internals.drain_queues(5)
+
+    asyncio.run(cell())
+    assert [str(each.message) for each in recwarn] == []
+
+
 def test_a_server_is_given_up_only_when_it_is_gone_and_the_run_is_stopping():
     is_stopping, replies = False, []
 

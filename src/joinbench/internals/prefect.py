@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import httpx
@@ -14,10 +15,13 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.utilities import engine
 
+from joinbench.common.background import in_background
+
 
 def drain_queues(timeout_s: float) -> None:
-    EventsWorker.drain_all(timeout=timeout_s)
-    APILogWorker.drain_all(timeout=timeout_s)
+    for worker in (EventsWorker, APILogWorker):
+        # In a thread that runs an event loop, as a notebook's does, this would not wait.
+        in_background(partial(worker.drain_all, timeout=timeout_s)).result()
 
 
 @contextmanager
