@@ -4,25 +4,31 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
+import dask
 import numpy as np
 import pyarrow.parquet as pq
 from dask.system import CPU_COUNT
 from dask.typing import Key
 from distributed import Client, Future
+from toolz import dissoc, merge
 
 from joinbench_accelerator.dask.tables import (
     Table,
+    is_streamed,
     local_bytes,
     origins_of,
     parquet_files,
     persisted_partitions,
 )
+from joinbench_accelerator.exchange.sharing import SETTING, sharing_hosts
 from joinbench_accelerator.internals.distributed import machine_bytes
 from joinbench_accelerator.kernels.gpu.memory import total_bytes
 from joinbench_accelerator.plan.sizes import Cluster, Placement, TableSize
 
+Keys = tuple[Key, ...]
 _SMALL_GPU_BYTES = 16 * 2**30
 """For one that cannot be asked."""
 _MOST_FILES = 10_000
@@ -38,7 +44,9 @@ def cluster_of(client: Client | None, device: str) -> Cluster:
         limits = {address: _host_bytes(worker) for address, worker in workers.items()}
     else:
         limits = _gpu_bytes(client, workers)
-    return Cluster(device, threads, min(limits[at] / count for at, count in threads.items()))
+    thread_bytes = min(limits[at] / count for at, count in threads.items())
+    may_share = device == "cpu" and dask.config.get(SETTING, True)
+    return Cluster(device, threads, thread_bytes, sharing_hosts(threads) if may_share else ())
 
 
 def _host_bytes(worker: Mapping[str, Any]) -> int:
@@ -70,25 +78,29 @@ class ClusterView:
         client = current_client()
         self.name = client.id if client else ""
         self._device = device
-        self._placements: dict[tuple[Key, ...], Placement | None] = {}
+        self._placements: dict[Keys, Placement | None] = {}
         self._files: dict[tuple[str, ...], tuple[int, int]] = {}
 
     @cached_property
     def cluster(self) -> Cluster:
         return cluster_of(current_client(), self._device)
 
+    def sizes_of(self, tables: Sequence[Table]) -> list[TableSize]:
+        self._look_up(merge(map(_persisted, tables)))
+        return list(map(self.size_of, tables))
+
     def size_of(self, table: Table) -> TableSize:
         size = TableSize(table.npartitions, self._size_bytes(table), self._placement(table))
         origins = origins_of(table) if size.size_bytes is None else []
         sizes = (TableSize(origin.npartitions, self._size_bytes(origin)) for origin in origins)
-        return replace(size, origins=tuple(sizes))
+        return replace(size, origins=tuple(sizes), is_streamed=is_streamed(table))
+
+    def _look_up(self, tables: Mapping[Keys, list[Future[Any]]]) -> None:
+        self._placements |= _placements(dissoc(tables, *self._placements))
 
     def _placement(self, table: Table) -> Placement | None:
-        if not (futures := persisted_partitions(table, or_derived=True)):
-            return None
-        if (keys := tuple(future.key for future in futures)) not in self._placements:
-            self._placements[keys] = _placement(futures)
-        return self._placements[keys]
+        self._look_up(persisted := _persisted(table))
+        return next(map(self._placements.__getitem__, persisted), None)
 
     def _size_bytes(self, table: Table) -> int | None:
         """Roughly, and before any filter."""
@@ -124,7 +136,7 @@ class SizesInView:
 
     @cached_property
     def tables(self) -> list[TableSize]:
-        return list(map(self.view.size_of, self.expressions))
+        return self.view.sizes_of(self.expressions)
 
 
 def _rows_and_bytes(system: Any, paths: list[str]) -> tuple[int, int]:
@@ -136,15 +148,27 @@ def _rows_and_bytes(system: Any, paths: list[str]) -> tuple[int, int]:
     return int(scale * footer.num_rows), int(scale * sum(group.total_byte_size for group in groups))
 
 
-def _placement(futures: list[Future[Any]]) -> Placement | None:
-    keys, client = [future.key for future in futures], current_client()
-    holders = client.who_has(futures) if client and not client.asynchronous else {}
-    if not client or not all(holders.get(key) for key in keys):
-        return None
-    sizes = client.nbytes(keys, summary=False)
-    # Of a partition's copies, a different one is taken in turn.
-    workers = [sorted(holders[key])[n % len(holders[key])] for n, key in enumerate(keys)]
-    return Placement(workers, [sizes[key] for key in keys])
+def _persisted(table: Table) -> dict[Keys, list[Future[Any]]]:
+    futures = persisted_partitions(table, or_derived=True)
+    return {tuple(future.key for future in futures): futures} if futures else {}
+
+
+def _placements(tables: Mapping[Keys, list[Future[Any]]]) -> dict[Keys, Placement | None]:
+    """The scheduler is asked about them all at once."""
+    if not tables or not (client := current_client()) or client.asynchronous:
+        return dict.fromkeys(tables)
+    holders = client.who_has(list(chain(*tables.values())))
+    held = [key for key in holders if holders[key]]
+    sizes = client.nbytes(held, summary=False) if held else {}
+
+    def placement(keys: Keys) -> Placement | None:
+        if not all(holders.get(key) for key in keys):
+            return None
+        # Of a partition's copies, a different one is taken in turn.
+        workers = [sorted(holders[key])[n % len(holders[key])] for n, key in enumerate(keys)]
+        return Placement(workers, [sizes[key] for key in keys])
+
+    return {keys: placement(keys) for keys in tables}
 
 
 def current_client() -> Client | None:

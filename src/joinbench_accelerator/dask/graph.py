@@ -13,6 +13,7 @@ from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
 from dask.typing import Key
+from distributed.utils import key_split_group
 from toolz import partition_all
 
 from joinbench_accelerator.frames.schema import Schema
@@ -62,15 +63,38 @@ class Graph:
 
     def completed(self, name: str) -> dict[Key, Any]:
         """Every task. Those that give the result's partitions have this name."""
-        if self._layout.is_as_dask:
-            self._add_partitions(name, self._add_matches_as_dask(), False, as_dask.partition)
-        elif (small := self._small) is None:
-            self._add_partitions(name, self._add_shuffled_matches(), True)
+        schema, layout, small = self._schema, self._layout, self._small
+        if layout.is_as_dask:
+            anchors = self._add_anchors(False)
+            shares = self._add_matches_as_dask(anchors)
+            self._add_partitions(name, shares, False, anchors, as_dask.partition)
+        elif small is None:
+            # Where its round costs little, a tally lets a refusal give the whole result's size.
+            is_quick = layout.slots <= _REPEATED_UP_TO and layout.cluster.has_workers
+            needs_tally = schema.shuffle_needs_tally or not is_quick
+            anchors = self._add_anchors(needs_tally)
+            self._add_partitions(name, self._add_shuffled_matches(anchors), needs_tally, anchors)
         else:
-            self._add_partitions(
-                name, self._add_broadcast_matches(small), self._schema.needs_tally(small)
-            )
+            needs_tally = schema.needs_tally(small)
+            anchors = self._add_anchors(needs_tally, 1 - small)
+            self._add_partitions(name, self._add_broadcast_matches(small), needs_tally, anchors)
         return self.tasks
+
+    def _add_anchors(self, needs_tally: bool, staying: int | None = None) -> list[TaskRef]:
+        """More dependencies for the last partition, which keep all by their shares: see
+        `_ROOTISH_BELOW`. Dask counts every task of a dependency's group.
+
+        A partition of the side that is `staying` will do, and is already where it is needed.
+        """
+        layout = self._layout
+        is_rootish = layout.partitions > 2 * layout.cluster.all_threads
+        lacking = (_ROOTISH_BELOW - layout.slots * (1 + needs_tally)) * is_rootish
+        if staying is not None and 0 < lacking <= len(keys := self._keys[staying]):
+            last = (layout.partitions - 1) % layout.slots
+            near = [source.partitions[staying] for source in self._sources if source.slot == last]
+            if len(set(map(key_split_group, keys))) == 1 and any(near):
+                return [TaskRef(keys[next(filter(None, near))[0]])]
+        return [self._add(self._key("anchor", n), moving.no_piece) for n in range(lacking)]
 
     def _key(self, step: str, *index: int) -> Key:
         return (f"radix-{step}-{self._token}", *index)
@@ -104,7 +128,7 @@ class Graph:
             shares.append(self._add_on_device(self._key("match", slot), broadcast.match, *rest))
         return shares
 
-    def _add_shuffled_matches(self) -> list[TaskRef]:
+    def _add_shuffled_matches(self, anchors: list[TaskRef]) -> list[TaskRef]:
         layout, received = self._layout, self._add_exchange(self._add_decision())
         return [
             self._add_on_device(
@@ -112,12 +136,12 @@ class Graph:
                 result.match,
                 layout.slots,
                 layout.cuts(slot),
-                List(*pieces),
+                self._fetched(slot, pieces, anchors),
             )
             for slot, pieces in sorted(received.items())
         ]
 
-    def _add_matches_as_dask(self) -> list[TaskRef]:
+    def _add_matches_as_dask(self, anchors: list[TaskRef]) -> list[TaskRef]:
         layout, senders = self._layout, []
         shape = self._add_decision(), layout.slots, layout.partitions
         for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
@@ -126,10 +150,18 @@ class Graph:
             senders.append((source.slot, task))
         return [
             self._add_on_device(
-                self._key("match", slot), as_dask.match, layout.cuts(slot), List(*pieces)
+                self._key("match", slot),
+                as_dask.match,
+                layout.cuts(slot),
+                self._fetched(slot, pieces, anchors),
             )
             for slot, pieces in sorted(self._add_pieces(0, senders).items())
         ]
+
+    def _fetched(self, slot: int, pieces: list[TaskRef], anchors: list[TaskRef]) -> List:
+        """The anchors come along with the pieces, so that the last partition fetches nothing."""
+        is_last = slot == (self._layout.partitions - 1) % self._layout.slots
+        return List(*pieces, *anchors * is_last)
 
     def _shares(self, source: Source) -> list[float]:
         return [
@@ -140,8 +172,11 @@ class Graph:
         ]
 
     def _add_decision(self) -> Task | TaskRef:
+        hosts = self._layout.cluster.sharing_hosts
         surveys = [
-            self._add_on_device(self._key("survey", number), survey, self._shares(source), *frames)
+            self._add_on_device(
+                self._key("survey", number), survey, hosts, self._shares(source), *frames
+            )
             for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True))
         ]
         facts = Latitude.of(self._layout), List(*surveys)
@@ -195,14 +230,15 @@ class Graph:
         return received
 
     def _add_partitions(
-        self, name: str, shares: list[TaskRef], needs_tally: bool, step: Step = result.partition
+        self,
+        name: str,
+        shares: list[TaskRef],
+        needs_tally: bool,
+        anchors: list[TaskRef],
+        step: Step = result.partition,
     ) -> None:
         slots, partitions = len(shares), self._layout.partitions
         ruling = self._add_ruling(shares) if needs_tally else None
-        # A few more dependencies, of any one, keep all by their shares: see _ROOTISH_BELOW.
-        is_rootish = partitions > 2 * self._layout.cluster.all_threads
-        lacking = (_ROOTISH_BELOW - slots * (1 + needs_tally)) * is_rootish
-        anchors = [self._add(self._key("anchor", n), moving.no_piece) for n in range(lacking)]
         for number in range(partitions):
             cut, slot = divmod(number, slots)
             rest = (True, ruling, *anchors) if number == partitions - 1 else (False, ruling)

@@ -43,6 +43,11 @@ def persisted_partitions(table: Table, or_derived: bool = False) -> list[Future[
     return futures if all(isinstance(future, Future) for future in futures) else None
 
 
+def is_streamed(table: Table) -> bool:
+    """Whether each partition is made apart from the others, and so only when Dask has room."""
+    return all(isinstance(step, _expr.Blockwise | _expr.IO) for step in table.walk())
+
+
 def local_bytes(table: Table) -> int | None:
     """The size of the pandas frame that the table is made from row by row, if it is."""
     origin = _origin(table, (_expr.Elemwise, _expr.Filter))

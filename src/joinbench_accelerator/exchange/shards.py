@@ -4,14 +4,18 @@ With many slots this is done in stages, each of which fixes one digit of a row's
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Literal
 
 import numpy as np
+from distributed.protocol import dask_deserialize, dask_serialize
+from distributed.protocol.serialize import pickle_dumps, pickle_loads
 
 from joinbench_accelerator.columns import NO_HOT_KEYS, Array, Block, HotKeys, bytes_in, concat, cut
-from joinbench_accelerator.kernels.base import RowFormat, kernels_of
+from joinbench_accelerator.exchange.sharing import SHARED_BYTES, Offer, host_of
+from joinbench_accelerator.kernels.base import RowFormat
+from joinbench_accelerator.kernels.cpu.pool import sharing
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
 
 
@@ -32,6 +36,12 @@ class Routing:
     """Into which each slot's hashed rows are sorted."""
     label: Any = None
     """Goes with every shard, for whoever receives it."""
+    is_shared: bool = False
+    """Whether the other workers of this host can take the shards from shared memory."""
+
+    def shards(self, ways: int) -> list["Shard"]:
+        device = self.form.device
+        return [Shard(device, label=self.label, may_offer=self.is_shared) for _ in range(ways)]
 
 
 @dataclass
@@ -48,10 +58,8 @@ class Shard(HoldsBuffers):
     copied: list[Block] = field(default_factory=list)
     """Every slot ends up with the same rows here, in the same order."""
     label: Any = None
-    has_travelled: bool = False
-
-    def __reduce__(self) -> tuple[type["Shard"], tuple[object, ...]]:
-        return Shard, (*(getattr(self, part.name) for part in fields(self)[:-1]), True)
+    may_offer: bool = False
+    """Whether a worker of the same host that asks for it is told where it is in shared memory."""
 
     def __sizeof__(self) -> int:
         return bytes_in(self.blocks)
@@ -70,6 +78,34 @@ class Shard(HoldsBuffers):
         ]
 
 
+def _dumps(shard: Shard, context: Any = None) -> tuple[dict[str, Any], list[Any]]:
+    """Dask keeps the shard until the receiver has loaded it.
+
+    A receiver that cannot take the offer raises `OSError`, on which Dask asks again. It then gets
+    the rows themselves.
+    """
+    if shard.device != "cpu":
+        return dask_serialize.dispatch(HoldsBuffers)(shard)  # type: ignore[no-any-return]
+    ends = [(context or {}).get(end, {}).get("address", "") for end in ("sender", "recipient")]
+    if shard.may_offer and all(ends) and host_of(ends[0]) == host_of(ends[1]):
+        shard.may_offer = False
+        if offer := Offer.of(shard):
+            SHARED_BYTES[ends[0]] += offer.shared_bytes
+            header, frames = pickle_dumps(offer)
+            return {"offer": header}, frames
+    raise NotImplementedError
+
+
+def _loads(header: dict[str, Any], frames: list[Any]) -> Any:
+    if "offer" in header:
+        return pickle_loads(header["offer"], frames).taken()
+    return dask_deserialize.dispatch(HoldsBuffers)(header, frames)
+
+
+dask_serialize.register(Shard, _dumps)
+dask_deserialize.register(Shard, _loads)
+
+
 def gathered(device: str, shards: Iterable[Shard]) -> Shard:
     whole = Shard(device)
     for shard in shards:
@@ -79,8 +115,6 @@ def gathered(device: str, shards: Iterable[Shard]) -> Shard:
         whole.spread += shard.spread
         whole.copied += shard.copied
         whole.label = shard.label
-        if shard.has_travelled:
-            kernels_of(device).received(shard.hashed)
     return whole
 
 
@@ -95,10 +129,11 @@ def relay(routing: Routing, stage: int, home: int, shard: Shard) -> list[Shard]:
     form, fanouts, spread, copied = routing.form, routing.fanouts, shard.spread, shard.copied
     ways, used, kernels = fanouts[stage], prod(fanouts[:stage]), form.kernels
     each = routing.buckets if stage == len(fanouts) - 1 else 1
-    parts = [Shard(form.device, label=routing.label) for _ in range(ways)]
+    parts = routing.shards(ways)
     if shard.hashed:
         hot = NO_HOT_KEYS if stage else routing.hot
-        block, bounds = kernels.scatter(shard.hashed, form.keys, used, ways * each, hot)
+        with sharing(routing.is_shared):
+            block, bounds = kernels.scatter(shard.hashed, form.keys, used, ways * each, hot)
         _share_out(block, bounds, each, parts)
         spread = spread + cut([block], bounds[-3], bounds[-2])
         copied = copied + cut([block], bounds[-2], bounds[-1])
@@ -108,7 +143,8 @@ def relay(routing: Routing, stage: int, home: int, shard: Shard) -> list[Shard]:
     for part in parts:
         part.copied = copied
     if spread and routing.deals:
-        block, bounds = kernels.deal(spread, ways)
+        with sharing(routing.is_shared):
+            block, bounds = kernels.deal(spread, ways)
         for way, part in enumerate(parts):
             part.spread = cut([block], bounds[way], bounds[way + 1])
     else:
@@ -125,9 +161,11 @@ def split_by_number(
     """
     (slots,), each = routing.fanouts, routing.buckets
     turns, owners = np.divmod(np.arange(slots * each), slots)
-    parts = [Shard(routing.form.device, label=routing.label) for _ in range(slots)]
+    parts = routing.shards(slots)
     for place, blocks, numbers in runs:
-        _share_out(*by_number(routing.form, blocks, numbers, owners * each + turns), each, parts)
+        with sharing(routing.is_shared):
+            block, bounds = by_number(routing.form, blocks, numbers, owners * each + turns)
+        _share_out(block, bounds, each, parts)
         for part in parts:
             part.places += [place] * (len(part.hashed) - len(part.places))
     return parts

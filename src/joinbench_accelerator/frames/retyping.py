@@ -29,6 +29,23 @@ def found_in(schema: Schema, frames: Sequence[Sequence[Frame]]) -> list[Found]:
     return found
 
 
+def gained_nulls(schema: Schema, side: int, frames: Sequence[Frame]) -> set[Hashable]:
+    """As `Schema.gained_nulls`. Only pandas changes a column's type to hold them."""
+    names = {
+        output.name: schema.tables[side].fields[output.fields[side]].name
+        for output in schema.outputs
+        if side in output.fields and output.codec.dtype_with_nulls(True) is not output.codec.dtype
+    }
+    return {
+        output
+        for frame in frames
+        for output, name in names.items()
+        if isinstance(frame, pd.DataFrame) and (isinstance(name, Level) or name in frame)
+        if (series := schema.frames.series(frame, name)).dtype != schema.dtypes[side][name]
+        and series.hasnans
+    }
+
+
 def retyped(schema: Schema, sources: Sequence[Sequence[Found]]) -> Schema:
     """For the types that all the sources have found. It is the same schema if none differs."""
     changes: list[dict[Hashable, Dtype]] = [{}, {}]

@@ -11,6 +11,7 @@ import pandas as pd
 from joinbench_accelerator.columns import Block, Column, concat
 from joinbench_accelerator.errors import BadInput, JoinbenchError
 from joinbench_accelerator.frames.base import CONSTANT_TYPE, Codec, Dtype, Field, Frame, Frames
+from joinbench_accelerator.frames.cpu.codecs import has_unknown_categories
 from joinbench_accelerator.kernels.base import Kernels, RowFormat, kernels_of
 from joinbench_accelerator.plan.query import (
     LEFT,
@@ -136,6 +137,8 @@ class Schema:
     dtypes: Dtypes
     tables: tuple[SideSchema, SideSchema]
     outputs: tuple[Output, ...]
+    gained_nulls: frozenset[Hashable] = frozenset()
+    """Outputs whose declared types hold no nulls, and that have some in a partition of an input."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Every task carries it, and the frames that it has cached are slow to unpickle."""
@@ -182,6 +185,12 @@ class Schema:
         may_change |= any(output.side_dtypes for output in self.outputs)
         # Dask's own merge lets partitions differ in type.
         return self.keeps[small] or (may_change and not self.query.replaces_dask)
+
+    @cached_property
+    def shuffle_needs_tally(self) -> bool:
+        """Likewise where both sides are hashed, or have hot keys."""
+        has_unknown = any(has_unknown_categories(output.codec.dtype) for output in self.outputs)
+        return any(self.keeps) or any(self.query.unique) or has_unknown
 
     @cached_property
     def unindexed_meta(self) -> Frame:

@@ -15,3 +15,11 @@ def allowance() -> tuple[int, int]:
     except ValueError:
         return machine_bytes(), 1
     return worker.memory_manager.memory_limit or machine_bytes(), worker.state.nthreads
+
+
+def worker_address() -> str:
+    """Of the worker that runs this task. Empty under Dask's local schedulers."""
+    try:
+        return get_worker().address
+    except ValueError:
+        return ""

@@ -86,12 +86,6 @@ class Kernels(Protocol):
 
     def to_device(self, array: Array) -> Array: ...
 
-    def received(self, blocks: Sequence[Block]) -> None:
-        """These came from another worker."""
-
-    def expect(self, size_bytes: int) -> None:
-        """About this much is about to come."""
-
     def words_of(self, blocks: Sequence[Block], keys: int, seed: int = 0) -> list[Array]:
         """With seed 0, a single fixed-width key is its own word, and a null one is 0."""
 

@@ -22,6 +22,13 @@ class Cluster:
     """By worker."""
     thread_bytes: float
     """The memory of the thread that has least."""
+    sharing_hosts: tuple[str, ...] = ()
+    """Those whose workers should pass rows through shared memory, if they can."""
+
+    @property
+    def has_workers(self) -> bool:
+        """If not, `threads` are this process's."""
+        return any(self.threads)
 
     @property
     def all_threads(self) -> int:
@@ -61,6 +68,8 @@ class TableSize:
     placement: Placement | None = None
     origins: Sequence["TableSize"] = ()
     """If its size is unknown, the tables that it is made from."""
+    is_streamed: bool = True
+    """Whether its partitions would wait to be made. Those of a shuffle come as fast as they can."""
 
     @property
     def known_bytes(self) -> int:

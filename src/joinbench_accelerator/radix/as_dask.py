@@ -15,6 +15,7 @@ import pandas as pd
 from joinbench_accelerator.columns import Array, Block, rows_in
 from joinbench_accelerator.exchange.filtering import passing
 from joinbench_accelerator.exchange.shards import Routing, Shard, split_by_number
+from joinbench_accelerator.exchange.sharing import is_seated_in
 from joinbench_accelerator.frames.base import Frame
 from joinbench_accelerator.frames.cpu import dask_hash
 from joinbench_accelerator.frames.cpu.codecs import as_series, concat_values, is_text
@@ -23,7 +24,7 @@ from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.layout import Source
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES, Level
 from joinbench_accelerator.radix import result
-from joinbench_accelerator.radix.moving import Piece, merged, pieces_of
+from joinbench_accelerator.radix.moving import Piece, merged
 from joinbench_accelerator.radix.survey import Decision
 
 
@@ -117,7 +118,8 @@ def split(
     """A piece for each slot, given each side's partitions. Its buckets are the result's."""
     schema = decision.schema or schema
     form, each = schema.row_format, ceil(partitions / slots)
-    routing = Routing(form, [slots], buckets=each, label=decision.schema)
+    is_shared = is_seated_in(decision.reaches)
+    routing = Routing(form, [slots], buckets=each, label=decision.schema, is_shared=is_shared)
 
     def runs(side: int) -> Iterator[tuple[int, list[Block], list[Array]]]:
         # Then it shows whether a partition has any of a table's rows, matched or not.
@@ -127,7 +129,7 @@ def split(
             if blocks:
                 yield first, blocks, [partitions_of(schema, block, partitions) for block in blocks]
 
-    return pieces_of(schema, [split_by_number(routing, runs(side)) for side in SIDES], source.slot)
+    return list(zip(*(split_by_number(routing, runs(side)) for side in SIDES), strict=True))
 
 
 def _consecutive(

@@ -77,7 +77,7 @@ class Builder:
         codec, (side, *others) = output.codec, output.sides
         columns = [block[at] for side, at in output.fields.items() for block in self._blocks[side]]
         gains_nulls = not others and self._is_missing[side]
-        is_nullable = gains_nulls or has_nulls(columns)
+        is_nullable = gains_nulls or has_nulls(columns) or output.name in self._schema.gained_nulls
         # Another slot's rows may be the ones that gain nulls. If none can, the pass is spared.
         may_matter = is_nullable or not self.rows or (not others and self._schema.keeps[1 - side])
         may_matter |= bool(output.unit_dtypes) and self._schema.keeps[RIGHT]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
-from joinbench_accelerator.columns import bytes_in, rows_in
+from joinbench_accelerator.columns import rows_in
 from joinbench_accelerator.exchange import shards
 from joinbench_accelerator.exchange.filtering import passing
 from joinbench_accelerator.exchange.shards import Routing, Shard, by_hash, gathered
+from joinbench_accelerator.exchange.sharing import is_seated_in
 from joinbench_accelerator.frames.base import Frame
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.query import SIDES
@@ -33,7 +34,7 @@ def split(
     for side, table in enumerate(schema.tables):
         blocks = passing(schema.row_format, table.blocks_of(frames[side]), decision.blooms[side])
         sides.append(shards.split(_routing(schema, decision, fanouts, side), home, blocks))
-    return pieces_of(schema, sides, home)
+    return list(zip(*sides, strict=True))
 
 
 def relay(
@@ -49,26 +50,23 @@ def relay(
         shards.relay(_routing(schema, decision, fanouts, side), stage, home, shard)
         for side, shard in enumerate(merged(schema, pieces))
     ]
-    return pieces_of(schema, sides, home)
+    return list(zip(*sides, strict=True))
 
 
 def _routing(schema: Schema, decision: Decision, fanouts: Sequence[int], side: int) -> Routing:
     strategy, (words, spread_sides) = decision.strategy, decision.strategy.hot
-    hot, deals = (words, spread_sides ^ side), strategy.deals[side]
     routing = Routing(
-        schema.row_format, fanouts, "hashed", hot, deals, strategy.buckets, decision.schema
+        schema.row_format,
+        fanouts,
+        hot=(words, spread_sides ^ side),
+        deals=strategy.deals[side],
+        buckets=strategy.buckets,
+        label=decision.schema,
+        is_shared=is_seated_in(decision.reaches),
     )
     if strategy.broadcast is None:
         return routing
     return replace(routing, role="copied" if strategy.broadcast == side else "spread")
-
-
-def pieces_of(schema: Schema, sides: Sequence[list[Shard]], home: int) -> list[Piece]:
-    """A task receives about as much as it sends, so this also makes way for that."""
-    pieces = list(zip(*sides, strict=True))
-    leaving = pieces[:home] + pieces[home + 1 :]
-    schema.kernels.expect(sum(bytes_in(shard.hashed) for piece in leaving for shard in piece))
-    return pieces
 
 
 def in_small_buckets(

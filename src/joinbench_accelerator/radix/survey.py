@@ -1,6 +1,6 @@
 """The first two steps of a shuffle: survey each source, and decide how the rows will travel."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from math import ceil
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from joinbench_accelerator.columns import Array, ids_at, lengths_of, rows_in
 from joinbench_accelerator.exchange.filtering import bloom_against, taken
+from joinbench_accelerator.exchange.sharing import Seat, agreed, seat
 from joinbench_accelerator.frames.base import Frame
-from joinbench_accelerator.frames.retyping import Found, found_in, retyped
+from joinbench_accelerator.frames.retyping import Found, found_in, gained_nulls, retyped
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.query import SIDES
 from joinbench_accelerator.plan.strategy import (
@@ -32,6 +33,8 @@ class Survey:
     every_word: list[Array] | None = field(default_factory=list)
     """For a Bloom filter. None if there is to be none of this side."""
     found: Found = field(default_factory=dict)
+    gained_nulls: Set[Hashable] = frozenset()
+    seat: Seat = "", None
 
     def __sizeof__(self) -> int:
         return sum(words.nbytes for words in (self.sample.words, *(self.every_word or ())))
@@ -44,18 +47,30 @@ class Decision:
     """For each side, a filter that its rows must pass to be sent: one of the other side's keys."""
     schema: Schema | None = None
     """In place of the graph's, if the partitions are not of their declared types."""
+    reaches: Mapping[str, str] = field(default_factory=dict)
+    """Of the hosts whose workers share memory."""
 
     def __str__(self) -> str:
         return str(self.strategy)
 
 
-def survey(schema: Schema, shares: Sequence[float], *frames: Sequence[Frame]) -> list[Survey]:
-    """`shares` is about how much of each side this source has, or 0 for one that is no smaller."""
-    found = found_in(schema, frames)
+def survey(
+    schema: Schema, hosts: Collection[str], shares: Sequence[float], *frames: Sequence[Frame]
+) -> list[Survey]:
+    """`shares` is about how much of each side this source has, or 0 for one that is no smaller.
+
+    `hosts` are those on which sharing memory would pay.
+    """
+    found, here = found_in(schema, frames), seat(hosts)
     # Sources that find different types may sample different words, which only hides a hot key.
     schema = retyped(schema, [found])
     return [
-        replace(_survey(schema, side, shares[side], frames[side]), found=found[side])
+        replace(
+            _survey(schema, side, shares[side], frames[side]),
+            found=found[side],
+            gained_nulls=gained_nulls(schema, side, frames[side]),
+            seat=here,
+        )
         for side in SIDES
     ]
 
@@ -85,12 +100,14 @@ def decide(schema: Schema, latitude: Latitude, sources: Sequence[list[Survey]]) 
     sides = [[source[side] for source in sources] for side in SIDES]
     samples = [[survey.sample for survey in side] for side in sides]
     strategy = choose_strategy(schema.query, latitude, samples)
+    reaches = agreed(survey.seat for survey in sides[0])
+    blooms: list[Array | None] = [None, None]
     # The sources may have made their words from different types.
-    if true is not schema or strategy.broadcast is not None:
-        return Decision(strategy, schema=None if true is schema else true)
-    return Decision(
-        strategy, [_bloom_for(schema, samples[side], sides[1 - side]) for side in SIDES]
-    )
+    if true is schema and strategy.broadcast is None:
+        blooms = [_bloom_for(schema, samples[side], sides[1 - side]) for side in SIDES]
+    if gained := frozenset().union(*(survey.gained_nulls for side in sides for survey in side)):
+        true = replace(true, gained_nulls=gained)
+    return Decision(strategy, blooms, None if true is schema else true, reaches)
 
 
 def _bloom_for(schema: Schema, filtered: list[KeySample], other: list[Survey]) -> Array | None:

@@ -5,12 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from joinbench_accelerator.columns import Block, arrays_of
 from joinbench_accelerator.internals.distributed import allowance
 from joinbench_accelerator.internals.numba import unmap_compiler
 from joinbench_accelerator.kernels.cpu import bloom, dask_hash
 from joinbench_accelerator.kernels.cpu.matching import match
-from joinbench_accelerator.kernels.cpu.pool import POOL, empty
+from joinbench_accelerator.kernels.cpu.pool import empty
 from joinbench_accelerator.kernels.cpu.rows import (
     agree,
     deal,
@@ -35,13 +34,8 @@ __all__ = [
 ]
 
 to_host = to_device = np.asarray
-expect = POOL.make_way
 unmap_compiler()
 
 
 def running(step: str, inputs: Sequence[object]) -> AbstractContextManager[None]:
     return nullcontext()
-
-
-def received(blocks: Sequence[Block]) -> None:
-    POOL.park(array for block in blocks for column in block for array in arrays_of(column))

@@ -4,12 +4,15 @@ The first write to fresh memory costs several times what the join does with it, 
 gives large buffers back to the system at once. Only memory is kept here, never a result.
 """
 
+import os
 import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -17,63 +20,64 @@ from numpy.typing import DTypeLike
 
 from joinbench_accelerator.columns import Array
 from joinbench_accelerator.internals.distributed import allowance
+from joinbench_accelerator.kernels.cpu.arena import Arena, arena
 
 _SMALLEST_BYTES = 2**16
 _LARGE_BYTES = 2**20
-_MOST_PARKED_BYTES = 256 * 2**20
 _IDLE_S = 300.0
 _TRIM_EVERY_S = 0.1
 _IDLE_SHARE = 0.25
 # Dask spills when the process has 70% of its limit, and expects memory back when it does.
 _PRESSURE_SHARE = 0.65
+_IS_SHARING = ContextVar("is_sharing", default=False)
+
+
+class _Idle(NamedTuple):
+    since: float
+    block: Array
+    arena: Arena | None
 
 
 class Pool:
     def __init__(self) -> None:
-        self._idle: dict[int, list[tuple[float, Array]]] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        self._idle: dict[tuple[int, Arena | None], list[_Idle]] = {}
         # A finaliser can run in a thread that holds the lock, so it only appends to this.
-        self._returned: deque[tuple[float, Array]] = deque()
-        self._parked: list[tuple[float, Array]] = []
+        self._returned: deque[_Idle] = deque()
         self._lock = threading.Lock()
         self._limit_bytes = self._lent = 0
         self._is_trimming = False
         self._is_pressed = False
 
-    def lend(self, size_bytes: int) -> Array:
-        """Bytes that come back to the pool when the last view of them is dropped."""
+    def lend(self, size_bytes: int, shared: Arena | None = None) -> Array:
+        """Bytes that come back to the pool when the last view of them, in any process, is gone."""
         step = 1 << max(size_bytes.bit_length() - 4, 0)
         wanted = -(-size_bytes // step) * step
         with self._lock:
             self._collect_returned()
-            fits = [size for size, kept in self._idle.items() if kept and 1 <= size / wanted <= 1.3]
-            block = self._idle[min(fits)].pop()[1] if fits else np.empty(wanted, np.uint8)
-            self._lent += 1
-            self._start_trimming()
+            fits = [
+                size
+                for (size, home), kept in self._idle.items()
+                if kept and home is shared and 1 <= size / wanted <= 1.3
+            ]
+            block = self._idle[min(fits), shared].pop().block if fits else None
+            self._limit_bytes, _ = allowance()
             if not fits and wanted >= _LARGE_BYTES:
                 self._trim(wanted)
+        if block is None and shared:
+            with suppress(OSError):
+                block = shared.allocate(wanted)
+        if block is None:
+            block, shared = np.empty(wanted, np.uint8), None
         # Through a memoryview, so that NumPy makes `lease` the base of every later view.
         lease = np.frombuffer(block.data, np.uint8, size_bytes)
-        weakref.finalize(lease, self._take_back, block).atexit = False
-        return lease
-
-    def park(self, buffers: Iterable[Array]) -> None:
-        """Hold on to buffers that Dask received rows into, until `make_way`. They are never read.
-
-        Dask receives into fresh memory, which a pool cannot supply. On a virtual machine that
-        hands idle pages back to its host, that took three times as long as receiving into pages
-        that had only just been freed.
-        """
-        large = [buffer for buffer in buffers if buffer.nbytes >= _LARGE_BYTES]
-        if large and not self._is_pressed:
-            with self._lock:
-                self._parked += [(time.monotonic(), buffer) for buffer in large]
-                self._start_trimming()
-
-    def make_way(self, size_bytes: int) -> None:
-        """Free about as much parked memory as is about to be received."""
         with self._lock:
-            while self._parked and size_bytes > 0:
-                size_bytes -= self._parked.pop()[1].nbytes
+            self._lent += 1
+            self._start_trimming()
+        weakref.finalize(lease, self._take_back, self._returned, block, shared).atexit = False
+        return lease
 
     def idle_bytes(self) -> int:
         with self._lock:
@@ -81,19 +85,22 @@ class Pool:
             return self._idle_bytes()
 
     def _idle_bytes(self) -> int:
-        return sum(buffer.nbytes for _, buffer in chain(self._parked, *self._idle.values()))
+        return sum(size * len(kept) for (size, _), kept in self._idle.items())
 
-    def _take_back(self, block: Array) -> None:
-        self._returned.append((time.monotonic(), block[:0].copy() if self._is_pressed else block))
+    def _take_back(self, returned: deque[_Idle], block: Array, shared: Arena | None) -> None:
+        is_freed = self._is_pressed and not shared
+        returned.append(_Idle(time.monotonic(), block[:0].copy() if is_freed else block, shared))
 
     def _collect_returned(self) -> None:
-        while self._returned:
-            since, block = self._returned.popleft()
-            self._idle.setdefault(len(block), []).append((since, block))
+        for _ in range(len(self._returned)):
+            idle = self._returned.popleft()
+            if idle.arena and not idle.arena.reclaim(idle.block):
+                self._returned.append(idle)
+                continue
+            self._idle.setdefault((len(idle.block), idle.arena), []).append(idle)
             self._lent -= 1
 
     def _start_trimming(self) -> None:
-        self._limit_bytes, _ = allowance()
         if not self._is_trimming:
             self._is_trimming = True
             threading.Thread(target=self._keep_trimming, name="radix-pool", daemon=True).start()
@@ -104,45 +111,47 @@ class Pool:
             with self._lock:
                 self._collect_returned()
                 self._trim()
-                if not (self._lent or self._idle or self._parked):
+                if not (self._lent or self._idle):
                     self._is_trimming = self._is_pressed = False
                     return
 
     def _trim(self, coming_bytes: int = 0) -> None:
-        """Keep the most recently used blocks that fit, and then likewise the parked buffers."""
+        """Keep the most recently used blocks that fit."""
         used_bytes = psutil.Process().memory_info().rss + coming_bytes - self._idle_bytes()
         spare_bytes = _PRESSURE_SHARE * self._limit_bytes - used_bytes
         self._is_pressed = spare_bytes <= 0
         room_bytes = min(spare_bytes, _IDLE_SHARE * self._limit_bytes)
-        blocks, room_bytes = _newest(chain(*self._idle.values()), room_bytes)
-        self._parked, _ = _newest(self._parked, min(room_bytes, _MOST_PARKED_BYTES))
+        entries = [idle for kept in self._idle.values() for idle in kept if len(idle.block)]
         self._idle = {}
-        for entry in blocks:
-            self._idle.setdefault(len(entry[1]), []).append(entry)
-
-
-def _newest(
-    entries: Iterable[tuple[float, Array]], room_bytes: float
-) -> tuple[list[tuple[float, Array]], float]:
-    """Those to keep, oldest first, and the room that is left."""
-    kept = []
-    for since, buffer in sorted(entries, key=lambda entry: -entry[0]):
-        if not 0 < buffer.nbytes <= room_bytes or time.monotonic() - since > _IDLE_S:
-            break
-        kept.append((since, buffer))
-        room_bytes -= buffer.nbytes
-    return kept[::-1], room_bytes
+        for idle in sorted(entries, key=lambda idle: -idle.since):
+            if len(idle.block) > room_bytes or time.monotonic() - idle.since > _IDLE_S:
+                break
+            self._idle.setdefault((len(idle.block), idle.arena), []).insert(0, idle)
+            room_bytes -= len(idle.block)
 
 
 POOL = Pool()
+if hasattr(os, "register_at_fork"):
+    # The child would write to the shared blocks that its parent is using.
+    os.register_at_fork(after_in_child=POOL.reset)
 
 
-def empty(length: int, dtype: DTypeLike = np.int64) -> Array:
-    """Like ``numpy.empty``."""
+def empty(length: int, dtype: DTypeLike = np.int64, may_leave: bool = False) -> Array:
+    """Like ``numpy.empty``. Within `sharing`, one that `may_leave` is in shared memory."""
     size_bytes = int(length) * np.dtype(dtype).itemsize
     if size_bytes < _SMALLEST_BYTES:
         return np.empty(length, dtype)
-    return POOL.lend(size_bytes).view(dtype)
+    return POOL.lend(size_bytes, arena() if may_leave and _IS_SHARING.get() else None).view(dtype)
+
+
+@contextmanager
+def sharing(is_on: bool) -> Iterator[None]:
+    """For this thread."""
+    before = _IS_SHARING.set(is_on)
+    try:
+        yield
+    finally:
+        _IS_SHARING.reset(before)
 
 
 def address(array: Array | None) -> int:

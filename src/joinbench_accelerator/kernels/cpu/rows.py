@@ -105,7 +105,7 @@ def _scattered(columns: Sequence[Any], buckets: list[Array], bounds: Array) -> A
 
 
 def _scattered_array(arrays: Sequence[Array], buckets: list[Array], bounds: Array) -> Array:
-    target = empty(bounds[-1], arrays[0].dtype)
+    target = empty(bounds[-1], arrays[0].dtype, may_leave=True)
     cursors = address(target) + bounds * target.itemsize
     for array, of_block in zip(arrays, buckets, strict=True):
         kernels.scatter_array(address(array), array.itemsize, of_block, cursors)
@@ -119,7 +119,8 @@ def _scattered_text(
     for column, of_block in zip(columns, buckets, strict=True):
         kernels.measure_text(address(column.offsets), of_block, sizes)
     ends = np.cumsum(sizes)
-    offsets, data = empty(bounds[-1] + 1), empty(ends[-1], np.uint8)
+    offsets = empty(bounds[-1] + 1, may_leave=True)
+    data = empty(ends[-1], np.uint8, may_leave=True)
     offsets[-1] = len(data)
     cursors = np.column_stack([address(offsets) + 8 * bounds[:-1], ends - sizes, ends])
     for column, of_block in zip(columns, buckets, strict=True):

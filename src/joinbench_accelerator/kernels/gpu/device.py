@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from dask.sizeof import sizeof
 
-from joinbench_accelerator.columns import Array, Block
+from joinbench_accelerator.columns import Array
 from joinbench_accelerator.internals.distributed import allowance as host_allowance
 from joinbench_accelerator.kernels.gpu import memory
 from joinbench_accelerator.kernels.gpu.launch import is_emulated
@@ -39,11 +39,3 @@ def allowance() -> tuple[int, int]:
 
 def to_host(array: Array) -> Array:
     return array.get()
-
-
-def received(blocks: Sequence[Block]) -> None:
-    """Dask receives into the device's pool, so no buffer is worth keeping."""
-
-
-def expect(size_bytes: int) -> None:
-    """Nor is there any to make way."""
