@@ -16,6 +16,7 @@ from dask.typing import Key
 from distributed.utils import key_split_group
 from toolz import partition_all
 
+from joinbench_accelerator.dask.budget import input_bytes, room_for
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.layout import SlotLayout, Source
 from joinbench_accelerator.plan.strategy import Latitude, Strategy
@@ -27,13 +28,16 @@ _REPEATED_UP_TO = 4
 # Dask takes a large group of tasks that has fewer dependencies than this for loaders of data, and
 # sends them to any worker, however large their inputs.
 _ROOTISH_BELOW = 5
+_GROWTH = {"split": 1.25, "relay": 1.25, "match": 2}
+"""About what a step takes, besides its inputs and as a multiple of them."""
 
 
 Step = Callable[..., Any]
 
 
 def on_device(step: Step, schema: Schema, *arguments: Any) -> Any:
-    with schema.kernels.running(step.__name__, arguments):
+    size_bytes = _GROWTH.get(step.__name__, 0) * input_bytes()
+    with room_for(schema.device, size_bytes), schema.kernels.running(step.__name__, arguments):
         return step(schema, *arguments)
 
 

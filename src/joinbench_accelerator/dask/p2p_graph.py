@@ -1,6 +1,6 @@
 """The exchange's tasks, as many as the inputs and the result have partitions, and a few more:
 
-    send -> barrier -> count -> tally -> partition
+    survey -> decide -> send (-> refine -> send) -> barrier -> count -> tally -> partition
 
 The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
 """
@@ -11,11 +11,15 @@ from typing import Any
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
+from joinbench_accelerator.dask import p2p_sending as sending
 from joinbench_accelerator.dask import p2p_steps as steps
+from joinbench_accelerator.dask.graph import on_device
 from joinbench_accelerator.dask.shuffle import barrier_task
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.layout import SlotLayout
+from joinbench_accelerator.plan.query import SIDES
+from joinbench_accelerator.radix.survey import survey
 
 
 class P2PGraph:
@@ -24,34 +28,54 @@ class P2PGraph:
     ) -> None:
         """Given the keys of each table's partitions."""
         layout = layout.recounted(list(map(len, keys)))
-        self._spec = steps.JoinSpec.of(schema, layout, f"radix-{token}")
+        self._spec = sending.JoinSpec.of(schema, layout, f"radix-{token}")
         self._token, self._keys = token, keys
         self.tasks: dict[Key, Any] = {}
 
-    def _add(self, task: Task) -> TaskRef:
-        self.tasks[task.key] = task
-        return TaskRef(task.key)
+    def _add(self, key: Key, *call: Any) -> TaskRef:
+        self.tasks[key] = Task(key, *call)
+        return TaskRef(key)
+
+    def _name(self, step: str) -> str:
+        return f"radix-{step}-{self._token}"
 
     def completed(self, name: str) -> dict[Key, Any]:
         """Every task. Those that give the result's partitions have this name."""
-        spec, sending = self._spec, f"radix-send-{self._token}"
-        receipts = [
-            self._add(Task((sending, side, number), steps.send, spec, side, number, TaskRef(key)))
-            for side, keys in enumerate(self._keys)
-            for number, key in enumerate(keys)
-        ]
-        counting = f"radix-count-{self._token}"
-        sent = self._add(
-            barrier_task(spec, Exchange, steps.barrier, spec.name, counting, List(*receipts))
-        )
+        spec, counting = self._spec, self._name("count")
+        barrier = barrier_task(spec, Exchange, steps.barrier, spec.name, counting, *self._sent())
+        self.tasks[barrier.key], sent = barrier, TaskRef(barrier.key)
         # All that follow depend on the barrier, so that Dask starts them again with the exchange.
-        counts = [self._add(Task((counting, n), steps.count, sent, n)) for n in range(spec.slots)]
-        cuts = self._add(Task(f"radix-tally-{self._token}", steps.tally, sent, name, List(*counts)))
-        for number in range(spec.partitions):
-            self._add(Task((name, number), steps.partition, sent, cuts, number))
+        counts = [self._add((counting, n), steps.count, sent, n) for n in range(spec.slots)]
+        cuts = self._add(self._name("tally"), steps.tally, sent, name, List(*counts))
+        for number in range(spec.outline.partitions):
+            self._add((name, number), steps.partition, sent, cuts, number)
         return self.tasks
 
+    def _sent(self) -> tuple[List, TaskRef]:
+        """Every receipt, and the last decision. As the barrier's inputs, a restart remakes them."""
+        spec, receipts = self._spec, list[TaskRef]()
+        orders = self._add(self._name("decide"), sending.decide, spec, List(*self._add_surveys()))
+        for side in SIDES[:: -1 if spec.outline.first else 1]:
+            name = f"{self._name('send')}-{side}"
+            receipts += [
+                self._add((name, number), sending.send, spec, orders, side, number, TaskRef(key))
+                for number, key in enumerate(self._keys[side])
+            ]
+            if side == spec.outline.first:
+                given = spec, orders, List(*receipts)
+                orders = self._add(self._name("refine"), sending.refine, *given)
+        return List(*receipts), orders
+
+    def _add_surveys(self) -> list[TaskRef]:
+        surveys = []
+        for side, numbers in enumerate(self._spec.outline.sampled):
+            for number in numbers:
+                frames = (List(TaskRef(self._keys[side][number])), List())[:: 1 - 2 * side]
+                call = on_device, survey, self._spec.schema, (), (0, 0), *frames
+                surveys.append(self._add((self._name("survey"), side, number), *call))
+        return surveys
+
     def add_description(self) -> Key:
-        key = f"radix-describe-{self._token}"
+        key = self._name("describe")
         self.tasks[key] = DataNode(key, "radix p2p shuffle")
         return key

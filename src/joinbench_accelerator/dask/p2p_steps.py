@@ -1,75 +1,37 @@
-"""The bodies of the tasks of a join that goes by P2P."""
+"""The bodies of the tasks of a join that goes by P2P, from its barrier on."""
 
 import heapq
 from bisect import bisect_right
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from joinbench_accelerator.columns import Block, Column, Fixed, Text, has_nulls
-from joinbench_accelerator.dask.peers import current_peers, peers_of
+from joinbench_accelerator.dask.budget import room_for
+from joinbench_accelerator.dask.p2p_sending import JoinSpec, Orders, Receipt, spec_of
+from joinbench_accelerator.dask.peers import peers_of
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.exchange.p2p.exchange import Peers
-from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
+from joinbench_accelerator.exchange.p2p.spec import Stream
 from joinbench_accelerator.frames.base import Dtype, Frame
-from joinbench_accelerator.frames.cpu.conversion import is_same
-from joinbench_accelerator.frames.retyping import Found, found_in, retyped
+from joinbench_accelerator.frames.retyping import retyped
 from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.kernels.cpu.pool import POOL
-from joinbench_accelerator.plan.layout import SlotLayout
 from joinbench_accelerator.plan.query import SIDES
-from joinbench_accelerator.plan.sizes import Weight
+from joinbench_accelerator.plan.strategy import size_of
 from joinbench_accelerator.radix import result
-from joinbench_accelerator.radix.as_dask import partitions_of
 from joinbench_accelerator.radix.result import Ruling, Tally
 from joinbench_accelerator.radix.slot_join import SlotJoin, joined_as_dask
 
 
 @dataclass(frozen=True)
-class JoinSpec(ExchangeSpec):
-    """Its rows are numbered if the result has Dask's own partitions, which are then its buckets."""
+class Shares:
+    """Of the result, one to a slot."""
 
-    schema: Schema
-    partitions: int
-    weights: Sequence[Weight] | None
-    is_retyped: bool = False
-    """Whether `schema` has the types that the partitions were found to have."""
-
-    @classmethod
-    def of(cls, schema: Schema, layout: SlotLayout, name: str) -> "JoinSpec":
-        counts = tuple(table.partitions for table in layout.tables)
-        shape = counts, *layout.p2p_slots_and_buckets, layout.cluster.slot_bytes, layout.is_as_dask
-        return cls(name, schema.row_format, *shape, schema, layout.partitions, layout.weights)
-
-    def addressed(self, block: Block) -> Block:
-        if not self.is_numbered:
-            return block
-        return [*block, Fixed(partitions_of(self.schema, block, self.partitions))]
-
-
-def _spec_of(peers: Peers) -> JoinSpec:
-    """Of the current attempt."""
-    return cast(JoinSpec, peers.exchange.spec)
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """For one partition of an input."""
-
-    ticket: Any
-    sender: str
-    side: int
-    rows: int
-    size_bytes: int | None = None
-    """None if it was not sent, for being of other types."""
-    found: Found = field(default_factory=dict)
-    """Its types, unless they are the declared ones."""
-    with_nulls: set[Hashable] = field(default_factory=set)
-    inexact: set[Hashable] = field(default_factory=set)
-    blank_dtypes: dict[Hashable, Dtype] = field(default_factory=dict)
+    first_slot: int
+    addresses: list[str]
+    rows: list[int]
+    total: Tally
 
 
 @dataclass(frozen=True)
@@ -80,6 +42,10 @@ class Sent:
     ticket: Any
     rows: list[int]
     row_bytes: list[int]
+    sent_rows: list[int]
+    copied_rows: list[int]
+    kept: Shares | None
+    """After a broadcast, those of the partitions that stayed with their senders."""
     with_nulls: set[Hashable]
     inexact: set[Hashable]
     blank_dtypes: dict[Hashable, Dtype]
@@ -98,78 +64,57 @@ class Cuts:
     """None if each partition is judged alone, as Dask's own are."""
     firsts: list[int]
     """The number of each slot's first partition of the result, and of the one after the last."""
+    first_slot: int
+    addresses: list[str]
+    partition_bytes: float
+    """About what it takes to build one."""
 
 
-def send(spec: JoinSpec, side: int, number: int, frame: Frame) -> Receipt:
-    with current_peers(spec) as peers, spec.schema.kernels.running("send", [frame]):
-        spec = _spec_of(peers)
-        schema, found = (
-            spec.schema,
-            {} if spec.is_retyped else _other_types(spec.schema, side, frame),
-        )
-        receipt = Receipt(peers.ticket, peers.address, side, len(frame), found=found)
-        changed = {name for name in found if not is_same(found[name][0], schema.dtypes[side][name])}
-        # Integers that an earlier join has made floats are common, and can go as declared.
-        if any((schema.dtypes[side][name].kind, *found[name]) != ("i", float) for name in changed):
-            return receipt
-        try:
-            blocks = schema.tables[side].blocks_of([frame])
-        except JoinbenchError:
-            if not changed:
-                raise
-            return receipt
-        peers.exchange.send(side, number, list(map(spec.addressed, blocks)))
-        with_nulls, inexact = set(), set()
-        for output in schema.outputs:
-            if (place := output.fields.get(side)) is not None:
-                columns = [block[place] for block in blocks]
-                if has_nulls(columns) or schema.tables[side].fields[place].name in changed:
-                    with_nulls.add(output.name)
-                if not output.fits(columns):
-                    inexact.add(output.name)
-    size_bytes = sum(_bytes_of(column) for block in blocks for column in block)
-    return replace(
-        receipt,
-        size_bytes=size_bytes,
-        with_nulls=with_nulls,
-        inexact=inexact,
-        blank_dtypes=schema.blank_dtypes(side, blocks),
-    )
+@dataclass(frozen=True)
+class Count:
+    """Of one slot."""
+
+    rows: list[int]
+    copied_rows: list[int]
+    share: Tally | None
+    """None if its buckets are the result's partitions."""
 
 
-def _other_types(schema: Schema, side: int, frame: Frame) -> Found:
-    found = found_in(schema, [[frame] * (other == side) for other in SIDES])[side]
-    differs = any(not is_same(dtype, schema.dtypes[side][name]) for name, (dtype,) in found.items())
-    return found if differs else {}
-
-
-def _bytes_of(column: Column) -> int:
-    """However the rows happen to be cut into blocks."""
-    if isinstance(column, Text):
-        return len(column.data) + 8 * len(column)
-    return int(column.values.nbytes) if isinstance(column, Fixed) else column.nbytes
-
-
-def barrier(name: str, counting: str, receipts: Sequence[Receipt]) -> Sent:
+def barrier(name: str, counting: str, receipts: Sequence[Receipt], orders: Orders) -> Sent:
     """`counting` is the name of the tasks that come next."""
-    tickets = {receipt.ticket for receipt in receipts}
+    tickets = {receipt.ticket for receipt in receipts} | orders.tickets
+    sides = [[receipt for receipt in receipts if receipt.side == side] for side in SIDES]
+    # Inputs whose rows come in any order may be sampled differently when they are made again.
+    are_alike = len({receipt.orders for receipt in receipts}) == 1 and all(
+        len({receipt.tally is None for receipt in side}) == 1 for side in sides
+    )
     with peers_of(name, max(tickets) if len(tickets) > 1 else receipts[0].ticket) as peers:
-        spec = _spec_of(peers)
+        spec = spec_of(peers)
         if len(tickets) > 1:
             peers.restart(spec)
         if any(receipt.size_bytes is None for receipt in receipts):
             true = _true_schema(spec.schema, receipts)
             peers.restart(replace(spec, schema=true, form=true.row_format, is_retyped=True))
+        if not are_alike:
+            peers.restart(spec)
         peers.flush({receipt.sender for receipt in receipts})
-        peers.place({(counting, slot): slot for slot in range(spec.slots)})
-    sides = [[receipt for receipt in receipts if receipt.side == side] for side in SIDES]
-    rows = [sum(receipt.rows for receipt in side) for side in sides]
-    sizes = [sum(receipt.size_bytes or 0 for receipt in side) for side in sides]
+        peers.place({(counting, slot): owner for slot, owner in enumerate(peers.owners)})
+
+    def sums(figure: str) -> list[int]:
+        return [sum(getattr(receipt, figure) for receipt in side) for side in sides]
+
+    kept, rows = None, sums("rows")
+    if tallies := [receipt.tally for receipt in receipts if receipt.tally]:
+        senders = [receipt.sender for receipt in receipts if receipt.tally]
+        kept = Shares(spec.slots, senders, [each.rows for each in tallies], result.total(tallies))
     return Sent(
         name,
         receipts[0].ticket,
         rows,
-        [max(round(sizes[side] / max(rows[side], 1)), 1) for side in SIDES],
+        [max(round(size / max(rows[side], 1)), 1) for side, size in enumerate(sums("size_bytes"))],
+        sums("sent_rows"),
+        sums("copied_rows"),
+        kept,
         {name for receipt in receipts for name in receipt.with_nulls},
         {name for receipt in receipts for name in receipt.inexact},
         {name: dtype for receipt in receipts for name, dtype in receipt.blank_dtypes.items()},
@@ -188,51 +133,74 @@ def _true_schema(schema: Schema, receipts: Sequence[Receipt]) -> Schema:
     )
 
 
-def count(sent: Sent, number: int) -> tuple[list[int], Tally | None]:
-    """The rows that the slot has of each side, and its share of the result if that is to be cut."""
+def count(sent: Sent, number: int) -> Count | None:
+    """None after a broadcast, which leaves the slots nothing to do."""
+    if sent.kept:
+        return None
     with peers_of(sent.name, sent.ticket) as peers:
-        peers.insist_on(number)
-        exchange, spec, share = peers.exchange, _spec_of(peers), None
-        split_by = list(sent.row_bytes)
-        for side, weight in enumerate(spec.weights or ()):
-            split_by[side] = max(weight.size_bytes(sent.rows[side]) // max(sent.rows[side], 1), 1)
-        with spec.schema.kernels.running("count", ()):
-            exchange.readers[number] = slot = exchange.inbox.sealed(number)
+        peers.insist_on(peers.owners[number])
+        exchange, spec, share = peers.exchange, spec_of(peers), None
+        latitude, split_by = spec.outline.latitude, []
+        for side, rows in enumerate(sent.rows):
+            size_bytes = size_of(latitude, side, rows, rows * sent.row_bytes[side])
+            split_by.append(max(int(size_bytes) // max(rows, 1), 1))
+        with room_for(spec.form.device, spec.bucket_bytes), spec.form.kernels.running("count", ()):
+            exchange.readers[number] = slot = exchange.sealed(number)
             if not spec.is_numbered:
-                exchange.readers[number] = SlotJoin(
-                    spec.schema, slot, sent.row_bytes, split_by, peers.check
-                )
-                share = exchange.readers[number].tally
-        rows = [sum(int(segment.bounds[-1]) for segment in side) for side in slot.segments]
-        peers.add("matched", int(np.dot(rows, sent.row_bytes)), "bytes")
-        return rows, share
+                joined = SlotJoin(spec.schema, slot, sent.row_bytes, split_by, peers.check)
+                exchange.readers[number], share = joined, joined.tally
+        taken = [slot.rows(Stream(side)) + slot.rows(Stream(side, "spread")) for side in SIDES]
+        peers.add("matched", int(np.dot(taken, sent.row_bytes)), "bytes")
+        return Count(taken, [slot.rows(Stream(side, "copied")) for side in SIDES], share)
 
 
-def tally(sent: Sent, name: str, counts: Sequence[tuple[list[int], Tally | None]]) -> Cuts:
+def tally(sent: Sent, name: str, counted: Sequence[Count | None]) -> Cuts:
     """Shares the result's partitions, which have this name, among the slots."""
     with peers_of(sent.name, sent.ticket) as peers:
-        spec, (received, tallies) = _spec_of(peers), zip(*counts, strict=True)
-        if (surplus := np.sum(received, axis=0) - sent.rows).min() < 0:
-            raise JoinbenchError(f"The join lost {-surplus.min():,} rows between its workers.")
+        spec, shares, counts = spec_of(peers), sent.kept, list(filter(None, counted))
         # Dask has run a task that sends on two workers.
-        if surplus.any():
+        if counts and _has_surplus(sent, counts):
             peers.restart(spec)
-        if spec.is_numbered:
-            shares, ruling = np.bincount(np.arange(spec.partitions) // spec.buckets).tolist(), None
+        if tallies := [count.share for count in counts if count.share]:
+            shares = Shares(0, peers.owners, [each.rows for each in tallies], result.total(tallies))
+        partitions, addresses = (
+            spec.outline.partitions,
+            (shares.addresses if shares else peers.owners),
+        )
+        if shares:
+            cuts = _shares(shares.rows, partitions)
+            ruling, size_bytes = _ruling(spec, sent, shares, cuts)
         else:
-            shares = _shares([tally.rows for tally in tallies], spec.partitions)
-            ruling = _ruling(spec, sent, tallies, shares)
-        slots = np.repeat(range(spec.slots), shares).tolist()
-        peers.place({(name, number): slot for number, slot in enumerate(slots)})
-    return Cuts(ruling, list(accumulate(shares, initial=0)))
+            cuts, ruling = np.bincount(np.arange(partitions) // spec.buckets).tolist(), None
+            size_bytes = 2 * int(np.dot(sent.sent_rows, sent.row_bytes)) / partitions
+        slots = np.repeat(range(len(cuts)), cuts).tolist()
+        peers.place({(name, number): addresses[slot] for number, slot in enumerate(slots)})
+    firsts, first_slot = list(accumulate(cuts, initial=0)), shares.first_slot if shares else 0
+    return Cuts(ruling, firsts, first_slot, addresses, size_bytes + spec.bucket_bytes)
 
 
-def _ruling(spec: JoinSpec, sent: Sent, tallies: Sequence[Tally], shares: Sequence[int]) -> Ruling:
-    whole = result.total(tallies)
-    largest_rows = max(tally.rows / share for tally, share in zip(tallies, shares, strict=True))
+def _has_surplus(sent: Sent, counts: Sequence[Count]) -> bool:
+    surplus = np.concatenate(
+        [
+            np.sum([count.rows for count in counts], axis=0) - sent.sent_rows,
+            np.subtract([count.copied_rows for count in counts], sent.copied_rows).ravel(),
+        ]
+    )
+    if surplus.min() < 0:
+        raise JoinbenchError(f"The join lost {-surplus.min():,} rows between its workers.")
+    return bool(surplus.any())
+
+
+def _ruling(
+    spec: JoinSpec, sent: Sent, shares: Shares, cuts: Sequence[int]
+) -> tuple[Ruling, float]:
+    """And the size of the largest partition, as it is built."""
+    whole = shares.total
+    largest_rows = max(rows / count for rows, count in zip(shares.rows, cuts, strict=True))
     waiting_bytes = largest_rows * (whole.size_bytes / max(whole.rows, 1) + result.ID_BYTES)
     whole = replace(sent.typed(whole), waiting_bytes=waiting_bytes)
-    return result.judge(spec.schema, spec.partitions, [whole])
+    # Its parts are put together at the end.
+    return result.judge(spec.schema, spec.outline.partitions, [whole]), 2 * waiting_bytes
 
 
 def _shares(rows: Sequence[int], partitions: int) -> list[int]:
@@ -253,14 +221,15 @@ def partition(sent: Sent, cuts: Cuts, number: int) -> Frame:
     slot = bisect_right(cuts.firsts, number) - 1
     first, after = cuts.firsts[slot : slot + 2]
     with peers_of(sent.name, sent.ticket) as peers:
-        peers.insist_on(slot)
-        peers.make_room(POOL.idle_bytes)
-        schema = _spec_of(peers).schema
-        with schema.kernels.running("partition", ()):
+        peers.insist_on(cuts.addresses[slot])
+        schema, reader = spec_of(peers).schema, peers.exchange.readers[cuts.first_slot + slot]
+        with room_for(schema.device, cuts.partition_bytes), schema.kernels.running("partition", ()):
             if cuts.ruling is None:
-                joined = joined_as_dask(schema, peers.exchange.readers[slot], number - first)
+                joined = joined_as_dask(schema, reader, number - first)
                 return joined.frame(
                     schema, result.judge(schema, None, [sent.typed(joined.slot.tally)])
                 )
-            frames = list(peers.exchange.readers[slot].frames(number - first, after - first))
+            frames = list(reader.frames(number - first, after - first))
+            if number == cuts.firsts[-1] - 1:
+                frames += reader.lone_copies(cuts.ruling.unseen)
             return result.finished(schema, frames, cuts.ruling)

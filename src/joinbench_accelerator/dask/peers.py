@@ -1,7 +1,7 @@
 """How a task finds the `Peers` of an exchange, on a cluster or without one."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary, finalize, proxy
@@ -21,7 +21,7 @@ class Alone:
     So nothing that it holds may refer to it, as a method that is not static would.
     """
 
-    address = ""
+    address, is_sharing = "", False
 
     def __init__(self, spec: ExchangeSpec) -> None:
         self.owners, self.folder = [""] * spec.slots, dask.config.get("temporary-directory")
@@ -55,13 +55,10 @@ class Alone:
     def flush(self, senders: Collection[str]) -> None:
         self.exchange.flush()
 
-    def place(self, slots: Mapping[Key, int]) -> None:
+    def place(self, addresses: Mapping[Key, str]) -> None:
         pass
 
-    def insist_on(self, slot: int) -> None:
-        pass
-
-    def make_room(self, idle_bytes: Callable[[], int]) -> None:
+    def insist_on(self, address: str) -> None:
         pass
 
     def restart(self, spec: ExchangeSpec) -> NoReturn:

@@ -44,6 +44,7 @@ from distributed.utils_comm import retry
 from joinbench_accelerator.errors import JoinbenchError
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
 from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
+from joinbench_accelerator.exchange.sharing import Offer, host_of, sharing_hosts
 
 _GAUGES = ("memory", "total", "buckets", "written", "read", "avg_size", "avg_duration")
 
@@ -76,6 +77,13 @@ def barrier_task(exchange_spec: ExchangeSpec, start: Callable[..., Exchange], *c
 
 def is_on_worker() -> bool:
     return hasattr(thread_state, "execution_state")
+
+
+def exchanges_on(worker: Any) -> list[Exchange]:
+    runs = (
+        tuple(worker.plugins["shuffle"].shuffle_runs._runs) if "shuffle" in worker.plugins else ()
+    )
+    return [run.exchange for run in runs if isinstance(run, Attempt)]
 
 
 @contextmanager
@@ -117,15 +125,22 @@ class Attempt:
         self._numbers = count()
         self._amounts: deque[tuple[str, float, str]] = deque()
         self._latest: dict[str, tuple[int, asyncio.Future[dict[str, Any]]]] = {}
+        host, others = host_of(self.address), set(owners) - {self.address}
+        may_share = spec.exchange_spec.may_share and host in sharing_hosts({self.address, *others})
+        self._sharing_with = {at for at in others if may_share and host_of(at) == host}
+        self._relieving: asyncio.Future[Any] | None = None
         self.exchange = spec.start(spec.exchange_spec, self)
 
     def check(self) -> None:
         if self._failure or self.is_closed:
             raise self._failure or JoinbenchError("The join was stopped.")
 
+    @property
+    def is_sharing(self) -> bool:
+        return bool(self._sharing_with)
+
     def neighbours(self) -> list[Exchange]:
-        runs = tuple(self._plugin.shuffle_runs._runs)
-        return [run.exchange for run in runs if isinstance(run, Attempt)]
+        return exchanges_on(self._worker)
 
     def add(self, label: str, amount: float, unit: str) -> None:
         self._amounts.append((label, amount, unit))
@@ -153,30 +168,14 @@ class Attempt:
     def flush(self, senders: Collection[str]) -> None:
         self._submit(self._all(self._send(sender, None) for sender in senders)).result()
 
-    def place(self, slots: Mapping[Key, int]) -> None:
-        self._on_scheduler(_restrict, {key: self.owners[slot] for key, slot in slots.items()})
+    def place(self, addresses: Mapping[Key, str]) -> None:
+        self._on_scheduler(_restrict, addresses)
 
-    def insist_on(self, slot: int) -> None:
+    def insist_on(self, address: str) -> None:
         """A task that Dask has fused with another has a key that `place` was not given."""
-        if self.owners[slot] != self.address:
-            self.place({thread_state.key: slot})
+        if address != self.address:
+            self.place({thread_state.key: address})
             raise Reschedule
-
-    def make_room(self, idle_bytes: Callable[[], int]) -> None:
-        """Dask looks ten times a second, and results that are kept can pile up faster than that."""
-        manager, data = self._worker.memory_manager, self._worker.data
-
-        def is_full() -> bool:
-            target_bytes = manager.memory_limit * manager.memory_target_fraction
-            used_bytes = self._worker.monitor.get_process_memory() - idle_bytes()
-            return bool(target_bytes and getattr(data, "fast", None)) and used_bytes > target_bytes
-
-        async def evict() -> None:
-            while is_full() and data.evict() >= 0:
-                await asyncio.sleep(0)
-
-        if manager.memory_limit and is_full():
-            self._submit(evict()).result()
 
     def restart(self, exchange_spec: ExchangeSpec) -> NoReturn:
         self._on_scheduler(_restart, exchange_spec)
@@ -195,7 +194,7 @@ class Attempt:
             future.cancel()
         return future
 
-    async def _all(self, sends: Iterable[Coroutine[Any, Any, None]]) -> None:
+    async def _all(self, sends: Iterable[Coroutine[Any, Any, Any]]) -> None:
         def note(label: Any, amount: float, unit: str) -> None:
             if unit == "seconds":
                 self.add(label, amount, unit)
@@ -215,9 +214,16 @@ class Attempt:
         """A receiver answers once it has room, so one that is behind holds its senders back."""
         async with self._turns[address], self._lines:
             for message in messages:
+                if address in self._sharing_with and (offer := Offer.of(message)):
+                    if (await self._send(address, offer))["is_taken"]:
+                        self.add("shared", offer.shared_bytes, "bytes")
+                        self.add("shards", max(sizeof(message) - offer.shared_bytes, 0), "bytes")
+                        continue
+                    self._sharing_with.discard(address)
                 await self._send(address, message)
+                self.add("shards", sizeof(message), "bytes")
 
-    async def _send(self, address: str, message: Any) -> None:
+    async def _send(self, address: str, message: Any) -> dict[str, Any]:
         """None asks that worker to send all that it has left."""
         data = self.address, next(self._numbers), to_serialize(message)
 
@@ -231,14 +237,13 @@ class Attempt:
                 raise ConnectionError(error) if isinstance(error, P2PConsistencyError) else error
             if message is not None:
                 self.add("send", perf_counter() - start - reply["held_s"], "seconds")
-                self.add("shards", sizeof(message), "bytes")
             return reply
 
         # If the receiver has died, the scheduler ends this attempt as soon as it finds out.
         rule = dask.config.get("distributed.p2p.comm.retry")
         delays = (parse_timedelta(rule["delay"][end]) for end in ("min", "max"))
         try:
-            await retry(attempt, rule["count"], *delays)
+            return await retry(attempt, rule["count"], *delays)
         except OSError as error:
             raise JoinbenchError(
                 f"The worker {self.address} could not send rows to {address}: {error}. "
@@ -251,9 +256,19 @@ class Attempt:
             return await self._answer(None, self._drain)
         # A message is sent again if its answer is lost.
         if self._latest.get(sender, (-1,))[0] < number:
-            storing = self._answer(self._plugin._executor, self.exchange.receive, message)
+            storing = self._answer(self._plugin._executor, self._store, message)
             self._latest[sender] = number, asyncio.ensure_future(storing)
         return await asyncio.shield(self._latest[sender][1])
+
+    def _store(self, message: Any) -> bool:
+        """False if it is an offer that cannot be taken, as from another container."""
+        if is_lent := isinstance(message, Offer):
+            try:
+                message = message.taken()
+            except OSError:
+                return False
+        self.exchange.receive(message, is_lent)
+        return True
 
     def _drain(self) -> None:
         self.exchange.flush()
@@ -261,21 +276,26 @@ class Attempt:
             posted.result()
         self.check()
 
-    async def _answer(self, threads: Any, work: Callable[..., None], *given: Any) -> dict[str, Any]:
-        def as_in_task() -> None:
+    async def _answer(self, threads: Any, work: Callable[..., Any], *given: Any) -> dict[str, Any]:
+        def as_in_task() -> Any:
             with set_thread_state(execution_state=self._worker.execution_state):
-                work(*given)
+                return work(*given)
 
         start = perf_counter()
         try:
-            await self._loop.run_in_executor(threads, as_in_task)
+            is_taken = await self._loop.run_in_executor(threads, as_in_task)
         except Exception as error:
             return dict(error_message(P2PConsistencyError(error) if self.is_closed else error))
         self._report()
-        return {"status": "OK", "held_s": perf_counter() - start}
+        return {"status": "OK", "is_taken": is_taken, "held_s": perf_counter() - start}
 
     def heartbeat(self) -> dict[str, Any]:
-        """For the page that Dask's dashboard has for shuffles."""
+        """For the page that Dask's dashboard has for shuffles.
+
+        It is also the time to make way for other tasks, which Dask would pause for good.
+        """
+        if self.exchange.inbox.kept_bytes and (not self._relieving or self._relieving.done()):
+            self._relieving = asyncio.ensure_future(self._answer(None, self.exchange.make_way))
         comm = dict.fromkeys([*_GAUGES, "memory_limit"], 0)
         return {"comm": comm, "disk": comm | self.exchange.gauges(), "start": self._started_at}
 

@@ -10,23 +10,18 @@ import numpy as np
 
 from joinbench_accelerator.columns import Array, Block, ids_at, lengths_of, rows_in
 from joinbench_accelerator.kernels.base import Kernels, RowFormat
-from joinbench_accelerator.plan.tuning import TUNING
+from joinbench_accelerator.plan.strategy import is_worth_filtering
 
 _MOST_PASSING = 1 / 3
 """Past this share, copying the rows that pass costs more than it saves."""
 _SAMPLE_ROWS = 256
 
 
-def bloom_against(
-    form: RowFormat, words: Sequence[Array], rows: int, sample: Array
-) -> Array | None:
-    """A filter of these words, if it would drop most of so many rows with this sample of words."""
-    if not _is_worth_trying(form, sum(map(len, words)), rows):
-        return None
+def bloom_against(form: RowFormat, words: Sequence[Array], sample: Array) -> Array | None:
+    """A filter of these words, if it would drop most of the rows that this is a sample of."""
     cells = _bloom(form).cells_of(words)
-    return (
-        cells if len(_bloom(form).passing([sample], cells)) < _MOST_PASSING * len(sample) else None
-    )
+    is_selective = len(_bloom(form).passing([sample], cells)) < _MOST_PASSING * len(sample)
+    return cells if is_selective else None
 
 
 def passing(form: RowFormat, blocks: list[Block], cells: Array | None) -> list[Block]:
@@ -39,16 +34,12 @@ def passing(form: RowFormat, blocks: list[Block], cells: Array | None) -> list[B
 def passing_copies(form: RowFormat, blocks: list[Block], copied: list[Block]) -> list[Block]:
     """Likewise where they meet a broadcast table. Its filter fits the cache, unlike its rows."""
     rows = rows_in(blocks)
-    if not _is_worth_trying(form, rows_in(copied), rows):
+    if not is_worth_filtering(form.device, rows_in(copied), rows):
         return blocks
     ids = ids_at(np.random.default_rng(rows).integers(rows, size=_SAMPLE_ROWS), lengths_of(blocks))
     sampled = taken(form.kernels, [block[: form.keys] for block in blocks], ids)
     words, (sample,) = (form.kernels.words_of(some, form.keys) for some in (copied, sampled))
-    return passing(form, blocks, bloom_against(form, words, rows, sample))
-
-
-def _is_worth_trying(form: RowFormat, small_rows: int, rows: int) -> bool:
-    return small_rows in TUNING[form.device].filtered_rows and 2 * small_rows <= rows
+    return passing(form, blocks, bloom_against(form, words, sample))
 
 
 def taken(kernels: Kernels, blocks: list[Block], ids: Array) -> list[Block]:

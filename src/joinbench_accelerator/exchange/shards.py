@@ -6,17 +6,31 @@ With many slots this is done in stages, each of which fixes one digit of a row's
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize
 from distributed.protocol.serialize import pickle_dumps, pickle_loads
 
-from joinbench_accelerator.columns import NO_HOT_KEYS, Array, Block, HotKeys, bytes_in, concat, cut
+from joinbench_accelerator.columns import (
+    NO_HOT_KEYS,
+    Array,
+    Block,
+    HotKeys,
+    Opaque,
+    bytes_in,
+    concat,
+    cut,
+    mapped,
+)
 from joinbench_accelerator.exchange.sharing import SHARED_BYTES, Offer, host_of
 from joinbench_accelerator.kernels.base import RowFormat
 from joinbench_accelerator.kernels.cpu.pool import sharing
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
+
+Role = Literal["hashed", "spread", "copied"]
+"""A row goes to the slot that its key names, to any one slot, or to every slot."""
+ROLES: tuple[Role, ...] = get_args(Role)
 
 
 @dataclass(frozen=True)
@@ -26,8 +40,7 @@ class Routing:
     form: RowFormat
     fanouts: Sequence[int]
     """How many ways each stage splits them."""
-    role: Literal["hashed", "spread", "copied"] = "hashed"
-    """A row goes to the slot that its key names, to any one slot, or to every slot."""
+    role: Role = "hashed"
     hot: HotKeys = NO_HOT_KEYS
     """Keys that are not hashed, each with 0 if its rows are spread and 1 if they are copied."""
     deals: bool = False
@@ -178,6 +191,21 @@ def _share_out(block: Block, bounds: Array, each: int, parts: Sequence[Shard]) -
         if starts[0] < starts[-1]:
             part.hashed += cut([block], starts[0], starts[-1])
             part.bounds.append(starts - starts[0])
+
+
+def copy_of(form: RowFormat, block: Block) -> Block:
+    """That keeps no larger buffer alive."""
+    empty = form.kernels.empty
+
+    def copied(array: Array) -> Array:
+        return np.concatenate([array], out=empty(len(array), array.dtype))
+
+    return [
+        column.take(np.arange(len(column), like=empty(0, np.int64)))
+        if isinstance(column, Opaque)
+        else mapped(column, copied)
+        for column in block
+    ]
 
 
 def by_hash(form: RowFormat, blocks: Sequence[Block], used: int, ways: int) -> tuple[Block, Array]:

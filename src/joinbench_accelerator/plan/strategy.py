@@ -80,9 +80,10 @@ def choose_strategy(
     # The repeats of a key are seen only if they meet.
     may_spread = ~np.array(query.unique)
     rows = [np.array([sample.rows for sample in side]) for side in sides]
-    sizes = [sum(sample.size_bytes for sample in side) for side in sides]
-    for side, weight in enumerate(latitude.weights or ()):
-        sizes[side] = weight.size_bytes(int(rows[side].sum()))
+    sizes = [
+        size_of(latitude, side, int(rows[side].sum()), sum(each.size_bytes for each in sides[side]))
+        for side in SIDES
+    ]
 
     small = LEFT if sizes[LEFT] < sizes[RIGHT] else RIGHT
     fits = is_broadcast(sizes[small], sizes[1 - small], slots, latitude.broadcast_bytes)
@@ -105,6 +106,11 @@ def choose_strategy(
         ]
         deals.append(is_uneven(np.bincount(homes, work, slots)))
     return Strategy(None, (words, spread), deals, buckets)
+
+
+def size_of(latitude: Latitude, side: int, rows: int, size_bytes: float) -> float:
+    """Of a whole side that was measured so, for all that decides the order of rows."""
+    return latitude.weights[side].size_bytes(rows) if latitude.weights else size_bytes
 
 
 def _hot_keys(sides: Sequence[Sequence[KeySample]], slots: int) -> tuple[Array, Array]:
@@ -140,3 +146,8 @@ def may_filter(query: Query, side: int) -> bool:
     """Whether its rows that match nothing may be dropped before they move."""
     is_kept = query.keeps[side] and not query.is_semi
     return not is_kept and not query.unique[side]
+
+
+def is_worth_filtering(device: str, small_rows: int, rows: int) -> bool:
+    """Whether to try a Bloom filter of one side on the other, where both are in memory."""
+    return small_rows in TUNING[device].filtered_rows and 2 * small_rows <= rows

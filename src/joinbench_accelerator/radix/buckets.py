@@ -8,10 +8,10 @@ from typing import Any
 from joinbench_accelerator.columns import batches
 from joinbench_accelerator.exchange.p2p.inbox import Slot
 from joinbench_accelerator.exchange.p2p.reading import BucketRows
+from joinbench_accelerator.exchange.p2p.spec import Stream, by_partition
 from joinbench_accelerator.exchange.p2p.spill import Segment
 from joinbench_accelerator.exchange.shards import by_hash
 from joinbench_accelerator.frames.schema import Schema
-from joinbench_accelerator.kernels.base import RowFormat
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES
 
 _FEWEST_WAYS = 4
@@ -38,8 +38,15 @@ class Splitter:
     def buckets(self) -> Iterator[Bucket]:
         spec, slot = self._slot.spec, self._slot
         for number in range(spec.buckets):
-            sides = [BucketRows(slot, segments, number) for segments in slot.segments]
+            sides = [BucketRows(slot, slot.segments[Stream(side)], number) for side in SIDES]
             yield from self._fitting(Bucket(sides, spec.slots * spec.buckets), None)
+
+    def spread(self, side: int) -> Iterator[BucketRows]:
+        """A side's rows that were not hashed, in parts."""
+        spec, segments = self._slot.spec, self._slot.segments[Stream(side, "spread")]
+        for number in range(spec.buckets):
+            rows = BucketRows(self._slot, segments, number)
+            yield from self.parts(rows, side, spec.slots * spec.buckets)
 
     def _sizes_bytes(self, bucket: Bucket) -> list[int]:
         """From the tables' means. The sizes of buffers differ between attempts."""
@@ -63,13 +70,13 @@ class Splitter:
 
     def parts(self, rows: BucketRows, side: int, used: int = 1) -> Iterator[BucketRows]:
         """Of any keys, even of one: it splits them by the partitions that they came from."""
-        ways = self._ways(2 * len(rows) * self._row_bytes[side])
-        for part in filter(len, self._split(rows, used, ways, self._schema.keys)):
-            is_large = len(part) * self._row_bytes[side] > self._most_bytes
-            if is_large and self._is_mixed(part):
-                yield from self.parts(part, side, used * ways)
-            else:
-                yield part
+        size_bytes = len(rows) * self._row_bytes[side]
+        if size_bytes <= self._most_bytes or not self._is_mixed(rows):
+            yield from [rows] if size_bytes else []
+            return
+        ways = self._ways(2 * size_bytes)
+        for part in self._split(rows, used, ways, by_partition):
+            yield from self.parts(part, side, used * ways)
 
     def _is_mixed(self, rows: BucketRows) -> bool:
         """Whether they are from several partitions. One partition's rows are known to fit."""
@@ -82,16 +89,12 @@ class Splitter:
         return min(wanted, self._schema.tuning.most_buckets)
 
     def _split(
-        self, rows: BucketRows, used: int, ways: int, by: int | None = None
+        self, rows: BucketRows, used: int, ways: int, scatter: Callable[..., Any] = by_hash
     ) -> list[BucketRows]:
-        """By the keys, or by this column. It goes back to the file, a bucketful at a time."""
-        segments, form = [], RowFormat(self._schema.device, self._schema.keys if by is None else 1)
+        """It goes back to the file, a bucketful at a time."""
+        segments = []
         for blocks in batches(rows.blocks(), self._most_bytes / 4):
             self._check()
-            if by is not None:
-                blocks = [[loaded[by], *loaded[:by], *loaded[by + 1 :]] for loaded in blocks]
-            block, bounds = by_hash(form, blocks, used, ways)
-            if by is not None:
-                block.insert(by, block.pop(0))
+            block, bounds = scatter(self._schema.row_format, blocks, used, ways)
             segments.append(Segment(bounds, self._slot.spilled(block, bounds)))
         return [BucketRows(self._slot, segments, way) for way in range(ways)]

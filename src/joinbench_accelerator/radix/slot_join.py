@@ -1,7 +1,7 @@
 """Counting a slot's result from its keys alone, and later building any range of it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -23,6 +23,7 @@ from joinbench_accelerator.errors import JoinbenchError
 from joinbench_accelerator.exchange.filtering import taken
 from joinbench_accelerator.exchange.p2p.inbox import Slot
 from joinbench_accelerator.exchange.p2p.reading import BucketRows, ids_in_order
+from joinbench_accelerator.exchange.p2p.spec import Stream
 from joinbench_accelerator.exchange.shards import Shard, by_hash
 from joinbench_accelerator.frames.base import Frame
 from joinbench_accelerator.frames.schema import Schema
@@ -67,12 +68,28 @@ class SlotJoin:
         self.tally = Tally(
             0, 0, 0, room_bytes, Counter(), no_bits, set(), set(), set(), [[], []], None
         )
+        self._copies = [
+            _only(side, BucketRows(slot, slot.segments[Stream(side, "copied")], 0))
+            for side in SIDES
+        ]
+        for side, copies in enumerate(self._copies):
+            self._note_repeats(copies)
+            self.tally.unseen[side] = self._stream(copies, side, self._splitter.spread(1 - side))
         for bucket in self._splitter.buckets():
-            for side in filter(self._schema.query.unique.__getitem__, SIDES):
-                self.tally.repeats[side] = self._repeated_keys(bucket, side)
-            if any(self.tally.repeats):
+            if self._note_repeats(bucket):
                 break
-            self._count(bucket) if bucket.copied is None else self._stream(bucket, bucket.copied)
+            if (small := bucket.copied) is None:
+                self._count(bucket)
+                continue
+            parts = self._splitter.parts(bucket.sides[1 - small], 1 - small)
+            if len(unseen := self._stream(bucket, small, parts)):
+                self._add(*self._lone(small, bucket.sides[small], unseen))
+
+    def _note_repeats(self, bucket: Bucket) -> bool:
+        repeats = self.tally.repeats
+        for side in filter(self._schema.query.unique.__getitem__, SIDES):
+            repeats[side] = repeats[side] or self._repeated_keys(bucket, side)
+        return any(repeats)
 
     def _repeated_keys(self, bucket: Bucket, side: int) -> list[str]:
         """Ever more rows are looked at, since one key's may be too many to hold."""
@@ -101,7 +118,8 @@ class SlotJoin:
         self._add(Counted(bucket, rows), runs)
         return unseen
 
-    def _stream(self, bucket: Bucket, small: int) -> None:
+    def _stream(self, bucket: Bucket, small: int, parts: Iterable[BucketRows]) -> Array:
+        """Of the other side, past the bucket's small one. Gives the `flags` of its lone rows."""
         rows = bucket.sides[small]
         if (size_bytes := len(rows) * self._row_bytes[small]) > self.tally.room_bytes / 2:
             key = next(iter(self._repeated_keys(bucket, small)), "A key")
@@ -110,13 +128,22 @@ class SlotJoin:
                 f"worker's thread has room for {format_bytes(int(self.tally.room_bytes / 2))}. "
                 "Drop or aggregate the repeats on one side, or join on more columns."
             )
-        parts = self._splitter.parts(bucket.sides[1 - small], 1 - small)
-        meetings = (replace(bucket, sides=(rows, part)[:: 1 - 2 * small]) for part in parts)
-        unseen = reduce(and_, (self._count(meeting)[small] for meeting in meetings))
-        if self._schema.keeps[small]:
-            run = _alone(self._schema, small, unseen, len(rows))
-            sides = (rows, BucketRows(rows.slot, [], 0))[:: 1 - 2 * small]
-            self._add(Counted(replace(bucket, sides=sides), run.matches.rows, unseen), [run])
+        meetings = [replace(bucket, sides=(rows, part)[:: 1 - 2 * small]) for part in parts]
+        if not meetings and not len(rows):
+            return NO_FLAGS
+        return reduce(and_, (self._count(meeting)[small] for meeting in meetings or [bucket]))
+
+    def _lone(self, side: int, rows: BucketRows, unseen: Array) -> tuple[Counted, list[MatchRun]]:
+        run = _alone(self._schema, side, unseen, len(rows))
+        return Counted(_only(side, rows), run.matches.rows, unseen), [run]
+
+    def lone_copies(self, unseen: Sequence[Array]) -> Iterator[Frame]:
+        """Of the rows that every slot has, those that the join gives with no partner."""
+        for side, copies in enumerate(self._copies):
+            if len(unseen[side]):
+                counted, _ = self._lone(side, copies.sides[side], unseen[side])
+                if counted.rows:
+                    yield self._builder(counted).frame(0, counted.rows)
 
     def _add(self, counted: Counted, runs: list[MatchRun]) -> None:
         if counted.rows:
@@ -166,13 +193,18 @@ class SlotJoin:
 
 def joined_as_dask(schema: Schema, slot: Slot, bucket: int) -> as_dask.Joined:
     keys, sides = schema.keys, []
-    for segments in slot.segments:
-        loaded = list(BucketRows(slot, segments, bucket).blocks())
+    for side in SIDES:
+        loaded = list(BucketRows(slot, slot.segments[Stream(side)], bucket).blocks())
         blocks = [[*block[:keys], *block[keys + 1 : -1]] for block in loaded]
         sides.append(
             taken(schema.kernels, blocks, ids_in_order(schema.row_format, loaded)) if loaded else []
         )
     return as_dask.Joined.of(schema, sides)
+
+
+def _only(side: int, rows: BucketRows) -> Bucket:
+    """These, as the copied side."""
+    return Bucket((rows, BucketRows(rows.slot, [], 0))[:: 1 - 2 * side], 1, side)
 
 
 def _shown_sides(schema: Schema) -> set[int]:

@@ -18,6 +18,7 @@ from joinbench_accelerator.plan.strategy import (
     Latitude,
     Strategy,
     choose_strategy,
+    is_worth_filtering,
     may_filter,
 )
 
@@ -115,4 +116,6 @@ def _bloom_for(schema: Schema, filtered: list[KeySample], other: list[Survey]) -
         return None
     words = [part for survey in other for part in survey.every_word or ()]
     sampled = np.concatenate([sample.words for sample in filtered])
-    return bloom_against(schema.row_format, words, sum(sample.rows for sample in filtered), sampled)
+    rows = sum(map(len, words)), sum(sample.rows for sample in filtered)
+    is_worth_it = is_worth_filtering(schema.device, *rows)
+    return bloom_against(schema.row_format, words, sampled) if is_worth_it else None

@@ -1,19 +1,17 @@
-"""The rows that a worker's slots have been sent. It holds the newest, and spills the rest."""
+"""The rows that a worker's slots have been sent. It keeps what fits, and spills the rest."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from joinbench_accelerator.columns import Array, Block, batches, bytes_in, cut
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec, Stream
 from joinbench_accelerator.exchange.p2p.spill import Records, Segment, SpillFile
-from joinbench_accelerator.internals.distributed import allowance
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
 
-MEMORY_SHARE = 0.1
-"""Of a worker's limit, for the inboxes of all its exchanges."""
 _KEYS_READ_TOGETHER = 8
 
 
@@ -22,11 +20,12 @@ class Message(HoldsBuffers):
     """Rows of one table. After its keys, each has the number of the partition that it came from."""
 
     device: str
-    table: int
-    first_slot: int
+    stream: Stream
+    slots: range
+    buckets: int
     block: Block
-    bounds: Array
-    """The row at which each slot starts."""
+    bounds: Array | None
+    """The row at which each slot starts. None if each is given them all."""
 
     def __sizeof__(self) -> int:
         return bytes_in([self.block])
@@ -36,30 +35,13 @@ class Message(HoldsBuffers):
 class Slot:
     spec: ExchangeSpec
     file: SpillFile
-    loose: list[list[Block]]
-    """For each table, rows as they came."""
-    segments: list[list[Segment]]
+    loose: dict[Stream, list[Block]] = field(default_factory=lambda: defaultdict(list))
+    """Rows as they came."""
+    segments: dict[Stream, list[Segment]] = field(default_factory=lambda: defaultdict(list))
     is_sealed: bool = False
-    lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def sort(self, spills: bool = False) -> None:
-        """Make segments of the loose rows, a part at a time: a hot key gives one slot most rows."""
-        spec = self.spec
-        with self.lock:
-            for loose, segments in zip(self.loose, self.segments, strict=True):
-                for blocks in list(batches(loose, spec.bucket_bytes / 4)):
-                    block, bounds = spec.by_bucket(blocks)
-                    rows = self.spilled(block, bounds) if spills else block
-                    segments.append(Segment(bounds, rows))
-                    del loose[: len(blocks)]
-
-    def spill(self) -> None:
-        with self.lock:
-            self.sort(spills=True)
-            # Only a sealed slot has segments in memory.
-            for segment in chain(*self.segments) if self.is_sealed else ():
-                if isinstance(segment.rows, list):
-                    segment.rows = self.spilled(segment.rows, segment.bounds)
+    def rows(self, stream: Stream) -> int:
+        return sum(int(segment.bounds[-1]) for segment in self.segments[stream])
 
     def spilled(self, block: Block, bounds: Array) -> tuple[Records, ...]:
         keys = self.spec.form.keys + 1
@@ -69,9 +51,9 @@ class Slot:
 
     def expect(self, segment: Segment, bucket: int, only_keys: bool) -> None:
         """It is about to be read, and then very likely the next buckets."""
-        if isinstance(segment.rows, tuple):
+        if isinstance(rows := segment.rows, tuple):
             step = _KEYS_READ_TOGETHER if only_keys else 1
-            for records in segment.rows[: 1 if only_keys else None]:
+            for records in rows[: 1 if only_keys else None]:
                 self.file.expect(records, bucket, (bucket // step + 2) * step)
 
     def read(self, segment: Segment, bucket: int, only_keys: bool) -> Block:
@@ -85,61 +67,75 @@ class Slot:
 
 class Inbox:
     def __init__(
-        self,
-        spec: ExchangeSpec,
-        folder: str | None,
-        own_slots: int,
-        add: Callable[[str, float, str], None],
+        self, spec: ExchangeSpec, folder: str | None, add: Callable[[str, float, str], None]
     ) -> None:
-        self._spec, self._folder, self._own_slots, self._add = spec, folder, own_slots, add
+        self._spec, self.file = spec, SpillFile(spec.form.device, folder, add)
         self._slots: dict[int, Slot] = {}
-        self._lock = threading.Lock()
+        self._kept: list[tuple[Slot, Segment]] = []
+        self._lock = threading.RLock()
         self._is_closed = False
-        self.held_bytes = 0
-
-    @property
-    def spilled_bytes(self) -> int:
-        return sum(slot.file.size_bytes for slot in tuple(self._slots.values()))
+        self.loose_bytes = self.kept_bytes = 0
 
     def add(self, message: Message) -> None:
-        """Waits while the inbox is being spilled."""
+        """Waits while the inbox is being sorted or spilled."""
+        if message.bounds is None:
+            shares = [[message.block]] * len(message.slots)
+        else:
+            shares = [cut([message.block], *rows) for rows in pairwise(message.bounds.tolist())]
         with self._lock:
-            for number, rows in enumerate(pairwise(message.bounds.tolist()), message.first_slot):
+            for number, blocks in zip(message.slots, shares, strict=True):
                 # Only a task that Dask has given up on sends to a slot that is being read.
-                if not (slot := self._slot(number)).is_sealed:
-                    slot.loose[message.table].extend(cut([message.block], *rows))
-            self.held_bytes += bytes_in([message.block])
+                if not (slot := self._slot(number, message.buckets)).is_sealed:
+                    slot.loose[message.stream] += blocks
+                    self.loose_bytes += bytes_in(blocks)
 
-    def spill(self, least_bytes: float = 0) -> None:
-        """All of it, since a message's memory is freed only when all its slots are done with it."""
+    def sort(self, spills: bool, least_bytes: float = 0) -> None:
+        """All loose rows, since a message is freed only when all its slots are done with it."""
         with self._lock:
-            if self.held_bytes > least_bytes:
+            if self.loose_bytes > least_bytes:
                 for slot in self._slots.values():
-                    slot.spill()
-                self.held_bytes = 0
+                    self._sort(slot, spills)
 
-    def sealed(self, number: int) -> Slot:
-        """The slot, with all its rows in segments."""
-        if self.spilled_bytes:
-            self.spill()
+    def _sort(self, slot: Slot, spills: bool) -> None:
+        """A part at a time, since one slot may have most rows."""
+        for stream, loose in slot.loose.items():
+            for blocks in list(batches(loose, slot.spec.bucket_bytes / 4)):
+                block, bounds = slot.spec.by_bucket(stream.role, blocks)
+                segment = Segment(bounds, slot.spilled(block, bounds) if spills else block)
+                slot.segments[stream].append(segment)
+                if not spills:
+                    self._kept.append((slot, segment))
+                    self.kept_bytes += bytes_in([block])
+                self.loose_bytes -= bytes_in(blocks)
+                del loose[: len(blocks)]
+
+    def spill(self, size_bytes: float) -> None:
+        """About so much of what it has kept."""
         with self._lock:
-            (slot := self._slot(number)).is_sealed = True
-        slot.sort()
+            left_bytes = self.kept_bytes - size_bytes
+            while self._kept and self.kept_bytes > left_bytes:
+                slot, segment = self._kept[-1]
+                if isinstance(block := segment.rows, list):
+                    segment.rows = slot.spilled(block, segment.bounds)
+                    self.kept_bytes -= bytes_in([block])
+                self._kept.pop()
+
+    def sealed(self, number: int, spills: bool) -> Slot:
+        """The slot, with all its rows in segments."""
+        with self._lock:
+            (slot := self._slot(number, self._spec.buckets)).is_sealed = True
+            self._sort(slot, spills)
         return slot
 
-    def _slot(self, number: int) -> Slot:
+    def _slot(self, number: int, buckets: int) -> Slot:
         if self._is_closed:
             raise JoinbenchError("The join was stopped.")
         if number not in self._slots:
-            device = self._spec.form.device
-            host_bytes = 0 if device == "cpu" else MEMORY_SHARE * allowance()[0] / self._own_slots
-            file = SpillFile(device, self._folder, int(host_bytes), self._add)
-            tables = self._spec.counts
-            self._slots[number] = Slot(self._spec, file, [[] for _ in tables], [[] for _ in tables])
+            self._slots[number] = Slot(replace(self._spec, buckets=buckets), self.file)
         return self._slots[number]
 
     def close(self) -> None:
         with self._lock:
-            slots, self._slots, self._is_closed, self.held_bytes = self._slots, {}, True, 0
-        for slot in slots.values():
-            slot.file.close()
+            self._slots, self._kept, self._is_closed = {}, [], True
+            self.loose_bytes = self.kept_bytes = 0
+        self.file.close()

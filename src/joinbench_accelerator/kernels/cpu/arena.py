@@ -70,7 +70,7 @@ class Arena:
         os.posix_fallocate(self._file, at, length)
         address = _map(self._file, at, length, mmap.PROT_READ | mmap.PROT_WRITE)
         self._blocks[address] = at, length
-        memory = (ctypes.c_char * length).from_address(address)
+        memory: Any = (ctypes.c_char * length).from_address(address)
         weakref.finalize(memory, self._free, address).atexit = False
         memory[:_STAMP_BYTES] = os.urandom(_STAMP_BYTES)
         return np.frombuffer(memory, np.uint8, size_bytes, _HEADER_BYTES)
@@ -211,7 +211,8 @@ def _map(file: int, at: int, length: int, protection: int) -> int:
 
 @cache
 def _libc() -> ctypes.CDLL:
-    libc, region = ctypes.CDLL(None, use_errno=True), [ctypes.c_void_p, ctypes.c_size_t]
+    libc = ctypes.CDLL(None, use_errno=True)
+    region: list[Any] = [ctypes.c_void_p, ctypes.c_size_t]
     libc.mmap.argtypes = [*region, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
     libc.mmap.restype = ctypes.c_ssize_t
     libc.munmap.argtypes, libc.madvise.argtypes = region, [*region, ctypes.c_int]

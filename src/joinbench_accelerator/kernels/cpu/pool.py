@@ -84,6 +84,10 @@ class Pool:
             self._collect_returned()
             return self._idle_bytes()
 
+    def used_bytes(self) -> int:
+        """By the whole process, but for what the pool would give back."""
+        return int(psutil.Process().memory_info().rss) - self.idle_bytes()
+
     def _idle_bytes(self) -> int:
         return sum(size * len(kept) for (size, _), kept in self._idle.items())
 
