@@ -6,8 +6,9 @@ A broadcast that is evident from the tables' sizes starts at the match.
 The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import getitem
 from typing import Any
 
@@ -69,36 +70,17 @@ class Graph:
         """Every task. Those that give the result's partitions have this name."""
         schema, layout, small = self._schema, self._layout, self._small
         if layout.is_as_dask:
-            anchors = self._add_anchors(False)
-            shares = self._add_matches_as_dask(anchors)
-            self._add_partitions(name, shares, False, anchors, as_dask.partition)
+            self._add_partitions(name, self._add_matches_as_dask(), False, as_dask.partition)
         elif small is None:
             # Where its round costs little, a tally lets a refusal give the whole result's size.
             is_quick = layout.slots <= _REPEATED_UP_TO and layout.cluster.has_workers
             needs_tally = schema.shuffle_needs_tally or not is_quick
-            anchors = self._add_anchors(needs_tally)
-            self._add_partitions(name, self._add_shuffled_matches(anchors), needs_tally, anchors)
+            self._add_partitions(name, self._add_shuffled_matches(), needs_tally)
         else:
-            needs_tally = schema.needs_tally(small)
-            anchors = self._add_anchors(needs_tally, 1 - small)
-            self._add_partitions(name, self._add_broadcast_matches(small), needs_tally, anchors)
+            self._add_partitions(
+                name, self._add_broadcast_matches(small), schema.needs_tally(small)
+            )
         return self.tasks
-
-    def _add_anchors(self, needs_tally: bool, staying: int | None = None) -> list[TaskRef]:
-        """More dependencies for the last partition, which keep all by their shares: see
-        `_ROOTISH_BELOW`. Dask counts every task of a dependency's group.
-
-        A partition of the side that is `staying` will do, and is already where it is needed.
-        """
-        layout = self._layout
-        is_rootish = layout.partitions > 2 * layout.cluster.all_threads
-        lacking = (_ROOTISH_BELOW - layout.slots * (1 + needs_tally)) * is_rootish
-        if staying is not None and 0 < lacking <= len(keys := self._keys[staying]):
-            last = (layout.partitions - 1) % layout.slots
-            near = [source.partitions[staying] for source in self._sources if source.slot == last]
-            if len(set(map(key_split_group, keys))) == 1 and any(near):
-                return [TaskRef(keys[next(filter(None, near))[0]])]
-        return [self._add(self._key("anchor", n), moving.no_piece) for n in range(lacking)]
 
     def _key(self, step: str, *index: int) -> Key:
         return (f"radix-{step}-{self._token}", *index)
@@ -132,7 +114,7 @@ class Graph:
             shares.append(self._add_on_device(self._key("match", slot), broadcast.match, *rest))
         return shares
 
-    def _add_shuffled_matches(self, anchors: list[TaskRef]) -> list[TaskRef]:
+    def _add_shuffled_matches(self) -> list[TaskRef]:
         layout, received = self._layout, self._add_exchange(self._add_decision())
         return [
             self._add_on_device(
@@ -140,12 +122,12 @@ class Graph:
                 result.match,
                 layout.slots,
                 layout.cuts(slot),
-                self._fetched(slot, pieces, anchors),
+                List(*pieces),
             )
             for slot, pieces in sorted(received.items())
         ]
 
-    def _add_matches_as_dask(self, anchors: list[TaskRef]) -> list[TaskRef]:
+    def _add_matches_as_dask(self) -> list[TaskRef]:
         layout, senders = self._layout, []
         shape = self._add_decision(), layout.slots, layout.partitions
         for number, (source, frames) in enumerate(zip(self._sources, self._frames, strict=True)):
@@ -157,15 +139,10 @@ class Graph:
                 self._key("match", slot),
                 as_dask.match,
                 layout.cuts(slot),
-                self._fetched(slot, pieces, anchors),
+                List(*pieces),
             )
             for slot, pieces in sorted(self._add_pieces(0, senders).items())
         ]
-
-    def _fetched(self, slot: int, pieces: list[TaskRef], anchors: list[TaskRef]) -> List:
-        """The anchors come along with the pieces, so that the last partition fetches nothing."""
-        is_last = slot == (self._layout.partitions - 1) % self._layout.slots
-        return List(*pieces, *anchors * is_last)
 
     def _shares(self, source: Source) -> list[float]:
         return [
@@ -238,15 +215,34 @@ class Graph:
         name: str,
         shares: list[TaskRef],
         needs_tally: bool,
-        anchors: list[TaskRef],
         step: Step = result.partition,
     ) -> None:
         slots, partitions = len(shares), self._layout.partitions
         ruling = self._add_ruling(shares) if needs_tally else None
+        is_rootish = partitions > 2 * self._layout.cluster.all_threads
+        lacking = (_ROOTISH_BELOW - slots * (1 + needs_tally)) * is_rootish
+        anchors = self._add_anchors(shares[(partitions - 1) % slots], lacking)
         for number in range(partitions):
             cut, slot = divmod(number, slots)
             rest = (True, ruling, *anchors) if number == partitions - 1 else (False, ruling)
             self._add_on_device((name, number), step, shares[slot], cut, *rest)
+
+    def _add_anchors(self, share: TaskRef, lacking: int) -> list[TaskRef]:
+        """More dependencies, for any one partition, keep all by their shares: see _ROOTISH_BELOW.
+
+        Dask counts all the tasks of a dependency's group. What the share was made from is already
+        where it is needed, and so serves best, unless the memory is wanted.
+        """
+        anchors = []
+        if lacking > 0 and not self._layout.may_spill:
+            sizes = Counter(map(key_split_group, chain(self.tasks, *self._keys)))
+            for key in sorted(self.tasks[share.key].dependencies, key=str):
+                if lacking > 0 and (size := sizes.pop(key_split_group(key), 0)):
+                    anchors.append(TaskRef(key))
+                    lacking -= size
+        return anchors + [
+            self._add(self._key("anchor", n), moving.no_piece) for n in range(lacking)
+        ]
 
     def _add_ruling(self, shares: list[TaskRef]) -> Task | TaskRef:
         tallies = [
