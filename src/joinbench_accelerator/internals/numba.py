@@ -104,6 +104,10 @@ def _load(builder: Any, address: Any, width: Any) -> Any:
     return builder.load(result)
 
 
+def _word_at(builder: Any, address: Any, place: Any) -> Any:
+    return builder.load(builder.gep(_at(builder, address, WORD), [place], inbounds=True), align=1)
+
+
 def _store(builder: Any, address: Any, width: Any, value: Any) -> None:
     def emit(kind: Any) -> None:
         builder.store(builder.trunc(value, kind), _at(builder, address, kind), align=1)
@@ -133,6 +137,8 @@ def _prefetch(builder: Any, address: Any) -> None:
 
 load = instruction(2, _load)
 """(address, width): the unsigned integer there."""
+word_at = instruction(2, _word_at)
+"""(address, place): as `load` of 8 bytes. Unlike that, it lets a loop be vectorised."""
 store = instruction(3, _store, types.void)
 """(address, width, value)"""
 copy = instruction(3, _copy, types.void)

@@ -8,9 +8,18 @@ a probing row's id and a reference: a building row's id, 0 for none, or if negat
 import numpy as np
 
 from joinbench_accelerator.columns import Array
-from joinbench_accelerator.internals.numba import copy_16, kernel, load, opaque, store, subroutine
+from joinbench_accelerator.internals.numba import (
+    copy_16,
+    kernel,
+    load,
+    opaque,
+    prefetch,
+    store,
+    subroutine,
+)
 from joinbench_accelerator.kernels.cpu.hashing import mix, scale
 
+_AHEAD = 16
 BATCH = 1024
 SLOTS_PER_ROW = 4
 FEWEST_SLOTS = 4096
@@ -256,6 +265,7 @@ def expand(
     while at < end:
         probing, reference = ids[entry], references[entry]
         entry += 1
+        prefetch(members - 8 * references[min(entry + _AHEAD, len(ids) - 1)])
         count = load(members + 8 * max(-reference, 0), 8)
         if skip >= count:
             skip -= count

@@ -17,6 +17,7 @@ from joinbench_accelerator.internals.numba import (
     prefetch,
     store,
     subroutine,
+    word_at,
 )
 from joinbench_accelerator.kernels.cpu.hashing import fold, mix, scale
 
@@ -34,12 +35,16 @@ def widen(source: int, width: int, words: Array) -> None:
 
 @kernel("void(i8, i8, i8, i8, i8[::1])")
 def hash_array(source: int, width: int, valid: int, seed: int, words: Array) -> None:
+    if width == 8 and not valid:
+        for row in range(len(words)):
+            words[row] = mix(words[row] ^ seed) ^ word_at(source, row)
+        return
     for row in range(len(words)):
         word = mix(words[row] ^ seed)
         if valid and not load(valid + row, 1):
-            words[row] = ~word
+            words[row] = mix(~word)
         else:
-            words[row] = fold(word ^ load(source + row * width, width), _ODD)
+            words[row] = word ^ load(source + row * width, width)
 
 
 @kernel("void(i8[::1], i8, i8, b1, i8[::1])")
@@ -88,17 +93,22 @@ def choose_buckets(
 
     `used` is the number of ways that earlier stages have split these rows.
     """
+    if not len(hot):
+        for row in range(len(buckets)):
+            buckets[row] = scale(mix(word_at(words, row)) * used, count)
+            sizes[buckets[row]] += 1
+        return
+    last = np.uint64(len(hot) - 1)
     for row in range(len(buckets)):
-        word = load(words + 8 * row, 8)
+        word = word_at(words, row)
         mixed = mix(word)
-        bucket = np.int64(scale(mixed * used, count))
-        if len(hot):
-            slot = np.int64(scale(mixed, len(hot)))
-            while opaque(zones[slot] != 0) & opaque(hot[slot] != word):
-                slot = (slot + 1) & (len(hot) - 1)
-            # Arithmetic, as a branch would go either way when half of the rows are hot.
-            bucket += (count + zones[slot] - 1 - bucket) & opaque(-(zones[slot] != 0))
-        buckets[row] = bucket
+        bucket, slot = np.int64(scale(mixed * used, count)), scale(mixed, len(hot))
+        while opaque(zones[slot] * (hot[slot] != word)):
+            slot = (slot + np.uint64(1)) & last
+        # Arithmetic, as a branch would go either way when half of the rows are hot.
+        buckets[row] = bucket + ((count + zones[slot] - 1 - bucket) & opaque(-(zones[slot] != 0)))
+    # Counting as they are chosen would have each hot row wait for the one before it.
+    for row in range(len(buckets)):
         sizes[buckets[row]] += 1
 
 
@@ -138,11 +148,27 @@ def scatter_text(place: Array, buckets: Array, target: int, cursors: Array) -> N
         prefetch(target + at + 64)
 
 
-@kernel("void(i8[::1], i8, i8[::1], i8)")
-def gather_array(places: Array, width: int, ids: Array, target: int) -> None:
+@subroutine
+def _fetch(places: Array, width: int, ids: Array, sources: Array) -> None:
+    """The addresses of these rows' values, which are then on their way to the cache."""
     for row in range(len(ids)):
-        source = places[ids[row] >> 32 & ROW] + (ids[row] & ROW) * width
-        store(target + row * width, width, load(source, width))
+        sources[row] = places[np.uint64(ids[row]) >> np.uint64(32)] + (ids[row] & ROW) * width
+        prefetch(sources[row])
+
+
+@kernel("void(i8[::1], i8, i8[::1], i8, i8[::1])")
+def gather_array(places: Array, width: int, ids: Array, target: int, sources: Array) -> None:
+    """`sources` is room for some addresses, or is empty if the column is in the cache."""
+    if not len(sources):
+        for row in range(len(ids)):
+            source = places[ids[row] >> 32 & ROW] + (ids[row] & ROW) * width
+            store(target + row * width, width, load(source, width))
+        return
+    for start in range(0, len(ids), len(sources)):
+        some = ids[start : start + len(sources)]
+        _fetch(places, width, some, sources)
+        for row in range(len(some)):
+            store(target + (start + row) * width, width, load(sources[row], width))
 
 
 @kernel("i8(i8[:, ::1], i8[::1])")
@@ -154,11 +180,23 @@ def text_bytes(places: Array, ids: Array) -> int:
     return total
 
 
-@kernel("i8(i8[:, ::1], i8[::1], i8[::1], i8, i8)")
-def gather_text(places: Array, ids: Array, offsets: Array, target: int, room: int) -> int:
+@subroutine
+def _fetch_text(places: Array, ids: Array, row: int) -> None:
+    """Ahead of this row: first a string's offset, and when that has come, its characters."""
+    far, near = ids[min(row + 2 * _AHEAD, len(ids) - 1)], ids[min(row + _AHEAD, len(ids) - 1)]
+    prefetch(places[far >> 32 & ROW, 0] + 8 * (far & ROW))
+    prefetch(places[near >> 32 & ROW, 1] + load(places[near >> 32 & ROW, 0] + 8 * (near & ROW), 8))
+
+
+@kernel("i8(i8[:, ::1], i8[::1], i8[::1], i8, i8, b1)")
+def gather_text(
+    places: Array, ids: Array, offsets: Array, target: int, room: int, is_far: bool
+) -> int:
     """Go on from ``offsets[0]``, and return how many strings fitted in `room` bytes."""
     at = offsets[0]
     for row in range(len(ids)):
+        if is_far:
+            _fetch_text(places, ids, row)
         block = ids[row] >> 32 & ROW
         slot = places[block, 0] + 8 * (ids[row] & ROW)
         start = load(slot, 8)
@@ -174,24 +212,20 @@ def gather_text(places: Array, ids: Array, offsets: Array, target: int, room: in
     return len(ids)
 
 
-@kernel("b1(i8[::1], i8[::1], i8[::1], i8[::1], i8)")
-def same_array(places: Array, ids: Array, others: Array, other_ids: Array, width: int) -> bool:
+@kernel("b1(i8[::1], i8[::1], i8[::1], i8[::1], i8, i8[:, ::1])")
+def same_array(
+    places: Array, ids: Array, others: Array, other_ids: Array, width: int, sources: Array
+) -> bool:
     """Whether the arrays are equal in every pair of rows. A pair that lacks a row is skipped."""
-    differs = False
-    for row in range(len(ids)):
-        a, b = ids[row], other_ids[row]
-        value = load(places[a >> 32] + (a & ROW) * width, width)
-        other = load(others[b >> 32] + (b & ROW) * width, width)
-        differs |= (value != other) & (a != 0) & (b != 0)
+    differs, step = False, sources.shape[1]
+    for start in range(0, len(ids), step):
+        some, theirs = ids[start : start + step], other_ids[start : start + step]
+        _fetch(places, width, some, sources[0])
+        _fetch(others, width, theirs, sources[1])
+        for row in range(len(some)):
+            is_unequal = load(sources[0, row], width) != load(sources[1, row], width)
+            differs |= is_unequal & (some[row] != 0) & (theirs[row] != 0)
     return not differs
-
-
-@subroutine
-def _fetch_text(places: Array, ids: Array, row: int) -> None:
-    """Ahead of this row: first a string's offset, and when that has come, its characters."""
-    far, near = ids[min(row + 2 * _AHEAD, len(ids) - 1)], ids[min(row + _AHEAD, len(ids) - 1)]
-    prefetch(places[far >> 32 & ROW, 0] + 8 * (far & ROW))
-    prefetch(places[near >> 32 & ROW, 1] + load(places[near >> 32 & ROW, 0] + 8 * (near & ROW), 8))
 
 
 @kernel("b1(i8[:, ::1], i8[::1], i8[:, ::1], i8[::1], i8[::1])")

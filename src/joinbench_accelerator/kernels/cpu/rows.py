@@ -24,6 +24,9 @@ from joinbench_accelerator.kernels.cpu.pool import address, empty
 _NO_PLACES = np.empty(0, np.int64)
 _ZEROS = np.zeros(4, np.int64)
 _FEW_STRINGS = 1024
+_CACHED_BYTES = 2**20
+"""Values of a larger column are fetched ahead of their use."""
+_FETCHED_TOGETHER = 256
 
 
 def words_of(blocks: Sequence[Block], keys: int, seed: int = 0) -> list[Array]:
@@ -153,14 +156,16 @@ class _Arrays:
         self.dtype = arrays[0].dtype
         self._arrays = [np.array([null]).astype(self.dtype), *arrays]
         self.places = np.array(list(map(address, self._arrays)))
+        self._is_far = sum(array.nbytes for array in arrays) > _CACHED_BYTES
 
     def take(self, ids: Array, target: Array) -> Array:
-        kernels.gather_array(self.places, target.itemsize, ids, address(target))
+        sources = np.empty(_FETCHED_TOGETHER * self._is_far, np.int64)
+        kernels.gather_array(self.places, target.itemsize, ids, address(target), sources)
         return target
 
     def agrees(self, ids: Array, other: "_Arrays", other_ids: Array) -> bool:
-        width = self.dtype.itemsize
-        return bool(kernels.same_array(self.places, ids, other.places, other_ids, width))
+        width, sources = self.dtype.itemsize, np.empty((2, _FETCHED_TOGETHER), np.int64)
+        return bool(kernels.same_array(self.places, ids, other.places, other_ids, width, sources))
 
 
 class _Nullable:
@@ -195,6 +200,7 @@ class TextReader(_Nullable):
     def __init__(self, columns: Sequence[Text], gains_nulls: bool) -> None:
         super().__init__(columns, gains_nulls)
         null = address(_ZEROS)
+        self._is_large = sum(column.nbytes for column in columns) > _CACHED_BYTES
         self._padded = list(map(_padded, columns))
         self.places = np.array([(null, null, null + _ZEROS.nbytes), *map(_place, self._padded)])
 
@@ -204,13 +210,15 @@ class TextReader(_Nullable):
         guess = kernels.text_bytes(self.places, sample) * len(ids) // len(sample)
         offsets, data = empty(len(ids) + 1), empty(guess + guess // 16 + 64, np.uint8)
         offsets[0] = 0
-        done = kernels.gather_text(self.places, ids, offsets, address(data), len(data))
+        # The processor itself fetches ahead of rows that are read in order.
+        is_far = self._is_large and bool((np.diff(ids[:32]) < 0).any())
+        done = kernels.gather_text(self.places, ids, offsets, address(data), len(data), is_far)
         if done < len(ids):
             written, rest = data[: offsets[done]], ids[done:]
             size = len(written) + kernels.text_bytes(self.places, rest) + kernels.SLACK_BYTES
             data = empty(size, np.uint8)
             data[: len(written)] = written
-            kernels.gather_text(self.places, rest, offsets[done:], address(data), size)
+            kernels.gather_text(self.places, rest, offsets[done:], address(data), size, is_far)
         valid = self.valid.take(ids, empty(len(ids), bool)) if self.valid else None
         return Text(offsets, data[: offsets[-1]], valid)
 
