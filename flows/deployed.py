@@ -7,7 +7,6 @@ and cancel button are on the page that a person opens.
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 
@@ -31,7 +30,7 @@ from joinbench.orchestration.database import open_database
 from joinbench.orchestration.local import Local
 from joinbench.orchestration.progress import ProgressBar
 from joinbench.orchestration.receivers import Receivers
-from joinbench.report.series import remedy
+from joinbench.report.series import alert_text
 from joinbench.report.tables import medians
 from joinbench.single_run.causes import cause_of
 from joinbench.single_run.journal import Journal
@@ -231,9 +230,7 @@ def _series_alerts(topic: str, record: RunRecord, database: Database) -> list[Al
         create_table_artifact(rows, "joinbench-history", "Against the nights before")
 
     def alert(series: Series, name: str, what: str) -> Alert:
-        # A missed limit has an alert of its own.
-        text = f"{replace(series, missed_limits=[]).message} {remedy(series)}"
-        return Alert(topic, f"{name} {series.id}", f"{series.title} {what}", text)
+        return Alert(topic, f"{name} {series.id}", f"{series.title} {what}", alert_text(series))
 
     return [
         alert(

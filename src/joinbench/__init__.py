@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from joinbench.launch.in_process import run
     from joinbench.measure.links import all_to_all
     from joinbench.measure.metrics import Metric
+    from joinbench.store.frames import history
     from joinbench.workloads.base import Answer, DaskWorkload, Inputs, Problem, Workload
     from joinbench_accelerator import accelerate, join
 
@@ -37,11 +38,16 @@ _HOMES = {
     "Verdict": "analysis.regression",
     "Workload": "workloads.base",
     "all_to_all": "measure.links",
+    "history": "store.frames",
     "judge_history": "analysis.regression",
     "run": "launch.in_process",
 }
 _ACCELERATOR = ("accelerate", "join")
 __all__ = [*_HOMES, *_ACCELERATOR]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
 
 
 def __getattr__(name: str) -> Any:

@@ -11,16 +11,17 @@ from toolz import groupby
 from joinbench.advisor.model import Finding, note, warning
 from joinbench.analysis.cost import currency_of, hourly_rate
 from joinbench.analysis.input_size import differ_in_size
-from joinbench.analysis.memory import memory_of
+from joinbench.analysis.memory import FULL_SHARE, memory_of
 from joinbench.analysis.merged_warnings import merged_warnings
-from joinbench.analysis.results import FEWEST_SAMPLES, Result, result_of
+from joinbench.analysis.results import FEWEST_SAMPLES, Result, is_recording, result_of
 from joinbench.analysis.summary import summarise
+from joinbench.analysis.what_if import Scaling
 from joinbench.common.errors import BadInput
 from joinbench.common.words import count
 from joinbench.measure.records import Range, RunRecord, Sample
 
-FULL_SHARE, FULL_GPU_SHARE = 0.7, 0.8
-"""Of their memory, at which a worker's process and its GPU start to spill."""
+FULL_GPU_SHARE = 0.8
+"""Of its memory, at which a GPU starts to spill."""
 DOUBT_PER_DECADE, MEASURED_DOUBT_PER_DECADE = 1.4, 1.25
 """A range widens by this factor for each tenfold step in size, from one size and from several."""
 ONE_SAMPLE_NOISE = 0.15
@@ -43,15 +44,16 @@ class Prediction:
     """Of the fullest worker."""
     above_idle_bytes: Range
     total_above_idle_bytes: Range
+    worker_hours: Range
     money: Range
-    """Of one sample."""
+    """Both are of one sample."""
 
 
 @dataclass(frozen=True)
 class Forecast:
     like: str
     scale: float
-    input_bytes: int
+    input_bytes: int | None
     currency: str | None
     predictions: list[Prediction]
     findings: list[Finding]
@@ -71,7 +73,8 @@ class _SeenSample:
 
     @property
     def input_bytes(self) -> int:
-        return self.record.input_bytes or 0
+        """Only its ratio to other sizes counts, so a recording needs none."""
+        return self.record.input_bytes or 1
 
     @property
     def fixed_s(self) -> float:
@@ -87,25 +90,31 @@ def forecast(
     like: str, records: Sequence[RunRecord], scale: float, workers: int | None
 ) -> Forecast:
     """`scale` is of the largest input among the runs."""
+    is_recorded = is_recording(records[0].spec)
+    if is_recorded and not (records[0].status == "completed" and Scaling.is_possible(records[0])):
+        raise BadInput(
+            f"--like: the recording {like[:8]} cannot be replayed. It takes a job that completed, "
+            "and whose tasks are still stored. Record it again."
+        )
     seen = [
         _SeenSample(record, result, sample)
         for record in records
-        if record.input_bytes and record.first_workers
+        if (record.input_bytes or is_recorded) and record.first_workers
         for name in record.engines
-        if (result := result_of(name, record)).verified
+        if (result := result_of(name, record)).verified or is_recorded
         for sample in record.counted(name)
     ]
     if not seen:
         raise BadInput(
             f"--like: {like[:8]} has too little to go on. It takes a run of joinbench's own, with "
-            "a sample whose answer was checked, and an input whose size is known."
+            "a sample whose answer was checked, and an input whose size is known, or a recording."
         )
-    input_bytes = round(scale * max(observed.input_bytes for observed in seen))
+    input_bytes = scale * max(observed.input_bytes for observed in seen)
     predictions, findings = [], list[Finding]()
     for alike in groupby(
         lambda observed: (observed.result.name, repr(_settings(observed))), seen
     ).values():
-        model = _Model(alike, input_bytes, workers)
+        model = (_RecordingModel if is_recorded else _Model)(alike, input_bytes, workers)
         predictions.append(model.prediction())
         findings += model.findings()
     used = {each.record.id: each.record for each in seen}.values()
@@ -116,7 +125,8 @@ def forecast(
         findings.append(warning("--scale", text))
     if not (currency := currency_of(seen[0].record)):
         findings.append(note("cluster.price", "The run had no price, so there is no money."))
-    return Forecast(like, scale, input_bytes, currency, predictions, list(dict.fromkeys(findings)))
+    known_bytes = round(input_bytes) if seen[0].record.input_bytes else None
+    return Forecast(like, scale, known_bytes, currency, predictions, list(dict.fromkeys(findings)))
 
 
 def _settings(seen: _SeenSample) -> dict[str, object]:
@@ -128,7 +138,7 @@ def _settings(seen: _SeenSample) -> dict[str, object]:
 class _Model:
     """Of one engine. Each sample is scaled up alone, and a sweep's trend in those is carried on."""
 
-    def __init__(self, seen: list[_SeenSample], input_bytes: int, workers: int | None) -> None:
+    def __init__(self, seen: list[_SeenSample], input_bytes: float, workers: int | None) -> None:
         self._seen, self._input_bytes = seen, input_bytes
         self._base = base = max(seen, key=lambda observed: (observed.input_bytes, observed.workers))
         self._has_sizes = differ_in_size([observed.input_bytes for observed in seen])
@@ -157,7 +167,7 @@ class _Model:
     def prediction(self) -> Prediction:
         base, workers, seconds = self._base, self._workers, self._seconds()
         hourly = hourly_rate(base.record)
-        above = _times(self._total, self._fullest_share() / workers)
+        above = self._total.times(self._fullest_share() / workers)
         return Prediction(
             engine=base.result.engine,
             operation=base.result.operation,
@@ -169,9 +179,10 @@ class _Model:
             ),
             above_idle_bytes=above,
             total_above_idle_bytes=self._total,
+            worker_hours=seconds.times(workers / 3600),
             money=Range()
             if hourly is None
-            else _times(seconds, hourly / base.workers * workers / 3600),
+            else seconds.times(hourly / base.workers * workers / 3600),
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -185,6 +196,10 @@ class _Model:
         if not self._held:
             why = "spilled" if base.result.spilled else "has no figures of its idle memory"
             yield warning(name, f"The run {why}, so memory and workers cannot be told from it.")
+        yield from self._doubts_of_time()
+
+    def _doubts_of_time(self) -> Iterator[Finding]:
+        base, name = self._base, self._base.result.name
         if (cause := base.result.bottleneck) and cause.kind in ("starved", "straggler"):
             yield warning(name, f"Its bottleneck was {cause.kind}, and these times keep that.")
         fixed = median(o.fixed_s / (o.sample.seconds or 1) for o in self._seen if self._is_base(o))
@@ -275,5 +290,17 @@ class _Model:
         return None if total_bytes is None else max(self._fewest(total_bytes), self._base.workers)
 
 
-def _times(span: Range, factor: float) -> Range:
-    return Range(*(amount and amount * factor for amount in vars(span).values()))
+class _RecordingModel(_Model):
+    """Its time is that of its tasks, replayed."""
+
+    def _seconds(self) -> Range:
+        return Scaling(self._base.record).seconds(self._workers, self._growth(self._base))
+
+    def _doubts_of_time(self) -> Iterator[Finding]:
+        yield note("--like", "The time is of one recording, replayed with cores for each worker.")
+        if self._growth(self._base) != 1:
+            yield note(
+                "--scale",
+                "More data is taken to come in more partitions. The range allows for larger ones, "
+                "and for the script's own time to grow.",
+            )

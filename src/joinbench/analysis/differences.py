@@ -11,6 +11,7 @@ from joinbench.common.words import number, size
 from joinbench.measure.records import RunRecord
 from joinbench.workloads import WORKLOADS
 
+JOB_CODE = "the job's code"
 _IGNORED = ("name", "site", "track", "repeats", "vary.", "deadlines.", "limits.", "cluster.price.")
 _OF_NODES = ("cores", "CPU quota", "network card", "RDMA", "OS")
 _OF_WORKERS = {
@@ -67,7 +68,7 @@ def _facts(run: RunRecord) -> dict[str, set[Any]]:
         "plans": {sample.plan for sample in run.samples},
         "input": {size(run.input_bytes) if run.input_bytes else None},
         "result rows": {_number(run.expected_rows)},
-        "the job's code": {run.code_checksum},
+        JOB_CODE: {run.code_checksum},
         "site": {run.site},
         "tool": {f"{tool} {run.version}" if tool == "joinbench" else tool},
         "workers": {len(workers) or None},

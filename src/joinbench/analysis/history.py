@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 from math import isclose
 from typing import Literal
 
-from joinbench.analysis.differences import Difference
+from joinbench.analysis.changes import Edit, StepChange
+from joinbench.analysis.differences import JOB_CODE, Difference
 from joinbench.analysis.input_size import ScaledVerdict, SizedDetector, differ_in_size
 from joinbench.analysis.regression import LEAST_CHANGE, NEWS_NIGHTS, Judgement, Verdict
-from joinbench.common.words import size
+from joinbench.common.words import listed, size
 
 SeriesStatus = Judgement | Literal["missed-limit", "failing", "overdue", "superseded", "retired"]
 RAISED = ("regression", "missed-limit", "failing", "overdue")
@@ -17,6 +18,7 @@ RAISED = ("regression", "missed-limit", "failing", "overdue")
 _TWO_NIGHTS = timedelta(days=2)
 _LATENESS = timedelta(hours=6)
 _RECENT_NIGHTS = 22
+_STEPS_NAMED = 3
 
 
 @dataclass(slots=True)
@@ -82,6 +84,9 @@ class Series:
     """Between that run and the `newest`."""
     later_differences: list[Difference] = field(default_factory=list)
     """Those of them that the night it `began` did not have."""
+    changes: list[StepChange] = field(default_factory=list)
+    """Between the same two runs, as are the `edits`, and beyond what the input's size explains."""
+    edits: list[Edit] = field(default_factory=list)
     disturbances: list[str] = field(default_factory=list)
     """Warnings that other work went on beside the nights that its message rests on."""
     missed_limits: list[str] = field(default_factory=list)
@@ -145,23 +150,37 @@ class Series:
         if newest is not timed[-1]:
             parts.append(f"The last night took {timed[-1].seconds:.3g} s.")
         if began is self.began:
-            parts.append(self._changes())
-        return " ".join(parts)
+            parts += [self._steps(), self._differences()]
+        return " ".join(filter(None, parts))
 
-    def _changes(self) -> str:
+    def _steps(self) -> str | None:
+        steps = "; ".join(map(str, self.changes[:_STEPS_NAMED]))
+        return f"In thread time, {steps}." if steps else None
+
+    def _differences(self) -> str:
         """Those of the first night are the likelier cause, so they come first."""
         later = self.later_differences
         first = [each for each in self.differences if each not in later]
-        changed = "; ".join(map(str, first or later)) or "nothing that joinbench records"
+        changed = (
+            "; ".join(map(self._difference, first or later)) or "nothing that joinbench records"
+        )
         text = f"Changed after run {(self.before_id or '')[:8]}: {changed}."
-        return f"{text} Changed later: {'; '.join(map(str, later))}." if first and later else text
+        if first and later:
+            text += f" Changed later: {'; '.join(map(self._difference, later))}."
+        return text
+
+    def _difference(self, difference: Difference) -> str:
+        if difference.what == JOB_CODE and self.edits:
+            return f"{JOB_CODE}, at {listed(edit.source for edit in self.edits)}"
+        return str(difference)
 
     def _growth(self) -> str | None:
         """Of late, or since before the times changed."""
         if not (timed := self.timed):
             return None
         first = min(len(timed) - NEWS_NIGHTS, self.verdict.began or len(timed)) - 1
-        was, now = timed[max(first, 0)].input_bytes, timed[-1].input_bytes
+        sizes_bytes = (night.input_bytes for night in timed[max(first, 0) :])
+        was, now = next(filter(None, sizes_bytes), None), timed[-1].input_bytes
         if not was or not now or not differ_in_size((was, now)):
             return None
         last_as_it_was = next(night for night in reversed(timed) if night.input_bytes == was)

@@ -27,20 +27,24 @@ class SizedDetector:
 
     plain: Detector = field(default_factory=Detector)
     per_byte: Detector | None = None
-    """None if the nights are of one size, or one has no size."""
+    """None if the nights are of one size."""
     extremes_bytes: tuple[int, ...] = ()
+    usual_bytes: int | None = None
+    """For a night whose size is not known: the last that was, or else the first that will be."""
 
     @classmethod
     def for_sizes(cls, sizes_bytes: Sequence[int | None]) -> Self:
-        return cls(per_byte=Detector() if _count(sizes_bytes) else None)
+        first_bytes = next(filter(None, sizes_bytes), None)
+        return cls(per_byte=Detector() if _count(sizes_bytes) else None, usual_bytes=first_bytes)
 
     def can_judge(self, sizes_bytes: Sequence[int | None]) -> bool:
         """False if nights of these sizes change how the earlier ones are to be judged."""
         return _count([*self.extremes_bytes, *sizes_bytes]) == (self.per_byte is not None)
 
     def judge(self, time_s: float, size_bytes: int | None, is_accepted: bool = False) -> Verdict:
-        sizes_bytes = [*self.extremes_bytes, size_bytes or 0]
-        self.extremes_bytes = min(sizes_bytes), max(sizes_bytes)
+        if size_bytes := size_bytes or self.usual_bytes:
+            sizes_bytes = [*self.extremes_bytes, size_bytes]
+            self.extremes_bytes, self.usual_bytes = (min(sizes_bytes), max(sizes_bytes)), size_bytes
         plain = self.plain.judge(time_s, is_accepted)
         if not self.per_byte or not size_bytes:
             return plain
@@ -49,7 +53,7 @@ class SizedDetector:
 
 def _count(sizes_bytes: Sequence[int | None]) -> bool:
     """Whether these sizes have a part in the verdicts."""
-    return all(sizes_bytes) and differ_in_size([size or 0 for size in sizes_bytes])
+    return differ_in_size(list(filter(None, sizes_bytes)))
 
 
 def _agreed(plain: Verdict, per_byte: Verdict, size_bytes: int) -> Verdict:

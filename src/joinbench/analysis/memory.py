@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from joinbench.measure.records import RunRecord, Sample
 
+FULL_SHARE = 0.7
+"""Of its memory, at which a worker starts to spill."""
+
 
 class Memory(NamedTuple):
     idle_bytes: int

@@ -1,9 +1,9 @@
 """From a run's samples to the figures of each result, and reasons not to lean on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, mean, median, stdev
-from typing import Literal
+from typing import Any, Literal
 
 from toolz import groupby
 
@@ -61,6 +61,10 @@ class Result:
         return "/".join(filter(None, (self.operation, self.engine)))
 
 
+def is_recording(spec: Mapping[str, Any]) -> bool:
+    return bool(spec["workload"].get("kind") == "recording")
+
+
 def result_of(engine: str, record: RunRecord) -> Result:
     samples = record.counted(engine)
     case = (workload := workload_of(record.spec)).case_of(engine)
@@ -95,7 +99,8 @@ def result_of(engine: str, record: RunRecord) -> Result:
         plan=middle.plan,
         steps=middle.steps,
         spilled=any(breakdown_of(sample).spilled for sample in samples if sample.loads),
-        bottleneck=find_bottleneck(samples, record),
+        # A recording has its findings instead.
+        bottleneck=None if is_recording(record.spec) else find_bottleneck(samples, record),
         breakdown=breakdown_of(middle) if middle.loads else None,
     )
 
@@ -136,6 +141,8 @@ def is_starved(results: list[Result]) -> bool:
 
 
 def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
+    if is_recording(record.spec):
+        return
     more = workload_of(record.spec).advice.more_data
     timed = [result for result in results if result.median_s is not None]
     short = [result for result in timed if (result.median_s or 0) < SHORTEST_S]

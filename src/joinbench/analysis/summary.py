@@ -11,6 +11,7 @@ from joinbench.analysis.nodes import MeasuredNode, nodes_of
 from joinbench.analysis.results import (
     Result,
     geometric_means,
+    is_recording,
     is_starved,
     result_of,
     result_warnings,
@@ -82,6 +83,10 @@ class Run:
     workers: list[Worker]
     links: list[Link]
     transfers: list[Transfer]
+
+    @property
+    def is_recording(self) -> bool:
+        return is_recording(self.spec)
 
 
 def summarise(record: RunRecord) -> Run:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any, Literal
 
+from joinbench.analysis.changes import Changes, Edit, StepChange, changes_between
 from joinbench.analysis.comparability import not_in_effect, unlike_work
 from joinbench.analysis.differences import Difference, differences, version_differences
 from joinbench.analysis.gate import Gate, GateResult, judge, overall, unjudged
@@ -75,6 +76,9 @@ class Sweep:
     points: list[Point]
     differences: list[Difference]
     """Between the two sides of a comparison. In a sweep, the versions that are not the first's."""
+    changes: list[StepChange]
+    """From A to B in a comparison, as are the `edits`."""
+    edits: list[Edit]
     failures: list[Failure]
     missed_limits: list[str]
     warnings: list[str]
@@ -139,6 +143,7 @@ def _summarise(
         next(r for of_point, r in (*counted, *every) if of_point == point) for point in distinct
     ]
     gates = _gates(every, measured, bases, max_slowdown) if max_slowdown else []
+    changes = _changes(distinct, counted) if is_pair else Changes([], [])
     return Sweep(
         id=sweep_id,
         name=every[0][1].name,
@@ -148,6 +153,8 @@ def _summarise(
         incomparable=list(dict.fromkeys(_incomparable(measured, points))),
         points=points,
         differences=differences(*sides) if is_pair else version_differences(sides),
+        changes=changes.steps,
+        edits=changes.edits,
         failures=failures,
         missed_limits=[
             f"Run {run.id[:8]}: {miss}"
@@ -164,6 +171,11 @@ def _summarise(
         gate=overall(gates) if max_slowdown else None,
         gates=gates,
     )
+
+
+def _changes(sides: Sequence[dict[str, Any]], counted: Sequence[_Labelled]) -> Changes:
+    before, after = ([run for settings, run in counted if settings == side] for side in sides)
+    return changes_between(before, after, after[0].engines) if before and after else Changes([], [])
 
 
 def _gates(

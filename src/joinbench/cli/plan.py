@@ -38,7 +38,7 @@ def plan(
     data_size: Annotated[
         str | None, _flag("Both tables, in memory. Asks for a proposal.", "SIZE", _SHAPE)
     ] = None,
-    like: Annotated[str | None, _flag("A stored run or sweep.", "ID", _LIKE)] = None,
+    like: Annotated[str | None, _flag("A stored run, recording or sweep.", "ID", _LIKE)] = None,
     scale: Annotated[str | None, _flag("Times its data. Default: 1.", "FACTOR", _LIKE)] = None,
     as_json: AsJson = False,
     db: DatabaseUrl = None,
@@ -87,6 +87,7 @@ def _predict(
     from rich.console import Console
 
     from joinbench.advisor.prediction import forecast
+    from joinbench.analysis.results import is_recording
     from joinbench.report.terminal import print_forecast
 
     factor, faults = 0.0, [] if like.strip() else ["--like: give the id of a run or a sweep."]
@@ -100,6 +101,8 @@ def _predict(
     database = stored_runs(db)
     kind, whole_id = database.run_or_sweep(like)
     records = database.of_sweep(whole_id) if kind == "sweep" else database.records_of([whole_id])
+    if is_recording(records[0].spec):
+        records = [database.find(whole_id, traces=True)]
     found = forecast(whole_id, records, factor, wanted)
     if as_json:
         print_json(found)

@@ -22,6 +22,10 @@ def seconds(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.3f} s" if value < 10 else f"{value:.1f} s"
 
 
+def hours(value: float) -> str:
+    return f"{value:.2g}" if value < 10 else f"{value:,.0f}"
+
+
 def size(value: float | None) -> str:
     return UNKNOWN if value is None else format_bytes(int(value))
 

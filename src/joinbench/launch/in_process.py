@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from joinbench.analysis.summary import Run, summarise
-from joinbench.common import home, signals
+from joinbench.common import home, progress, signals
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.common.importing import needed_by_tasks
 from joinbench.orchestration.database import open_database
+from joinbench.report.notebook import shown
 from joinbench.single_run.causes import stopper
 from joinbench.single_run.journal import Journal, Tell
 from joinbench.single_run.preflight import check
@@ -36,11 +38,29 @@ def run(spec: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> Run:
     with signals.interruptible():
         given = read_file(Path(spec)) if isinstance(spec, str | os.PathLike) else spec or {}
         checked, database = check(given), open_database(None, tell)
-        with signals.held():
+        with signals.held(), _quiet_in_notebook():
             launch(journal := Journal(checked, database), tell)
     if journal.run.fault == "bad-input":
         raise BadInput(str(journal.run.error))
-    return summarise(journal.run)
+    return shown(summarise(journal.run))
+
+
+@contextmanager
+def _quiet_in_notebook() -> Iterator[None]:
+    """There, each of Prefect's lines is an output. The run itself shows its warnings and errors."""
+    if "ipykernel" not in sys.modules:
+        yield
+        return
+    # Its handler is made as it is imported.
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    with ExitStack() as stack:
+        for handler in logging.root.handlers:
+            if isinstance(handler, PrefectConsoleHandler):
+                stack.callback(handler.setLevel, handler.level)
+                handler.setLevel(logging.CRITICAL)
+        stack.enter_context(progress.told_to(print))
+        yield
 
 
 def launch(journal: Journal, tell: Tell) -> None:

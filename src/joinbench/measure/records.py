@@ -181,6 +181,9 @@ class Range:
     low: float | None = None
     high: float | None = None
 
+    def times(self, factor: float) -> "Range":
+        return Range(*(amount and amount * factor for amount in vars(self).values()))
+
 
 @dataclass(frozen=True, kw_only=True)
 class WhatIf:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
+from joinbench.analysis.changes import Edit
 from joinbench.analysis.history import RAISED, Series
 from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
 from joinbench.common.words import seconds
 from joinbench.report import markdown
+from joinbench.report.changes import change_rows, edit_lines
 from joinbench.report.description import overview
 from joinbench.report.series import remedy
 from joinbench.report.sweeps import headline_of, missing_ratios, point_rows, sweep_findings
@@ -47,6 +49,7 @@ class Summary:
     findings: Sequence[Remark]
     checks: Sequence[Check]
     """One of them fails whenever the command's exit code is not 0."""
+    edits: Sequence[Edit] = ()
 
 
 def of_run(run: Run) -> Summary:
@@ -91,7 +94,8 @@ def of_comparison(swept: Sweep) -> Summary:
         checks.append(Check("limits", "failure", "\n".join(swept.missed_limits)))
     found = [*missing_ratios(swept), *sweep_findings(swept)]
     headline = f"Gate: {swept.gate}" if swept.gate else headline_of(swept)
-    return Summary(swept.name, headline, [], [point_rows(swept)], found, checks)
+    tables = point_rows(swept), change_rows(swept.changes)
+    return Summary(swept.name, headline, [], tables, found, checks, swept.edits)
 
 
 def of_series(found: Sequence[Series]) -> Summary:
@@ -143,5 +147,6 @@ def as_markdown(summary: Summary) -> bytes:
         "  \n".join(map(markdown.plain, summary.lines)),
         *map(markdown.table, summary.tables),
         markdown.listed(summary.findings),
+        markdown.diff(edit_lines(summary.edits)),
     ]
     return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace")

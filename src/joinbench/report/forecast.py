@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from joinbench.advisor.prediction import Forecast, Prediction
-from joinbench.common.words import UNKNOWN, money, number, seconds, size
+from joinbench.common.words import UNKNOWN, hours, money, number, seconds, size
 from joinbench.measure.records import Range
 from joinbench.report.tables import settings_text
 
@@ -23,6 +23,7 @@ def forecast_rows(forecast: Forecast, prediction: Prediction) -> list[dict[str, 
         row("peak memory of a worker", prediction.peak_host_bytes, size),
         row("  of that, above idle", prediction.above_idle_bytes, size),
         row("  above idle, all workers", prediction.total_above_idle_bytes, size),
+        row("worker-hours", prediction.worker_hours, hours),
     ]
     if currency := forecast.currency:
         rows.append(row("cost of one", prediction.money, lambda value: money(value, currency)))

@@ -19,6 +19,12 @@ def listed(found: Iterable[Remark]) -> str:
     return "\n".join(f"- **{plain(each.label)}**: {plain(each.text)}" for each in found)
 
 
+def diff(lines: Iterable[str]) -> str:
+    """Indented, since code could close a fence. Without the heading, it would join a list."""
+    block = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
+    return block and f"The code that changed:\n\n{block}"
+
+
 def table(rows: Sequence[Mapping[str, str]]) -> str:
     if not rows:
         return ""

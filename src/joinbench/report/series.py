@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
 from joinbench.analysis.history import RAISED, Series, change_text
 from joinbench.common.words import seconds
+from joinbench.report.changes import edit_lines
 from joinbench.report.verdict import SMALLER_CLUSTER, Remark, Tone
+
+_LINES_IN_ALERT = 12
 
 
 def tone_of(status: str) -> Tone:
@@ -18,6 +22,9 @@ def series_json(series: Series) -> dict[str, Any]:
     timed = series.timed
     same = ("id", "site", "name", "engine", "setting", "status", "message", "differences")
     return {name: getattr(series, name) for name in same} | {
+        "changes": series.changes,
+        "edits": series.edits,
+        "input_bytes": timed[-1].input_bytes if timed else None,
         "imported": series.imported,
         "nights": len(timed),
         "missed_limits": series.missed_limits,
@@ -39,6 +46,17 @@ def remedy(series: Series) -> str | None:
     return None
 
 
+def alert_text(series: Series) -> str:
+    """Without the limits that were missed, which have alerts of their own."""
+    edited = ["The code that changed:", *edit_lines(series.edits, _LINES_IN_ALERT)]
+    parts = [
+        replace(series, missed_limits=[]).message,
+        *edited * bool(series.edits),
+        remedy(series),
+    ]
+    return ("\n" if series.edits else " ").join(filter(None, parts))
+
+
 def findings_by_run(found: Sequence[Series]) -> dict[str, list[Remark]]:
     """What was said of each run on its own night."""
     findings: defaultdict[str, list[Remark]] = defaultdict(list)
@@ -46,8 +64,8 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Remark]]:
         timed = series.timed
         for night in timed:
             if series.loss and night.started_at >= series.loss.began.started_at:
-                finding = Remark("bad", SMALLER_CLUSTER, f"{series.engine}: {series.loss.message}")
-                findings[night.run_id].append(finding)
+                text = f"{series.engine}: {series.loss.message}"
+                findings[night.run_id].append(Remark("bad", SMALLER_CLUSTER, text, series.engine))
             verdict = night.verdict
             if verdict is None or verdict.began is None or verdict.change is None:
                 continue
@@ -61,8 +79,9 @@ def findings_by_run(found: Sequence[Series]) -> dict[str, list[Remark]]:
                 words = f"It took {seconds(night.seconds)}. Run {newest.run_id[:8]}: {words}"
             if night is series.nights[-1] and series.status == verdict.status:
                 words = series.message
-            finding = Remark(tone_of(verdict.status), verdict.status, f"{series.engine}: {words}")
+            text = f"{series.engine}: {words}"
+            finding = Remark(tone_of(verdict.status), verdict.status, text, series.engine)
             if newest is not night and verdict.status == "regression":
-                finding = Remark("warn", "earlier nights", finding.text)
+                finding = finding._replace(tone="warn", label="earlier nights")
             findings[night.run_id].append(finding)
     return findings

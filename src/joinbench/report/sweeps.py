@@ -5,12 +5,14 @@ from operator import attrgetter
 
 from toolz import groupby
 
+from joinbench.analysis.differences import JOB_CODE
 from joinbench.analysis.intervals import Ratio
 from joinbench.analysis.summary import summarise
 from joinbench.analysis.sweeps import WORKERS, Point, Sweep
 from joinbench.common.words import UNKNOWN, rate, seconds
 from joinbench.measure.records import RunRecord
 from joinbench.report import markdown
+from joinbench.report.changes import change_rows, edit_lines
 from joinbench.report.tables import medians, settings_text, value_text
 from joinbench.report.verdict import Outcome, Remark, Tone
 
@@ -54,6 +56,8 @@ def sweep_markdown(sweep: Sweep) -> str:
         markdown.table(rows),
         f"{SPEED_UPS} 2x is twice as fast." if any(point.speedup for point in sweep.points) else "",
         markdown.listed([*missing_ratios(sweep), *sweep_findings(sweep)]),
+        markdown.table(change_rows(sweep.changes)),
+        markdown.diff(edit_lines(sweep.edits)),
         f"Its plots: `joinbench report {(sweep.id or '')[:8]}`",
     ]
     return "\n\n".join(filter(None, parts))
@@ -91,7 +95,9 @@ def sweep_findings(sweep: Sweep) -> Iterator[Remark]:
         which = f"{settings_text(each.settings)}, run {each.run_id[:8]}"
         yield Remark("bad", "failed", f"{which}: {each.error}")
     yield from (Remark("bad", "missed", limit) for limit in sweep.missed_limits)
-    yield from (Remark("plain", "differs", str(each)) for each in sweep.differences)
+    for difference in sweep.differences:
+        if difference.what != JOB_CODE or not sweep.edits:
+            yield Remark("plain", "differs", str(difference))
     yield from (Remark("warn", "warning", warning) for warning in sweep.warnings)
     for gate in sweep.gates:
         yield Remark(GATE_TONES[gate.gate], gate.gate, f"{gate.name}: {gate.message}")

@@ -17,6 +17,7 @@ TEXT_COLUMNS = {
     *("id", "run", "name", "started", "status", "settings", "median times", "verdict then"),
     *("CPU", "GPU", "UUIDs", "RDMA", "transport", "network card", "OS", "differs in"),
     *("hardware", "each node", "most nodes"),
+    *("step", "line", "code"),
 }
 """They are set to the left, and figures to the right."""
 ALARMS = ("WRONG", "MISSED")

@@ -9,12 +9,15 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from joinbench.analysis.changes import Edit
 from joinbench.analysis.history import RAISED, Series
 from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
 from joinbench.common.words import size
+from joinbench.report.changes import change_rows, edit_lines
 from joinbench.report.description import overview
 from joinbench.report.series import remedy, tone_of
+from joinbench.report.steps import step_rows_of, what_if_note, what_if_rows
 from joinbench.report.sweeps import (
     GATE_TONES,
     SPEED_UPS,
@@ -48,6 +51,9 @@ def print_run(console: Console, run: Run) -> None:
     _line(console, (run.spec["name"], "bold"), f"  run {run.id[:8]}  ", status)
     for line in overview(run):
         _line(console, line)
+    if run.is_recording:
+        _print_recording(console, run)
+        return
     if grid := grid_rows(run):
         console.print("", _table(grid), "")
         _print_findings(console, [*checks(run), *comparisons(run)])
@@ -58,6 +64,9 @@ def print_run(console: Console, run: Run) -> None:
         console.print(_table(rows), "")
         _line(console, ("What one sample took: on the fullest worker, and in all", "bold"))
         console.print(_table(usage_rows(run)), "")
+    if not grid and (rows := step_rows_of(run)):
+        _line(console, ("The longest steps of the median sample", "bold"))
+        console.print(_table(rows), "")
     if rows := limit_rows(run):
         if hardware := hardware_rows(run):
             console.print(_table(hardware), "")
@@ -69,6 +78,20 @@ def print_run(console: Console, run: Run) -> None:
     ]
     notes = [Remark("plain", "note", note) for note in run.notes]
     _print_findings(console, [*remarks(run), *rejected, *notes, *faults(run)])
+
+
+def _print_recording(console: Console, run: Run) -> None:
+    """What to change comes last, where it stays on the screen."""
+    if rows := step_rows_of(run):
+        _line(console, ("\nThe longest steps", "bold"))
+        console.print(_table(rows))
+    if rows := what_if_rows(run):
+        _line(console, ("\nWhat if", "bold"))
+        console.print(_table(rows))
+        _line(console, (what_if_note(run), "dim"))
+    _line(console, (f"\n{outcome(run).headline}.", "bold"))
+    notes = [Remark("plain", "note", note) for note in run.notes]
+    _print_findings(console, [*remarks(run), *notes, *faults(run)])
 
 
 def print_runs(console: Console, runs: Sequence[Run]) -> None:
@@ -95,6 +118,9 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
         console.print(_table(point_rows(sweep)))
     if any(point.speedup for point in sweep.points):
         _line(console, (f"{SPEED_UPS}\n", "dim"))
+    if sweep.changes:
+        console.print("", _table(change_rows(sweep.changes)), "")
+    _print_edits(console, sweep.edits, "")
     _print_findings(console, sweep_findings(sweep))
     if sweep.gate:
         _line(console, (f"gate: {sweep.gate}", _STYLES[GATE_TONES[sweep.gate]]))
@@ -104,7 +130,8 @@ def print_forecast(console: Console, forecast: "Forecast") -> None:
     from joinbench.report.forecast import forecast_rows
 
     data = f"{forecast.scale:g} times the data of {forecast.like[:8]}"
-    _line(console, (f"At {data}: {size(forecast.input_bytes)}, on workers like its own", "bold"))
+    data += f": {size(forecast.input_bytes)}" * bool(forecast.input_bytes)
+    _line(console, (f"At {data}, on workers like its own", "bold"))
     for prediction in forecast.predictions:
         console.print("", _table(forecast_rows(forecast, prediction)))
     console.print()
@@ -123,16 +150,27 @@ def print_series(console: Console, found: Sequence[Series]) -> None:
         status = (series.status, _STYLES[tone_of(series.status)])
         heading = Text.assemble(status, "  ", (series.title, "bold"), f"  series {series.id}")
         console.print(heading, soft_wrap=True)
-        for line in filter(None, (series.setting, series.message, remedy(series))):
-            if console.is_terminal:
-                console.print(Padding(Text(line), (0, 0, 0, 2), expand=False))
-            else:
-                _line(console, f"  {line}")
+        _print_indented(console, series.setting, series.message)
+        _print_edits(console, series.edits, "    ")
+        _print_indented(console, remedy(series))
+
+
+def _print_indented(console: Console, *lines: str | None) -> None:
+    for line in filter(None, lines):
+        if console.is_terminal:
+            console.print(Padding(Text(line), (0, 0, 0, 2), expand=False))
+        else:
+            _line(console, f"  {line}")
+
+
+def _print_edits(console: Console, edits: Sequence[Edit], indent: str) -> None:
+    for line in edit_lines(edits):
+        _line(console, indent, (line, {"-": "red", "+": "green"}.get(line[0], "bold")))
 
 
 def _print_findings(console: Console, found: Iterable[Remark]) -> None:
     """Trouble comes last here too."""
-    for tone, label, text in sorted(found, key=lambda each: each.tone == "bad"):
+    for tone, label, text, _ in sorted(found, key=lambda each: each.tone == "bad"):
         _line(console, (f"{label}: ", _STYLES[tone]), text)
 
 

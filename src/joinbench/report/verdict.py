@@ -30,6 +30,8 @@ class Remark(NamedTuple):
     tone: Tone
     label: str
     text: str
+    engine: str | None = None
+    """As in `Sample.engine`, if this is what a series says of one result."""
 
 
 class Outcome(NamedTuple):
@@ -43,6 +45,8 @@ class Outcome(NamedTuple):
 
 def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
     """`history` is what its series say of it."""
+    if run.is_recording:
+        return _of_recording(run, history)
     if run.fault == "wrong-answer":
         return Outcome("bad", "wrong answer", "An answer was wrong")
     if run.status in _UNFINISHED:
@@ -56,11 +60,30 @@ def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
         return Outcome("warn", "unverified", figures)
     if any(finding.label == SMALLER_CLUSTER for finding in history):
         return Outcome("bad", "regression", f"On a smaller cluster than usual: {figures}")
-    raised = {each.text.partition(": ")[0] for each in history if each.label == "regression"}
+    raised = {each.engine for each in history if each.label == "regression"}
     if slower := [result for result in run.results if result.name in raised]:
         figures = _figures(replace(run, results=slower, geometric_means=[]))
         return Outcome("bad", "regression", f"Slower than usual: {figures}")
     return Outcome("good", "verified", figures)
+
+
+def _of_recording(run: Run, history: Collection[Remark]) -> Outcome:
+    time_s = run.results[0].median_s if run.results else None
+    if run.status in _UNFINISHED:
+        tone, did = _UNFINISHED[run.status]
+        did += " running" * (run.status == "running")
+        return Outcome(tone, run.status, f"The job {did}")
+    took = f"The job took {seconds(time_s)}"
+    if any(each.label in ("regression", SMALLER_CLUSTER) for each in history):
+        return Outcome("bad", "regression", f"Slower than usual: {took.lower()}")
+    if not any(step.tasks for step in run.steps):
+        return Outcome("warn", "no tasks", f"{took}, and no task of it was seen")
+    if not run.findings:
+        return Outcome("good", "no findings", f"{took}, and nothing stands out")
+    first = run.findings[0]
+    cure = f"a change at {first.source}" if first.source else "the first cure below"
+    headline = f"{took}, and {cure} would save about {first.seconds:.3g} s"
+    return Outcome("warn", count(len(run.findings), "finding"), headline)
 
 
 def findings(run: Run, history: Sequence[Remark] = ()) -> list[Remark]:
@@ -70,11 +93,16 @@ def findings(run: Run, history: Sequence[Remark] = ()) -> list[Remark]:
 def faults(run: Run) -> Iterator[Remark]:
     if run.error:
         tone: Tone = "warn" if run.status == "cancelled" else "bad"
-        yield Remark(tone, f"{run.status} in {run.stage}", run.error)
+        label = run.status if run.is_recording else f"{run.status} in {run.stage}"
+        yield Remark(tone, label, run.error)
     yield from (Remark("bad", "missed", limit) for limit in run.missed_limits)
 
 
 def remarks(run: Run) -> Iterator[Remark]:
+    for each in run.findings:
+        place = f"{each.source}: " if each.source else ""
+        saving = f"That would save about {each.seconds:.3g} s."
+        yield Remark("warn", each.kind, f"{place}{each.message} {saving}")
     gains = []
     for result, alike in _by_bottleneck(run):
         if cause := result.bottleneck:
@@ -157,6 +185,8 @@ def _figures(run: Run) -> str | None:
 
 
 def checks(run: Run) -> Iterator[Remark]:
+    if run.is_recording:
+        return
     if any(result.samples_s and not result.verified for result in run.results):
         text = f"{run.source or 'Another tool'} took these times, and checked no answer."
         if not workload_of(run.spec).has_known_answer:

@@ -17,6 +17,7 @@ _BATCH, _BATCH_WITH_TRACES = 500, 20
 _MOST_RUNS, _MOST_ROWS = 100, 5000
 """In one transaction of a long write."""
 _runs, _traces = schema.runs.c, schema.traces.c
+_WITH_CODE = (*schema.BUT_TRACES, "code")
 _OLDEST_FIRST = schema.runs.select().order_by(_runs.started_at, _runs.id)
 _NEWEST_FIRST = schema.runs.select().order_by(_runs.started_at.desc(), _runs.id)
 
@@ -183,7 +184,7 @@ class Database:
 
     def find(self, id_start: str, *, traces: bool = False) -> RunRecord:
         query = _OLDEST_FIRST.where(_starts(_runs.id, id_start)).limit(2)
-        found = self._read(query, schema.LISTS if traces else schema.BUT_TRACES)
+        found = self._read(query, schema.LISTS if traces else _WITH_CODE)
         if not found:
             raise BadInput(f"No run {id_start!r} is in {self.name}. List them with: joinbench runs")
         if len(found) > 1:
@@ -192,7 +193,7 @@ class Database:
 
     def of_sweep(self, id_start: str) -> list[RunRecord]:
         """The runs of the sweeps whose ids start so."""
-        return self._read(_OLDEST_FIRST.where(_starts(_runs.sweep_id, id_start)))
+        return self._read(_OLDEST_FIRST.where(_starts(_runs.sweep_id, id_start)), _WITH_CODE)
 
     def night_before(self, run: RunRecord) -> RunRecord | None:
         with self.reading() as connection:

@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from joinbench.analysis.changes import changes_between
 from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
 from joinbench.analysis.comparability import ANSWER_CHANGED
 from joinbench.analysis.differences import differences
@@ -204,11 +205,14 @@ def _add_differences(database: Database, found: list[Series]) -> None:
         for series in found
         if series.began
     ]
-    runs = _clusters_of(database, {run_id for _, *ids in changed for run_id in ids})
+    runs = _clusters_of(database, {run_id for _, *ids in changed for run_id in ids}, "code")
     for series, before, began, newest in changed:
         series.differences = differences(runs[before], runs[newest])
         at_first = differences(runs[before], runs[began])
         series.later_differences = [each for each in series.differences if each not in at_first]
+        was, now = runs[before], runs[newest]
+        growth = now.input_bytes / was.input_bytes if was.input_bytes and now.input_bytes else 1
+        series.changes, series.edits = changes_between([was], [now], [series.engine or ""], growth)
 
 
 def _add_disturbances(database: Database, found: list[Series]) -> None:
@@ -225,6 +229,6 @@ def _add_disturbances(database: Database, found: list[Series]) -> None:
         series.disturbances += [f"Run {run_id[:8]}: {warning}" for warning in warnings]
 
 
-def _clusters_of(database: Database, ids: Collection[str]) -> dict[str, RunRecord]:
-    records = database.records_of(ids, lists=("workers", "links", "samples"))
+def _clusters_of(database: Database, ids: Collection[str], *more: str) -> dict[str, RunRecord]:
+    records = database.records_of(ids, lists=("workers", "links", "samples", *more))
     return {run.id: run for run in records}

@@ -16,6 +16,7 @@ from joinbench.report.description import workload
 from joinbench.report.html import charts
 from joinbench.report.html.page import templates
 from joinbench.report.html.sample_charts import PARTS, SPLIT_TITLE, splits
+from joinbench.report.steps import step_rows_of, what_if_note, what_if_rows
 from joinbench.report.tables import hardware_rows, limit_rows
 from joinbench.report.verdict import findings, outcome
 
@@ -39,6 +40,9 @@ def verdict_markdown(record: RunRecord, run: Run) -> str:
         markdown.listed(findings(run)),
         markdown.table(limit_rows(run)),
         markdown.table(hardware_rows(run) if run.limits else []),
+        markdown.table([] if run.geometric_means else step_rows_of(run)),
+        markdown.table(what_if_rows(run)),
+        what_if_note(run) if run.what_if else "",
         *_plots(record, run),
         f"The whole report: `joinbench report {record.id[:8]}`",
     ]
@@ -54,7 +58,7 @@ def _plots(record: RunRecord, run: Run) -> Iterator[str]:
             result.samples_s[:MOST_DOTS],
         )
         for at, result in enumerate(run.results)
-        if result.median_s
+        if result.median_s and not run.is_recording
     ]:
         yield _image("Median time, and each sample", medians)
     if threads := [

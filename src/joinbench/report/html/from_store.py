@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from joinbench.common.errors import BadInput
-from joinbench.measure.records import RunRecord
+from joinbench.measure.records import RunRecord, SourceFile
 from joinbench.report.html.history_page import history_page, runs_to_open
 from joinbench.report.html.page import Page, PageLink
 from joinbench.report.html.run_page import run_page, shown_samples
@@ -45,4 +45,5 @@ def stored_run_page(
     traces = database.traces_of(record.id, shown_samples(record))
     # A run that is still going on may have stored more since its samples were read.
     known = [trace for trace in traces if trace.sample in range(len(record.samples))]
-    return run_page(replace(record, traces=known), history, series)
+    code = [SourceFile(name=name, text=text) for name, text in database.code_of(record.id).items()]
+    return run_page(replace(record, traces=known, code=code), history, series)

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from joinbench.common.words import UNKNOWN, shortened
+from joinbench.report.changes import change_rows, edit_lines
 from joinbench.report.tables import ALARMS, TEXT_COLUMNS
 
 
@@ -78,6 +79,7 @@ def templates() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["shortened"] = shortened
     environment.globals |= {"UNKNOWN": UNKNOWN, "TEXT_COLUMNS": TEXT_COLUMNS, "ALARMS": ALARMS}
+    environment.globals |= {"change_rows": change_rows, "edit_lines": edit_lines}
     environment.globals["style"] = Markup(asset("style.css"))
     return environment
 

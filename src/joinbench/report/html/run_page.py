@@ -6,6 +6,7 @@ from dataclasses import replace
 from toolz import groupby, merge_with
 
 from joinbench.analysis.breakdown import median_sample
+from joinbench.analysis.changes import lines_of
 from joinbench.analysis.differences import flattened
 from joinbench.analysis.nodes import TRAITS, usual
 from joinbench.analysis.summary import Run, summarise
@@ -15,12 +16,15 @@ from joinbench.report import description
 from joinbench.report.html import link_charts, sample_charts
 from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
+from joinbench.report.html.step_charts import steps_chart, what_if_chart
 from joinbench.report.html.stream_charts import stream_charts
+from joinbench.report.steps import step_rows_of, what_if_note, what_if_rows
 from joinbench.report.tables import grid_rows, limit_rows, result_rows, time_rows, usage_rows
 from joinbench.report.verdict import Remark, findings, outcome, rankings
 
 MOST_SET_ASIDE = 50
 MOST_NODES = 64
+MOST_STEPS = 30
 MOST_OPERATIONS = 3
 LONGEST_VALUE = 500
 
@@ -55,6 +59,11 @@ def run_page(
             {"set aside": f"{s.engine}, repeat {s.repeat}", "as": s.status, "reason": s.reason}
             for s in run.set_aside[:MOST_SET_ASIDE]
         ],
+        "steps": step_rows_of(of_plots, MOST_STEPS if run.is_recording else None, lines_of(record)),
+        "step_charts": list(steps_chart(run)),
+        "what_if": what_if_rows(run),
+        "what_if_charts": list(what_if_chart(run)),
+        "what_if_note": what_if_note(run),
         "breakdown": list(sample_charts.breakdown_charts(plotted, of_plots)),
         "times": time_rows(of_plots),
         "streams": [

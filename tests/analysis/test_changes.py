@@ -1,0 +1,133 @@
+"""Why a job got slower: the steps and the lines that `compare` and `check` name."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from typer.testing import CliRunner
+
+from joinbench.analysis.changes import Edit, changes_between
+from joinbench.cli import app
+from joinbench.report.changes import edit_lines
+from joinbench.report.series import alert_text
+from joinbench.store.database import Database
+from joinbench.store.series import all_series
+from tests.support.recordings import SCRIPT, recording, step
+
+SLOWED = SCRIPT.replace(
+    "    return rows.d", "    rows = rows.apply(tidy, axis=1)\n    return rows.d"
+)
+
+
+def job(script, *times_s):
+    """Each line that computes is a step, and all have one name."""
+    lines = [at for at, line in enumerate(script.split("\n"), 1) if ".compute" in line]
+    steps = [step("sum", *each) for each in zip(lines, times_s, strict=True)]
+    return recording(steps=steps, script=script)
+
+
+def changed(before, after):
+    found = changes_between([before], [after], ["dask"]).steps
+    return [(each.source, each.before_s, each.after_s) for each in found]
+
+
+A, B, C = "a.compute()\n", "b.compute()\n", "c.compute()\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "times_s", "expected"),
+    [
+        ("\n" + A + B, (1, 5), []),
+        ("\n" + A + B, (2, 5), [("etl.py:2", 1, 2)]),
+        (B + A, (5, 1), []),
+        (C + A + B, (3, 1, 5), [("etl.py:1", 0, 3)]),
+        (A + A + B, (1, 1, 5), [("etl.py:1", 0, 1)]),
+        (B, (5,), [("etl.py:1", 1, 0)]),
+        ("\n\n" + A + "b.round().compute()", (1, 9), [("etl.py:4", 5, 9)]),
+        ("if x:\n    " + A + "    " + B, (3, 1), [("etl.py:3", 5, 1), ("etl.py:2", 1, 3)]),
+        (A + B, (1.1, 5.4), []),
+    ],
+    ids=str.split("moved slowed swapped added doubled removed edited indented noise"),
+)
+def test_a_step_is_followed_through_an_edit(script, times_s, expected):
+    assert changed(job(A + B, 1, 5), job(script, *times_s)) == expected
+
+
+def test_without_the_code_steps_of_one_name_keep_their_order():
+    before, after = job(A + B, 1, 5), job("\n" + A + B, 1, 7)
+    before.code = after.code = []
+    assert changed(before, after) == [("etl.py:3", 5, 7)]
+
+
+def test_a_run_from_before_steps_were_kept_has_no_changes():
+    assert changed(recording(), job(A, 9)) == []
+
+
+def test_the_edit_in_the_slower_function_comes_first_and_a_comment_last():
+    script = "# Nightly.\n" + SLOWED.replace("import dask.", "import os, dask.") + "\n\n"
+    before = recording(steps=[step("map_partitions(clean)", 7, 1)], script="#\n\n" + SCRIPT)
+    after = recording(steps=[step("map_partitions(clean)", 9, 2)], script="# 2\n\n" + script)
+    edits = changes_between([before], [after], ["dask"]).edits
+    assert [edit.source for edit in edits] == ["etl.py:7", "etl.py:3", "etl.py:1"]
+    assert (edits[0].removed, edits[0].added) == ([], ["    rows = rows.apply(tidy, axis=1)"])
+
+
+def test_a_rewritten_job_is_shown_in_a_few_lines():
+    edits = [Edit("etl.py:1", ["x" * 999] * 50, ["y"] * 70)] * 9
+    lines = list(edit_lines(edits, 12))
+    assert len("".join(lines)) < 1000
+    assert lines[-2:] == ["+ (65 more)", "and 8 more edits"]
+
+
+def night(days_ago, clean_s=6.0, growth=1.0, script=SCRIPT, is_sized=True):
+    line = 7 + (script is SLOWED)
+    steps = [
+        step("script", line - 2, 2, tasks=0),
+        step("read_parquet", line - 1, 2 * growth),
+        step("map_partitions(clean)", line, clean_s * growth),
+    ]
+    return recording(
+        seconds=sum(each.seconds for each in steps) * (1 + days_ago % 3 / 100),
+        steps=steps,
+        script=script,
+        spec={"track": True},
+        started_at=datetime.now(UTC) - timedelta(days=days_ago),
+        input_bytes=int(2**30 * growth) if is_sized else None,
+    )
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+CHANGE = {"step": "map_partitions(clean)", "source": "etl.py:8", "engine": "dask"}
+
+
+@pytest.mark.parametrize("is_sized", [True, False], ids=["sized", "from before sizes were kept"])
+@pytest.mark.parametrize("grown_nights", [1, 8])
+def test_growth_raises_nothing_and_a_slower_function_is_then_named(grown_nights, is_sized):
+    database = Database()
+    database.save(*(night(ago, is_sized=is_sized) for ago in range(20, 10, -1)), night(10))
+    for ago in range(grown_nights, 0, -1):
+        database.save(night(ago, growth=1.3))
+        (series,) = all_series(database, datetime.now(UTC) - timedelta(days=ago))
+        assert series.status == "ok"
+        assert "The input grew by 30%" in series.message
+    database.save(night(0, 12, 1.3, SLOWED))
+    (found,) = json.loads((done := command("check", "--json")).stdout)
+    assert (done.exit_code, found["status"]) == (3, "regression")
+    (change,) = found["changes"]
+    assert change.items() >= CHANGE.items() and change["after_s"] == pytest.approx(15.6)
+    assert "map_partitions(clean) at etl.py:8 went from" in found["message"]
+    assert "the job's code, at etl.py:4" in found["message"]
+    for text in (command("check").stdout, alert_text(all_series(database)[0])):
+        assert "+     rows = rows.apply(tidy, axis=1)\n" in text
+
+
+def test_compare_names_the_step_and_shows_the_edit(tmp_path):
+    Database().save(before := night(1), after := night(0, 12, script=SLOWED))
+    found = json.loads(command("compare", before.id, after.id, "--json").stdout)
+    assert found["changes"] == [CHANGE | {"before_s": 6, "after_s": 12}]
+    printed = command("compare", before.id, after.id, "--markdown", f"{tmp_path}/a.md").stdout
+    for text in (printed, (tmp_path / "a.md").read_text()):
+        assert "etl.py:8" in text and "12.0 s" in text and "+     rows = rows.apply(" in text
