@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from joinbench.cli import app
 from joinbench.measure.records import Link, Trace, Transfer
+from joinbench.report.html.page import in_site
 from joinbench.sharing.other_tools import other_tool_run
 from tests.support.records import NOON, load, run, sample, worker
 
@@ -188,3 +189,12 @@ def words(html):
     """What a reader sees, leaving plots aside."""
     body = re.sub(r"<script.*?</script>", "", html[html.index("<main>") : html.index("</main>")])
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def html_of(page):
+    return in_site(page, "../", "plots.js")
+
+
+def named(chart, name):
+    (found,) = (each for each in chart.figure["data"] if each.get("name") == name)
+    return found

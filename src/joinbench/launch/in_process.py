@@ -51,14 +51,17 @@ def _quiet_in_notebook() -> Iterator[None]:
     if "ipykernel" not in sys.modules:
         yield
         return
-    # Its handler is made as it is imported.
+    import prefect.main  # noqa: F401 (it makes the handler)
     from prefect.logging.handlers import PrefectConsoleHandler
+
+    def drop(_: logging.LogRecord) -> bool:
+        return False
 
     with ExitStack() as stack:
         for handler in logging.root.handlers:
             if isinstance(handler, PrefectConsoleHandler):
-                stack.callback(handler.setLevel, handler.level)
-                handler.setLevel(logging.CRITICAL)
+                handler.addFilter(drop)
+                stack.callback(handler.removeFilter, drop)
         stack.enter_context(progress.told_to(print))
         yield
 

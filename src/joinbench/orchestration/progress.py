@@ -38,5 +38,7 @@ class ProgressBar:
         """The bar belongs to the flow run in which it is first drawn."""
         # A bar that lags must not end a run.
         with suppress(Exception):
-            self._id = self._id or create_progress_artifact(0, "joinbench-progress", words)
-            update_progress_artifact(self._id, round(100 * min(share, 1)), words)
+            # Outside a flow, where a notebook's event loop runs, Prefect would give a coroutine.
+            now: dict[str, Any] = {"_sync": True}
+            self._id = self._id or create_progress_artifact(0, "joinbench-progress", words, **now)
+            update_progress_artifact(self._id, round(100 * min(share, 1)), words, **now)
