@@ -80,7 +80,6 @@ LONGEST_FIRST = (
     "exchange.test_p2p",
     "dask.test_as_dask",
     "releases.test_data",
-    "store.test_series",
     "workloads.test_arrays",
     "workloads.test_writes",
 )
