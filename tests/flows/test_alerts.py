@@ -13,6 +13,7 @@ from joinbench.store.database import Database
 from joinbench.store.series import all_series
 from tests.support import command, records
 from tests.support.command import logs_of
+from tests.support.recordings import SCRIPT, recording, step
 from tests.support.serving import Service, add_block, relay, webhook
 
 pytestmark = pytest.mark.slow
@@ -86,6 +87,28 @@ def test_every_shape_of_webhook_gets_the_text_and_the_link(hook):
         assert 'R&D "#1" {{name}} failed' in text and "workload.engines" in text, shape
         assert text.endswith(link(state)), shape
     assert by_shape["fixed"]["channel"] == by_shape["form"]["channel"] == "ops"
+
+
+def test_a_slow_night_s_alert_names_the_step_and_shows_the_edit(hook, monkeypatch):
+    from joinbench.flows.benchmark import benchmark
+
+    def took(seconds, script):
+        made_up = recording([], seconds, [step("clean", 7, seconds)], script)
+
+        def measure(spec, journal):
+            for name in ("engines", "workers", "samples", "code", "code_checksum"):
+                setattr(journal.value.run, name, getattr(made_up, name))
+
+        monkeypatch.setattr(benchmark, "fn", measure)
+        return night(GOOD)
+
+    add_block("joinbench-a", hook[0])
+    assert all(took(4, SCRIPT).is_completed() for _ in range(3))
+    took(8, SCRIPT.replace("dropna()", "apply(tidy, axis=1)"))
+    (alert,) = hook[1]
+    assert "clean at etl.py:7 went from 4 s to 8 s" in alert["body"]
+    edit = "etl.py:4\n-     return rows.dropna()\n+     return rows.apply(tidy, axis=1)\n"
+    assert edit in alert["body"]
 
 
 def test_a_block_that_cannot_send_is_named(hook, prefect):

@@ -4,7 +4,7 @@ import re
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
@@ -17,6 +17,7 @@ from joinbench.store.database import Database
 from tests.report import support
 from tests.report.support import HOSTILE, imported, measured, nights, report, swept
 from tests.support import browser
+from tests.support.recordings import SCRIPT, recording, step, with_findings
 from tests.support.records import NOON, sample, worker
 
 pytestmark = pytest.mark.slow
@@ -69,6 +70,31 @@ def test_a_large_run_fits_a_phone(chromium, tmp_path):
     phone = {"viewport": browser.PHONE, "has_touch": True, "color_scheme": "dark"}
     with opened(chromium, file_of(record.id, tmp_path), **phone) as page:
         assert page.locator("#stream .hm image").count() == 1
+
+
+@pytest.mark.parametrize("viewport", [browser.LAPTOP, browser.PHONE], ids=["laptop", "phone"])
+def test_a_recording_opens_on_the_line_to_change(chromium, tmp_path, viewport):
+    Database().save(record := with_findings(HOSTILE))
+    with opened(chromium, file_of(record.id, tmp_path), viewport=viewport) as page:
+        first = page.locator("#verdict li span").nth(1)
+        assert first.inner_text().startswith(f"etl.py:7: {HOSTILE}")
+        assert first.bounding_box()["y"] < viewport["height"] / 2
+        assert page.locator("#steps .point").count() == 3
+        assert page.locator("#what_if .errorbar").count() == 2
+        assert page.locator("#steps .code").first.inner_text().endswith(HOSTILE)
+
+
+def test_history_shows_the_step_and_the_edit_that_made_a_night_slow(chromium, tmp_path):
+    def night(days_ago, seconds, script):
+        tracked = {"spec": {"track": True}, "started_at": datetime.now(UTC) - timedelta(days_ago)}
+        return recording([], seconds, [step("clean", 7, seconds)], script, **tracked)
+
+    edited = SCRIPT.replace("dropna()", f"dropna()  # {HOSTILE}")
+    Database().save(*(night(ago, 4, SCRIPT) for ago in range(1, 9)), night(0, 8, edited))
+    with opened(chromium, file_of("history", tmp_path), viewport=browser.PHONE) as page:
+        cells = page.locator(".series td").all_inner_texts()
+        assert cells == ["clean", "etl.py:7", "4.000 s", "8.000 s", "+4 s"]
+        assert page.inner_text(".edits .good") == f"+     return rows.dropna()  # {HOSTILE}"
 
 
 def test_a_sweep_is_drawn(chromium, tmp_path):

@@ -15,7 +15,7 @@ from joinbench.report import markdown
 from joinbench.report.description import workload
 from joinbench.report.html import charts
 from joinbench.report.html.page import templates
-from joinbench.report.html.sample_charts import PARTS, SPLIT_TITLE, splits
+from joinbench.report.html.sample_charts import PARTS, split_title, splits
 from joinbench.report.steps import step_rows_of, what_if_note, what_if_rows
 from joinbench.report.tables import hardware_rows, limit_rows
 from joinbench.report.verdict import findings, outcome
@@ -65,7 +65,7 @@ def _plots(record: RunRecord, run: Run) -> Iterator[str]:
         Bar(s.name, list(zip(s.seconds, PARTS.values(), strict=True)), seconds(sum(s.seconds)))
         for s in splits(record)
     ]:
-        yield _image(SPLIT_TITLE, threads, PARTS)
+        yield _image(split_title(run), threads, PARTS)
     rates = sorted((k.bytes_per_s, k.source, k.target) for k in record.links if k.bytes_per_s)
     if slowest := rates[:MOST_LINKS]:
         names = charts.worker_names(record, [end for link in slowest for end in link[1:]])

@@ -30,7 +30,6 @@ _SET_ASIDE = {
     "rejected": {"symbol": "x", "color": charts.GREY},
     "wrong": {"symbol": "x", "color": charts.BAD},
 }
-SPLIT_TITLE = "How an average thread spent the median sample"
 PARTS = {"computing": colour(0), "waiting for data": colour(1), "other": charts.FAINT}
 
 
@@ -40,6 +39,10 @@ class Split:
 
     name: str
     seconds: tuple[float, float, float]
+
+
+def split_title(run: Run) -> str:
+    return f"How an average thread spent {'the job' if run.is_recording else 'the median sample'}"
 
 
 def splits(record: RunRecord) -> list[Split]:
@@ -79,8 +82,9 @@ def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
 
 def breakdown_charts(record: RunRecord, run: Run) -> Iterator[Chart]:
     if found := splits(record):
-        note = "“Other” is the rest of the clock: scheduling, spilling, or waiting for other tasks."
-        yield Chart(SPLIT_TITLE, _stacked(found, 52), note)
+        awaited = "the script or other tasks" if run.is_recording else "other tasks"
+        note = f"“Other” is the rest of the clock: scheduling, spilling, or waiting for {awaited}."
+        yield Chart(split_title(run), _stacked(found, 52), note)
     blamed = {each.name for each in run.results if each.bottleneck and each.bottleneck.worker}
     for result, sample in _medians(record).items():
         if result in blamed:
@@ -127,7 +131,7 @@ def _memory_chart(
         | {"type": "bar", "marker": {"color": colour(at)}}
         for at, engine in enumerate(record.engines)
     ]
-    note = "The most that its process held in any sample, inputs included."
+    note = "The most that its process held at any time, inputs included."
     if shares := [max(peaks[w].values()) / most for w in peaks if (most := limits.get(w))]:
         note += f" The fullest reached {max(shares):.0%} of its limit."
         dash = {"symbol": "line-ew-open", "size": 22, "color": charts.BAD, "line": {"width": 2}}

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from toolz import groupby
 
+from joinbench.analysis.results import is_recording
 from joinbench.measure.records import RunRecord, Trace
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, bars, colour, figure, label, lines, rows
@@ -40,14 +41,21 @@ def stream_charts(record: RunRecord, trace: Trace) -> Iterator[Chart]:
     names = charts.worker_names(record, [*sample.loads, *{span.worker for span in spans}])
     kept, ran = len(trace.task_stream), sum(load.tasks for load in sample.loads.values())
     note = f"{kept:,} tasks" if kept >= ran else f"The first {kept:,} of {ran:,} tasks"
-    note += f" of repeat {sample.repeat}." if sample.repeat else " of the rehearsal."
+    end_s = max(span.stop_s for span in spans)
+    if is_recording(record.spec):
+        note += ", from the job's start. In a gap, the cluster waited for the script."
+        end_s = max(end_s, sample.seconds or 0) if kept >= ran else end_s
+    else:
+        note += f" of repeat {sample.repeat}." if sample.repeat else " of the rehearsal."
     if sample.status in ("rejected", "wrong"):
         note += f" This sample was {sample.status}."
     if len(spans) <= MOST_BARS and len(names) <= MOST_WORKERS_WITH_BARS:
-        yield Chart(sample.engine, _bars(spans, names), note, wide=True, hint="Drag to zoom.")
+        yield Chart(
+            sample.engine, _bars(spans, names, end_s), note, wide=True, hint="Drag to zoom."
+        )
         return
     computing = [span for span in spans if span.computing]
-    edges = np.linspace(0, max(span.stop_s for span in spans) or 1, SLICES + 1)
+    edges = np.linspace(0, end_s or 1, SLICES + 1)
     yield Chart(
         f"{sample.engine}: how busy each worker was",
         _busy_map(record, computing, names, edges),
@@ -96,7 +104,7 @@ def _by_kind(spans: list[Span]) -> Iterator[tuple[str, str, list[Span]]]:
         yield kind, _NOT_COMPUTE.get(kind) or colour(named.index(kind)), kinds[kind]
 
 
-def _bars(spans: list[Span], names: dict[str, str]) -> charts.Values:
+def _bars(spans: list[Span], names: dict[str, str], end_s: float) -> charts.Values:
     # Threads were not recorded, so a task takes the first track of its worker that is free.
     free_at: dict[str, list[float]] = {worker: [] for worker in names}
     track: dict[int, int] = {}
@@ -128,7 +136,7 @@ def _bars(spans: list[Span], names: dict[str, str]) -> charts.Values:
     ]
     tracks = sum(max(len(ends), 1) for ends in free_at.values())
     height = min(130 + max(40 * len(names), 12 * tracks), 760)
-    time = axis("seconds", range=[0, 1.01 * max(span.stop_s for span in spans)])
+    time = axis("seconds", range=[0, 1.01 * end_s])
     workers = rows(list(names.values()), MOST_WORKERS_WITH_BARS)
     return figure(data, time, workers, height, barmode="overlay")
 
