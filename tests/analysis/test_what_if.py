@@ -35,6 +35,19 @@ SHAPES = {
     "three tasks": (in_turn([2] * 3), None, {2: 4, 4: 2}),
     "a chain": (chained(in_turn([1] * 8)), None, {2: 8, 4: 8}),
     "chains that meet": (pairs_then_total(4), None, {2: 5, 4: 3}),
+    "two uses of each read": (
+        [
+            each | {"needs": [at - at % 3] * (at % 3 > 0)}
+            for at, each in enumerate(in_turn([1] * 12))
+        ],
+        None,
+        {2: 6, 4: 3},
+    ),
+    "a long task that many need": (
+        [each | {"needs": [0] * (at > 0)} for at, each in enumerate(in_turn([9] + [1] * 8))],
+        None,
+        {2: 13, 4: 11},
+    ),
     "one long task": (in_turn([6, 1, 1, 1, 1]), None, {2: 6, 4: 6}),
     "the script's time before and after": (in_turn([1] * 8, at=3), 13, {2: 9, 4: 7}),
     "two computations": (in_turn([1] * 4) + in_turn([1] * 4, at=6), None, {2: 6, 4: 4}),
@@ -52,6 +65,17 @@ SHAPES = {
         [task(at, at + 1, submitted_s=max(at - 2.999, 0)) for at in range(12)],
         None,
         {2: 6, 4: 3},
+    ),
+    "a script that submits many tasks, one by one, as each ends": (
+        [task(0, 1)]
+        + [task(1 + at / 10, 1.1 + at / 10, submitted_s=1 + at / 2000) for at in range(40)],
+        None,
+        {2: 3, 4: 2},
+    ),
+    "a second worker that loads its modules too": (
+        [task(2 + at, 3 + at, submitted_s=0.1 + at / 100) for at in range(4)],
+        None,
+        {2: 4, 4: 3},
     ),
     "tasks of 0.1 ms, which wait for the scheduler": (
         [task(at / 2000, at / 2000 + 1e-4) for at in range(2000)],
@@ -160,6 +184,8 @@ def test_plan_takes_a_recording_of_any_input(options, workers, seconds):
     assert "replayed" in plan(record, *options.split()).stdout
 
 
-@pytest.mark.parametrize("fault", [{"traces": []}, {"status": "failed"}])
+@pytest.mark.parametrize(
+    "fault", [{"traces": []}, {"status": "failed"}, {"tasks": [task(0, 1, needs=[7])]}]
+)
 def test_plan_says_why_a_recording_cannot_be_replayed(fault):
-    assert "Record it again" in str(plan(recording(in_turn([1]), **fault)).exception)
+    assert "Record it again" in str(plan(recording(**{"tasks": in_turn([1])} | fault)).exception)

@@ -153,9 +153,9 @@ class Series:
             parts += [self._steps(), self._differences()]
         return " ".join(filter(None, parts))
 
-    def _steps(self) -> str | None:
+    def _steps(self) -> str:
         steps = "; ".join(map(str, self.changes[:_STEPS_NAMED]))
-        return f"In thread time, {steps}." if steps else None
+        return steps and f"In thread time, {steps}."
 
     def _differences(self) -> str:
         """Those of the first night are the likelier cause, so they come first."""

@@ -1,15 +1,17 @@
 """Play a recording's tasks again on another number of workers.
 
-Each task keeps its time and its place in Dask's order. It waits for its inputs, for a thread, for
-the scheduler, and for the script to submit it.
+Each task keeps its time and its place in Dask's order. It waits for the script to submit it, for
+its inputs, for a thread and for the scheduler.
 """
 
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from toolz import groupby
 
 from joinbench.measure.task_stream import Task
 
@@ -20,27 +22,32 @@ SCHEDULER_TASK_S = 0.0005
 _TELLING_BYTES = 20e6
 _REACTION_S = 0.03
 """A script that submits work this soon after a task's end is taken to have waited for that."""
+_INSTANT_S = 1e-9
 
 
-@dataclass(slots=True)
-class _Timed:
+@dataclass(slots=True, eq=False)
+class _Recorded:
     worker: str
     submitted_s: float
     start_s: float
     stop_s: float
-    needs: Sequence[int]
+    needs: list["_Recorded"]
     output_bytes: int
+    needed_by: list["_Recorded"] = field(default_factory=list)
+    rank: int = 0
+    """Among the tasks, by their starts."""
     delay_s: float = 0
     """What its thread lost before it, for any cause but a transfer."""
 
 
 class _Submission(NamedTuple):
+    tasks: list[_Recorded]
     released_s: float
-    """When its tasks could first start."""
+    """When they could first start."""
     finished: int
-    """How many tasks had ended by then."""
-    waited_s: float | None
-    """From the last of those until then. None if the script did not wait for them."""
+    """How many tasks the script had waited for: 0 if it went on by its own clock."""
+    after_s: float
+    """From the last of those, or else from the submission before, until it was released."""
 
 
 class Replayed(NamedTuple):
@@ -52,154 +59,165 @@ class Replayed(NamedTuple):
 class Replay:
     def __init__(self, stream: Sequence[Task], threads: Mapping[str, int]) -> None:
         """`threads` are those of each worker that was recorded."""
-        self._tasks = tasks = list(map(_timed, stream))
-        self._by_start = sorted(range(len(tasks)), key=lambda at: tasks[at].start_s)
-        self._by_stop = sorted(range(len(tasks)), key=lambda at: tasks[at].stop_s)
-        self.stop_s = tasks[self._by_stop[-1]].stop_s
-        self._submissions = self._find_submissions()
-        self.idle_s = sum(each.waited_s or 0 for each in self._submissions.values())
+        self.tasks = sorted(_read(stream), key=lambda task: task.start_s)
+        self.by_stop = sorted(self.tasks, key=lambda task: task.stop_s)
+        self.stop_s = self.by_stop[-1].stop_s
+        self.idle_s = 0.0
         """The script's own time among the tasks, which no number of workers changes."""
+        self.submissions = self._find_submissions()
         # The scheduler was at least as quick as the recording shows.
-        self._scheduler_s = min(SCHEDULER_TASK_S, (self.stop_s - self.idle_s) / len(tasks))
-
-        fetched = _Copies(tasks)
-        moved_bytes = {at: fetched.place(at, tasks[at].worker) for at in self._by_start}
+        self.scheduler_s = min(SCHEDULER_TASK_S, (self.stop_s - self.idle_s) / len(stream))
+        copies = _Copies()
+        moved_bytes = [copies.fetch_for(task, task.worker) for task in self.tasks]
+        # One fetch may serve several tasks.
         spans = {(task["worker"], *span) for task in stream for span in task["spans"]}
         moving_s = sum(stop - start for _, what, start, stop in spans if what == "transfer")
-        is_telling = moving_s and sum(moved_bytes.values()) > _TELLING_BYTES
-        self._bytes_per_s = (
-            sum(moved_bytes.values()) / moving_s if is_telling else USUAL_BYTES_PER_S
-        )
+        is_told = moving_s and sum(moved_bytes) > _TELLING_BYTES
+        self.bytes_per_s = sum(moved_bytes) / moving_s if is_told else USUAL_BYTES_PER_S
         self._find_delays(threads, moved_bytes)
 
     def on(self, workers: int, threads: int, pace: float = 1) -> Replayed:
         """`pace` is a factor on each task's own time."""
-        tasks, ends_s = self._tasks, [0.0] * len(self._tasks)
-        cluster = _Threads(min(workers, len(tasks)), threads)
-        copies, releases_s = _Copies(tasks), dict[float, float]()
-        waiting = iter(self._submissions.items())
-        recorded_s = released_s = latest_s = transfer_s = work_s = 0.0
-        finished = 0
-        for at in self._by_start:
-            task = tasks[at]
-            while task.submitted_s not in releases_s:
-                submitted_s, submission = next(waiting)
-                for each in self._by_stop[finished : submission.finished]:
-                    latest_s = max(latest_s, ends_s[each])
-                if submission.waited_s is None:
-                    released_s += submission.released_s - recorded_s
-                else:
-                    released_s = max(released_s, latest_s + submission.waited_s)
-                releases_s[submitted_s] = released_s
-                recorded_s, finished = submission.released_s, submission.finished
-            ready_s, candidates = releases_s[task.submitted_s], {cluster.first_free()}
-            # The scheduler hands out a graph's tasks one at a time.
-            releases_s[task.submitted_s] += self._scheduler_s
-            if task.needs:
-                last = max(task.needs, key=ends_s.__getitem__)
-                largest = max(task.needs, key=lambda each: tasks[each].output_bytes)
-                ready_s = max(ready_s, ends_s[last])
-                candidates |= copies.holders[last] | copies.holders[largest]
+        return _Cluster(self, min(workers, len(self.tasks)), threads, pace).run()
 
-            # A thread that stands idle until the task is ready is lost to other tasks.
-            _, worker = min(
-                (
-                    abs(cluster.free_s(each, ready_s) - ready_s) * bool(task.needs)
-                    + max(cluster.free_s(each, ready_s), ready_s)
-                    + copies.lacking_bytes(at, each) / self._bytes_per_s,
-                    each,
-                )
-                for each in candidates
-            )
-            transfer_s += (fetch_s := copies.place(at, worker) / self._bytes_per_s)
-            work_s += (busy_s := fetch_s + task.delay_s + pace * (task.stop_s - task.start_s))
-            ends_s[at] = cluster.occupy(worker, ready_s, busy_s)
-        return Replayed(max(ends_s), work_s and transfer_s / work_s)
-
-    def _find_submissions(self) -> dict[float, _Submission]:
-        """By their times, in order."""
-        starts_s: defaultdict[float, list[float]] = defaultdict(list)
-        for task in self._tasks:
-            starts_s[task.submitted_s].append(task.start_s)
-        stops_s = [self._tasks[at].stop_s for at in self._by_stop]
-        found, earlier = {}, 0
-        for submitted_s in sorted(starts_s):
+    def _find_submissions(self) -> list[_Submission]:
+        stops_s = [task.stop_s for task in self.by_stop]
+        found, earlier, before_s = [], 0, 0.0
+        for submitted_s, tasks in sorted(groupby(lambda t: t.submitted_s, self.tasks).items()):
             finished = bisect_right(stops_s, submitted_s)
-            last_s = stops_s[finished - 1] if finished else 0
-            is_idle = finished >= earlier
-            # On an idle cluster, all of a graph waits while the scheduler takes it in.
-            released_s = min(starts_s[submitted_s]) if is_idle else submitted_s
-            has_waited = is_idle or submitted_s - last_s < _REACTION_S
-            waited_s = max(released_s - last_s, 0) if has_waited else None
-            found[submitted_s] = _Submission(released_s, finished, waited_s)
-            earlier += len(starts_s[submitted_s])
+            last_s, is_idle = stops_s[finished - 1] if finished else 0, finished >= earlier
+            # On an idle cluster all of a graph waits, for the scheduler and for imports.
+            released_s = max(before_s, tasks[0].start_s if is_idle else submitted_s)
+            if not is_idle and (not finished or submitted_s - last_s > _REACTION_S):
+                finished, last_s = 0, before_s
+            found.append(_Submission(tasks, released_s, finished, released_s - last_s))
+            self.idle_s += (released_s - last_s) * is_idle
+            earlier, before_s = earlier + len(tasks), released_s
         return found
 
-    def _find_delays(self, threads: Mapping[str, int], moved_bytes: Mapping[int, int]) -> None:
+    def _find_delays(self, threads: Mapping[str, int], moved_bytes: Sequence[int]) -> None:
+        released_s = {task: each.released_s for each in self.submissions for task in each.tasks}
         free_s = {worker: [0.0] * count for worker, count in threads.items()}
-        for at in self._by_start:
-            task = self._tasks[at]
+        for rank, (task, fetched_bytes) in enumerate(zip(self.tasks, moved_bytes, strict=True)):
+            # Its thread is taken to be the one that fell free last before it.
             of_worker = free_s[task.worker]
-            could_s = max(
-                of_worker.pop(max(bisect_right(of_worker, task.start_s) - 1, 0)),
-                self._submissions[task.submitted_s].released_s,
-                *(self._tasks[each].stop_s for each in task.needs),
-            )
+            thread_s = of_worker.pop(max(bisect_right(of_worker, task.start_s) - 1, 0))
             insort(of_worker, task.stop_s)
-            task.delay_s = max(task.start_s - could_s - moved_bytes[at] / self._bytes_per_s, 0)
+            ready_s = max(thread_s, released_s[task], *(each.stop_s for each in task.needs))
+            task.rank = rank
+            task.delay_s = max(task.start_s - ready_s - fetched_bytes / self.bytes_per_s, 0)
 
 
-def _timed(task: Task) -> _Timed:
-    """A task that left its thread pool only waited, and takes no time here."""
-    submitted_s, spans = task["submitted_s"], [s for s in task["spans"] if s[0] == "compute"]
-    _, start_s, stop_s = spans[-1] if spans else (None, submitted_s, submitted_s)
-    return _Timed(
-        task["worker"], submitted_s, start_s, stop_s, task["needs"], task["output_bytes"] or 0
-    )
+def _read(stream: Sequence[Task]) -> list[_Recorded]:
+    """A worker's clock is only near the scheduler's, so the times are put in a possible order."""
+    tasks: list[_Recorded] = []
+    for each in stream:
+        needs = [tasks[at] for at in each["needs"]]
+        submitted_s = max([each["submitted_s"], *(need.submitted_s for need in needs)])
+        # A task that left its thread pool only waited, and has no such span.
+        spans = [span[1:] for span in each["spans"] if span[0] == "compute"] or [(0, 0)]
+        start_s = max(spans[-1][0], submitted_s)
+        stop_s = start_s + max(spans[-1][1] - spans[-1][0], _INSTANT_S)
+        size_bytes = each["output_bytes"] or 0
+        tasks.append(_Recorded(each["worker"], submitted_s, start_s, stop_s, needs, size_bytes))
+        for need in needs:
+            need.needed_by.append(tasks[-1])
+    return tasks
 
 
 class _Copies:
     """Which workers hold each task's result."""
 
-    def __init__(self, tasks: Sequence[_Timed]) -> None:
-        self._tasks = tasks
-        self.holders: list[set[Any]] = [set() for _ in tasks]
+    def __init__(self) -> None:
+        self._held: defaultdict[object, set[_Recorded]] = defaultdict(set)
 
-    def lacking_bytes(self, at: int, worker: object) -> int:
-        needs = self._tasks[at].needs
-        return sum(
-            self._tasks[each].output_bytes for each in needs if worker not in self.holders[each]
-        )
-
-    def place(self, at: int, worker: object) -> int:
-        """Gives the bytes that the worker fetches for it."""
-        fetched_bytes = self.lacking_bytes(at, worker)
-        for each in (at, *self._tasks[at].needs):
-            self.holders[each].add(worker)
-        return fetched_bytes
+    def fetch_for(self, task: _Recorded, worker: object) -> int:
+        """Gives the bytes that the worker lacked."""
+        held = self._held[worker]
+        lacking_bytes = sum(each.output_bytes for each in task.needs if each not in held)
+        held.update(task.needs, [task])
+        return lacking_bytes
 
 
-class _Threads:
-    """When each thread of each worker is next free."""
+class _Cluster:
+    """As in Dask, a task waits where its largest input is, and an idle worker may steal it."""
 
-    def __init__(self, workers: int, threads: int) -> None:
-        self._free_s = [[0.0] * threads for _ in range(workers)]
-        self._soonest = [(0.0, worker) for worker in range(workers)]
+    def __init__(self, replay: Replay, workers: int, threads: int, pace: float) -> None:
+        self._replay, self._pace, self._copies = replay, pace, _Copies()
+        self._free = dict.fromkeys(range(workers), threads)
+        """How many threads each has free, if any."""
+        self._unmet = [len(task.needs) + 1 for task in replay.tasks]
+        """By rank, as is all else: its inputs and its submission."""
+        self._homes: dict[int, int] = {}
+        self._ends_s: dict[int, float] = {}
+        self._ready: list[int] = []
+        self._queues: defaultdict[int | None, list[int]] = defaultdict(list)
+        """The ready tasks again, by where they wait. Those with no input wait nowhere."""
+        self._running: list[tuple[float, int]] = []
+        self._now_s = self._scheduler_s = self._busy_s = self._transfer_s = 0.0
 
-    def first_free(self) -> int:
-        while (soonest := self._soonest[0])[0] != self._free_s[soonest[1]][0]:
-            heappop(self._soonest)
-        return soonest[1]
+    def run(self) -> Replayed:
+        finished, last_s, released_s = 0, 0.0, 0.0
+        for submission in self._replay.submissions:
+            for task in self._replay.by_stop[finished : submission.finished]:
+                while task.rank not in self._ends_s:
+                    self._finish_one()
+                last_s = max(last_s, self._ends_s[task.rank])
+            finished = max(finished, submission.finished)
+            since_s = last_s if submission.finished else released_s
+            released_s = max(released_s, since_s + submission.after_s)
+            while self._running and self._running[0][0] <= released_s:
+                self._finish_one()
+            self._now_s = max(self._now_s, released_s)
+            self._offer(submission.tasks)
+        while self._running:
+            self._finish_one()
+        return Replayed(self._now_s, self._transfer_s / self._busy_s)
 
-    def free_s(self, worker: int, ready_s: float) -> float:
-        """Of its thread that would wait least for a task, or else keep it waiting least."""
-        of_worker = self._free_s[worker]
-        return of_worker[max(bisect_right(of_worker, ready_s) - 1, 0)]
+    def _finish_one(self) -> None:
+        self._now_s, rank = heappop(self._running)
+        self._ends_s[rank], worker = self._now_s, self._homes[rank]
+        self._free[worker] = self._free.get(worker, 0) + 1
+        self._offer(self._replay.tasks[rank].needed_by, worker)
 
-    def occupy(self, worker: int, ready_s: float, busy_s: float) -> float:
-        """Gives when the task ends."""
-        of_worker, free_s = self._free_s[worker], self.free_s(worker, ready_s)
-        of_worker.remove(free_s)
-        insort(of_worker, stop_s := max(free_s, ready_s) + busy_s)
-        heappush(self._soonest, (of_worker[0], worker))
-        return stop_s
+    def _offer(self, tasks: list[_Recorded], *woken: int) -> None:
+        """Each has one thing less to wait for."""
+        homes = [*woken]
+        for task in tasks:
+            self._unmet[task.rank] -= 1
+            if not self._unmet[task.rank]:
+                largest = max(task.needs, key=lambda need: need.output_bytes, default=None)
+                homes += [self._homes[largest.rank]] if largest else []
+                heappush(self._queues[homes[-1] if largest else None], task.rank)
+                heappush(self._ready, task.rank)
+        for home in homes:
+            while home in self._free and self._start_first(home):
+                pass
+        while self._free and self._first(self._ready) is not None:
+            worker = next(iter(self._free))
+            if not self._start_first(worker):
+                self._start(self._ready[0], worker)
+
+    def _first(self, queue: list[int]) -> int | None:
+        while queue and queue[0] in self._homes:
+            heappop(queue)
+        return queue[0] if queue else None
+
+    def _start_first(self, worker: int) -> bool:
+        """Of those that wait there or nowhere. False if there is none."""
+        firsts = (self._first(self._queues[place]) for place in (worker, None))
+        if (rank := min((each for each in firsts if each is not None), default=None)) is not None:
+            self._start(rank, worker)
+        return rank is not None
+
+    def _start(self, rank: int, worker: int) -> None:
+        task, self._homes[rank] = self._replay.tasks[rank], worker
+        self._free[worker] -= 1
+        if not self._free[worker]:
+            del self._free[worker]
+        start_s = max(self._now_s, self._scheduler_s)
+        self._scheduler_s = start_s + self._replay.scheduler_s
+        fetch_s = self._copies.fetch_for(task, worker) / self._replay.bytes_per_s
+        busy_s = fetch_s + task.delay_s + self._pace * (task.stop_s - task.start_s)
+        self._busy_s, self._transfer_s = self._busy_s + busy_s, self._transfer_s + fetch_s
+        heappush(self._running, (start_s + busy_s, rank))

@@ -49,7 +49,11 @@ class Scaling:
     def is_possible(record: RunRecord) -> bool:
         tasks = record.traces[0].task_stream if record.traces else []
         is_timed = any(what == "compute" for task in tasks for what, *_ in task["spans"])
-        return bool(is_timed and "needs" in tasks[0] and record.first_workers and record.samples)
+        is_whole = all(
+            "submitted_s" in task and all(each in range(at) for each in task.get("needs", [None]))
+            for at, task in enumerate(tasks)
+        )
+        return bool(is_timed and is_whole and record.first_workers and record.samples)
 
     def seconds(self, workers: int, scale: float = 1) -> Range:
         """With `scale` times the data, in partitions of the same size."""
