@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from joinbench.engines import EngineEntry
     from joinbench.engines.base import Engine
     from joinbench.launch.in_process import run
+    from joinbench.launch.recording import record
     from joinbench.measure.links import all_to_all
     from joinbench.measure.metrics import Metric
     from joinbench.store.frames import history
@@ -40,6 +41,7 @@ _HOMES = {
     "all_to_all": "measure.links",
     "history": "store.frames",
     "judge_history": "analysis.regression",
+    "record": "launch.recording",
     "run": "launch.in_process",
 }
 _ACCELERATOR = ("accelerate", "join")

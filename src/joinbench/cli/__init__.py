@@ -7,7 +7,19 @@ import signal
 
 import typer
 
-from joinbench.cli import check, cleanup, history, plan, report, run, serve, sharing, sweep, tune
+from joinbench.cli import (
+    check,
+    cleanup,
+    history,
+    plan,
+    record,
+    report,
+    run,
+    serve,
+    sharing,
+    sweep,
+    tune,
+)
 from joinbench.cli.common import BAD_INPUT, complain, show_progress
 from joinbench.common import signals
 from joinbench.common.errors import BadInput
@@ -21,6 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run.run)
+app.command(context_settings=record.SETTINGS)(record.record)
 app.command()(history.runs)
 app.command()(history.show)
 app.command()(report.report)

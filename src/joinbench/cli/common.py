@@ -70,7 +70,7 @@ def resumable(what: str) -> Iterator[None]:
         raise typer.Exit(FAILED) from None
 
 
-def budget_s(text: str | None, faults: list[str]) -> float:
+def budget_s(text: str | None, faults: list[str], flag: str = "--budget") -> float:
     from pydantic import TypeAdapter, ValidationError
 
     from joinbench.spec.units import Seconds
@@ -78,7 +78,7 @@ def budget_s(text: str | None, faults: list[str]) -> float:
     try:
         seconds: float = TypeAdapter(Seconds).validate_python(text or "30m")
     except ValidationError:
-        faults.append("--budget: write a time of up to 30 days, such as 90s, 20m or 2h.")
+        faults.append(f"{flag}: write a time of up to 30 days, such as 90s, 20m or 2h.")
         return 0
     return seconds
 

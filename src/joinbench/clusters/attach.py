@@ -23,24 +23,11 @@ class Attach(Provider):
         # The other switches say what the run should find.
         keys += ["ucx.rdmacm"] if spec.ucx.rdmacm is not None else []
         keys += ["ucx.nvlink"] if spec.ucx.nvlink is False else []
-        return self._address_faults() + [
+        return address_faults("cluster.address", spec.address or "") + [
             f"cluster.{key}: a running cluster cannot be changed. "
             "Set this where its workers are started, and leave it out here."
             for key in keys
         ]
-
-    def _address_faults(self) -> list[str]:
-        try:
-            scheme, place = parse_address(self.spec.address or "")
-            if scheme == "inproc" or (
-                scheme in ("tcp", "tls", "ws", "wss") and 0 < parse_host_port(place)[1] < 2**16
-            ):
-                return []
-        except ValueError:
-            scheme = ""
-        if scheme in ("ucx", "ucxx"):
-            return missing_extra("cluster.address: UCX", UCX_EXTRA, "distributed_ucxx")
-        return ["cluster.address: give the scheduler's address, such as tcp://scheduler:8786."]
 
     def render(self) -> str:
         return f"# Nothing is started: the run attaches to {self.spec.address}\n"
@@ -51,3 +38,17 @@ class Attach(Provider):
 
     def stop(self, deadline: Deadline) -> None:
         """Nothing was started."""
+
+
+def address_faults(key: str, address: str) -> list[str]:
+    try:
+        scheme, place = parse_address(address)
+        if scheme == "inproc" or (
+            scheme in ("tcp", "tls", "ws", "wss") and 0 < parse_host_port(place)[1] < 2**16
+        ):
+            return []
+    except ValueError:
+        scheme = ""
+    if scheme in ("ucx", "ucxx"):
+        return missing_extra(f"{key}: UCX", UCX_EXTRA, "distributed_ucxx")
+    return [f"{key}: give the scheduler's address, such as tcp://scheduler:8786."]

@@ -5,11 +5,9 @@ for the metrics' sake, so it imports Dask only where that is used.
 """
 
 import asyncio
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -89,17 +87,11 @@ def busy_threads(worker: "Worker") -> Iterator[dict[int, "Key"]]:
         yield {thread: key for thread, key in worker.active_threads.items() if key not in waiting}
 
 
-def call_stacks(
-    threads: Collection[int], frames: Mapping[int, FrameType]
-) -> dict[int, tuple[CodeType, ...]]:
-    """Of threads that are in tasks: the functions below the worker's own, the innermost last."""
-
-    def below_worker(frame: FrameType | None) -> Iterator[CodeType]:
-        while frame and not frame.f_code.co_filename.endswith("distributed/worker.py"):
-            yield frame.f_code
-            frame = frame.f_back
-
-    return {each: tuple(islice(below_worker(frames.get(each)), 100))[::-1] for each in threads}
+def frames_in_task(frame: FrameType | None) -> Iterator[FrameType]:
+    """Of a thread that is in a task: those below the worker's own, from the innermost out."""
+    while frame and not frame.f_code.co_filename.endswith("distributed/worker.py"):
+        yield frame
+        frame = frame.f_back
 
 
 def allows_profiling(worker: "Worker") -> bool:
@@ -176,17 +168,6 @@ def task_counts(scheduler: "Scheduler") -> tuple[int, int]:
     done = sum(task.state == "memory" for task in scheduler.tasks.values())
     hosts = sum(len(worker.long_running) for worker in scheduler.workers.values())
     return done, len(scheduler.tasks) - done - hosts
-
-
-def submitting_task() -> "Key | None":
-    """Within a plugin's `update_graph`: the task that submitted the graph, if one did.
-
-    The scheduler knows, and does not pass it on.
-    """
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_name != "_create_taskstate_from_graph":
-        frame = frame.f_back
-    return frame.f_locals.get("submitting_task") if frame else None
 
 
 def finished_task(scheduler: "Scheduler", key: "Key", details: Mapping[str, Any]) -> dict[str, Any]:

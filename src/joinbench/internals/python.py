@@ -7,11 +7,14 @@ gh-106883).
 
 import gc
 import sys
-import threading
+from collections.abc import Collection
 from types import FrameType
 
+from dask.utils import SerializableLock
+
 _UNGUARDED = sys._current_frames
-_LOCK = threading.RLock()
+_LOCK = SerializableLock()
+"""Since `current_frames` is pickled by value, for workers that have only Dask."""
 
 
 def current_frames() -> dict[int, FrameType]:
@@ -23,6 +26,13 @@ def current_frames() -> dict[int, FrameType]:
             return _UNGUARDED()
         finally:
             gc.enable()
+
+
+def frames_of(threads: Collection[int]) -> dict[int, FrameType]:
+    """Of other threads. A variable that held this one's own frame would make a cycle, which keeps
+    all of their data until it is collected, and crashes Python if that has a memoryview in it.
+    """
+    return {thread: frame for thread, frame in current_frames().items() if thread in threads}
 
 
 def guard_profilers() -> None:

@@ -1,6 +1,7 @@
 """How much CPU this process may have, and how long it has gone without. Linux alone tells."""
 
 import threading
+import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -74,6 +75,13 @@ def task_cpu_wait_s(worker: "Worker") -> "Reading":
     profilers = [thread for thread in threading.enumerate() if thread.name == PROFILER_THREAD]
     left_out = [threading.current_thread(), *profilers]
     return cpu_wait_s(worker, {str(thread.native_id) for thread in left_out})
+
+
+def thread_cpu_s(thread: int) -> float:
+    """The thread must be alive. macOS does not tell."""
+    if not hasattr(time, "pthread_getcpuclockid"):
+        return 0
+    return time.clock_gettime(time.pthread_getcpuclockid(thread))
 
 
 def _run_queue_ns() -> dict[str, int]:

@@ -4,7 +4,7 @@ import os
 import platform
 import shutil
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from joinbench.common.errors import BadInput
 from joinbench.devices import CUDA_BUILDS, SHARE_THE_GPU
 from joinbench.internals.distributed import machine_bytes
 from joinbench.measure import gpu, hardware
+from joinbench.measure.hardware import describe
 from joinbench.measure.records import Worker
 
 _PACKAGES = (
@@ -50,8 +51,18 @@ def missing_modules(modules: Sequence[str]) -> list[str]:
 
 
 def versions(packages: Sequence[str] = ()) -> dict[str, str]:
+    return _versions(map("".join, product([*_PACKAGES, *packages], CUDA_BUILDS)))
+
+
+def described(worker: distributed.Worker) -> Callable[[], dict[str, object]]:
+    """For a recording, which pickles this by value and must be quick."""
+    facts = _facts(worker) | {"versions": _versions(_PACKAGES[:5])}
+    return lambda: facts
+
+
+def _versions(packages: Iterable[str]) -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for package in map("".join, product([*_PACKAGES, *packages], CUDA_BUILDS)):
+    for package in packages:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
@@ -68,6 +79,11 @@ def _refuse_taken_gpus(client: Client) -> None:
 def _describe(
     wants_gpu: bool, packages: Sequence[str], dask_worker: distributed.Worker
 ) -> dict[str, object]:
+    on_gpu = gpu.describe_gpu(wants_gpu) or {}
+    return _facts(dask_worker) | {"versions": versions(packages), **on_gpu}
+
+
+def _facts(dask_worker: distributed.Worker) -> dict[str, object]:
     # In a pod, the host name and the memory limit are the pod's, and not its node's.
     pod_node = os.environ.get("JOINBENCH_NODE")
     return {
@@ -80,9 +96,7 @@ def _describe(
         "node_memory_bytes": psutil.virtual_memory().total if pod_node else machine_bytes(),
         "spill_free_bytes": shutil.disk_usage(dask_worker.local_directory).free,
         "ucx_transports": _ucx_transports() if dask_worker.address.startswith("ucx") else None,
-        "versions": versions(packages),
-        **hardware.describe(dask_worker),
-        **(gpu.describe_gpu(wants_gpu) or {}),
+        **describe(dask_worker),
     }
 
 

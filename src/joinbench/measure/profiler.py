@@ -5,21 +5,20 @@ tasks of one name, whichever client they are of.
 """
 
 import asyncio
-import re
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
-from types import CodeType
 
 from dask.typing import Key
 from dask.utils import key_split
 from distributed import Worker
 
-from joinbench.internals.distributed import allows_profiling, busy_threads, call_stacks
-from joinbench.internals.python import current_frames
-from joinbench.measure.records import OF_JOB, PROFILE_PERIOD_S
+from joinbench.internals.distributed import allows_profiling, busy_threads, frames_in_task
+from joinbench.internals.python import frames_of
+from joinbench.measure.cpu import thread_cpu_s
+from joinbench.measure.records import PROFILE_PERIOD_S
+from joinbench.measure.steps.frames import Stack, UserFiles, folded
 
 
 @dataclass
@@ -38,7 +37,8 @@ class Profiler:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._wants_stacks = worker, allows_profiling(worker)
         self._tasks: defaultdict[Key, TaskProfile] = defaultdict(TaskProfile)
-        self._stacks: Counter[tuple[Key, tuple[CodeType, ...]]] = Counter()
+        self._stacks: Counter[tuple[Key, Stack]] = Counter()
+        self._users = UserFiles()
         self._cpu_s: dict[int, float] = {}
         self._looked_at = time.perf_counter()
         self._look()
@@ -48,20 +48,24 @@ class Profiler:
 
     def tasks(self) -> dict[Key, TaskProfile]:
         """Once, after it has stopped."""
-        frame = cache(_frame)
+        text_of = cache(folded)
         shared: dict[str, str] = {}
         for (key, stack), seen in self._stacks.items():
             # Many tasks have the same stack, which is then pickled once.
-            folded = shared.setdefault(text := key_split(key) + "".join(map(frame, stack)), text)
+            text = shared.setdefault(text := key_split(key) + text_of(stack), text)
             stacks = self._tasks[key].stacks
-            stacks[folded] = stacks.get(folded, 0) + seen
+            stacks[text] = stacks.get(text, 0) + seen
         return dict(self._tasks)
 
     def _look(self) -> None:
         self._next = asyncio.get_running_loop().call_later(PROFILE_PERIOD_S, self._look)
         with busy_threads(self._worker) as keys:
-            stacks = call_stacks(keys, current_frames()) if keys and self._wants_stacks else {}
-            cpu_s = {thread: _thread_cpu_s(thread) for thread in keys}
+            frames = frames_of(keys) if keys and self._wants_stacks else {}
+            stacks = {
+                thread: self._users.stack_of(frames_in_task(frame))
+                for thread, frame in frames.items()
+            }
+            cpu_s = {thread: thread_cpu_s(thread) for thread in keys}
         before, self._looked_at = self._looked_at, time.perf_counter()
         elapsed_s = self._looked_at - before
         for thread, key in keys.items():
@@ -72,18 +76,3 @@ class Profiler:
         # A function that keeps the GIL is seen only once, however long it takes.
         periods = max(round(elapsed_s / PROFILE_PERIOD_S), 1)
         self._stacks.update({(keys[thread], stack): periods for thread, stack in stacks.items()})
-
-
-def _thread_cpu_s(thread: int) -> float:
-    """The thread must be alive. macOS does not tell."""
-    if not hasattr(time, "pthread_getcpuclockid"):
-        return 0
-    return time.clock_gettime(time.pthread_getcpuclockid(thread))
-
-
-def _frame(code: CodeType) -> str:
-    file = "/".join((path := Path(code.co_filename)).parts[-2:])
-    # Each worker has a user's job in a folder of another name, and its script under a made-up one.
-    if "/joinbench-job-" in code.co_filename:
-        file = OF_JOB + re.sub(r"^joinbench_job_\w+\.py$", "script", path.name)
-    return f";{code.co_name} ({file}:{code.co_firstlineno})"

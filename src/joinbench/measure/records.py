@@ -12,6 +12,7 @@ from typing import Any, Literal
 from toolz import groupby
 
 from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
+from joinbench.measure.steps.frames import OF_JOB as OF_JOB
 from joinbench.workloads.base import Answer, Inputs
 
 Status = Literal["running", "completed", "failed", "cancelled", "crashed"]
@@ -32,8 +33,6 @@ FindingKind = Literal[
     "accelerate",
 ]
 PROFILE_PERIOD_S = 0.01
-OF_JOB = "your "
-"""In a profile, it stands before the files of a user's job, in place of their folder."""
 _DOMAIN = re.compile(r"(?<=\w)\.[a-zA-Z][\w.-]*$")
 """It is left out of a worker's name, if the rest tells the nodes apart."""
 
@@ -235,6 +234,8 @@ class Sample:
     """The time of the workers' threads that other users' tasks took while the clock ran."""
     stalled_s: float | None = None
     """How long no thread of the whole cluster computed, while data was on its way."""
+    input_bytes: int | None = None
+    """What a user's own job was seen to read."""
     steps: list[Step] = field(default_factory=list)
     """Longest first."""
     loads: dict[str, WorkerMetrics] = field(default_factory=dict)

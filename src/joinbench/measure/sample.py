@@ -22,6 +22,7 @@ from joinbench.measure.inputs import Job
 from joinbench.measure.meter import Readout
 from joinbench.measure.metrics import BUILT_IN
 from joinbench.measure.records import Sample, SampleStatus, Trace, WorkerMetrics
+from joinbench.measure.steps.benchmark import SampleSteps
 from joinbench.measure.task_stream import (
     Task,
     at_barriers,
@@ -37,13 +38,16 @@ def take_sample(
     client: Client, job: Job, name: str, repeat: int, expected: Answer | None
 ) -> tuple[Sample, Trace]:
     """With nothing `expected`, any answer will do."""
+    steps = SampleSteps(client, job.prefix, job.workload.code_files())
     with _loaded(client, job, name) as engine:
-        other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix, client.id)
-        metered = list(client.run(meter.start, job.prefix, job.device))
+        with steps.prepared():
+            other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix, client.id)
+            metered = list(client.run(meter.start, job.prefix, job.device))
 
-        seconds = _clock(client, job, engine)
+            with steps.clocked():
+                seconds = _clock(client, job, engine)
 
-        readouts = client.run(meter.stop, job.prefix, workers=metered)
+            readouts = client.run(meter.stop, job.prefix, workers=metered)
         seen = list({key for each in readouts.values() for key in (*each.tasks, *each.transfers)})
         tasks, are_others = client.run_on_scheduler(watch.stop_recording, job.prefix, seen)
         verify_start = perf_counter()
@@ -77,10 +81,13 @@ def take_sample(
         other_tasks=other_tasks,
         other_tasks_s=other_tasks_s,
         stalled_s=stalled_s(tasks) if engine.runs_tasks else None,
+        input_bytes=steps.input_bytes,
+        steps=steps.found if engine.runs_tasks else [],
         loads=loads if engine.runs_tasks else {},
     )
     profile = sum((each.profile() for each in readouts.values()), Counter[str]())
-    return sample, Trace(task_stream=kept_part(tasks), profile=dict(profile))
+    stacks = {steps.with_script(stack): seen for stack, seen in profile.items()}
+    return sample, Trace(task_stream=kept_part(tasks), profile=stacks)
 
 
 def answer_by(client: Client, job: Job, name: str) -> Answer:

@@ -25,7 +25,7 @@ def stream_figures(tasks: list[Task], threads: int, shared: Sequence[Any] = ()) 
     return {
         "tasks": len(tasks),
         "task_input_bytes": sum(task["input_bytes"] for task in tasks),
-        "compute_s": _compute_s(spans),
+        "compute_s": compute_s(spans),
         "wait_s": _wait_s([*spans, *shared], threads),
     }
 
@@ -48,7 +48,7 @@ def outsized_s(tasks: list[Task]) -> dict[str, float]:
         largest, usual_bytes = max(step, key=_bytes), median_low(map(_bytes, step))
         if _bytes(largest) > OUTSIZED * usual_bytes:
             extra = 1 - usual_bytes / _bytes(largest)
-            found[largest["worker"]] += extra * _compute_s(largest["spans"])
+            found[largest["worker"]] += extra * compute_s(largest["spans"])
     return found
 
 
@@ -56,7 +56,7 @@ def _bytes(task: dict[str, Any]) -> int:
     return int(task["input_bytes"] + (task["output_bytes"] or 0))
 
 
-def _compute_s(spans: list[Any]) -> float:
+def compute_s(spans: list[Any]) -> float:
     return sum((stop - start for what, start, stop in spans if what == "compute"), 0.0)
 
 

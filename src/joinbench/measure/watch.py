@@ -10,6 +10,7 @@ from dask.utils import key_split
 from distributed import Scheduler, SchedulerPlugin
 
 from joinbench.internals import distributed as dask_state
+from joinbench.internals.hooks import submitted_tags
 
 _STRAY_TASKS_S = 0.5
 _LONGEST_MOVE_S = 600
@@ -46,7 +47,7 @@ class Watch(SchedulerPlugin):
     def update_graph(
         self, scheduler: Scheduler, *, client: str, tasks: Iterable[Key], **_: Any
     ) -> None:
-        if self.client and (client == self.client or dask_state.submitting_task() in self.keys):
+        if self.client and (client == self.client or submitted_tags()[1] in self.keys):
             self.keys.update(tasks)
 
     def transition(self, key: Key, start: str, finish: str, *_: Any, **details: Any) -> None:

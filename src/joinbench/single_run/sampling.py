@@ -86,6 +86,7 @@ class Sampler:
             if trace:
                 run.traces.append(replace(trace, sample=len(run.samples)))
             run.samples.append(sample)
+            run.input_bytes = run.input_bytes or sample.input_bytes
         self._rehearsed.add(name)
 
     def _wrong(self, sample: Sample) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from importlib.util import decode_source
 from itertools import product, starmap
 
 from joinbench.analysis import choices, network
@@ -10,8 +11,9 @@ from joinbench.clusters.connection import Connection
 from joinbench.common import credentials
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
+from joinbench.common.source_text import without_literal_secrets
 from joinbench.measure.inputs import Job
-from joinbench.measure.records import Link, Transfer, Worker
+from joinbench.measure.records import Link, SourceFile, Transfer, Worker
 from joinbench.measure.rounds import MOST_OPENED
 from joinbench.single_run.journal import Journal
 from joinbench.workloads.base import Answer, Case, Inputs
@@ -112,6 +114,10 @@ class Session:
     def add_inputs(self, inputs: Inputs) -> None:
         for name, value in asdict(inputs).items():
             setattr(self.run, name, value)
+        self.run.code = [
+            SourceFile(name=name, text=without_literal_secrets(decode_source(text)))
+            for name, text in (self.job.workload.code_files() or {}).items()
+        ]
 
     def add_answer(self, operation: str | None, answer: Answer) -> None:
         self.answers[operation] = answer

@@ -13,6 +13,7 @@ WORKLOADS = Registry[type[Workload]](
         "array": "joinbench.workloads.array.workload:ArrayWorkload",
         "tpch": "joinbench.workloads.tpch.workload:TpchWorkload",
         "custom": "joinbench.workloads.custom.workload:CustomWorkload",
+        "recording": "joinbench.workloads.recorded:RecordedWorkload",
     },
 )
 

@@ -240,6 +240,10 @@ class Workload:
         """The paths and fsspec URLs that the workers will read."""
         return ()
 
+    def code_files(self) -> Mapping[str, bytes] | None:
+        """By name, with its script first, if what runs is the user's own code."""
+        return None
+
     def notes(self) -> Sequence[str]:
         return ()
 

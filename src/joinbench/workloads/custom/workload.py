@@ -73,6 +73,9 @@ class CustomWorkload(DaskWorkload):
         entrypoint = self.options["entrypoint"]
         return replace(self, code=entrypoint and find_code(entrypoint))
 
+    def code_files(self) -> Mapping[str, bytes]:
+        return dict(self.code.sources)
+
     def notes(self) -> Sequence[str]:
         return [
             "The samples are checked against each other, with floats within "

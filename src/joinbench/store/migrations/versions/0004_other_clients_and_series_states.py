@@ -15,6 +15,7 @@ _LISTS_AS_JSON = {
 
 def upgrade() -> None:
     op.add_column("samples", sa.Column("other_tasks_s", sa.Double(), nullable=True))
+    op.add_column("samples", sa.Column("input_bytes", sa.BigInteger(), nullable=True))
     op.add_column("loads", sa.Column("task_cpu_wait_s", sa.Double(), nullable=True))
     for column in ("request", "series"):
         op.create_index(f"ix_nights_{column}", "nights", [column])

@@ -1,0 +1,243 @@
+"""What made a recorded job slow, and what a cure would save.
+
+Each second is laid to one cause, so that the savings can be ranked. Threads' seconds become the
+clock's by dividing them among all the threads.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from joinbench.common.words import count, size
+from joinbench.measure.records import FindingKind, JobFinding, Worker, WorkerMetrics
+from joinbench.measure.steps.ledger import Tally
+from joinbench.measure.steps.timeline import Timeline
+
+LEAST_S, LEAST_SHARE, AMPLE_S = 1.0, 0.2, 5.0
+"""A finding saves a second, and this share of the time, or else half that share and `AMPLE_S`."""
+FUNCTION_SAVES = 0.8
+"""Of its time in Python or asleep, if it were rewritten to be five times as fast."""
+ACCELERATE_SAVES = 0.5
+STARVED_SHARE = 0.3
+"""Of the time in tasks, that went on waiting for a core."""
+MOST_OVERHEAD_S = 0.003
+"""That the scheduler can be blamed for, by the clock, for each task."""
+_SCRIPT_DOES = {
+    "script": "the script worked by itself. Move that work into tasks, with map_partitions or "
+    "delayed, or submit the next tasks before it.",
+    "planning": "Dask planned and sent graphs. Compute several results in one dask.compute(), "
+    "build fewer tasks, and have tasks load their data instead of carrying it in the graph.",
+    "gather": "the result came to the script. Reduce it or write it on the cluster instead.",
+    "scatter": "the script sent it data. Have the workers read the data themselves.",
+}
+
+
+class _Found(NamedTuple):
+    kind: FindingKind
+    source: str | None
+    seconds: float
+    message: str
+
+
+def findings_of(
+    timeline: Timeline, loads: Mapping[str, WorkerMetrics], workers: Sequence[Worker]
+) -> list[JobFinding]:
+    """The largest saving first."""
+    job = _Job(timeline, loads, workers)
+    if not job.steps:
+        return []
+    found = [
+        each
+        for find in (
+            *(job.starved, job.spill, job.recomputed, job.skew, job.few_partitions),
+            *(job.small_tasks, job.transfer, job.client, job.slow_function, job.accelerate),
+        )
+        for each in find()
+        if each.seconds >= job.least_s
+    ]
+    return [JobFinding(**each._asdict()) for each in sorted(found, key=lambda each: -each.seconds)]
+
+
+def accelerable(steps: Iterable[Tally]) -> list[Tally]:
+    """The steps that `accelerate()` would take, and has not."""
+    return [
+        step
+        for step in steps
+        if step.name in ("merge", "join") and not any("radix" in name for name in step.prefixes)
+    ]
+
+
+class _Job:
+    def __init__(
+        self, timeline: Timeline, loads: Mapping[str, WorkerMetrics], workers: Sequence[Worker]
+    ) -> None:
+        self.timeline, self.loads, self.workers = timeline, loads, workers
+        self.steps = [step for step in timeline.ledger.tallies.values() if step.tasks]
+        self.threads, time_s = max(timeline.threads, 1), timeline.attached_s
+        self.least_s = max(LEAST_S, min(LEAST_SHARE * time_s, LEAST_SHARE / 2 * time_s + AMPLE_S))
+        self.compute_s = sum(load.compute_s for load in loads.values()) or 1.0
+        self.denied_s = sum(map(_denied_s, loads.values()))
+        self.spill_s = sum(
+            (load.spill_s or 0) + timeline.readouts.get(address, {}).get("paused_s", 0)
+            for address, load in loads.items()
+        ) / max(sum(not worker.late for worker in workers), 1)
+        self.short_tasks = timeline.ledger.short_tasks
+        overhead_s = sum(step.idle_s["small-tasks"] for step in self.steps) / self.threads
+        planning_s = sum(s for step, s in timeline.waits_s.items() if step.name == "planning")
+        # Large graphs are slow to plan too. Many small ones are the script's doing.
+        is_large = self.short_tasks > 100 * len(timeline.computations)
+        overhead_s = max(overhead_s - self.spill_s, 0) + planning_s * is_large
+        self.overhead_s = min(overhead_s, MOST_OVERHEAD_S * self.short_tasks)
+        self.is_planning_explained = is_large and self.overhead_s >= self.least_s
+
+    def most(self, of: Callable[[Tally], float]) -> Tally:
+        return max(self.steps, key=of)
+
+    def starved(self) -> Iterator[_Found]:
+        if (share := self.denied_s / self.compute_s) < STARVED_SHARE:
+            return
+        address = max(self.loads, key=lambda each: _denied_s(self.loads[each]))
+        load, cure = self.loads[address], "Stop the other programs there, or ask for whole nodes."
+        worker = next((each for each in self.workers if each.address == address), None)
+        crowd = sum(
+            w.threads for w in self.workers if worker and w.node == worker.node and not w.late
+        )
+        if (load.steal_s or 0) > load.denied_s / 2:
+            cure = "The hypervisor ran other machines instead: use dedicated cores."
+        elif (load.throttled_s or 0) > load.denied_s / 4:
+            cure = "A CPU quota throttled the workers: raise it."
+        elif worker and worker.node_cores and crowd > worker.node_cores:
+            cores = count(worker.node_cores, "core")
+            cure = f"A node has {crowd:,} threads on {cores}: give it more cores."
+        message = f"Tasks waited for a core for {share:.0%} of their time. {cure}"
+        source = self.most(lambda step: step.seconds).source
+        yield _Found("starved", source, self.denied_s / self.threads, message)
+
+    def spill(self) -> Iterator[_Found]:
+        step = self.most(lambda step: step.output_bytes)
+        moved = size(sum(load.spilled_bytes or 0 for load in self.loads.values()))
+        message = (
+            f"The workers ran short of memory, and {moved} went to or from the disk. {step.name} "
+            f"made the most data, {size(step.output_bytes)}. Persist less, drop columns sooner, "
+            "or give the workers more memory."
+        )
+        yield _Found("spill", step.source, self.spill_s, message)
+
+    def recomputed(self) -> Iterator[_Found]:
+        step = self.most(lambda step: step.repeated_s)
+        alike = (s for s in self.steps if s.repeats and s.times_computed == step.times_computed)
+        costly = [each for each in alike if each.repeated_s > step.repeated_s / 20]
+        last = max(costly, key=lambda each: each.order, default=step)
+        what = (
+            "its result" if last.source in (step.source, None) else f"the result of {last.source}"
+        )
+        often = f"{step.times_computed} times" if step.times_computed > 1 else "again in part"
+        message = (
+            f"{step.name} was computed {often}, once for each compute() that needs it. Call "
+            f".persist() on {what}, or ask for all the results in one dask.compute()."
+        )
+        saved_s = sum(each.repeated_s for each in self.steps) / self.threads
+        yield _Found("recomputed", step.source, saved_s, message)
+
+    def skew(self) -> Iterator[_Found]:
+        for step in (each for each in self.steps if "skew" in each.worst):
+            _, worst_s, usual_s, _ = step.worst["skew"]
+            message = (
+                f"A task of {step.name} took {worst_s:.3g} s where the usual one took "
+                f"{usual_s:.2g} s, and the other threads waited for it. Even out the partitions: "
+                "repartition by size, or split the largest key or item."
+            )
+            yield _Found("skew", step.source, step.idle_s["skew"] / self.threads, message)
+
+    def few_partitions(self) -> Iterator[_Found]:
+        step = self.most(lambda step: step.idle_s["few-partitions"])
+        if not (worst := step.worst.get("few-partitions")):
+            return
+        had = f"had only {count(worst[3], 'task')} at a time for {self.threads:,} threads"
+        cure = "Cut the data into more partitions or chunks, or submit more tasks at once."
+        if worst[3] > 2 * self.threads:
+            had = f"kept few of the {self.threads:,} threads busy"
+            cure = "Have its tasks depend less on each other, and let them run on any worker."
+        saved_s = sum(each.idle_s["few-partitions"] for each in self.steps) / self.threads
+        yield _Found("few-partitions", step.source, saved_s, f"{step.name} {had}. {cure}")
+
+    def small_tasks(self) -> Iterator[_Found]:
+        most = self.most(lambda step: step.short_tasks).short_tasks
+        # The first step with so many is the one that cut the data up.
+        step = min((s for s in self.steps if s.short_tasks >= most / 4), key=lambda s: s.order)
+        message = (
+            f"{self.short_tasks:,} tasks were too short to be worth scheduling, from {step.name} "
+            "on. Use fewer, larger partitions or chunks, or give each task a batch of items."
+        )
+        yield _Found("small-tasks", step.source, self.overhead_s, message)
+
+    def transfer(self) -> Iterator[_Found]:
+        step = self.most(lambda step: step.idle_s["transfer"])
+        waited_s = sum(each.idle_s["transfer"] for each in self.steps)
+        # P2P waits for the network inside its tasks. That shows as task time that wanted no CPU.
+        sent_s = sum(
+            min(max(load.compute_s - (load.cpu_s or 0) - load.denied_s, 0), totals["p2p_send_s"])
+            for address, load in self.loads.items()
+            if (totals := self.timeline.readouts.get(address))
+        )
+        if sent_s > waited_s:
+            step = self.most(lambda s: s.seconds * any("transfer" in name for name in s.prefixes))
+        moved = size(sum(load.transfer_bytes for load in self.loads.values()))
+        message = (
+            f"Threads waited for the inputs of {step.name}, as {moved} moved between workers. "
+            "Filter or reduce the data before that step, or make it where it is used."
+        )
+        saved_s = (waited_s + sent_s) / self.threads - self.spill_s
+        yield _Found("transfer", step.source, saved_s, message)
+
+    def client(self) -> Iterator[_Found]:
+        """A loop in the script takes its time on several lines, so they count together."""
+        for name, cure in _SCRIPT_DOES.items():
+            waits_s = {step: s for step, s in self.timeline.waits_s.items() if step.name == name}
+            if waits_s and not (name == "planning" and self.is_planning_explained):
+                kind: FindingKind = "transfer" if name in ("gather", "scatter") else "client"
+                source = max(waits_s, key=waits_s.__getitem__).source
+                message = f"The cluster stood idle while {cure}"
+                yield _Found(kind, source, sum(waits_s.values()), message)
+
+    def slow_function(self) -> Iterator[_Found]:
+        """Time in compiled code is no finding: any healthy job spends it somewhere."""
+        for step in (each for each in self.steps if each.seconds > 0):
+            python_s, asleep_s = step.modes_s["python"], step.modes_s["asleep"]
+            unexplained = (1 - step.repeated_s / step.seconds) * (
+                1 - step.outlying_s / step.seconds
+            )
+            slow_s = min(python_s * (1 - self.denied_s / self.compute_s) + asleep_s, step.seconds)
+            source, where = step.source, ""
+            if sum(step.lines_s.values()) > (python_s + asleep_s) / 3:
+                source = self.timeline.ledger.source_of(
+                    *max(step.lines_s, key=step.lines_s.__getitem__)
+                )
+                where = f" ({step.source})" if step.source not in (source, None) else ""
+            cure = (
+                "running Python, most of it on this line. Work on whole columns or arrays at once, "
+                "or compile it with Numba."
+                if python_s > asleep_s
+                else "waiting, most of it on this line. Batch or cache what it waits for, or give "
+                "the workers more threads."
+            )
+            share = min((python_s + asleep_s) / self.compute_s, 1)
+            message = f"{step.name}{where} spent {share:.0%} of the tasks' time {cure}"
+            saved_s = FUNCTION_SAVES * slow_s * max(unexplained, 0) / self.threads
+            yield _Found("slow-function", source, saved_s, message)
+
+    def accelerate(self) -> Iterator[_Found]:
+        if steps := accelerable(self.steps):
+            time_s = sum(step.seconds - step.repeated_s + step.idle_s["transfer"] for step in steps)
+            longest = max(steps, key=lambda step: step.seconds)
+            merges, share = count(len(steps), "merge"), min(time_s / self.compute_s, 1)
+            message = (
+                f"Call joinbench.accelerate() before this line. It would take {merges}, with "
+                f"{share:.0%} of the tasks' time, and as a rule halves that."
+            )
+            saved_s = ACCELERATE_SAVES * time_s / self.threads
+            yield _Found("accelerate", longest.source, saved_s, message)
+
+
+def _denied_s(load: WorkerMetrics) -> float:
+    """Of its time in tasks."""
+    return float(min(load.denied_with(load.task_cpu_wait_s), load.compute_s))
