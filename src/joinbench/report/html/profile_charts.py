@@ -8,7 +8,8 @@ from heapq import heappop, heappush
 from toolz import groupby
 
 from joinbench.common.words import seconds
-from joinbench.measure.records import OF_JOB, PROFILE_PERIOD_S, RunRecord
+from joinbench.measure.records import PROFILE_PERIOD_S, RunRecord
+from joinbench.measure.steps.frames import OF_JOB
 from joinbench.report.html.charts import Chart, colour, figure, lines, text
 
 MOST_FRAMES = 400
