@@ -73,12 +73,13 @@ class _Job:
         self.timeline, self.loads, self.workers = timeline, loads, workers
         self.steps = [step for step in timeline.ledger.tallies.values() if step.tasks]
         self.threads, time_s = max(timeline.threads, 1), timeline.attached_s
-        self.least_s = max(LEAST_S, min(LEAST_SHARE * time_s, LEAST_SHARE / 2 * time_s + AMPLE_S))
         self.compute_s = sum(load.compute_s for load in loads.values()) or 1.0
-        self.denied_s = sum(map(_denied_s, loads.values()))
+        self.denied_s = sum(map(self.denied_of, loads))
+        if self.denied_s >= STARVED_SHARE * self.compute_s:
+            time_s -= self.denied_s / self.threads
+        self.least_s = max(LEAST_S, min(LEAST_SHARE * time_s, LEAST_SHARE / 2 * time_s + AMPLE_S))
         self.spill_s = sum(
-            (load.spill_s or 0) + timeline.readouts.get(address, {}).get("paused_s", 0)
-            for address, load in loads.items()
+            (load.spill_s or 0) + self.total(address, "paused_s") for address, load in loads.items()
         ) / max(sum(not worker.late for worker in workers), 1)
         self.short_tasks = timeline.ledger.short_tasks
         overhead_s = sum(step.idle_s["small-tasks"] for step in self.steps) / self.threads
@@ -92,10 +93,19 @@ class _Job:
     def most(self, of: Callable[[Tally], float]) -> Tally:
         return max(self.steps, key=of)
 
+    def total(self, address: str, name: str) -> float:
+        return float(self.timeline.readouts.get(address, {}).get(name, 0))
+
+    def denied_of(self, address: str) -> float:
+        """A worker's other threads wait for a core too, which delays no task."""
+        load = self.loads[address]
+        waited_s = load.denied_with(load.task_cpu_wait_s)
+        return float(min(waited_s, load.compute_s, self.total(address, "off_cpu_s")))
+
     def starved(self) -> Iterator[_Found]:
         if (share := self.denied_s / self.compute_s) < STARVED_SHARE:
             return
-        address = max(self.loads, key=lambda each: _denied_s(self.loads[each]))
+        address = max(self.loads, key=self.denied_of)
         load, cure = self.loads[address], "Stop the other programs there, or ask for whole nodes."
         worker = next((each for each in self.workers if each.address == address), None)
         crowd = sum(
@@ -165,8 +175,8 @@ class _Job:
         # The first step with so many is the one that cut the data up.
         step = min((s for s in self.steps if s.short_tasks >= most / 4), key=lambda s: s.order)
         message = (
-            f"{self.short_tasks:,} tasks were too short to be worth scheduling, from {step.name} "
-            "on. Use fewer, larger partitions or chunks, or give each task a batch of items."
+            f"{self.short_tasks:,} tasks were too short to be worth scheduling. Those of {step.name} "
+            "were the first. Use fewer, larger partitions or chunks, or give each task a batch of items."
         )
         yield _Found("small-tasks", step.source, self.overhead_s, message)
 
@@ -175,9 +185,9 @@ class _Job:
         waited_s = sum(each.idle_s["transfer"] for each in self.steps)
         # P2P waits for the network inside its tasks. That shows as task time that wanted no CPU.
         sent_s = sum(
-            min(max(load.compute_s - (load.cpu_s or 0) - load.denied_s, 0), totals["p2p_send_s"])
+            min(max(load.compute_s - (load.cpu_s or 0) - load.denied_s, 0), sending_s)
             for address, load in self.loads.items()
-            if (totals := self.timeline.readouts.get(address))
+            if (sending_s := self.total(address, "p2p_send_s"))
         )
         if sent_s > waited_s:
             step = self.most(lambda s: s.seconds * any("transfer" in name for name in s.prefixes))
@@ -236,8 +246,3 @@ class _Job:
             )
             saved_s = ACCELERATE_SAVES * time_s / self.threads
             yield _Found("accelerate", longest.source, saved_s, message)
-
-
-def _denied_s(load: WorkerMetrics) -> float:
-    """Of its time in tasks."""
-    return float(min(load.denied_with(load.task_cpu_wait_s), load.compute_s))

@@ -135,8 +135,9 @@ def on_fused(hooks: Hooks, listener: Callable[[], Callable[[Any, Any], None] | N
         def __setitem__(self, key: Any, result: Any) -> None:
             super().__setitem__(key, result)
             with suppress(Exception):
-                # One without a key is an input of the fused task.
-                if (node := self.graph[key]).key is not None:
+                node = self.graph[key]
+                # Data without a key is an input of the fused task.
+                if node.key is not None or not isinstance(node, _task_spec.DataNode):
                     self.tell(key, None if node.dependencies or is_fused(node) else result)
 
     def execute(inner: Any, dsk: Any, cache: Any = None, keys: Any = None) -> Any:

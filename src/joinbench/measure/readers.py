@@ -42,6 +42,11 @@ def p2p_send_s(worker: "Worker") -> float:
     return activity_total(worker, ["p2p"], ["send"], "seconds")
 
 
+def off_cpu_s(worker: "Worker") -> float:
+    """Of the tasks' own threads, within tasks."""
+    return activity_total(worker, ["execute"], ["thread-noncpu"], "seconds")
+
+
 def serialize_s(worker: "Worker") -> float:
     return activity_total(worker, ["get-data", "gather-dep", "p2p"], _CODING, "seconds")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from joinbench.measure.environment import described
 from joinbench.measure.metrics import BUILT_IN
-from joinbench.measure.readers import counter, p2p_send_s
+from joinbench.measure.readers import counter, off_cpu_s, p2p_send_s
 from joinbench.measure.steps.frames import UserFiles
 from joinbench.measure.steps.probe import Probe
 
@@ -16,5 +16,6 @@ METRICS = {
 
 
 def probe_for(name: str, users: UserFiles) -> Probe:
-    others: dict[str, Any] = {"p2p_send_s": counter(p2p_send_s), "worker": described}
+    others: dict[str, Any] = {"p2p_send_s": counter(p2p_send_s), "off_cpu_s": counter(off_cpu_s)}
+    others["worker"] = described
     return Probe(name, users, METRICS | others, is_sampling=True)

@@ -119,17 +119,14 @@ class RecordedRun:
         fault: Fault | None = "error" if status == "failed" else None
         record.status, record.fault, record.error = status, fault, error
         record.finished_at = datetime.fromtimestamp(ended_at, UTC)
+        is_whole = status == "completed" and "address" not in record.spec["workload"]["recording"]
         with self._warning("Other sizes of cluster could not be worked out"):
-            record.what_if = what_if(record) if "address" not in self._job else []
+            record.what_if = what_if(record) if is_whole else []
         with self._warning("This recording is not stored"):
             self._save()
             if self._writer:
                 self._writer.close()
                 self._warn(self._writer.trouble)
-
-    @property
-    def _job(self) -> dict[str, str]:
-        return self.record.spec["workload"]["recording"]  # type: ignore[no-any-return]
 
     def _add_workers(self, described: list[dict[str, Any]]) -> None:
         """One that takes the place of another is late. One that makes the cluster larger is not."""

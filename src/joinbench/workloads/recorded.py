@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from joinbench.common.words import size
 from joinbench.workloads.base import Advice, Inputs, Workload
 
 
@@ -12,7 +13,8 @@ class RecordedWorkload(Workload):
     advice = Advice(larger_tasks="fewer, larger partitions")
 
     def describe(self, made: Inputs) -> str:
-        return f"a recording of {next(iter(self.options.values()), 'a job')}"
+        read = f", with {size(made.input_bytes)} of input" if made.input_bytes else ""
+        return f"a recording of {next(iter(self.options.values()), 'a job')}{read}"
 
     def comparable_by(self) -> Mapping[str, Any]:
         return {}

@@ -30,7 +30,6 @@ class Feed(SchedulerPlugin):
         self._unfinished: set[Key] = set()
         self._events: list[dict[str, Any]] = []
         self._submitted = self._ended = 0
-        self._mark = {name: 1}
 
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -67,7 +66,8 @@ class Feed(SchedulerPlugin):
         for task in map(self._scheduler.tasks.__getitem__, keys):
             if task.key not in self._unfinished:
                 self._graphs[task.key] = graph
-                task.annotations = task.annotations | self._mark if task.annotations else self._mark
+                # A dict of its own, since P2P writes to it.
+                task.annotations = (task.annotations or {}) | {self.name: 1}
 
     def transition(self, key: Key, start: str, finish: str, *_: Any, **details: Any) -> None:
         if key not in self._graphs:

@@ -97,6 +97,9 @@ class Origins:
         function = next((given[key] for key in _FUNCTIONS if callable(given.get(key))), None)
         while isinstance(function, partial):
             function = function.func
+        if name.startswith("wrap_func"):
+            # Dask makes ones, zeros and their like from NumPy's.
+            name, function = getattr(function, "__name__", name).removesuffix("_like"), None
         code = getattr(inspect.unwrap(function), "__code__", None) if function else None
         origin = (
             f"{name}({getattr(function, '__name__', type(function).__name__)})"

@@ -56,14 +56,15 @@ class Probe(WorkerPlugin):
         self._paused_s, self._cpu_s, self._clock = 0.0, dict[int, float](), threading.local()
         # An error here would stop a worker that joins later from starting.
         with suppress(Exception):
+            # First, so that the readers know to leave its thread out.
+            if self._is_sampling:
+                threading.Thread(target=self._sample, name=PROFILER_THREAD, daemon=True).start()
             self._readings = {name: read(worker) for name, read in self._readers.items()}
             self._origins = Origins(self.name, self._users, lambda _: bool(self._task()))
             self._origins.follow_building(self._hooks)
             self._origins.follow_submitting(self._hooks)
             on_fused(self._hooks, self._listener)
             worker.handlers[self.name] = self._readout
-            if self._is_sampling:
-                threading.Thread(target=self._sample, name=PROFILER_THREAD, daemon=True).start()
 
     def teardown(self, worker: Worker) -> None:
         self._stopped.set()
