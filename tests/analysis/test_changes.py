@@ -1,6 +1,7 @@
 """Why a job got slower: the steps and the lines that `compare` and `check` name."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -122,6 +123,52 @@ def test_growth_raises_nothing_and_a_slower_function_is_then_named(grown_nights,
     assert "the job's code, at etl.py:4" in found["message"]
     for text in (command("check").stdout, alert_text(all_series(database)[0])):
         assert "+     rows = rows.apply(tidy, axis=1)\n" in text
+
+
+def noisy_night(days_ago, clean_s=2.0, script=SCRIPT, read_s=2.0, growth=1.0):
+    """The script's own time varies so much that a doubled step is lost in the job's."""
+    steps = [
+        step("script", 5, 6 + (-1.2, 0, 1.2)[(days_ago + 1) % 3], tasks=0),
+        step("read_parquet", 6, read_s * growth),
+        step("map_partitions(clean)", 7, clean_s * growth),
+    ]
+    started_at = datetime.now(UTC) - timedelta(days=days_ago)
+    tracked = {"spec": {"track": True}, "started_at": started_at, "input_bytes": int(1e9 * growth)}
+    return recording([], sum(each.seconds for each in steps), steps, script, **tracked)
+
+
+@pytest.mark.parametrize(
+    ("last", "status", "words"),
+    [
+        ({"clean_s": 4, "script": SLOWED}, "regression", "20% slower .* went from 2 s to 4 s"),
+        (
+            {"clean_s": 4, "script": SLOWED, "growth": 1.3},
+            "regression",
+            "13.8 s, from 11.2 s for an input of this size.* went from 2 s to 5.2 s",
+        ),
+        ({"clean_s": 4}, "ok", "Last took 12 s"),
+        ({"clean_s": 2.6, "script": SLOWED}, "ok", "Last took"),
+        ({"script": SLOWED, "growth": 1.6}, "ok", "grew by 60%"),
+        ({"clean_s": 3.9, "read_s": 0.1, "script": SLOWED}, "ok", "Last took 10 s"),
+    ],
+    ids=["edited", "and grown", "not edited", "a little", "only grown", "work that moved"],
+)
+def test_an_edit_that_doubles_a_step_is_raised_in_a_noisy_job(last, status, words):
+    Database().save(*map(noisy_night, range(1, 8)), noisy_night(0, **last))
+    (series,) = all_series(Database())
+    assert series.status == status and re.search(words, series.message)
+
+
+@pytest.mark.parametrize("ending", ["accepted", "undone"])
+def test_such_an_edit_stays_raised_until_it_is_accepted_or_undone(ending):
+    slow = [noisy_night(ago, 4, SLOWED) for ago in (3, 2, 1)]
+    Database().save(*map(noisy_night, range(4, 11)), *slow)
+    (series,) = all_series(Database())
+    assert (series.status, series.began.run_id) == ("regression", slow[0].id)
+    if ending == "undone":
+        Database().save(noisy_night(0))
+    options = ["--accept", series.id] * (ending == "accepted")
+    assert command("check", *options).exit_code == 0
 
 
 def test_compare_names_the_step_and_shows_the_edit(tmp_path):

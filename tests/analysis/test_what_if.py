@@ -107,9 +107,9 @@ def test_results_that_one_worker_had_to_itself_must_move_between_two():
     def total_of_two(size_bytes):
         return recording([*in_turn([4, 4], output_bytes=size_bytes), task(8, 9, needs=[0, 1])])
 
-    small, large = (total_of_two(size_bytes).what_if[0].seconds for size_bytes in (9, 10**9))
+    small, large = (total_of_two(size_bytes).what_if[0].seconds for size_bytes in (9, 2 * 10**8))
     assert (small.value, large.value) == pytest.approx((5, 7), rel=0.01)
-    assert large.high > 2 * small.high
+    assert large.high / large.value > small.high / small.value
 
 
 def test_a_transfer_that_was_recorded_is_spared_on_one_worker():

@@ -66,7 +66,9 @@ def changes_between(
     found = [
         change
         for engine in engines
-        for change in _changed(_steps(before, engine), _steps(after, engine), code, engine, growth)
+        for change in _changed(
+            median_steps(before, engine), median_steps(after, engine), code, engine, growth
+        )
     ]
     steps = sorted(found, key=lambda each: -abs(each.after_s - each.before_s))[:MOST_CHANGES]
     return Changes(steps, code.edits(steps))
@@ -87,7 +89,7 @@ def lines_of(run: RunRecord) -> dict[str, list[str]]:
     return {file.name: file.text.split("\n") for file in run.code}
 
 
-def _steps(runs: Sequence[RunRecord], engine: str) -> list[Step]:
+def median_steps(runs: Sequence[RunRecord], engine: str) -> list[Step]:
     """With their median times."""
     samples = [sample for run in runs for sample in run.counted(engine) if sample.steps]
     alike = groupby(

@@ -29,6 +29,7 @@ class Night:
     """The median of its checked samples. None if the run failed or crashed."""
     input_bytes: int | None = None
     was_wrong: bool = False
+    code_checksum: str | None = None
     verdict: Verdict | None = None
     """As it stood after that night. None if the run failed or crashed."""
 

@@ -15,8 +15,8 @@ from toolz import groupby
 
 from joinbench.measure.task_stream import Task
 
-USUAL_BYTES_PER_S = 500e6
-"""Between workers, with serialising, where the recording moved too little to tell."""
+USUAL_BYTES_PER_S = 100e6
+"""What Dask's scheduler assumes too, where too little has moved between workers to tell."""
 SCHEDULER_TASK_S = 0.0005
 """Dask's manual puts the scheduler's work for one task between 0.2 and 1 ms."""
 _TELLING_BYTES = 20e6

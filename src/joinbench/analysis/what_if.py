@@ -8,8 +8,10 @@ from joinbench.analysis.replay import Replay
 from joinbench.measure.records import Range, RunRecord, WhatIf
 
 NOISE, DOUBT_PER_DOUBLING = 1.1, 1.1
-SLOW_NETWORK = 4
+SLOW_NETWORK = 2
 """The upper end of a range allows for transfers that take this many times as long."""
+CROWDING = 1.3
+"""Likewise for tasks on one machine, whose cores share memory and caches, or are hyperthreads."""
 
 
 def what_if(record: RunRecord) -> list[WhatIf]:
@@ -91,7 +93,7 @@ class Scaling:
             cpu_s = sum(
                 load.compute_s if load.cpu_s is None else load.cpu_s for load in self._loads
             )
-            high_s = max(high_s, min(cpu_s / self._shared_cores, self._busy_s) * doubt)
+            high_s = max(high_s, min(CROWDING * cpu_s / self._shared_cores, self._busy_s) * doubt)
         return Range(value_s, min(low_s, value_s), max(high_s, value_s))
 
     def _pace(self, workers: int) -> float:

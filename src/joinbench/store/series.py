@@ -15,6 +15,7 @@ from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
 from joinbench.analysis.comparability import ANSWER_CHANGED
 from joinbench.analysis.differences import differences
 from joinbench.analysis.disturbances import disturbances_of
+from joinbench.analysis.edited_nights import edited_nights, judge_edit
 from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
@@ -51,6 +52,7 @@ class _Group:
                     row.seconds,
                     row.input_bytes,
                     row.fault == "wrong-answer",
+                    row.code_checksum,
                 )
                 for row in self.rows
             ],
@@ -60,7 +62,7 @@ class _Group:
 def all_series(database: Database, now: datetime | None = None) -> list[Series]:
     """Retired ones too, by site, name and engine."""
     night = schema.nights.c["run_id", "engine", "request", "series", "setting", "seconds"]
-    about = _runs["name", "site", "source", "started_at", "input_bytes", "fault"]
+    about = _runs["name", "site", "source", "started_at", "input_bytes", "fault", "code_checksum"]
     query = (
         sa.select(*night, *about)
         .join_from(schema.nights, schema.runs)
@@ -81,6 +83,7 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
         series.name = database.rename(series.name) if database.rename else series.name
         judge_series(series, accepted=accepted, retired=retired, now=now)
     _follow_clusters(database, groups, decided["accept"])
+    _judge_edits(database, found, decided["accept"])
     _add_differences(database, found)
     _add_disturbances(database, found)
     return sorted(found, key=lambda each: (each.site or "", each.name, each.engine or ""))
@@ -197,6 +200,16 @@ def _follow_clusters(
             by_provider[runs[turn[0].id].spec["cluster"]["provider"]].append(turn)
         for of_provider in by_provider.values():
             follow_cluster(of_provider, runs, accepted)
+
+
+def _judge_edits(
+    database: Database, found: list[Series], accepted: Mapping[str, Collection[str]]
+) -> None:
+    for series in found:
+        if nights := edited_nights(series, accepted[series.id]):
+            ids = [night.run_id for night in (*nights.before, nights.after[-1])]
+            runs = database.records_of(ids, lists=("samples", "code"))
+            judge_edit(series, nights, {run.id: run for run in runs})
 
 
 def _add_differences(database: Database, found: list[Series]) -> None:
