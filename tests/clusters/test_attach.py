@@ -185,7 +185,10 @@ def run_napping(cluster, tmp_path):
 def test_a_job_that_sleeps_is_said_to_wait_and_its_function_leads_the_profile(cluster, tmp_path):
     run, trace = run_napping(cluster, tmp_path)
     ((stack, _),) = Counter(trace.profile).most_common(1)
-    assert stack.rpartition(";")[2] == "nap (your script:5)"
+    assert stack.rpartition(";")[2] == "nap (your job.py:6)"
+    longest = run.results[0].steps[0]
+    assert (longest.name.endswith("(nap)"), longest.source[:7]) == (True, "job.py:")
+    assert "def nap" in Database().code_of(run.id)["job.py"]
     cause = run.results[0].bottleneck
     assert (cause.kind, cause.message[:12]) == ("waiting", "Tasks waited")
     assert not any("other tasks" in warning for warning in run.warnings)

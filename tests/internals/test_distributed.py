@@ -135,7 +135,7 @@ def test_tasks_that_left_the_pool_are_neither_running_nor_profiled(client, worke
 
     (stack,) = wait_for(blocked, "a task to wait at the gate")
     assert profiled() == {stack}
-    frame = f";block (internals/test_distributed.py:{block.__code__.co_firstlineno});wait ("
+    frame = f";block (your test_distributed.py:{block.__code__.co_firstlineno + 1});wait ("
     assert stack.startswith("block;") and frame in stack and "worker.py" not in stack
     gate.set()
     wait(running)

@@ -175,8 +175,8 @@ class _Job:
         # The first step with so many is the one that cut the data up.
         step = min((s for s in self.steps if s.short_tasks >= most / 4), key=lambda s: s.order)
         message = (
-            f"{self.short_tasks:,} tasks were too short to be worth scheduling. Those of {step.name} "
-            "were the first. Use fewer, larger partitions or chunks, or give each task a batch of items."
+            f"{self.short_tasks:,} tasks were too short to be worth scheduling, starting with "
+            f"those of {step.name}. Use fewer, larger partitions or chunks, or batch the items."
         )
         yield _Found("small-tasks", step.source, self.overhead_s, message)
 
@@ -213,25 +213,27 @@ class _Job:
         """Time in compiled code is no finding: any healthy job spends it somewhere."""
         for step in (each for each in self.steps if each.seconds > 0):
             python_s, asleep_s = step.modes_s["python"], step.modes_s["asleep"]
+            if python_s + asleep_s <= (compiled_s := step.modes_s["compiled"]):
+                continue
+            # A loop in Python is also seen in the many short calls that it makes.
+            python_s += compiled_s * (python_s > asleep_s)
             unexplained = (1 - step.repeated_s / step.seconds) * (
                 1 - step.outlying_s / step.seconds
             )
-            slow_s = min(python_s * (1 - self.denied_s / self.compute_s) + asleep_s, step.seconds)
-            source, where = step.source, ""
+            unstarved = 1 - self.denied_s / self.compute_s
+            slow_s = min(python_s * unstarved + asleep_s, step.seconds)
+            source, where, most = step.source, "", ""
             if sum(step.lines_s.values()) > (python_s + asleep_s) / 3:
-                source = self.timeline.ledger.source_of(
-                    *max(step.lines_s, key=step.lines_s.__getitem__)
-                )
+                hottest = max(step.lines_s, key=step.lines_s.__getitem__)
+                source, most = self.timeline.ledger.source_of(*hottest), ", most on this line"
                 where = f" ({step.source})" if step.source not in (source, None) else ""
-            cure = (
-                "running Python, most of it on this line. Work on whole columns or arrays at once, "
-                "or compile it with Numba."
-                if python_s > asleep_s
-                else "waiting, most of it on this line. Batch or cache what it waits for, or give "
-                "the workers more threads."
-            )
+            doing, cure = "waiting", "Batch or cache what it waits for, or use more threads."
+            if python_s > asleep_s:
+                doing, cure = "running Python", "Work on whole columns or arrays, or use Numba."
             share = min((python_s + asleep_s) / self.compute_s, 1)
-            message = f"{step.name}{where} spent {share:.0%} of the tasks' time {cure}"
+            message = (
+                f"{step.name}{where} spent {share:.0%} of the tasks' time {doing}{most}. {cure}"
+            )
             saved_s = FUNCTION_SAVES * slow_s * max(unexplained, 0) / self.threads
             yield _Found("slow-function", source, saved_s, message)
 

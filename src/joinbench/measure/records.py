@@ -12,7 +12,6 @@ from typing import Any, Literal
 from toolz import groupby
 
 from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
-from joinbench.measure.steps.frames import OF_JOB as OF_JOB
 from joinbench.workloads.base import Answer, Inputs
 
 Status = Literal["running", "completed", "failed", "cancelled", "crashed"]

@@ -50,7 +50,8 @@ class RecordedRun:
         self, name: str, job: dict[str, str], track: bool, sources: Sources, began_at: float
     ) -> None:
         """`job` names the `script`, `module` or `address`, if it is not a block."""
-        spec = Spec().model_dump(mode="json") | {"name": name, "track": track, "repeats": 1}
+        spec = Spec().model_dump(mode="json")
+        spec.update(name=name, track=track, repeats=1)
         spec["workload"] |= {"kind": "recording", "rows": None, "recording": job}
         spec["cluster"] |= {"provider": "attach"}
         self.record = RunRecord(
@@ -85,9 +86,8 @@ class RecordedRun:
                 kind, path, line = failure
                 self.failure = kind + (f" at {self._sources.source_of(path, line)}" if path else "")
             self.timeline.add(update)
-            self._add_workers(
-                [each["totals"]["worker"] for each in update.get("workers", {}).values()]
-            )
+            if update.get("cluster") in self.timeline.used:
+                self._add_workers([each["totals"]["worker"] for each in update["workers"].values()])
             if time.monotonic() > self._saved_at + _SAVE_PERIOD_S:
                 self._sum_up()
                 self._save()

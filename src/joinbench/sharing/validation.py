@@ -16,6 +16,7 @@ from joinbench.measure.records import (
     Sample,
     Trace,
     Transfer,
+    WhatIf,
     Worker,
     WorkerMetrics,
 )
@@ -81,6 +82,7 @@ _RULES: dict[type, dict[str, tuple[Callable[[Any], object], str]]] = {
         "engines": _NAMES,
     },
     Worker: {"threads": (bool, "it must be at least 1")},
+    WhatIf: {"workers": (bool, "it must be at least 1")},
     Link: {"bytes_per_s": (bool, "it must be above 0, or null")},
     Transfer: {"seconds": _TIME, "size_bytes": (bool, "it must be above 0")},
     Sample: {
@@ -151,7 +153,7 @@ def _in_field(record: type, key: str, value: Any, where: Where) -> Iterator[Faul
         yield where, "it cannot be negative"
     if key in INT32_COLUMNS and value >= 2**31:
         yield where, "it is out of range"
-    if key in MOST and len(value) > MOST[key]:
+    if key in MOST and isinstance(value, list | dict) and len(value) > MOST[key]:
         yield where, f"it is longer than the limit of {MOST[key]:,}"
     if (rule := _RULES.get(record, {}).get(key)) and not rule[0](value):
         yield where, rule[1]

@@ -34,7 +34,12 @@ class Feed(SchedulerPlugin):
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         scheduler.handlers[self.name] = self._take
-        await scheduler.register_worker_plugin(None, self._probe, self.name, idempotent=False)
+        try:
+            await scheduler.register_worker_plugin(None, self._probe, self.name, idempotent=False)
+        except BaseException:
+            # Or every worker that joins later would fail on it too.
+            await self._remove()
+            raise
         for task in list(scheduler.tasks.values()) if self._takes_all else ():
             if task.state in _UNFINISHED:
                 self._add([task.key], None, "an earlier client")
@@ -51,6 +56,7 @@ class Feed(SchedulerPlugin):
         await self.close()
         with suppress(Exception):
             self._scheduler.remove_plugin(self.name)
+        with suppress(Exception):
             await self._scheduler.unregister_worker_plugin(None, self.name)
 
     def update_graph(

@@ -10,12 +10,13 @@ from dask.utils import key_split
 
 from joinbench.internals.hooks import name_in
 from joinbench.measure.records import Step
+from joinbench.measure.steps.frames import NO_FILE
 from joinbench.measure.steps.idle import SHORT_S, Cause, Timed, losses
 from joinbench.measure.steps.origins import Origin, Recent
 from joinbench.measure.task_stream import compute_s
 
 MOST_STEPS, MOST_SHOWN, WINDOW = 5000, 200, 20_000
-_REST: Origin = ("other steps", None, 0, "", False)
+_REST: Origin = ("other steps", None, 0, "", None)
 _AFTER_TOKEN = re.compile(r"(?<=[0-9a-f]{32})_.*")
 """Fusion appends a layer's indices to its name."""
 
@@ -33,7 +34,8 @@ class Tally:
     order: int
     """In which the script made the steps."""
     function: str = ""
-    is_users_function: bool = False
+    function_file: str | None = None
+    """If the function is the user's."""
     seconds: float = 0.0
     tasks: int = 0
     short_tasks: int = 0
@@ -224,10 +226,11 @@ class Ledger:
                 tally = timed
             if mode == "import":
                 import_s += seconds
-            elif place or tally.is_users_function:
+            elif place or tally.function_file:
                 tally.modes_s[mode] += seconds
                 if place and mode != "compiled":
-                    tally.lines_s[place] += seconds
+                    path = tally.function_file if place[0] == NO_FILE else None
+                    tally.lines_s[path or place[0], place[1]] += seconds
         return import_s
 
     def _time(self, task: dict[str, Any], step: Tally, computation: int, seconds: float) -> None:

@@ -12,14 +12,17 @@ from types import FrameType
 from typing import Any
 
 from joinbench.internals.hooks import Hooks, on_building, on_submitting, rewritten_from
-from joinbench.measure.steps.frames import UserFiles, identity, outwards, package_of
+from joinbench.measure.steps.frames import UserFiles, file_of, identity, outwards, package_of
 
 MOST_NAMES = 200_000
-Origin = tuple[str, str | None, int, str, bool]
-"""A step's name, file and line, the `identity` of its function, and whether that is the user's."""
+Origin = tuple[str, str | None, int, str, str | None]
+"""A step's name, file and line, the `identity` of its function, and the user's file of that."""
 
 _WRAPPERS = {"wrapper", "wrapped", "inner", "func", "method", "hook", "call", "new", "init"}
-_FUNCTIONS = ("func", "function", "fn", "f", "predicate", "binop", "perpartition", "grouper", "arg")
+_FUNCTIONS = (
+    *("func", "function", "fn", "f", "op", "arg"),
+    *("predicate", "binop", "perpartition", "grouper"),
+)
 _READERS = ("read_", "open_", "from_zarr", "from_npy_stack")
 _TAKE_FILES = ("delayed", "submit", "map", "from_map", "from_sequence")
 
@@ -86,7 +89,7 @@ class Origins:
                 return [*frames, frame]
             if package_of(frame) != "joinbench":
                 frames.append(frame)
-            elif frames and not frame.f_code.co_filename.endswith("hooks.py"):
+            elif frames and not file_of(frame).endswith("hooks.py"):
                 return [*frames, frame]
         return []
 
@@ -97,18 +100,18 @@ class Origins:
         function = next((given[key] for key in _FUNCTIONS if callable(given.get(key))), None)
         while isinstance(function, partial):
             function = function.func
-        if name.startswith("wrap_func"):
-            # Dask makes ones, zeros and their like from NumPy's.
+        if name.startswith(("wrap_func", "elemwise")):
+            # Dask makes ones, sin and their like from NumPy's.
             name, function = getattr(function, "__name__", name).removesuffix("_like"), None
-        code = getattr(inspect.unwrap(function), "__code__", None) if function else None
-        origin = (
+        code = getattr(function := function and inspect.unwrap(function), "__code__", None)
+        origin: Origin = (
             f"{name}({getattr(function, '__name__', type(function).__name__)})"
             if function
             else name,
-            caller.f_code.co_filename if caller in self._users else None,
+            file_of(caller) if caller in self._users else None,
             caller.f_lineno if caller in self._users else 0,
             identity(code) if code else "",
-            bool(code and self._users.has_file(code.co_filename)),
+            self._users.file_of_function(function) if code else None,
         )
         origin = self._shared.setdefault(origin, origin)
         self._paths.extend((origin, str(Path(path).absolute())) for path in _paths(name, given))
@@ -134,6 +137,9 @@ def _name_of(frame: FrameType) -> str:
     name = name[2:-2] if name.startswith("__") else name
     if name.startswith(("_", "<")) or name in _WRAPPERS:
         return ""
+    if name == "read" and "reader" in frame.f_code.co_freevars:
+        # Dask makes read_csv and its like from pandas'.
+        return str(frame.f_locals["reader"].__name__)
     return "delayed" if name == "call_function" else name
 
 

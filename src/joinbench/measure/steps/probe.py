@@ -15,7 +15,6 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from dask.sizeof import sizeof
 from dask.utils import key_split
 from distributed import Status, Worker, WorkerPlugin
 
@@ -27,6 +26,7 @@ from joinbench.measure.steps.frames import (
     PLUMBING,
     Stack,
     UserFiles,
+    file_of,
     folded,
     identity,
     is_importing,
@@ -35,6 +35,8 @@ from joinbench.measure.steps.frames import (
 from joinbench.measure.steps.origins import Origins
 
 PERIOD_S = 0.02
+_HELD_S = 0.001
+"""Code that works on whole arrays seldom keeps the GIL for longer."""
 MOST_STACKS, MOST_PARTS = 2000, 1000
 
 
@@ -83,6 +85,9 @@ class Probe(WorkerPlugin):
         return task.metadata[self.name]  # type: ignore[no-any-return]
 
     def _listener(self) -> Callable[[Any, Any], None] | None:
+        # Here, or it would be pickled with every type that it has met.
+        from dask.sizeof import sizeof
+
         if not (task := self._task()) or not is_fused(task.run_spec):
             return None
         parts, clock = self._notes(task)["parts"], self._clock
@@ -105,9 +110,9 @@ class Probe(WorkerPlugin):
             switches, slept_at = _switches(), time.perf_counter()
             time.sleep(PERIOD_S)
             now, before_s, process_s = time.perf_counter(), process_s, time.process_time()
-            # A thread that runs Python gives up the GIL only when this one has waited for it.
-            is_held = now - slept_at > PERIOD_S + sys.getswitchinterval()
-            is_held &= _switches() != switches + 1
+            # A thread that runs Python gives up the GIL only when another has waited for it.
+            least_s = _HELD_S if switches else sys.getswitchinterval()
+            is_held = now - slept_at > PERIOD_S + least_s and _switches() != switches + 1
             elapsed_s, looked_at = now - looked_at, now
             with suppress(Exception):
                 self._look(elapsed_s, is_held, is_quiet=process_s - before_s < elapsed_s / 4)
@@ -115,8 +120,8 @@ class Probe(WorkerPlugin):
     def _look(self, elapsed_s: float, is_held: bool, is_quiet: bool) -> None:
         worker = self._worker
         self._paused_s += elapsed_s * (worker.status == Status.paused)
-        for task in filter(self._task, list(worker.state.long_running)):
-            self._notes(task)["has_seceded"] = True
+        for waiting in filter(self._task, list(worker.state.long_running)):
+            self._notes(waiting)["has_seceded"] = True
         with busy_threads(worker) as keys:
             frames = frames_of(keys) if keys else {}
             for thread, key in keys.items():
@@ -135,7 +140,7 @@ class Probe(WorkerPlugin):
         elif mode == "compiled" and users and users[0] is frames[0] and _is_looping(users[0]):
             mode = "python"
         entry = users or [frame for frame in frames if package_of(frame) not in PLUMBING]
-        line = f"{users[0].f_code.co_filename}\0{users[0].f_lineno or 0}" if users else "\0"
+        line = f"{file_of(users[0])}\0{users[0].f_lineno or 0}" if users else "\0"
         notes = self._notes(task)
         function = identity(entry[-1].f_code) if entry else ""
         seen = f"{len(notes['parts'])}\0{mode}\0{function}\0{line}"

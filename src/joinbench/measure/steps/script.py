@@ -47,7 +47,7 @@ class ScriptSampler:
             what = "start-up"
         elif any(frame.f_code.co_name == "scatter" for frame in dasks):
             what = "scatter"
-        elif dasks:
+        elif dasks and dasks[-1].f_code.co_name not in ("run", "run_on_scheduler"):
             what = "waiting" if package_of(below[0]) in ("threading", "queue") else "planning"
         else:
             what = "script"

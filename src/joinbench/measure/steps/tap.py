@@ -28,7 +28,8 @@ _BY_VALUE = (
 
 class Tap:
     def __init__(self, name: str, client: Client) -> None:
-        self.name, self.client_id, self._scheduler = name, client.id, client.scheduler
+        self.name, self.client_id = name, client.id
+        self._scheduler: Any = client.scheduler
         self.address: str = self._scheduler.address
         self.is_open, self._turn = False, asyncio.Lock()
 

@@ -40,7 +40,9 @@ class Timeline:
         self.threads = 0
         """The most that it had."""
         self._doing: Doing | None = None
-        self._has_result = False
+        self._waited_s = 0.0
+        self.used: set[str] = set()
+        """The clusters that have had any of its tasks. A notebook may have others open."""
         self._clusters: dict[str, int] = {}
         self._busy: set[str] = set()
         self._running: dict[str, list[dict[str, Any]]] = {}
@@ -58,16 +60,19 @@ class Timeline:
         self._waiting += [{"at": at, "doing": doing} for at, doing in update.get("script", ())]
         if not (cluster := update.get("cluster")):
             return
-        for address, readout in update["workers"].items():
+        if update["events"]:
+            self.used.add(cluster)
+        for address, readout in update["workers"].items() if cluster in self.used else ():
             for stack, seconds in readout["profile"].items():
                 has_room = stack in self.profile_s or len(self.profile_s) < MOST_STACKS
                 self.profile_s[stack if has_room else stack.partition(";")[0]] += seconds
-            self.readouts[address] = self.readouts.get(address, {}) | readout["totals"]
+            self.readouts[address] = readout["totals"]
         end = {"at": update["at"], "threads": update["threads"], "is_last": update["is_last"]}
         events = [_shifted(each, update, cluster) for each in (*update["events"], end)]
         self._running[cluster] = [_shifted(each, update, cluster) for each in update["running"]]
         if cluster in self._clusters and update["threads"]:
             self._clusters[cluster] = update["threads"]
+            self.threads = max(self.threads, update["threads"] * (cluster in self.used))
         events += [each for each in self._waiting if each["at"] <= events[-1]["at"]]
         self._waiting = [
             each for each in self._waiting if each["at"] > end["at"] - update["ahead_s"]
@@ -81,30 +86,41 @@ class Timeline:
         for task in (task for tasks in self._running.values() for task in tasks):
             self._add_task(task | {"is_running": True})
         self._running.clear()
+        self._end_wait(is_for_tasks=False)
         self.ledger.settle()
 
     def _pass(self, until: float) -> None:
         seconds, self.at = max(until - self.at, 0), max(until, self.at)
         if not self._clusters:
             return
-        what, path, line = self._doing or ("", None, 0)
+        what = self._doing[0] if self._doing else ""
         if self._busy:
             self._extend()
+        elif what == "waiting":
+            self._waited_s += seconds
         elif what:
-            if what == "waiting":
-                is_late = self._has_result and self.at - self._idle_since > _REPLY_S
-                what = "gather" if is_late else "planning"
-            tally = self.ledger.tally_of((what, path, line, "", False))
-            tally.seconds += seconds * sum(self._clusters.values())
-            self.waits_s[tally] += seconds
+            self._idle(what, seconds)
         self.attached_s += seconds * (bool(self._busy) or what != "start-up")
+
+    def _idle(self, what: str, seconds: float) -> None:
+        if self._doing and seconds:
+            tally = self.ledger.tally_of((what, *self._doing[1:], "", None))
+            tally.seconds += seconds * (self.threads or max(self._clusters.values(), default=0))
+            self.waits_s[tally] += seconds
+
+    def _end_wait(self, *, is_for_tasks: bool) -> None:
+        """A script waits on an idle cluster for its graph to be taken in, or for a result."""
+        seconds, self._waited_s = self._waited_s, 0.0
+        self._idle("planning" if is_for_tasks or seconds < _REPLY_S else "gather", seconds)
 
     def _take(self, event: dict[str, Any]) -> None:
         if "doing" in event:
-            self._doing, self._has_result = event["doing"], False
+            self._end_wait(is_for_tasks=False)
+            self._doing = event["doing"]
         elif "key" in event:
             self._add_task(event)
         elif event.get("is_busy"):
+            self._end_wait(is_for_tasks=True)
             if not self._busy and len(self.computations) < MOST_COMPUTATIONS:
                 at_s, idle_s = self.at - self.began_at, self.at - self._idle_since
                 new = Computation(start_s=at_s, stop_s=at_s, idle_s=idle_s, tasks=0, compute_s=0)
@@ -112,13 +128,13 @@ class Timeline:
             self._busy.add(event["cluster"])
         elif "is_busy" in event:
             self._busy.discard(event["cluster"])
-            self._idle_since, self._has_result = self.at, True
+            self._idle_since = self.at
         elif event["is_last"]:
             self._clusters.pop(event["cluster"], None)
             self._busy.discard(event["cluster"])
         else:
             self._clusters[event["cluster"]] = event["threads"]
-            self.threads, self.has_had_cluster = max(self.threads, event["threads"]), True
+            self.has_had_cluster = True
 
     def _extend(self, tasks: int = 0, seconds: float = 0) -> None:
         last = self.computations[-1]

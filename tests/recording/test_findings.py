@@ -1,0 +1,139 @@
+"""Findings, from made-up tasks with exact times."""
+
+from itertools import count
+
+import pytest
+
+from joinbench.analysis.findings import findings_of
+from joinbench.measure.records import WorkerMetrics
+from joinbench.measure.steps import ledger, origins, timeline
+
+
+class Job:
+    """On two threads. A step is named by its line."""
+
+    def __init__(self):
+        self.timeline = timeline.Timeline(ledger.Ledger(lambda path, line: f"{path}:{line}"), 0)
+        self.now, self._graphs, self.totals = 0.0, count(1), {}
+        self._send([])
+
+    def compute(self, line, *threads, name="work", gap_s=0.0, fetch_s=0.0, seen=None, first=0):
+        """Each of the `threads` is the times of its tasks."""
+        graph = {"number": next(self._graphs), "at": self.now, "origin": None, "client": None}
+        group, indices, tasks = f"{name}-{line}", count(first), []
+        for thread, times_s in enumerate(threads):
+            at = self.now
+            for time_s in times_s:
+                start = at + gap_s + fetch_s
+                spans = [["transfer", start - fetch_s, start], ["compute", start, start + time_s]]
+                at = start + time_s
+                notes = seen and {"seen": {f"0\0{seen}\0f:1\0etl.py\0{line + 100}": time_s}}
+                tasks.append(
+                    {"key": (group, next(indices)), "at": at, "spans": spans, "graph": graph}
+                    | {"worker": f"w{thread}", "threads": 2, "notes": notes, "is_root": False}
+                    | {"input_bytes": 2**30 * bool(fetch_s), "output_bytes": line}
+                    | {"needs": [], "feeds": []}
+                )
+        began = {"at": self.now, "is_busy": True}
+        self.now = max(task["at"] for task in tasks)
+        names = [(group, (name, "etl.py", line, "f:1", "etl.py"), group)]
+        self._send([began, *tasks, {"at": self.now, "is_busy": False}], names=names, reads=[])
+        return self
+
+    def idle(self, line, what, seconds):
+        doing = [(self.now, (what, "etl.py", line)), (self.now + seconds, None)]
+        self.now += seconds
+        self._send([], script=doing)
+        return self
+
+    def _send(self, events, **more):
+        cluster = {"cluster": "a", "threads": 2, "ahead_s": 0, "is_last": False, "workers": {}}
+        self.timeline.add(cluster | {"events": events, "running": [], "at": self.now} | more)
+
+    def found(self, **figures):
+        self.timeline.close()
+        nothing = dict.fromkeys(("wait_s", "transfer_s", "serialize_s", "transfer_bytes"), 0)
+        loads = {
+            worker: WorkerMetrics(**nothing, **load, **figures)
+            for worker, load in self.timeline.loads.items()
+        }
+        self.timeline.readouts = {worker: {"off_cpu_s": 99} for worker in loads}
+        found = findings_of(self.timeline, loads, [])
+        return [(each.kind, each.source, round(each.seconds, 1)) for each in found]
+
+
+EVEN = [1] * 5
+
+
+def test_even_work_in_compiled_code_has_no_finding():
+    job = Job().idle(1, "start-up", 30).idle(2, "script", 0.5)
+    assert job.compute(3, EVEN, EVEN, seen="compiled").found() == []
+
+
+@pytest.mark.parametrize("seen", ["python", "asleep"])
+def test_a_slow_function_is_found_at_its_own_line(seen):
+    assert Job().compute(3, EVEN, EVEN, seen=seen).found() == [("slow-function", "etl.py:103", 4)]
+
+
+def test_computing_a_slow_function_twice_comes_before_the_function():
+    job = Job().compute(3, EVEN, EVEN, seen="python").compute(3, EVEN, EVEN, seen="python")
+    assert job.found() == [("recomputed", "etl.py:3", 5), ("slow-function", "etl.py:103", 4)]
+    assert job.timeline.ledger.steps()[0].times_computed == 2
+
+
+def test_other_partitions_of_a_step_are_not_computed_again():
+    assert Job().compute(3, EVEN, EVEN).compute(3, EVEN, EVEN, first=10).found() == []
+
+
+def test_one_long_task_is_skew_and_not_a_slow_function():
+    job = Job().compute(3, [10], [0.5] * 4, seen="asleep")
+    assert job.found() == [("skew", "etl.py:3", 4)]
+
+
+def test_a_lone_task_is_too_few_partitions():
+    assert Job().compute(3, [10]).found() == [("few-partitions", "etl.py:3", 5)]
+
+
+def test_short_tasks_are_laid_to_the_step_that_made_them_first():
+    job = Job().compute(2, [0.001] * 1000, [0.001] * 1000, gap_s=0.002)
+    job.compute(3, [0.001] * 1500, [0.001] * 1500, gap_s=0.002)
+    assert job.found() == [("small-tasks", "etl.py:2", 5)]
+
+
+def test_waiting_for_inputs_or_for_a_result_is_transfer():
+    assert Job().compute(3, EVEN, EVEN, fetch_s=1).found() == [("transfer", "etl.py:3", 5)]
+    job = Job().compute(3, [1], [1]).idle(4, "waiting", 3)
+    assert job.found() == [("transfer", "etl.py:4", 3)]
+
+
+def test_the_scripts_own_time_is_a_step_and_a_finding():
+    job = Job().idle(2, "script", 3).idle(3, "script", 1).compute(4, [1], [1])
+    assert job.found() == [("client", "etl.py:2", 4)]
+    step = job.timeline.ledger.steps()[0]
+    assert (step.name, step.source, step.seconds, step.tasks) == ("script", "etl.py:2", 6, 0)
+
+
+def test_workers_figures_give_spill_and_starved():
+    job = Job().compute(9, EVEN, EVEN).compute(3, [1], [1])
+    assert job.found(spill_s=1.5) == [("spill", "etl.py:9", 3)]
+    assert job.found(task_cpu_wait_s=3) == [("starved", "etl.py:9", 3)]
+
+
+def test_a_costly_merge_is_offered_to_the_accelerator():
+    assert Job().compute(3, EVEN, EVEN, name="merge").found() == [("accelerate", "etl.py:3", 2.5)]
+
+
+def test_totals_are_exact_and_findings_whole_past_every_bound(monkeypatch):
+    monkeypatch.setattr(origins, "MOST_NAMES", 50)
+    monkeypatch.setattr(ledger, "WINDOW", 100)
+    monkeypatch.setattr(ledger, "MOST_STEPS", 20)
+    monkeypatch.setattr(timeline, "MOST_TRACED", 100)
+    monkeypatch.setattr(timeline, "MOST_COMPUTATIONS", 10)
+    job = Job()
+    for line in range(1, 61):
+        job.compute(line, [0.125] * 8, [0.125] * 8)
+    assert job.compute(1, [200], [1] * 4, first=99).found() == [("skew", "etl.py:1", 98)]
+    steps, computations = job.timeline.ledger.steps(), job.timeline.computations
+    assert (len(steps), len(computations), len(job.timeline.traced)) == (21, 10, 100)
+    assert sum(step.tasks for step in steps) == sum(each.tasks for each in computations) == 965
+    assert sum(step.seconds for step in steps) == sum(c.compute_s for c in computations) == 324
