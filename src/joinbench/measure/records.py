@@ -32,8 +32,6 @@ FindingKind = Literal[
     "accelerate",
 ]
 PROFILE_PERIOD_S = 0.01
-OF_JOB = "your "
-"""In a profile, it stands before the files of a user's job, in place of their folder."""
 _DOMAIN = re.compile(r"(?<=\w)\.[a-zA-Z][\w.-]*$")
 """It is left out of a worker's name, if the rest tells the nodes apart."""
 
@@ -181,6 +179,9 @@ class Range:
     low: float | None = None
     high: float | None = None
 
+    def times(self, factor: float) -> "Range":
+        return Range(*(amount and amount * factor for amount in vars(self).values()))
+
 
 @dataclass(frozen=True, kw_only=True)
 class WhatIf:
@@ -232,6 +233,8 @@ class Sample:
     """The time of the workers' threads that other users' tasks took while the clock ran."""
     stalled_s: float | None = None
     """How long no thread of the whole cluster computed, while data was on its way."""
+    input_bytes: int | None = None
+    """What a user's own job was seen to read."""
     steps: list[Step] = field(default_factory=list)
     """Longest first."""
     loads: dict[str, WorkerMetrics] = field(default_factory=dict)
