@@ -12,6 +12,7 @@ from pathlib import Path
 import dask
 import dask.dataframe as dd
 import pandas as pd
+import psutil
 from dask.utils import key_split
 from distributed import SchedulerPlugin
 
@@ -21,6 +22,7 @@ from joinbench.workloads.answer import SIDES, answer_in_shares, answer_of
 from joinbench.workloads.base import Answer
 from joinbench.workloads.join import generated
 from joinbench_accelerator.dask.api import plan_of
+from joinbench_accelerator.kernels.cpu.arena import BORROWED, arena
 from tests.accelerator.support import HOWS
 
 CPU = get_device("cpu")
@@ -86,12 +88,14 @@ def _join_with_a_kill(client, seed, rows):
         sum(key_split(key) == step for key in answer.optimize().dask) * 3 // 4
     )
     address, pid = chance.choice(sorted(client.run(os.getpid).items()))
+    (killed,) = client.run(lambda: arena().origin.name, workers=[address]).values()
     client.register_plugin(KillAfter(step, number, chance.random() / 50, pid), name="kill")
     assert as_answer(answer.compute()) == expected
     assert address not in client.nthreads()
     client.unregister_scheduler_plugin("kill")
     client.wait_for_workers(count, timeout=120)
     assert left_behind(client) == []
+    assert killed not in arenas_in_use()
     return f"{how}, skew {skew}, killed after {number + 1} of {step}: right, and nothing left"
 
 
@@ -104,6 +108,15 @@ class KillAfter(SchedulerPlugin):
             self.number -= 1
             if self.number == -1:
                 threading.Timer(self.delay_s, os.kill, [self.pid, signal.SIGKILL]).start()
+
+
+def arenas_in_use():
+    """By name, the shared memory that this process or any of its children maps."""
+    found = set()
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with suppress(OSError):
+            found |= set(re.findall(r"memfd:(\S+)", Path(f"/proc/{process.pid}/maps").read_text()))
+    return found
 
 
 def peak_bytes():
@@ -134,6 +147,7 @@ def left_behind(client):
 def _on_worker(dask_worker):
     runs = dask_worker.plugins["shuffle"].shuffle_runs
     found = [*map(repr, runs._runs), *runs._active_runs, *map(str, dask_worker.data)]
+    found += ["borrowed memory"] * bool(BORROWED.size_bytes)
     folder = Path(dask_worker.local_directory)
     return found + open_files(folder) + [str(path) for path in folder.rglob("*") if path.is_file()]
 

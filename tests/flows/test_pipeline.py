@@ -112,6 +112,7 @@ def test_each_sample_s_time_and_memory_are_captured(record):
             assert (load.spilled_bytes, load.peak_device_bytes) == (0, None)
         assert sum(load.transfer_bytes for load in sample.loads.values()) > record.input_bytes / 3
         assert sum(load.tasks for load in sample.loads.values()) == len(trace.task_stream)
+        assert sum(load.shared_bytes for load in sample.loads.values()) == 0
     names = [sorted(task["name"] for task in trace.task_stream) for _, trace in stock]
     assert names[0] == names[1] == names[2], "no repeat may find part of its work done"
     assert not any("checksum" in name for name in names[0]), "the check is off the clock"

@@ -29,7 +29,8 @@ from joinbench.spec.reading import with_value
 from joinbench.spec.validation import validate
 
 _NO_FIGURE = re.compile(
-    r"cluster\.(interface|security|protocol|allocator|price|gpu|ucx|jobqueue\.(queue|account|name))\b"
+    r"cluster\.(interface|security|protocol|allocator|shared_memory|price|gpu|ucx"
+    r"|jobqueue\.(queue|account|name))\b"
 )
 """Keys that no figure depends on."""
 _OF_PROVIDER = ("cluster", "cluster.provider", "provider")

@@ -18,6 +18,7 @@ class Job:
     device: str
     workload: Workload
     thread_bytes: int | None = None
+    shares_memory: bool = True
 
 
 def generate(client: Client, job: Job) -> Inputs:

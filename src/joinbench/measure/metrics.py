@@ -45,6 +45,8 @@ BUILT_IN = {
     "serialize_s": Metric("seconds", counter(readers.serialize_s), heading="serialise"),
     "spill_s": Metric("seconds", counter(readers.spill_s), heading="spill"),
     "transfer_bytes": Metric("bytes", counter(readers.transfer_bytes), heading="moved"),
+    # What radix passed to workers of the same machine without the network.
+    "shared_bytes": Metric("bytes", counter(readers.shared_bytes), heading="shared memory"),
     "spilled_bytes": Metric("bytes", counter(readers.spilled_bytes)),
     "peak_host_bytes": Metric("bytes", readers.peak_host_bytes, max, "peak memory"),
     "idle_host_bytes": Metric("bytes", readers.idle_host_bytes, add=None),

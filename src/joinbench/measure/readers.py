@@ -53,7 +53,13 @@ def serialize_s(worker: "Worker") -> float:
 
 def transfer_bytes(worker: "Worker") -> float:
     """Dask's transfer logs would not do: they keep 1,000 entries and miss P2P."""
-    return served_bytes(worker) + activity_total(worker, ["p2p"], ["shards"], "bytes")
+    sent_bytes = served_bytes(worker) - harness.offers_of(worker.address)[0]
+    return sent_bytes + activity_total(worker, ["p2p"], ["shards"], "bytes")
+
+
+def shared_bytes(worker: "Worker") -> float:
+    _, taken_bytes = harness.offers_of(worker.address)
+    return taken_bytes + radix_total(worker, "shared", "bytes")
 
 
 def spill_s(worker: "Worker") -> float | None:
@@ -73,16 +79,28 @@ def radix_total(worker: "Worker", label: str, unit: str) -> float:
 
 
 def peak_host_bytes(worker: "Worker") -> Reading:
-    """Linux keeps an exact high-water mark, where sampling would miss a short peak."""
+    """Linux keeps an exact high-water mark, where sampling would miss a short peak.
+
+    Shared memory counts for the worker that filled it. So the mark is read and started again
+    whenever this one maps more or less of another's.
+    """
+    peaks_bytes, borrowed = list[int](), harness.BORROWED
+
+    def note() -> None:
+        if found := re.search(r"VmHWM:\s*(\d+) kB", (_PROCESS / "status").read_text()):
+            peaks_bytes[:] = [max([*peaks_bytes, int(found[1]) * 1024 - borrowed.size_bytes])]
+        (_PROCESS / "clear_refs").write_text("5")
 
     def read() -> int | None:
-        found = re.search(r"VmHWM:\s*(\d+) kB", (_PROCESS / "status").read_text())
-        return int(found[1]) * 1024 if found else None
+        borrowed.listeners.remove(note)
+        note()
+        return max(peaks_bytes, default=None)
 
     try:
         (_PROCESS / "clear_refs").write_text("5")
     except OSError:
         return lambda: None
+    borrowed.listeners.append(note)
     return read
 
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
+import dask
 from distributed import Client, performance_report
 from toolz import groupby
 
@@ -32,6 +33,7 @@ from joinbench.measure.task_stream import (
     stream_figures,
 )
 from joinbench.workloads.base import Answer, Workload
+from joinbench_accelerator import harness
 
 
 def take_sample(
@@ -113,8 +115,9 @@ def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
     problem = workload.problem(get_device(job.device), case.operation, inputs.in_place(client, job))
     engine = get_engine(case.engine or workload.default_engines[0], workload.kind)(client, problem)
     try:
-        engine.load()
-        yield engine
+        with dask.config.set({harness.SHARING_SETTING: job.shares_memory}):
+            engine.load()
+            yield engine
     finally:
         engine.release()
 

@@ -105,6 +105,7 @@ def _metrics(result: Result, run: Run, are_peaks: bool) -> dict[str, str]:
         for name, metric in sorted(TOTALS.items(), key=lambda each: each[1].unit != "seconds")
         if metric.heading and metric.device in (None, run.device)
         if name.startswith("peak_") == are_peaks
+        if name != "shared_bytes" or any(getattr(each.breakdown, name, 0) for each in run.results)
     }
 
 

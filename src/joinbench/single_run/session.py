@@ -95,7 +95,8 @@ class Session:
         spilling = check_fit(workload.footprint(), capacity_of(run.workers, device))
         self.journal.warn(*workload.warnings(), *spilling)
         run.notes += workload.notes()
-        self.job = Job(self.cluster.prefix, device, workload, thread_bytes(run.workers, device))
+        memory = thread_bytes(run.workers, device), self.spec.cluster.shared_memory
+        self.job = Job(self.cluster.prefix, device, workload, *memory)
 
     def add_links(self, links: list[Link], transfers: list[Transfer]) -> None:
         known = {(link.source, link.target) for link in self.run.links}

@@ -75,6 +75,8 @@ class ClusterSpec(Section):
     """TLS with throw-away credentials. Unset: wherever others could connect. False accepts a
     cluster that is open to its network, as one on UCX is."""
     allocator: Literal["stock", "keep-heap"] = "stock"
+    shared_memory: bool = True
+    """Whether radix's workers on one machine pass rows through it. False measures the wire."""
     packages: Requirements = ()
     """For a local cluster's own environment, such as dask==2026.7.1. All else is as it is here."""
     gpu: GpuSpec = GpuSpec()

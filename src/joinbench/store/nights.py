@@ -104,6 +104,7 @@ def _asked(run: RunRecord) -> list[Any]:
         key: value
         for key, value in flattened(run.spec["cluster"])
         if value is not None and ("memory" in key or key.startswith("gpu."))
+        if (key, value) != ("shared_memory", True)
     }
     # An imported run never joins a series that was made here, whatever site it claims.
     return [run.site, run.name, workload, memory, *filter(None, [run.source])]

@@ -23,7 +23,7 @@ from joinbench_accelerator.dask.tables import (
     parquet_files,
     persisted_partitions,
 )
-from joinbench_accelerator.exchange.sharing import SETTING, sharing_hosts
+from joinbench_accelerator.exchange.sharing import SHARING_SETTING, sharing_hosts
 from joinbench_accelerator.internals.distributed import machine_bytes
 from joinbench_accelerator.kernels.gpu.memory import total_bytes
 from joinbench_accelerator.plan.sizes import Cluster, Placement, TableSize
@@ -45,7 +45,7 @@ def cluster_of(client: Client | None, device: str) -> Cluster:
     else:
         limits = _gpu_bytes(client, workers)
     thread_bytes = min(limits[at] / count for at, count in threads.items())
-    may_share = device == "cpu" and dask.config.get(SETTING, True)
+    may_share = device == "cpu" and dask.config.get(SHARING_SETTING, True)
     return Cluster(device, threads, thread_bytes, sharing_hosts(threads) if may_share else ())
 
 

@@ -23,7 +23,7 @@ from joinbench_accelerator.columns import (
     cut,
     mapped,
 )
-from joinbench_accelerator.exchange.sharing import SHARED_BYTES, Offer, host_of
+from joinbench_accelerator.exchange.sharing import Offer, host_of, note_offer
 from joinbench_accelerator.kernels.base import RowFormat
 from joinbench_accelerator.kernels.cpu.pool import sharing
 from joinbench_accelerator.kernels.gpu.sending import HoldsBuffers
@@ -73,6 +73,7 @@ class Shard(HoldsBuffers):
     label: Any = None
     may_offer: bool = False
     """Whether a worker of the same host that asks for it is told where it is in shared memory."""
+    offered_bytes: int = 0
 
     def __sizeof__(self) -> int:
         return bytes_in(self.blocks)
@@ -100,13 +101,17 @@ def _dumps(shard: Shard, context: Any = None) -> tuple[dict[str, Any], list[Any]
     if shard.device != "cpu":
         return dask_serialize.dispatch(HoldsBuffers)(shard)  # type: ignore[no-any-return]
     ends = [(context or {}).get(end, {}).get("address", "") for end in ("sender", "recipient")]
-    if shard.may_offer and all(ends) and host_of(ends[0]) == host_of(ends[1]):
-        shard.may_offer = False
-        if offer := Offer.of(shard):
-            SHARED_BYTES[ends[0]] += offer.shared_bytes
-            header, frames = pickle_dumps(offer)
-            return {"offer": header}, frames
-    raise NotImplementedError
+    if not all(ends) or host_of(ends[0]) != host_of(ends[1]):
+        raise NotImplementedError
+    may_offer, refused_bytes = shard.may_offer, shard.offered_bytes
+    shard.may_offer, shard.offered_bytes = False, 0
+    if offer := Offer.of(shard) if may_offer else None:
+        shard.offered_bytes = offer.shared_bytes
+    note_offer(ends[0], shard.offered_bytes, refused_bytes)
+    if not offer:
+        raise NotImplementedError
+    header, frames = pickle_dumps(offer)
+    return {"offer": header}, frames
 
 
 def _loads(header: dict[str, Any], frames: list[Any]) -> Any:

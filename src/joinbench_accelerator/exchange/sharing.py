@@ -14,16 +14,29 @@ from joinbench_accelerator.columns import Array
 from joinbench_accelerator.internals.distributed import worker_address
 from joinbench_accelerator.kernels.cpu.arena import Origin, Span, arena, borrow, reach
 
-SETTING = "joinbench.shared-memory"
+SHARING_SETTING = "joinbench.shared-memory"
 """In Dask's configuration, where the join is written. It is on unless this is false."""
 _FEWEST_NEIGHBOURS = 1 / 8
 """As a share of a worker's peers. All that it sends is put in shared memory, whose fresh pages
 cost more than private ones."""
-SHARED_BYTES = Counter[str]()
-"""What Dask has served in this way, and so counts as sent, by the address that served it."""
+_OFFERED_BYTES = Counter[str]()
+"""By a worker's port: what Dask has served as offers, and counts as sent."""
+_REFUSED_BYTES = Counter[str]()
+"""The part of that which was asked for again."""
 
 Seat = tuple[str, str | None]
 """A worker's host, and its `reach`."""
+
+
+def note_offer(address: str, offered_bytes: int, refused_bytes: int) -> None:
+    _OFFERED_BYTES[port := address.rpartition(":")[2]] += offered_bytes
+    _REFUSED_BYTES[port] += refused_bytes
+
+
+def offers_of(address: str) -> tuple[int, int]:
+    """The bytes that the worker has offered through Dask, and those of them that were taken."""
+    port = address.rpartition(":")[2]
+    return _OFFERED_BYTES[port], _OFFERED_BYTES[port] - _REFUSED_BYTES[port]
 
 
 def sharing_hosts(addresses: Collection[str]) -> tuple[str, ...]:

@@ -6,9 +6,17 @@ import pytest
 from joinbench_accelerator.columns import Fixed
 from joinbench_accelerator.dask.peers import Alone
 from joinbench_accelerator.exchange.filtering import taken
+from joinbench_accelerator.exchange.p2p.packing import packed
 from joinbench_accelerator.exchange.p2p.reading import BucketRows, ids_in_order
-from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
-from joinbench_accelerator.exchange.shards import Routing, gathered, relay, split, split_by_number
+from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec, Stream
+from joinbench_accelerator.exchange.shards import (
+    Routing,
+    Shard,
+    gathered,
+    relay,
+    split,
+    split_by_number,
+)
 from joinbench_accelerator.kernels.base import RowFormat
 
 FORM = RowFormat("cpu", keys=1)
@@ -52,16 +60,26 @@ def test_numbered_rows_keep_their_order_whichever_shard_comes_first():
 
 @pytest.mark.parametrize("spills", [False, True])
 def test_a_keys_rows_meet_in_their_order_by_p2p(spills):
-    peers = Alone(ExchangeSpec("one table", FORM, (6,), 2, 3, 2**20, is_numbered=False))
+    peers = Alone(ExchangeSpec("one table", FORM, (6,), 2, 3, 2**20, False, False))
     for place in (3, 0, 5, 1, 4, 2):
-        peers.exchange.send(0, place, [PARTITIONS[place]])
+        peers.exchange.send(0, place, Shard("cpu", [PARTITIONS[place]]), 3)
     peers.flush(())
-    if spills:
-        peers.exchange.inbox.spill()
     parts = []
-    for slot in map(peers.exchange.inbox.sealed, range(2)):
+    for slot in (peers.exchange.inbox.sealed(number, spills) for number in range(2)):
         for bucket in range(3):
-            blocks = list(BucketRows(slot, slot.segments[0], bucket).blocks())
+            blocks = list(BucketRows(slot, slot.segments[Stream(0)], bucket).blocks())
             parts.append(taken(FORM.kernels, blocks, ids_in_order(FORM, blocks)))
     assert_are_groups(parts)
     assert all(values(blocks, -1) == sorted(values(blocks, -1)) for blocks in parts)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64, np.int64])
+def test_values_come_back_from_their_packing(dtype):
+    random, width = np.random.default_rng(0), np.dtype(dtype).itemsize
+    for bits in range(8 * width):
+        for least in (0, -5, -(2 ** (8 * width - 1)), 2 ** (8 * width - 1) - 2**bits):
+            steps = np.append(random.integers(0, 2**bits, 99, np.uint64), np.uint64(2**bits - 1))
+            values = (steps + np.array(least).astype(np.uint64)).astype(dtype)
+            packing, narrow = packed(values)
+            assert (packing.unpacked(narrow.view(np.uint8)) == values).all()
+            assert (narrow.itemsize < width) == (bits <= 4 * width)

@@ -20,6 +20,7 @@ from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.exchange.p2p import exchange
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
+from joinbench_accelerator.exchange.shards import Shard
 from joinbench_accelerator.radix import result
 from joinbench_accelerator.radix import slot_join as joining
 from tests.accelerator.clusters import open_files
@@ -47,6 +48,7 @@ def tables(shape):
 def spilling(p2p, monkeypatch, tmp_path):
     """Gives the folder."""
     monkeypatch.setattr(Exchange, "_share_bytes", 20_000)
+    monkeypatch.setattr(exchange, "KEEPING_SHARE", 0)
     with dask.config.set({"temporary-directory": str(tmp_path)}):
         yield tmp_path
 
@@ -112,6 +114,7 @@ def test_each_attempt_gives_the_same_partitions_however_rows_arrive(monkeypatch,
     monkeypatch.setattr(Exchange, "flush", in_any_order)
     monkeypatch.setattr(result, "_FEWEST_ROWS", 1)
     joined = join(*(partitioned(table, 6) for table in tables(shape)), "k", "outer")
+    monkeypatch.setattr(exchange, "KEEPING_SHARE", 0)
     attempts = []
     for share_bytes in (10**9, 30_000, 1):
         chance = random.Random(share_bytes)
@@ -164,7 +167,7 @@ def test_validate_finds_a_hot_key_and_a_single_repeat():
         (
             {"k": [0] * 50},
             {"k": range(1000), "v": ["x" * 10**4] + [""] * 999},
-            "One share of the join would give 50 rows",
+            "One share of the join would give 25 rows",
         ),
     ],
 )
@@ -187,8 +190,8 @@ def test_files_are_closed_as_soon_as_the_result_is_computed(spilling):
 
 
 def test_rows_that_go_missing_fail_the_join(p2p, monkeypatch):
-    def lossy(self, side, number, blocks, real=Exchange.send):
-        real(self, side, number, blocks if number else [])
+    def lossy(self, side, number, shard, buckets, real=Exchange.send):
+        real(self, side, number, shard if number else Shard("cpu"), buckets)
 
     monkeypatch.setattr(Exchange, "send", lossy)
     with pytest.raises(JoinbenchError, match="lost 900 rows"):
@@ -200,9 +203,9 @@ def test_a_worker_is_sent_no_more_at_once_than_half_of_its_share(monkeypatch, p2
     monkeypatch.setattr(exchange, "_SMALLEST_MESSAGE_BYTES", 1)
     monkeypatch.setattr(Exchange, "_share_bytes", 10_000)
 
-    def measured(self, message, real=Exchange.receive):
+    def measured(self, message, is_lent, real=Exchange.receive):
         sizes.append(bytes_in([message.block]))
-        real(self, message)
+        real(self, message, is_lent)
 
     monkeypatch.setattr(Exchange, "receive", measured)
     side = partitioned(pd.DataFrame({"k": range(9000)}))
@@ -232,13 +235,16 @@ def test_the_graph_for_a_thousand_workers(as_on_a_cluster):
     as_on_a_cluster(1000, 4000 * 2**30)
     graph = join(unknown(2000), unknown(2000), "k").expr.lower_completely()._layer()
     assert Counter(map(key_split, graph)) == {
+        "radix-survey": 8,
+        "radix-decide": 1,
         "radix-send": 4000,
+        "radix-refine": 1,
         "shuffle-barrier-radix": 1,
         "radix-count": 1000,
         "radix-tally": 1,
         "radix-partition": 4000,
     }
-    assert sum(len(task.dependencies) for task in graph.values()) < 2 * len(graph)
+    assert sum(len(task.dependencies) for task in graph.values()) < 3 * len(graph)
 
 
 @pytest.mark.parametrize(

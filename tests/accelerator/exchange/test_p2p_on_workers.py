@@ -17,6 +17,7 @@ from joinbench.workloads.join import generated
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.dask.shuffle import Attempt
 from joinbench_accelerator.exchange.p2p import exchange
+from joinbench_accelerator.exchange.shards import Shard
 from tests.accelerator.clusters import (
     CPU,
     answer_of_result,
@@ -46,12 +47,17 @@ def right_answer(dataset=DATASET, how="outer"):
 @pytest.fixture
 def spilling(client):
     """Each worker holds about 200 kB."""
-    with on_workers(client, lambda patch: patch.setattr(exchange, "MEMORY_SHARE", 1e-4)):
+
+    def hold_little(patch):
+        patch.setattr(exchange, "MEMORY_SHARE", 1e-4)
+        patch.setattr(exchange, "KEEPING_SHARE", 0)
+
+    with on_workers(client, hold_little):
         yield client
 
 
 def totals(client):
-    names = "transfer_bytes", "spilled_bytes", "spill_s"
+    names = "transfer_bytes", "shared_bytes", "spilled_bytes", "spill_s"
 
     def read(dask_worker):
         matched = readers.radix_total(dask_worker, "matched", "bytes")
@@ -67,9 +73,10 @@ def test_what_is_moved_and_spilled_is_counted(spilling):
     dataset, before = generated("merge", rows=100_000), totals(spilling)
     assert as_answer(lazy_answer(dataset, "inner").compute()) == right_answer(dataset, "inner")
     grown = (totals(spilling) - before) / (2 * 100_000)
-    # A row is 16 bytes, and 2 for its partition. It is written, its keys are read, and then all.
-    assert grown["transfer_bytes"] == pytest.approx(18 / 2, rel=0.1)
-    assert grown["spilled_bytes"] == pytest.approx(18 + 10 + 18, rel=0.1)
+    # A row is 16 bytes, and 2 for its partition. Packed, its key takes 4.
+    assert grown["transfer_bytes"] + grown["shared_bytes"] == pytest.approx(18 / 2, rel=0.1)
+    # It is written, its keys are read, and then all.
+    assert grown["spilled_bytes"] == pytest.approx(14 + 6 + 14, rel=0.1)
     assert (grown["matched"], grown["spill_s"] > 0) == (16, True)
     assert left_behind(spilling) == []
 
@@ -87,15 +94,15 @@ def test_two_joins_at_once_and_one_of_another(spilling):
 
 
 def held_up(tables):
-    """The right table's last partition waits for the event `go`, and sets `reached`."""
+    """A late partition, which is not sampled, sets the event `reached` and waits for `go`."""
 
     def pause(partition, partition_info):
-        if partition_info["number"] == 7:
+        if partition_info["number"] == 6:
             Event("reached").set()
             Event("go").wait(60)
         return partition
 
-    return [tables[0], tables[1].map_partitions(pause, meta=tables[1]._meta)]
+    return [tables[0].map_partitions(pause, meta=tables[0]._meta), tables[1]]
 
 
 def wait_until_spilled(client, before):
@@ -153,13 +160,13 @@ def test_a_message_whose_answer_is_lost_is_stored_once(client):
 @pytest.mark.slow
 def test_a_partition_that_is_sent_twice_starts_the_exchange_again(client, tmp_path):
     def send_twice(patch):
-        def send(self, side, number, blocks, real=exchange.Exchange.send):
-            real(self, side, number, blocks)
+        def send(self, side, number, shard, buckets, real=exchange.Exchange.send):
+            real(self, side, number, shard, buckets)
             if (side, number) == (1, 0):
                 with (tmp_path / "attempts").open("a") as file:
                     is_first = not file.tell()
                     file.write("x")
-                real(self, side, 99, blocks * is_first)
+                real(self, side, 99, shard if is_first else Shard("cpu"), buckets)
 
         patch.setattr(exchange.Exchange, "send", send)
 
@@ -172,8 +179,8 @@ def test_a_partition_that_is_sent_twice_starts_the_exchange_again(client, tmp_pa
 @pytest.mark.slow
 def test_a_task_that_was_not_placed_goes_to_its_slot(client):
     def place_only_itself(patch):
-        def place(self, slots, real=Attempt.place):
-            real(self, slots if len(slots) == 1 else {})
+        def place(self, addresses, real=Attempt.place):
+            real(self, addresses if len(addresses) == 1 else {})
 
         patch.setattr(Attempt, "place", place)
 
@@ -274,3 +281,16 @@ def test_inputs_of_twice_the_workers_memory(start_cluster, is_persisted):
     assert peaks.keys() == workers
     # What is persisted, Dask itself keeps in memory until a worker is 70% full.
     assert is_persisted or max(peaks.values()) < 0.8 * limit_bytes
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_four_joins_at_once_keep_within_one_budget(start_cluster):
+    client = start_cluster(n_workers=2, threads_per_worker=4, memory_limit="500MB")
+    workers = set(client.nthreads())
+    shape = {"rows": 3 * 10**6, "key_type": "sparse", "payload_columns": 7}
+    datasets = [generated("merge", seed=seed, **shape) for seed in range(4)]
+    found = dask.compute(*(lazy_answer(each, "inner", lazy_tables(each, 24)) for each in datasets))
+    assert set(client.nthreads()) == workers
+    for dataset, given in zip(datasets, found, strict=True):
+        assert as_answer(given) == answer_in_shares(client, dataset.known_answer, "inner", CPU)

@@ -1,4 +1,4 @@
-"""Other clients' tasks, waits for a core, judging a series night by night, and recordings."""
+"""Other clients' tasks, waits for a core, shared memory, the states of series, and recordings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,6 +17,7 @@ def upgrade() -> None:
     op.add_column("samples", sa.Column("other_tasks_s", sa.Double(), nullable=True))
     op.add_column("samples", sa.Column("input_bytes", sa.BigInteger(), nullable=True))
     op.add_column("loads", sa.Column("task_cpu_wait_s", sa.Double(), nullable=True))
+    op.add_column("loads", sa.Column("shared_bytes", sa.BigInteger(), nullable=True))
     for column in ("request", "series"):
         op.create_index(f"ix_nights_{column}", "nights", [column])
     op.create_table(
