@@ -61,5 +61,12 @@ class Wide(Merge):
 
     def partition(self, side, index, count, device):
         """Its keys are hashed, so they are in no order as it is."""
-        share = share_of(self.rows, index, count)
+        share = share_of(self.table_rows(side), index, count)
         return self.records(side, np.arange(share.start, share.stop), device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WideSelective(Wide, Selective):
+    """Both at once."""
+
+    match_fraction: float = 1.0

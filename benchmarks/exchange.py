@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,7 +20,7 @@ from tempfile import TemporaryDirectory
 from distributed import KilledWorker, SchedulerPlugin, wait
 
 from benchmarks.clusters import crowd, workers
-from benchmarks.datasets import Wide
+from benchmarks.datasets import Wide, WideSelective
 from joinbench import join
 from joinbench.workloads.answer import answer_in_shares, answer_of
 from joinbench.workloads.join import generated
@@ -35,6 +36,7 @@ from tests.support import browser
 
 LIMIT_BYTES = 600 * 10**6
 PARTITION_BYTES = 15 * 10**6
+SHAPES = {"even": Wide, "skew": partial(Wide, skew=0.5), "selective": WideSelective}
 ENGINES = {
     "radix": lambda left, right: join(left, right, "key"),
     "p2p": lambda left, right: left.merge(right, on="key", shuffle_method="p2p", broadcast=False),
@@ -108,7 +110,7 @@ def memory(options):
         size_bytes = factor * 2 * LIMIT_BYTES
         rows = int(size_bytes / 2 / 64)
         print(f"{factor:g} times the memory of two workers of 600 MB: {rows:,} rows a side")
-        dataset = Wide(rows=rows, key_type="sparse")
+        dataset = SHAPES[options.shape](rows=rows, key_type="sparse")
         race(dataset, round(size_bytes / 2 / PARTITION_BYTES), 2, options, memory_limit=LIMIT_BYTES)
 
 
@@ -180,6 +182,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("--factors", type=float, nargs="+", default=[4, 10], help="for memory")
+    parser.add_argument("--shape", choices=SHAPES, default="even", help="for memory")
     parser.add_argument("--partitions", type=int, default=2000)
     parser.add_argument("--workers", type=int, help="for thousand and pipeline")
     parser.add_argument("--kills", type=int, default=50)

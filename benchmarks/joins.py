@@ -112,9 +112,8 @@ def race(case, options):
     with workers(WORKERS) as client:
         tables = persisted(client, dataset)
         expected = answer_in_shares(client, dataset.known_answer, how, CPU)
-        field = {
-            name: OnDask(name, client, tables, dataset, how) for name in ("radix", *STOCK_ENGINES)
-        }
+        on_dask = "radix", *STOCK_ENGINES * (not options.without_stock)
+        field = {name: OnDask(name, client, tables, dataset, how) for name in on_dask}
         arrow = contenders.in_arrow(dataset)
         frames = Polars.frames(arrow, WORKERS)
         field["duckdb"] = DuckDB(arrow, dataset, how, WORKERS)
@@ -124,8 +123,8 @@ def race(case, options):
         limit_s = in_and_out_bytes(dataset, field["radix"]) / copy_bytes_per_s()
     rivals = {"best stock Dask": STOCK_ENGINES, "DuckDB": ["duckdb"], "Polars": POLARS}
     for label, names in rivals.items():
-        best = min(times[name] for name in names if name in times)
-        print(f"  radix is {best / times['radix']:.1f}x as fast as {label}")
+        if best := min((times[name] for name in names if name in times), default=0):
+            print(f"  radix is {best / times['radix']:.1f}x as fast as {label}")
     print(
         f"  reading the inputs and writing the result at copy speed takes {limit_s:.3f} s, "
         f"{limit_s / times['radix']:.0%} of radix's time"
@@ -181,7 +180,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(cases)}")
     parser.add_argument("--rows", type=lambda text: int(float(text)), default=10**7)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--without-stock", action="store_true", help="it takes most of the time")
     options = parser.parse_args()
     if unknown := [case for case in options.cases if case not in cases]:
         parser.error(f"no case is named {', '.join(unknown)}: choose from {', '.join(cases)}")

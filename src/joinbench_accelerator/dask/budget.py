@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from dask.context import thread_state
 from distributed import get_worker
@@ -19,6 +20,10 @@ from joinbench_accelerator.kernels.cpu.pool import POOL
 _BUDGET_SHARE = 0.7
 """Of the worker's limit. By default Dask spills from there on, and pauses at 0.8."""
 _LOOK_EVERY_S = 0.02
+_MOST_UNMANAGED = 0.75
+"""Of Dask's target. Some room is left, or every result would go through the disk."""
+_COUNTED_S = 2.0
+_endings = WeakKeyDictionary[Any, asyncio.TimerHandle]()
 _TURNS = threading.Condition()
 _claims: list[float] = []
 
@@ -34,6 +39,7 @@ def room_for(device: str, size_bytes: float) -> Iterator[None]:
     def is_short() -> bool:
         return bool(POOL.used_bytes() + size_bytes > _BUDGET_SHARE * limit_bytes)
 
+    worker.loop.add_callback(_count_unmanaged, worker, POOL.used_bytes())
     with _TURNS:
         # What a running step has taken so far counts twice, which errs on the safe side.
         while (
@@ -53,6 +59,21 @@ def room_for(device: str, size_bytes: float) -> Iterator[None]:
         with _TURNS:
             _claims.remove(size_bytes)
             _TURNS.notify_all()
+
+
+def _count_unmanaged(worker: Any, used_bytes: int) -> None:
+    """For a while, have Dask count all of the worker's memory towards its target.
+
+    By itself it counts only results. Tasks that load partitions, which cannot be made to wait,
+    could then fill a small worker between two of its looks at the process.
+    """
+    results: Any = getattr(worker.data, "fast", None)
+    if hasattr(results, "offset"):
+        results.offset = min(max(used_bytes - results.total_weight, 0), _MOST_UNMANAGED * results.n)
+        if earlier := _endings.get(worker):
+            earlier.cancel()
+        loop = asyncio.get_running_loop()
+        _endings[worker] = loop.call_later(_COUNTED_S, setattr, results, "offset", 0)
 
 
 async def _evict(worker: Any, is_short: Any) -> None:

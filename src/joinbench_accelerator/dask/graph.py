@@ -29,7 +29,7 @@ _REPEATED_UP_TO = 4
 # Dask takes a large group of tasks that has fewer dependencies than this for loaders of data, and
 # sends them to any worker, however large their inputs.
 _ROOTISH_BELOW = 5
-_GROWTH = {"split": 1.25, "relay": 1.25, "match": 2}
+_GROWTH = {"survey": 0.25, "split": 1.25, "relay": 1.25, "match": 2}
 """About what a step takes, besides its inputs and as a multiple of them."""
 
 

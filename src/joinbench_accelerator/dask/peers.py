@@ -52,6 +52,9 @@ class Alone:
     def post(self, messages: Mapping[str, Sequence[Any]]) -> None:
         pass
 
+    def wait_for_posts(self) -> None:
+        pass
+
     def flush(self, senders: Collection[str]) -> None:
         self.exchange.flush()
 

@@ -165,6 +165,10 @@ class Attempt:
         if overdue:
             overdue.result()
 
+    def wait_for_posts(self) -> None:
+        for posted in tuple(self._posted):
+            posted.result()
+
     def flush(self, senders: Collection[str]) -> None:
         self._submit(self._all(self._send(sender, None) for sender in senders)).result()
 
@@ -272,8 +276,7 @@ class Attempt:
 
     def _drain(self) -> None:
         self.exchange.flush()
-        for posted in tuple(self._posted):
-            posted.result()
+        self.wait_for_posts()
         self.check()
 
     async def _answer(self, threads: Any, work: Callable[..., Any], *given: Any) -> dict[str, Any]:
@@ -294,7 +297,7 @@ class Attempt:
 
         It is also the time to make way for other tasks, which Dask would pause for good.
         """
-        if self.exchange.inbox.kept_bytes and (not self._relieving or self._relieving.done()):
+        if self.exchange.gauges()["memory"] and (not self._relieving or self._relieving.done()):
             self._relieving = asyncio.ensure_future(self._answer(None, self.exchange.make_way))
         comm = dict.fromkeys([*_GAUGES, "memory_limit"], 0)
         return {"comm": comm, "disk": comm | self.exchange.gauges(), "start": self._started_at}

@@ -25,6 +25,8 @@ from joinbench_accelerator.plan.tuning import TUNING
 
 _SAMPLED_PARTITIONS = 4
 """Of each side. They are held until their turn comes to be sent."""
+_ROOMY_THREAD_BYTES = 2**30
+"""With less, half as many are sampled."""
 _UNEVENNESS = 4
 """A partition may have this many times its share of what is gathered of a small side."""
 
@@ -49,7 +51,8 @@ class Outline:
         counts = tuple(table.partitions for table in layout.tables)
         # While a side waits for a decision, nothing would hold back the partitions of a shuffle.
         may_wait = any(table.is_streamed for table in layout.tables)
-        sampled = tuple(_sampled(count) if may_wait else () for count in counts)
+        most = _SAMPLED_PARTITIONS // (2 if cluster.thread_bytes < _ROOMY_THREAD_BYTES else 1)
+        sampled = tuple(_sampled(count, most) if may_wait else () for count in counts)
         homes = [0] * sum(map(len, sampled))
         rest = cluster.broadcast_bytes, layout.weights, layout.is_as_dask
         latitude = Latitude(cluster.device, [slots], homes, *rest)
@@ -57,8 +60,8 @@ class Outline:
         return cls(latitude, counts, sampled, _first_side(query, layout), *shape)
 
 
-def _sampled(count: int) -> tuple[int, ...]:
-    wanted = min(count, _SAMPLED_PARTITIONS)
+def _sampled(count: int, most: int) -> tuple[int, ...]:
+    wanted = min(count, most)
     return tuple((2 * number + 1) * count // (2 * wanted) for number in range(wanted))
 
 

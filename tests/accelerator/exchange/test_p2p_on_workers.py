@@ -292,5 +292,8 @@ def test_four_joins_at_once_keep_within_one_budget(start_cluster):
     datasets = [generated("merge", seed=seed, **shape) for seed in range(4)]
     found = dask.compute(*(lazy_answer(each, "inner", lazy_tables(each, 24)) for each in datasets))
     assert set(client.nthreads()) == workers
+    # Dask's own rule for spilling comes back.
+    while any(client.run(lambda dask_worker: dask_worker.data.fast.offset).values()):
+        time.sleep(0.1)
     for dataset, given in zip(datasets, found, strict=True):
         assert as_answer(given) == answer_in_shares(client, dataset.known_answer, "inner", CPU)

@@ -23,7 +23,7 @@ MEMORY_SHARE = 0.1
 KEEPING_SHARE = 0.5
 """They keep more in memory while the worker would then use less than this."""
 _FULL_SHARE = 0.65
-"""They give it up before Dask spills anything of its own."""
+"""From here on they hold as little as they can. That is before Dask spills anything."""
 _SMALLEST_BATCH_BYTES = 8 * 2**20
 _GOOD_MESSAGE_BYTES = 2**18
 _SMALLEST_MESSAGE_BYTES = 2**16
@@ -108,6 +108,8 @@ class Exchange:
         self._peers.post({at: theirs for at, theirs in messages.items() if theirs})
         for message in staying:
             self.receive(message, is_lent=True)
+        if self._is_full():
+            self._peers.wait_for_posts()
 
     def _messages(
         self, address: str, stream: Stream, block: Block, bounds: Array
@@ -117,7 +119,8 @@ class Exchange:
         bounds = bounds if is_copied else bounds[slots.start : slots.stop + 1]
         rows = range(bounds[0], bounds[-1])
         # A receiver takes in a message from every sender before it can make any of them wait.
-        most_bytes = max(self._share_bytes / 2 / len(self._slots_of), _SMALLEST_MESSAGE_BYTES)
+        senders = len(self._slots_of) * len(self._inboxes())
+        most_bytes = max(self._share_bytes / 2 / senders, _SMALLEST_MESSAGE_BYTES)
         step = ceil(most_bytes * length / bytes_in([block]))
         for start in rows[::step]:
             stop = min(start + step, rows.stop)
@@ -135,7 +138,10 @@ class Exchange:
             self.inbox.add(
                 replace(message, block=copy_of(form, message.block)) if is_lent else message
             )
-            inboxes, share_bytes = self._inboxes(), self._share_bytes
+            inboxes, share_bytes = (
+                self._inboxes(),
+                self._share_bytes / (4 if self._is_full() else 1),
+            )
             if sum(inbox.loose_bytes for inbox in inboxes) > share_bytes:
                 fullest = max(inboxes, key=lambda inbox: inbox.loose_bytes)
                 fullest.sort(not self._has_room(), share_bytes / len(inboxes))
@@ -145,10 +151,16 @@ class Exchange:
         return self.inbox.sealed(number, held_bytes > self._share_bytes and not self._has_room())
 
     def make_way(self, coming_bytes: float = 0) -> None:
-        """Spill what is kept, as far as the worker is too full with so much more."""
+        """Spill what is held, as far as the worker is too full with so much more."""
         limit_bytes, _ = self.spec.form.kernels.allowance()
         if self.inbox.kept_bytes and self.spec.form.device == "cpu":
             self.inbox.spill(POOL.used_bytes() + coming_bytes - _FULL_SHARE * limit_bytes)
+        if self.inbox.loose_bytes and self._is_full():
+            self.inbox.sort(True, self._share_bytes / 4 / len(self._inboxes()))
+
+    def _is_full(self) -> bool:
+        limit_bytes, _ = self.spec.form.kernels.allowance()
+        return self.spec.form.device == "cpu" and POOL.used_bytes() > _FULL_SHARE * limit_bytes
 
     def _inboxes(self) -> list[Inbox]:
         return [exchange.inbox for exchange in self._peers.neighbours()] or [self.inbox]
@@ -199,6 +211,8 @@ class Peers(Protocol):
 
     def post(self, messages: Mapping[str, Sequence[Any]]) -> None:
         """For each worker's `Exchange.receive`, once and in order. Waits if they are behind."""
+
+    def wait_for_posts(self) -> None: ...
 
     def flush(self, senders: Collection[str]) -> None:
         """Returns when every row that these workers were given has reached its slot."""
