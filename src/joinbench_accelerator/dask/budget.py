@@ -36,15 +36,14 @@ def room_for(device: str, size_bytes: float) -> Iterator[None]:
         yield
         return
 
-    def is_short() -> bool:
-        return bool(POOL.used_bytes() + size_bytes > _BUDGET_SHARE * limit_bytes)
+    def is_short(claimed_bytes: float = 0) -> bool:
+        coming_bytes = size_bytes + claimed_bytes + worker.state.transfer_incoming_bytes
+        return bool(POOL.used_bytes() + coming_bytes > _BUDGET_SHARE * limit_bytes)
 
     worker.loop.add_callback(_count_unmanaged, worker, POOL.used_bytes())
     with _TURNS:
         # What a running step has taken so far counts twice, which errs on the safe side.
-        while (
-            _claims and POOL.used_bytes() + sum(_claims) + size_bytes > _BUDGET_SHARE * limit_bytes
-        ):
+        while _claims and is_short(sum(_claims)):
             _TURNS.wait(_LOOK_EVERY_S)
         _claims.append(size_bytes)
     try:

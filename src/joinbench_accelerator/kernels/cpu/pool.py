@@ -4,7 +4,9 @@ The first write to fresh memory costs several times what the join does with it, 
 gives large buffers back to the system at once. Only memory is kept here, never a result.
 """
 
+import ctypes
 import os
+import platform
 import threading
 import time
 import weakref
@@ -118,6 +120,9 @@ class Pool:
                 if not (self._lent or self._idle):
                     self._is_trimming = self._is_pressed = False
                     return
+            if self._is_pressed and platform.libc_ver()[0] == "glibc":
+                # Small buffers leave holes in each thread's heap, which count as used.
+                ctypes.CDLL(None).malloc_trim(0)
 
     def _trim(self, coming_bytes: int = 0) -> None:
         """Keep the most recently used blocks that fit."""
