@@ -85,6 +85,13 @@ def test_dask_left_to_itself_takes_p2p_whose_bytes_are_counted(record):
         assert sum(load.transfer_bytes for load in sample.loads.values()) > record.input_bytes
 
 
+def test_radix_passes_its_rows_through_shared_memory_and_says_so(record):
+    for sample in record.counted("radix"):
+        loads = sample.loads.values()
+        assert 0 <= sum(load.transfer_bytes for load in loads) < record.input_bytes
+        assert sum(load.shared_bytes for load in loads) > 0
+
+
 def test_every_link_is_warmed_on_loopback(record):
     first, second = (worker.address for worker in record.workers)
     assert {(link.source, link.target) for link in record.links} == {

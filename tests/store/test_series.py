@@ -32,6 +32,7 @@ def test_one_wrong_id_decides_nothing(wrong):
         {"spec": {"workload": {"rows": 5}}},
         {"spec": {"workload": {"skew": 0.1}}},
         {"spec": {"cluster": {"memory_limit": "1GiB"}}},
+        {"spec": {"cluster": {"shared_memory": False}}},
         {"spec": {"cluster": {"gpu": {"rmm_pool_size": "1GiB"}}}},
         {"engines": ["radix"], "samples": [sample(engine="radix")]},
         {"runner": "driver"},
