@@ -64,12 +64,12 @@ def test_a_run_from_before_steps_were_kept_has_no_changes():
     assert changed(recording(), job(A, 9)) == []
 
 
-def test_the_edit_in_the_slower_function_comes_first_and_a_comment_last():
-    script = "# Nightly.\n" + SLOWED.replace("import dask.", "import os, dask.") + "\n\n"
-    before = recording(steps=[step("map_partitions(clean)", 7, 1)], script="#\n\n" + SCRIPT)
-    after = recording(steps=[step("map_partitions(clean)", 9, 2)], script="# 2\n\n" + script)
+def test_the_edit_in_the_slower_function_comes_first():
+    script = SLOWED.replace("import dask.", "import os, dask.") + "\n\n"
+    before = recording(steps=[step("map_partitions(clean)", 7, 1)])
+    after = recording(steps=[step("map_partitions(clean)", 8, 2)], script=script)
     edits = changes_between([before], [after], ["dask"]).edits
-    assert [edit.source for edit in edits] == ["etl.py:7", "etl.py:3", "etl.py:1"]
+    assert [edit.source for edit in edits] == ["etl.py:4", "etl.py:1"]
     assert (edits[0].removed, edits[0].added) == ([], ["    rows = rows.apply(tidy, axis=1)"])
 
 
@@ -125,10 +125,10 @@ def test_growth_raises_nothing_and_a_slower_function_is_then_named(grown_nights,
         assert "+     rows = rows.apply(tidy, axis=1)\n" in text
 
 
-def noisy_night(days_ago, clean_s=2.0, script=SCRIPT, read_s=2.0, growth=1.0):
+def noisy_night(days_ago, clean_s=2.0, script=SCRIPT, read_s=2.0, growth=1.0, script_s=6):
     """The script's own time varies so much that a doubled step is lost in the job's."""
     steps = [
-        step("script", 5, 6 + (-1.2, 0, 1.2)[(days_ago + 1) % 3], tasks=0),
+        step("script", 5, script_s + (-1.2, 0, 1.2)[(days_ago + 1) % 3], tasks=0),
         step("read_parquet", 6, read_s * growth),
         step("map_partitions(clean)", 7, clean_s * growth),
     ]
@@ -146,12 +146,21 @@ def noisy_night(days_ago, clean_s=2.0, script=SCRIPT, read_s=2.0, growth=1.0):
             "regression",
             "13.8 s, from 11.2 s for an input of this size.* went from 2 s to 5.2 s",
         ),
+        ({"clean_s": 4, "script": SLOWED, "script_s": 4.6}, "regression", "6% slower"),
         ({"clean_s": 4}, "ok", "Last took 12 s"),
         ({"clean_s": 2.6, "script": SLOWED}, "ok", "Last took"),
         ({"script": SLOWED, "growth": 1.6}, "ok", "grew by 60%"),
-        ({"clean_s": 3.9, "read_s": 0.1, "script": SLOWED}, "ok", "Last took 10 s"),
+        ({"clean_s": 3.9, "read_s": 0.1, "script": SLOWED, "script_s": 7}, "ok", "Last took 11 s"),
     ],
-    ids=["edited", "and grown", "not edited", "a little", "only grown", "work that moved"],
+    ids=[
+        "edited",
+        "and grown",
+        "and quick to start",
+        "not edited",
+        "a little",
+        "only grown",
+        "work that moved",
+    ],
 )
 def test_an_edit_that_doubles_a_step_is_raised_in_a_noisy_job(last, status, words):
     Database().save(*map(noisy_night, range(1, 8)), noisy_night(0, **last))

@@ -175,8 +175,8 @@ class _CodeChange:
         return SequenceMatcher(None, old, new).get_opcodes()
 
 
-def _remoteness(edit: Edit, lines: list[str], steps: Sequence[StepChange]) -> tuple[bool, int]:
-    """Whether it is only of comments, and the rank of the first step that it touches."""
+def _remoteness(edit: Edit, lines: list[str], steps: Sequence[StepChange]) -> int:
+    """The rank of the first step that it touches."""
     file, first = place_of(edit.source)
     outer = (line for line in reversed(lines[:first]) if line[:1].strip() and line[0] not in "#)")
     definition = _DEFINITION.match(next(outer, ""))
@@ -186,5 +186,4 @@ def _remoteness(edit: Edit, lines: list[str], steps: Sequence[StepChange]) -> tu
         is_beside = step_file == file and first - 1 <= line <= first + len(edit.added)
         return is_beside or bool(definition and definition[1] in re.findall(r"\w+", step.step))
 
-    is_comment = all(line.strip()[:1] in ("", "#") for line in edit.removed + edit.added)
-    return is_comment, next((at for at, step in enumerate(steps) if touches(step)), len(steps))
+    return next((at for at, step in enumerate(steps) if touches(step)), len(steps))

@@ -1,0 +1,115 @@
+"""Is growth told from a slowdown, and is the slower function named?
+
+    python -m benchmarks.slower [custom] [recording]
+
+One job runs for six nights, then for two with 30% more input, and then with one function made
+twice as slow. As `custom` it goes through the nightly flow, whose alerts reach a webhook on this
+machine. As `recording` it is a script under `joinbench record --track`, which `check` judges.
+Its functions wait for each row, as on a service, so that other work on the machine matters less.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import clusters
+
+JOB = """\
+import time
+
+import dask.dataframe as dd
+
+
+def score(rows):
+    time.sleep(len(rows) / 400_000)
+    return rows.assign(score=rows["item"] % 300)
+
+
+def tax(rows):
+    time.sleep(len(rows) / 800_000)
+    return rows.assign(taxed=rows["price"] * 1.2)
+
+
+def build(path):
+    sales = dd.read_parquet(path)
+    sales = sales.map_partitions(tax)
+    sales = sales.map_partitions(score)
+    return sales.groupby("shop")[["score", "taxed"]].sum()
+
+
+if __name__ == "__main__":
+    from distributed import Client
+
+    with Client(ADDRESS):
+        build("sales").compute()
+"""
+TWICE = "    time.sleep(len(rows) / 400_000)\n"
+NIGHTS = [(10, False)] * 6 + [(13, False)] * 2 + [(13, True)]
+"""How many files the input has, and whether the function is slowed."""
+
+
+def prepare(files, is_slowed, address):
+    Path("sales").mkdir(exist_ok=True)
+    for part in range(files):
+        random, rows = np.random.default_rng(part), 100_000
+        items = random.integers(0, 10**6, rows)
+        table = pd.DataFrame({"item": items, "shop": items % 50, "price": random.random(rows)})
+        table.to_parquet(f"sales/{part}.parquet")
+    text = JOB.replace(TWICE, TWICE * (1 + is_slowed)).replace("ADDRESS", repr(address))
+    Path("etl.py").write_text(text)
+
+
+def recording_nights(address):
+    for night in NIGHTS:
+        prepare(*night, address)
+        command = [sys.executable, "-m", "joinbench"]
+        subprocess.run([*command, "record", "--track", "etl.py"], check=True, capture_output=True)
+        checked = subprocess.run([*command, "check", "--json"], capture_output=True, check=False)
+        (series,) = json.loads(checked.stdout)
+        yield f"{series['status']}: {series['message']}"
+
+
+def custom_nights(address):
+    from prefect.blocks.webhook import Webhook
+    from prefect.settings import temporary_settings
+
+    from joinbench.flows.deployments import nightly
+    from tests.support.servers import prefect_server
+    from tests.support.serving import webhook
+
+    custom = {"entrypoint": "etl.py:build", "parameters": {"path": str(Path("sales").absolute())}}
+    spec = {"cluster": {"address": address}, "workload": {"custom": custom}, "repeats": 1}
+    spec["warmup"] = {"enabled": False}
+    with (
+        prefect_server(Path.cwd()) as api_url,
+        temporary_settings({"api.url": api_url}),
+        webhook() as (url, received),
+    ):
+        Webhook(url=url).save("joinbench-study")
+        for night in NIGHTS:
+            prepare(*night, address)
+            state = nightly(spec, return_state=True)
+            yield f"ALERT {received.pop()['text']}" if received else f"no alert: {state.message}"
+
+
+def main(kinds):
+    for kind in kinds:
+        with tempfile.TemporaryDirectory() as home, chdir(home), clusters.workers(1) as client:
+            os.environ.update(JOINBENCH_HOME=home, PREFECT_HOME=home)
+            nights = {"custom": custom_nights, "recording": recording_nights}[kind]
+            for night, said in enumerate(nights(client.scheduler.address), 1):
+                print(f"{kind}, night {night}: {said}", flush=True)
+
+
+if __name__ == "__main__":
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+    for name in ("JOINBENCH_DB", "PREFECT_API_URL"):
+        os.environ.pop(name, None)
+    main(sys.argv[1:] or ("custom", "recording"))
