@@ -96,3 +96,9 @@ def test_a_recording_says_how_it_ended(changes, tone, headline):
 def test_a_job_of_many_steps_has_a_short_table_that_adds_up():
     rows = step_rows_of(summarise(recording(steps=[step(str(at), 6, 1) for at in range(100)])))
     assert [row["share"] for row in rows] == ["1%"] * 7 + ["93%"]
+
+
+def test_steps_that_took_next_to_nothing_share_a_row():
+    steps = [step("sum", 6, 9), step("len", 7, 0.01), step("max", 8, 0.01)]
+    rows = step_rows_of(summarise(recording(steps=steps)))
+    assert [row["step"] for row in rows] == ["sum", "2 other steps"]

@@ -10,6 +10,7 @@ from joinbench.measure.records import Range, Step
 
 MOST_STEPS = 8
 MOST_OF_A_RESULT = 4
+_LEAST_SHARE = 0.005
 _LONGEST_LINE = 120
 
 
@@ -36,7 +37,8 @@ def _step_rows(
 ) -> list[dict[str, str]]:
     """The longest, and one row for all the others."""
     total_s = sum(step.seconds for step in steps)
-    shown, others = (steps, []) if len(steps) <= most else (steps[: most - 1], steps[most - 1 :])
+    named = min(most - 1, sum(step.seconds >= _LEAST_SHARE * total_s for step in steps))
+    shown, others = (steps, []) if len(steps) <= named + 1 else (steps[:named], steps[named:])
 
     def row(name: str, line: str, of: Sequence[Step], computed: str) -> dict[str, str]:
         time_s, tasks = sum(step.seconds for step in of), sum(step.tasks for step in of)
