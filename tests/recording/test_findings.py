@@ -119,6 +119,11 @@ def test_workers_figures_give_spill_and_starved():
     assert job.found(task_cpu_wait_s=3) == [("starved", "etl.py:9", 3)]
 
 
+def test_a_function_that_gets_no_core_is_not_taken_to_sleep():
+    job = Job().compute(3, EVEN, EVEN, seen="asleep")
+    assert job.found(task_cpu_wait_s=4.5) == [("starved", "etl.py:3", 4.5)]
+
+
 def test_a_costly_merge_is_offered_to_the_accelerator():
     assert Job().compute(3, EVEN, EVEN, name="merge").found() == [("accelerate", "etl.py:3", 2.5)]
 

@@ -211,16 +211,18 @@ class _Job:
 
     def slow_function(self) -> Iterator[_Found]:
         """Time in compiled code is no finding: any healthy job spends it somewhere."""
+        unstarved = 1 - self.denied_s / self.compute_s
         for step in (each for each in self.steps if each.seconds > 0):
-            python_s, asleep_s = step.modes_s["python"], step.modes_s["asleep"]
-            if python_s + asleep_s <= (compiled_s := step.modes_s["compiled"]):
+            python_s, compiled_s = step.modes_s["python"], step.modes_s["compiled"]
+            # A thread that waits long for a core looks asleep too.
+            asleep_s = max(step.modes_s["asleep"] - (1 - unstarved) * step.seconds, 0)
+            if python_s + asleep_s <= compiled_s:
                 continue
             # A loop in Python is also seen in the many short calls that it makes.
             python_s += compiled_s * (python_s > asleep_s)
             unexplained = (1 - step.repeated_s / step.seconds) * (
                 1 - step.outlying_s / step.seconds
             )
-            unstarved = 1 - self.denied_s / self.compute_s
             slow_s = min(python_s * unstarved + asleep_s, step.seconds)
             source, where, most = step.source, "", ""
             if sum(step.lines_s.values()) > (python_s + asleep_s) / 3:

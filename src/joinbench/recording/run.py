@@ -65,7 +65,6 @@ class RecordedRun:
             started_at=datetime.fromtimestamp(began_at, UTC),
             stage="job",
             engines=[ENGINE],
-            code_checksum=sources.checksum,
             torn_down=True,
         )
         self.timeline = Timeline(Ledger(sources.source_of), began_at)
@@ -153,7 +152,7 @@ class RecordedRun:
         record, ledger = self.record, self.timeline.ledger
         record.steps, record.input_bytes = ledger.steps(), ledger.input_bytes
         record.findings = findings_of(self.timeline, self._loads(), record.workers)
-        record.code = self._sources.files()
+        record.code, record.code_checksum = self._sources.files(), self._sources.checksum
 
     def _save(self) -> None:
         is_running = self.record.status == "running"

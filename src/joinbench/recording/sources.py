@@ -3,6 +3,7 @@
 import linecache
 import sys
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from joinbench.common.errors import BadInput
@@ -16,14 +17,14 @@ _MOST_FILES, _LONGEST_TEXT = 200, 2**19
 class Sources:
     def __init__(self, entry: str | None, *, are_here: bool = True) -> None:
         """`entry` is the script's path or the module's name, if the job has either."""
-        self.checksum: str | None = None
+        self._checksum: str | None = None
         self._root, self._are_here = Path.cwd(), are_here
         self._texts: dict[str, str] = {}
         self._names: dict[str, str] = {}
         with suppress(BadInput):
             if entry:
                 code = find_code(f"{entry}:main")
-                self._root, self.checksum = code.root, code.checksum
+                self._root, self._checksum = code.root, code.checksum
                 for name in code.sources:
                     self.source_of(str(code.root / name), 0)
 
@@ -34,6 +35,12 @@ class Sources:
                 text = "".join(linecache.getlines(path))
                 self._texts.setdefault(name, without_literal_secrets(text[:_LONGEST_TEXT]))
         return f"{self._names[path]}:{line}"
+
+    @property
+    def checksum(self) -> str | None:
+        """Of a notebook, it is that of the cells that were seen, whatever their numbers."""
+        texts = "".join(sorted(self._texts.values())).encode()
+        return self._checksum or (sha256(texts).hexdigest()[:12] if texts else None)
 
     def files(self) -> list[SourceFile]:
         return [SourceFile(name=name, text=text) for name, text in self._texts.items() if text]
