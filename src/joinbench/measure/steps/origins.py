@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 from joinbench.internals.hooks import Hooks, on_building, on_submitting, rewritten_from
 from joinbench.measure.steps.frames import UserFiles, file_of, identity, outwards, package_of
@@ -113,7 +113,7 @@ class Origins:
             identity(code) if code else "",
             self._users.file_of_function(function) if code else None,
         )
-        origin = self._shared.setdefault(origin, origin)
+        origin = cast(Origin, self._shared.setdefault(origin, origin))
         self._paths.extend((origin, str(Path(path).absolute())) for path in _paths(name, given))
         return origin
 

@@ -29,8 +29,8 @@ _BY_VALUE = (
 class Tap:
     def __init__(self, name: str, client: Client) -> None:
         self.name, self.client_id = name, client.id
-        self._scheduler: Any = client.scheduler
-        self.address: str = self._scheduler.address
+        scheduler: Any = client.scheduler
+        self._scheduler, self.address = scheduler, str(scheduler.address)
         self.is_open, self._turn = False, asyncio.Lock()
 
     async def open(
