@@ -56,6 +56,12 @@ def test_what_does_not():
     assert [len(series.nights) for series in all_series(Database())] == [2]
 
 
+def test_a_series_from_before_shared_memory_goes_on():
+    del (earlier := night(1)).spec["cluster"]["shared_memory"]
+    Database().save(earlier, night(0))
+    assert [len(series.nights) for series in all_series(Database())] == [2]
+
+
 def test_a_series_of_files_from_before_left_keys_goes_on_and_each_pair_of_keys_has_its_own():
     def of_files(days_ago, **keys):
         return night(days_ago, spec={"workload": {"files": {"left": "a", "right": "b", **keys}}})

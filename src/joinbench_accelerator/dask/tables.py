@@ -3,6 +3,9 @@
 from typing import Any, TypeAlias
 
 from dask.dataframe.dask_expr import _expr
+from dask.dataframe.dask_expr._merge import Merge
+from dask.dataframe.dask_expr._reductions import ApplyConcatApply
+from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues, ShuffleBase
 from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas, FusedIO
 from dask.dataframe.dask_expr.io.parquet import ReadParquet, ReadParquetPyarrowFS
 from dask.sizeof import sizeof
@@ -44,8 +47,14 @@ def persisted_partitions(table: Table, or_derived: bool = False) -> list[Future[
 
 
 def is_streamed(table: Table) -> bool:
-    """Whether each partition is made apart from the others, and so only when Dask has room."""
-    return all(isinstance(step, _expr.Blockwise | _expr.IO) for step in table.walk())
+    """Whether it comes from no shuffle, and so is made only as Dask has threads to spare."""
+    shuffles = ShuffleBase, BaseSetIndexSortValues, Merge, ApplyConcatApply
+    package = __name__.partition(".")[0]
+    return not any(
+        (isinstance(step, shuffles) or type(step).__module__.startswith(package))
+        and not isinstance(step, _expr.Blockwise)
+        for step in table.walk()
+    )
 
 
 def local_bytes(table: Table) -> int | None:

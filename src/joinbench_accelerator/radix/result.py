@@ -57,6 +57,8 @@ class Tally:
     schema: Schema | None
     """The `Decision`'s."""
     blank_dtypes: dict[Hashable, Dtype] = field(default_factory=dict)
+    slots: int = 1
+    """For one slot's, of how many."""
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -131,7 +133,8 @@ def match(
 
     def tally(waiting_bytes: float, heavy: Counter[str]) -> Tally:
         rest = unseen, builder.with_nulls, builder.inexact, sides_in(schema, runs), repeats
-        return Tally(rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest, true, blanks)
+        sizes = rows, rows * row_bytes, waiting_bytes, most_bytes
+        return Tally(*sizes, heavy, *rest, true, blanks, slots)
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
     if rows * row_bytes <= min(modest_bytes, _share_bytes(schema) / 2):
@@ -241,6 +244,8 @@ def _refusal(tally: Tally, partitions: int | None) -> str:
         f"The largest of its {count}partitions would take {largest} to build, "
         f"and a worker's thread has room for {room}.",
     ]
+    if not partitions and (slots := tally.slots) > 1:
+        lines.append(f"If all {slots} shares are alike, the join has {slots * tally.rows:,} rows.")
     if tally.heavy_keys:
         keys = (f"{key} ({rows:,} rows)" for key, rows in tally.heavy_keys.most_common(_KEYS_NAMED))
         lines.append(f"The repeated keys that give most rows are {'; '.join(keys)}.")
