@@ -1,7 +1,7 @@
-"""Faster merges for Dask DataFrames, with Dask's own answers.
+"""Faster queries and merges for Dask DataFrames, with Dask's own answers.
 
-The names in ``__all__`` are the interface for users, and `harness` is that for a benchmark. `join`
-and `accelerate` are imported on first use.
+The names in ``__all__`` are the interface for users, and `harness` is that for a benchmark. The
+functions are imported on first use.
 """
 
 from importlib import import_module
@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from joinbench_accelerator.errors import BadInput, JoinbenchError
 
 if TYPE_CHECKING:
-    from joinbench_accelerator.dask.accelerate import accelerate
+    from joinbench_accelerator.dask.accelerate import accelerate, explain
     from joinbench_accelerator.dask.api import join
 
-__all__ = ["BadInput", "JoinbenchError", "accelerate", "join"]
-_HOMES = {"accelerate": "dask.accelerate", "join": "dask.api"}
+__all__ = ["BadInput", "JoinbenchError", "accelerate", "explain", "join"]
+_HOMES = {"accelerate": "dask.accelerate", "explain": "dask.accelerate", "join": "dask.api"}
 
 
 def __getattr__(name: str) -> Any:

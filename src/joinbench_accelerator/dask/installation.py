@@ -1,20 +1,25 @@
-"""Whether the current cluster has what the join needs."""
+"""Whether the current cluster has what the join, or the engine of whole queries, needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from hashlib import sha256
 from importlib import resources
+from importlib.metadata import version
 from importlib.resources.abc import Traversable
 from importlib.util import find_spec
 from time import monotonic
 from weakref import WeakKeyDictionary
 
 from distributed import Client
+from packaging.version import Version
 
 from joinbench_accelerator.dask.cluster_view import current_client
 
 _PACKAGE = __name__.partition(".")[0]
-_COMPILERS = {"cpu": "numba", "gpu": "cupy"}
+_LIBRARIES = {"cpu": "numba", "gpu": "cupy", "engine": "polars"}
+_OLDEST_POLARS = 2, 2
+"""joinbench admits an older one, which cudf-polars needs."""
 _TRUSTED_S = 10
 """For so long after all was well, the scheduler is not asked for new workers."""
 
@@ -31,6 +36,8 @@ _CHECKED = WeakKeyDictionary[Client, dict[str, _Checked]]()
 
 def cluster_fault(device: str) -> str | None:
     """What it lacks, to follow "as". Each worker is asked until it has everything."""
+    if device == "engine" and (fault := _local_fault()):
+        return fault
     if not (client := current_client()) or client.asynchronous:
         return None
     checked = _CHECKED.setdefault(client, {}).setdefault(device, _Checked())
@@ -40,7 +47,7 @@ def cluster_fault(device: str) -> str | None:
     if "" not in checked.addresses:
         lacking[""] = client.run_on_scheduler(_probe())
     if unknown := [at for at in workers if at not in checked.addresses]:
-        lacking |= client.run(_probe(_COMPILERS[device]), workers=unknown, on_error="ignore")
+        lacking |= client.run(_probe(_LIBRARIES[device]), workers=unknown, on_error="ignore")
     checked.addresses |= {at for at, names in lacking.items() if not names}
     if workers and not any(lacking.values()):
         checked.trusted_until = monotonic() + _TRUSTED_S
@@ -50,6 +57,18 @@ def cluster_fault(device: str) -> str | None:
         some = "1 worker lacks" if len(on_workers) == 1 else f"{len(on_workers)} workers lack"
         faults.append(f"{some} {' and '.join(sorted(set[str]().union(*on_workers)))}")
     return " and ".join(faults) or None
+
+
+@cache
+def _polars_version() -> str | None:
+    return version("polars") if find_spec("polars") else None
+
+
+def _local_fault() -> str | None:
+    installed = _polars_version()
+    if installed and Version(installed).release >= _OLDEST_POLARS:
+        return None
+    return f"the client lacks polars {'.'.join(map(str, _OLDEST_POLARS))} or newer"
 
 
 def _probe(*libraries: str) -> Callable[[], list[str]]:
@@ -71,7 +90,11 @@ def _probe(*libraries: str) -> Callable[[], list[str]]:
         missing = [name for name in (_PACKAGE, *libraries) if not find_spec(name)]
         if _PACKAGE not in missing and digest(resources.files(_PACKAGE)) != expected:
             missing.append(f"the client's version of {_PACKAGE}")
+        if "polars" in libraries and "polars" not in missing and version("polars") != polars:
+            missing.append(f"polars {polars}")
         return missing
 
+    # Polars' hash of a key may change from one release to the next.
+    polars = _polars_version()
     expected = digest(resources.files(_PACKAGE))
     return lacks

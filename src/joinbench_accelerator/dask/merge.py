@@ -69,14 +69,18 @@ def offer_merges(offer_for: Any) -> None:
     )
 
 
-def _offered(stock: Any, offer_for: Any) -> Table:
+def offer_arguments(stock: Any) -> tuple[dict[str, Any], list[Any], Any, StockMerge | None]:
     tables = stock.left, stock.right
     # To ask these how many partitions they have is to compute their input, before it is optimised.
     is_costly = any(
         isinstance(step, (BaseSetIndexSortValues, RepartitionSize)) for step in stock.walk()
     )
     merge = None if is_costly else stock_merge(stock)
-    offer = offer_for(stock.kwargs, [table._meta for table in tables], stock._meta, merge)
+    return stock.kwargs, [table._meta for table in tables], stock._meta, merge
+
+
+def _offered(stock: Any, offer_for: Any) -> Table:
+    offer = offer_for(*offer_arguments(stock))
     if offer is None:
         return stock
     offered = OfferedMerge(*stock.operands, offer, False)

@@ -1,0 +1,32 @@
+"""`python -m benchmarks.pipelines FIRST STOP`: more seeds of the test of whole pipelines."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from traceback import format_exc
+
+import dask
+
+from tests.accelerator.queries import Tables, check_pipeline
+
+
+def main(first, stop):
+    counts = Counter()
+    with TemporaryDirectory() as folder, dask.config.set(scheduler="sync"):
+        tables = Tables(Path(folder))
+        for seed in range(first, stop):
+            try:
+                steps = check_pipeline(seed, tables)
+            except Exception:
+                counts["differed"] += 1
+                print(format_exc(-1), flush=True)
+                continue
+            counts["failed in Dask" if steps is None else "agreed"] += 1
+            counts.update(f"steps by {step.engine}" for step in steps or ())
+    print(f"Seeds {first} to {stop}: {dict(counts)}")
+    return bool(counts["differed"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

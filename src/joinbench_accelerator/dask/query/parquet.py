@@ -1,0 +1,152 @@
+"""A `read_parquet` whose files the engine can scan, and what their footers say of them."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from dask.dataframe.dask_expr.io.io import FusedIO
+from dask.dataframe.dask_expr.io.parquet import ReadParquetFSSpec
+from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
+from fsspec.implementations.local import LocalFileSystem
+
+from joinbench_accelerator.dask.query.translated import Translated, require
+from joinbench_accelerator.dask.query.sources import from_source, typed
+from joinbench_accelerator.dask.tables import Table, dtypes_in
+from joinbench_accelerator.frames.cpu.arrow_tables import arrow_type
+from joinbench_accelerator.plan.operators import RowGroups, Source
+from joinbench_accelerator.plan.terms import Term, Unsupported, column, digest, unavailable
+
+_MOST_FILES = 4096
+"""The client reads every footer."""
+_MOST_ROWS = 2**32 - 1
+"""Polars counts a file's rows in 32 bits."""
+
+
+class Footer(NamedTuple):
+    group_rows: tuple[int, ...]
+    types: dict[str, pa.DataType]
+    full: frozenset[str]
+    """The columns that are known to have no nulls."""
+    pandas: Any
+    """What pandas wrote of each column's type."""
+    counter: tuple[int, int, int] | None
+    """The start, stop and step of an index that was stored as a range."""
+
+
+def scanned(step: Table) -> Translated:
+    read = step.operand("_expr") if isinstance(step, FusedIO) else step
+    _check_options(read)
+    buckets = step._fusion_buckets if isinstance(step, FusedIO) else list(zip(read._partitions))
+    parts = read._plan["parts"]
+    if not all(isinstance(part, dict) for part in parts) or len(parts) > _MOST_FILES:
+        raise Unsupported("its files are too many, or are put together")
+    pieces = [[parts[number]["piece"] for number in bucket] for bucket in buckets]
+    footers = {piece[0]: _footer(piece[0], read.checksum) for each in pieces for piece in each}
+    groups = [group for n, each in enumerate(pieces) for group in _row_groups(n, each, footers)]
+    bits = max(group.position + group.rows for group in groups).bit_length()
+    identity, rows = digest(read.checksum, pieces), sum(group.rows for group in groups)
+    source = Source(identity, len(buckets), rows, bits, tuple(groups))
+    stored = list(footers.values())
+    columns = [_column(*named, stored) for named in zip(read.columns, dtypes_in(read), strict=True)]
+    return from_source(source, columns, _index(read, stored))
+
+
+def _check_options(read: Table) -> None:
+    if type(read) is not ReadParquetFSSpec or read.engine is not ArrowDatasetEngine:
+        raise Unsupported("it reads with another engine or file system than Dask's default")
+    require(read, filters=[None], categories=[None])
+    info = read._dataset_info
+    if type(info["fs"]) is not LocalFileSystem:
+        raise Unsupported("its files are not on a mounted file system")
+    if {name: value for name, value in (read.kwargs or {}).items() if value is not None}:
+        raise Unsupported("it has options for pyarrow")
+    if read._plan["empty"]:
+        raise Unsupported("it reads no file")
+
+
+@lru_cache(_MOST_FILES)
+def _footer(path: str, checksum: str) -> Footer:
+    """The checksum is Dask's, and changes with any file."""
+    try:
+        with pq.ParquetFile(Path(path)) as file:
+            metadata, schema = file.metadata, file.schema_arrow
+    except (OSError, pa.ArrowException) as error:
+        raise Unsupported(f"the client cannot read {path}: {error}") from None
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    group_rows = tuple(group.num_rows for group in groups)
+    if sum(group_rows) != metadata.num_rows or metadata.num_rows > _MOST_ROWS:
+        raise Unsupported(f"the engine may miscount the rows of {path}")
+    types, full = dict(zip(schema.names, schema.types, strict=True)), set()
+    for number in range(metadata.num_columns):
+        stored = metadata.schema.column(number)
+        if stored.physical_type == "INT96":
+            types.pop(stored.path, None)
+        statistics = (group.column(number).statistics for group in groups if group.num_rows)
+        if not stored.max_definition_level or all(
+            each is not None and each.has_null_count and not each.null_count for each in statistics
+        ):
+            full.add(stored.path)
+    described = schema.pandas_metadata or {}
+    pandas = {
+        each.get("field_name"): each.get("numpy_type") for each in described.get("columns", ())
+    }
+    ranges = [each for each in described.get("index_columns", ()) if isinstance(each, dict)]
+    counter = (ranges[0]["start"], ranges[0]["stop"], ranges[0]["step"]) if ranges else None
+    return Footer(group_rows, types, frozenset(full), pandas, counter)
+
+
+def _row_groups(
+    partition: int, pieces: Sequence[Any], footers: dict[str, Footer]
+) -> Iterator[RowGroups]:
+    position = 0
+    for path, numbers, _ in pieces:
+        footer = footers[path]
+        sizes = footer.group_rows or (0,)
+        numbers = list(range(len(sizes))) if numbers in (None, [None]) else list(numbers)
+        if not numbers or numbers != list(range(numbers[0], numbers[-1] + 1)):
+            raise Unsupported("it reads row groups out of their order")
+        offset, rows = sum(sizes[: numbers[0]]), sum(sizes[number] for number in numbers)
+        # Arrow restores a stored range only if it has as many labels as there are rows.
+        label = footer.counter[0] if footer.counter and len(range(*footer.counter)) == rows else 0
+        for number in numbers:
+            yield RowGroups(path, offset, sizes[number], partition, position, label)
+            offset, position, label = (first + sizes[number] for first in (offset, position, label))
+
+
+def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
+    has_nulls = not all(label in footer.full for footer in footers)
+    term = typed(("column", label), dtype, has_nulls)
+    if term.function == "unavailable":
+        return term
+    expected = (
+        arrow_type(term.type) if term.type != "integers or floats" else pa.from_numpy_dtype(dtype)
+    )
+    allowed = (expected, pa.string()) if expected == pa.large_string() else (expected,)
+    is_stored = all(footer.types.get(label) in allowed for footer in footers)
+    if not is_stored or len({footer.pandas.get(label) for footer in footers}) > 1:
+        return unavailable(f"not every file stores {label!r} as {expected}")
+    # Polars takes such a name for a pattern.
+    if label == "*" or (label.startswith("^") and label.endswith("$")):
+        return unavailable(f"a column is named {label!r}")
+    return term
+
+
+def _index(read: Table, footers: Sequence[Footer]) -> list[Term]:
+    names, index = read._dataset_info["index"], read._meta.index
+    if names and names != [None]:
+        if len(names) == 1 and names[0] in footers[0].types:
+            return [_column(names[0], index.dtype, footers)]
+    elif index.dtype == "int64" and index.nlevels == 1 and index.name is None:
+        counters = [footer.counter for footer in footers]
+        if not any(counters) and not any(footer.pandas for footer in footers):
+            return [column(("label",), "int64", False)]
+        if all(
+            counter and counter[2] == 1 and bool(names or not counter[0]) for counter in counters
+        ):
+            return [column(("label",), "int64", False)]
+        if not names and not any(counters):
+            return [column(("label",), "int64", False)]
+    return [unavailable("its index is not a column, nor a count of rows")] * index.nlevels

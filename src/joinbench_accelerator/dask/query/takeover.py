@@ -1,0 +1,231 @@
+"""Which subtrees of a query are taken, and the query with stages in their place."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import pandas as pd
+from dask._expr import collect_dependents
+from dask.dataframe.dask_expr import _expr, _quantiles, _reductions, _shuffle
+from dask.dataframe.dask_expr._merge import Merge
+from dask.dataframe.dask_expr.io.io import FromPandas
+
+from joinbench_accelerator.dask.cluster_view import ClusterView
+from joinbench_accelerator.dask.query.grouping import GROUPING
+from joinbench_accelerator.dask.query.ranking import RANKING
+from joinbench_accelerator.dask.query.row_wise import ROW_WISE
+from joinbench_accelerator.dask.query.tasks import Declared, StageExpressions
+from joinbench_accelerator.dask.query.translated import Translated, known
+from joinbench_accelerator.dask.query.translation import Translation, is_given, is_scan
+from joinbench_accelerator.dask.tables import Table, dtypes_in
+from joinbench_accelerator.frames.cpu.arrow_tables import type_of
+from joinbench_accelerator.plan.operators import Source
+from joinbench_accelerator.plan.planner import Result, plan_query
+from joinbench_accelerator.plan.stages import Partitions, Stage
+from joinbench_accelerator.plan.terms import TYPES, Unsupported
+
+FEWEST_ROWS = 100_000
+"""For fewer, loading the engine and planning may cost more than they save."""
+_SAMPLERS = (_shuffle.BaseSetIndexSortValues, _quantiles.RepartitionQuantiles)
+
+
+class _Root(NamedTuple):
+    step: Table
+    result: Result
+    stage: Stage
+
+
+class Takeover:
+    """Of a query that Dask has simplified and tuned, and has not yet lowered."""
+
+    def __init__(self, query: Table, refusal: Callable[[], str | None], is_eager: bool) -> None:
+        """`refusal` says what the cluster lacks. One that `is_eager` takes what gains nothing too."""
+        self.reasons: dict[str, str] = {}
+        """By name, for each step that stays with Dask."""
+        self.taken: set[str] = set()
+        self._query, self._refusal, self._is_eager = query, refusal, is_eager
+        self._translation, self._view = Translation(), ClusterView("cpu")
+        self._users = collect_dependents(query)
+        self._roots: dict[str, _Root] = {}
+        self._seen: set[str] = set()
+        self._guarded = (
+            {
+                below._name
+                for step in query.walk()
+                if isinstance(step, _expr.Expr) and _minds_origins(step)
+                for table in step.dependencies()
+                for below in table.walk()
+            }
+            if not is_eager
+            else set()
+        )
+        self._visit(query)
+
+    def _visit(self, step: Table) -> None:
+        if step._name in self._seen:
+            return
+        self._seen.add(step._name)
+        below = step.dependencies()
+        if isinstance(step, _expr.Expr) and not is_given(step):
+            try:
+                below = self._take(step)
+            except Unsupported as error:
+                self.reasons[step._name] = str(error)
+        for table in below:
+            self._visit(table)
+
+    def _take(self, step: Table) -> list[Table]:
+        """Gives the steps below it that stay with Dask."""
+        if isinstance(rows := self._translation.of(step), str):
+            raise Unsupported(rows)
+        inside, outside = self._subtree(step)
+        if not self._is_eager:
+            self._check_gain(step, inside, rows)
+        self._check_is_closed(step, inside)
+        _check_types(step, rows)
+        if fault := self._refusal():
+            raise Unsupported(fault)
+        result = Result(rows.table, (*rows.columns, *rows.index), rows.layout)
+        (stage,) = plan_query([result], self._view.cluster)
+        self._roots[step._name] = _Root(step, result, stage)
+        self.taken |= inside.keys()
+        return outside
+
+    def _subtree(self, root: Table) -> tuple[dict[str, Table], list[Table]]:
+        inside, outside, waiting = {}, {}, [root]
+        while waiting:
+            step = waiting.pop()
+            if isinstance(self._translation.of(step), str):
+                outside[step._name] = step
+            elif step._name not in inside:
+                inside[step._name] = step
+                waiting += step.dependencies()
+        return inside, list(outside.values())
+
+    def _check_gain(self, root: Table, inside: dict[str, Table], rows: Translated) -> None:
+        kinds = {type(step) for step in inside.values()}
+        if not kinds & (GROUPING.keys() | RANKING.keys() - {_expr.Head, _shuffle.SortValues}):
+            is_filtered = _expr.Filter in kinds and any(map(is_scan, inside.values()))
+            is_cut = _expr.Head in kinds or root._name in self._guarded
+            if not is_filtered or is_cut:
+                raise Unsupported("converting its rows would cost as much as the engine saves")
+        elif not any(map(is_scan, inside.values())) and not any(
+            isinstance(step, Merge) or hasattr(step, "split_by") for step in inside.values()
+        ):
+            raise Unsupported("converting its rows would cost as much as the engine saves")
+        if sum(source.rows for source in _sources(rows)) < FEWEST_ROWS:
+            raise Unsupported(f"its tables have fewer than {FEWEST_ROWS:,} rows")
+
+    def _check_is_closed(self, root: Table, inside: dict[str, Table]) -> None:
+        """Otherwise the same rows would be made twice, and Dask might not see that they line up."""
+        waiting, seen = [root], set()
+        while waiting:
+            if type(step := waiting.pop()) not in ROW_WISE or not step.ndim:
+                continue
+            for table in step.dependencies():
+                if table._name in inside and table._name not in seen and table.ndim:
+                    seen.add(table._name)
+                    if any(user()._name not in inside for user in self._users[table._name]):
+                        raise Unsupported("another step needs its input too")
+                    waiting.append(table)
+
+    def rewritten(self) -> Table:
+        roots = list(self._roots.values())
+        if not roots:
+            return self._query
+        stages = [root.stage for root in roots]
+        if roots[1:]:
+            # Together they may share work.
+            stages = plan_query([root.result for root in roots], self._view.cluster)
+        finished = {
+            root.step._name: _finished(root, stage, self._translation)
+            for root, stage in zip(roots, stages, strict=True)
+        }
+        done: dict[str, Table] = {}
+
+        def rebuilt(step: Table) -> Table:
+            if step._name not in done:
+                if step._name in finished:
+                    done[step._name] = expressions.of(finished[step._name], _declared(step))
+                else:
+                    operands = [
+                        rebuilt(each) if isinstance(each, _expr.Expr) else each
+                        for each in step.operands
+                    ]
+                    is_same = all(
+                        new is old for new, old in zip(operands, step.operands, strict=True)
+                    )
+                    done[step._name] = step if is_same else type(step)(*operands)
+            return done[step._name]
+
+        def table_for(partitions: Partitions) -> Table:
+            table = rebuilt(self._translation.sources.steps[partitions.source.identity])
+            if isinstance(table, FromPandas) and table.ndim == 2:
+                # The graph holds the frame's data, so it should hold no more than is read.
+                labels = [label for label in table.columns if label in partitions.labels]
+                return table.substitute_parameters({"columns": labels})
+            return table
+
+        expressions = StageExpressions(table_for)
+        query = rebuilt(self._query)
+        # These functions form a cycle, which would hold persisted tables until the next collection.
+        del rebuilt, table_for, expressions
+        return query
+
+
+def _minds_origins(step: Table) -> bool:
+    """Whether Dask plans it by the tables that its inputs come from, or by their names."""
+    if isinstance(step, _SAMPLERS):
+        return True
+    return type(step) not in ROW_WISE and sum(map(_has_rows, step.dependencies())) > 1
+
+
+def _has_rows(step: Table) -> bool:
+    return bool(step.ndim)
+
+
+def _sources(rows: Translated) -> Iterator[Source]:
+    waiting, seen = [rows.table], set()
+    while waiting:
+        if (table := waiting.pop()) not in seen:
+            seen.add(table)
+            waiting += table.inputs
+            if isinstance(table, Source):
+                yield table
+
+
+def _check_types(step: Table, rows: Translated) -> None:
+    meta = step._meta
+    if isinstance(meta, pd.Index):
+        raise Unsupported("its result is an index")
+    for term in (*rows.columns, *rows.index):
+        known(term, "gives", TYPES)
+    if rows.index:
+        for term, dtype in zip(rows.columns, dtypes_in(step), strict=True):
+            if term.type != type_of(dtype):
+                raise Unsupported(f"Dask declares {dtype} where the engine would give {term.type}")
+        if len(rows.index) != meta.index.nlevels:
+            raise Unsupported("Dask declares another index")
+
+
+def _finished(root: _Root, stage: Stage, translation: Translation) -> Stage:
+    step, rows = root.step, translation.of(root.step)
+    assert isinstance(rows, Translated)
+    if rows.index:
+        stage = stage.then("as_frame", rows.columns, rows.index, step._meta)
+    elif step.ndim:
+        stage = stage.then("as_totals", rows.columns, step._meta.index)
+    else:
+        is_length = isinstance(
+            step.frame
+            if isinstance(step, _expr.Expr) and type(step).__name__ == "Repartition"
+            else step,
+            _reductions.Len,
+        )
+        stage = stage.then("as_scalar", rows.columns[0], is_length)
+    return replace(stage, identity=f"{stage.identity} {step._name}")
+
+
+def _declared(step: Table) -> Declared:
+    hashed_by = frozenset(step.unique_partition_mapping_columns_from_shuffle)
+    return Declared(step._meta, tuple(step.divisions), hashed_by)

@@ -1,0 +1,138 @@
+"""Stages as expressions of Dask's, and what their tasks run."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+from typing import Any
+
+from dask.dataframe.dask_expr._expr import Expr
+from dask.task_spec import List, Task, TaskRef
+from dask.typing import Key
+from distributed import get_worker
+
+from joinbench_accelerator.dask.tables import Table
+from joinbench_accelerator.plan.stages import Partitions, Stage
+
+# ruff: noqa: RUF012 (Dask's `_parameters`)
+
+_LABELS = ("scan", "join", "shrink", "aggregate", "combine", "rank", "key_filter", "shard")
+_THREADS = "POLARS_MAX_THREADS"
+_LOADING = Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Declared:
+    """What later steps know of a result. It is what they knew of the step that it replaces."""
+
+    meta: Any
+    divisions: tuple[Any, ...]
+    hashed_by: frozenset[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class StageWork:
+    """An operand that Dask knows by its identity alone. It holds no other stage."""
+
+    identity: str
+    calls: tuple[tuple[str, tuple[Any, ...], bool, Sequence[Any] | None], ...]
+    picks: tuple[Sequence[Sequence[int]] | None, ...]
+    declared: Declared
+
+    def __dask_tokenize__(self) -> str:
+        return self.identity
+
+    def __repr__(self) -> str:
+        return " ".join(call[0] for call in self.calls)
+
+
+class RadixStage(Expr):
+    """Its operands after the first are its inputs."""
+
+    _parameters = ["work"]
+
+    @cached_property
+    def _name(self) -> str:
+        functions = [call[0] for call in self.work.calls]
+        labels = dict.fromkeys(name.replace("_", "") for name in functions if name in _LABELS)
+        return f"radix-{'-'.join(labels or ['rows'])}-{self.deterministic_token}"
+
+    @property
+    def _meta(self) -> Any:
+        return self.operand("work").declared.meta
+
+    def _divisions(self) -> tuple[Any, ...]:
+        return tuple(self.work.declared.divisions)
+
+    @property
+    def unique_partition_mapping_columns_from_shuffle(self) -> set[Any]:
+        return set(self.work.declared.hashed_by)
+
+    def _task(self, key: Key, index: int) -> Task:
+        inputs = (
+            List(
+                *(
+                    TaskRef((origin._name, n))
+                    for n in (range(origin.npartitions) if picks is None else picks[index])
+                )
+            )
+            for origin, picks in zip(self.operands[1:], self.work.picks, strict=True)
+        )
+        calls = [
+            (function, arguments if each is None else (*arguments, each[index]), has_input)
+            for function, arguments, has_input, each in self.work.calls
+        ]
+        return Task(key, _Calls(calls), *inputs, _data_producer=calls[0][0] == "scan")
+
+
+@dataclass(frozen=True)
+class _Calls:
+    calls: list[tuple[str, tuple[Any, ...], bool]]
+
+    def __call__(self, *inputs: list[Any]) -> Any:
+        given = iter(inputs)
+        return load_engine()(
+            [
+                (function, (next(given), *arguments) if has_input else arguments)
+                for function, arguments, has_input in self.calls
+            ]
+        )
+
+
+def load_engine() -> Callable[..., Any]:
+    """Polars sizes its one pool of threads as it starts, so it is told the worker's first."""
+    with _LOADING:
+        is_ours_to_size = "polars" not in sys.modules and _THREADS not in os.environ
+        if is_ours_to_size:
+            with suppress(ValueError):
+                os.environ[_THREADS] = str(get_worker().state.nthreads)
+        try:
+            from joinbench_accelerator.operators.calls import run_calls
+        finally:
+            if is_ours_to_size:
+                os.environ.pop(_THREADS, None)
+    return run_calls
+
+
+class StageExpressions:
+    """Makes each stage's expression once. `table_for` gives that of a source."""
+
+    def __init__(self, table_for: Callable[[Partitions], Table]) -> None:
+        self._table_for = table_for
+        self._made: dict[str, Table] = {}
+
+    def of(self, stage: Stage | Partitions, declared: Declared | None = None) -> Table:
+        if isinstance(stage, Partitions):
+            return self._table_for(stage)
+        if stage.name not in self._made:
+            inputs = [call.input for call in stage.calls if call.input]
+            calls = tuple(
+                (call.function, call.arguments, bool(call.input), call.each) for call in stage.calls
+            )
+            declared = declared or Declared(None, (None,) * (stage.tasks + 1), frozenset())
+            work = StageWork(stage.name, calls, tuple(each.picks for each in inputs), declared)
+            self._made[stage.name] = RadixStage(work, *(self.of(each.origin) for each in inputs))
+        return self._made[stage.name]

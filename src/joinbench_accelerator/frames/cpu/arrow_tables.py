@@ -1,0 +1,69 @@
+"""The edge of a query: pandas' columns to Arrow's, and back, by the names of `plan.terms.TYPES`."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from joinbench_accelerator.plan.terms import TEXTS, TYPES, UNSURE
+
+
+def type_of(dtype: Any) -> str | None:
+    """None for one that the engine is not given."""
+    if isinstance(dtype, pd.StringDtype):
+        return dtype.name if dtype.storage == "pyarrow" else None
+    return name if (name := str(dtype)) in TYPES and name not in TEXTS else None
+
+
+@cache
+def dtype_of(type: str) -> Any:
+    if type in TEXTS:
+        return pd.StringDtype("pyarrow", np.nan if type == "str" else pd.NA)
+    return pd.api.types.pandas_dtype(type)
+
+
+@cache
+def arrow_type(type: str) -> pa.DataType:
+    if type in TEXTS:
+        return pa.large_string()
+    dtype = dtype_of("int64" if type == UNSURE else type)
+    return pa.from_numpy_dtype(getattr(dtype, "numpy_dtype", dtype))
+
+
+def to_arrow(values: pd.Series | pd.Index, type: str) -> pa.Array | pa.ChunkedArray:
+    # An empty partition may have any type.
+    if not len(values):
+        return pa.array([], arrow_type(type))
+    return pa.array(values, from_pandas=True).cast(arrow_type(type), safe=type != UNSURE)
+
+
+def to_pandas(values: pa.Array | pa.ChunkedArray, type: str) -> Any:
+    """An array that shares nothing that can be written to."""
+    values = values.cast(arrow_type(type))
+    if isinstance(dtype := dtype_of(type), np.dtype):
+        array = values.to_numpy(zero_copy_only=False)
+        return array.astype(dtype, copy=not array.flags.writeable)
+    return dtype.__from_arrow__(values).copy()
+
+
+def frame_of(columns: Sequence[Any], levels: Sequence[Any], meta: Any) -> Any:
+    """A frame or a series, labelled as `meta` is."""
+    index = _index_of(levels, meta.index.names)
+    if meta.ndim == 1:
+        return pd.Series(columns[0], index, name=meta.name, copy=False)
+    frame = pd.DataFrame(dict(enumerate(columns)), index, copy=False)
+    frame.columns = meta.columns
+    return frame
+
+
+def _index_of(levels: Sequence[Any], names: Sequence[Any]) -> pd.Index:
+    if len(levels) > 1:
+        return pd.MultiIndex.from_arrays(levels, names=names)
+    (labels,), (name,) = levels, names
+    is_counted = name is None and labels.dtype == np.int64 and (not len(labels) or labels[0] == 0)
+    if is_counted and np.array_equal(labels, np.arange(len(labels))):
+        return pd.RangeIndex(len(labels))
+    return pd.Index(labels, name=name, copy=False)

@@ -1,0 +1,1 @@
+"""Scans, expressions, aggregation and sorting: calls into Polars, which only workers import."""

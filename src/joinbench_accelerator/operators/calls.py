@@ -1,0 +1,33 @@
+"""Running the calls of one of a stage's tasks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from joinbench_accelerator.operators import aggregation, joining, rows, sorting
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (
+        *(rows.scan, rows.from_pandas, rows.concat, rows.select, rows.keep, rows.constant),
+        *(rows.split_by_hash, rows.split_by_number, rows.shard),
+        *(rows.as_frame, rows.as_scalar, rows.as_totals),
+        *(joining.join, joining.only, joining.key_filter, joining.sieve, joining.sieve_by),
+        *(aggregation.aggregate, aggregation.shrink, aggregation.combine),
+        *(sorting.order, sorting.contenders, sorting.rank),
+    )
+}
+
+
+def run_calls(calls: Sequence[tuple[str, Sequence[Any]]]) -> Any:
+    """Each but the first is also given the result of the one before."""
+    before: list[Any] = []
+    for function, arguments in calls:
+        before = [_FUNCTIONS[function](*before, *arguments)]
+    (result,) = before
+    return rows.as_table(result) if isinstance(result, rows.Rows) else result
+
+
+# Polars reads its number of threads when each of its two pools is first used.
+rows.collected(rows.concat([pa.table({"number": [0]})]).group_by("number").len())
