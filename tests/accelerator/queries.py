@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from joinbench_accelerator import accelerate
 from joinbench_accelerator.dask.query import takeover
+from joinbench_accelerator.dask.query.translation import UNPLANNED
 from joinbench_accelerator.operators import aggregation
 from joinbench_accelerator.plan import planner
 
@@ -314,6 +315,9 @@ class Program:
             f"{other}.groupby({keys}).size(split_out={self._one(1, 3)}).to_frame('rows').reset_index()",
             f"d.groupby({keys}).size().to_frame('rows').reset_index()",
         )
+        is_rounded = "big" in keys and self._names["d"].dtypes["big"] != "int64"
+        if is_rounded or (how != "inner" and "big" in f"{other} {self._columns()}"):
+            raise ValueError("pandas would round these integers, and radix does not")
         if how == "leftsemi":
             other += f"[{keys}]"
         on = f"on={keys}"
@@ -439,6 +443,9 @@ def assert_same(given, expected):
     elif isinstance(expected, pd.DataFrame):
         pd.testing.assert_frame_equal(given, expected, check_exact=True)
     elif isinstance(expected, pd.Series):
+        # Dask's shuffle names some partitions of a nameless series NaN.
+        expected = expected.rename(None) if pd.isna(expected.name) is True else expected
+        given = given.rename(None) if pd.isna(given.name) is True else given
         pd.testing.assert_series_equal(given, expected, check_exact=True)
     else:
         assert (pd.isna(given) and pd.isna(expected)) or given == expected
@@ -461,6 +468,8 @@ def check_pipeline(seed, tables):
         try:
             with as_if_large(seed), eagerly, accelerate() as acceleration:
                 assert_same(answer(program.again()), expected)
+            unplanned = [step for step in acceleration.steps if UNPLANNED in step.reason]
+            assert not unplanned, unplanned
         except Exception as error:
             error.add_note(f"Seed {seed}:\n{program}")
             raise

@@ -15,7 +15,13 @@ from joinbench_accelerator.dask.cluster_view import ClusterView, SizesInView
 from joinbench_accelerator.dask.declared import declared_schema
 from joinbench_accelerator.dask.expressions import lowered, request_of
 from joinbench_accelerator.dask.installation import cluster_fault
-from joinbench_accelerator.dask.merge import OfferedMerge, StockMerge, offer_arguments, offer_merges
+from joinbench_accelerator.dask.merge import (
+    NarrowedMetas,
+    OfferedMerge,
+    StockMerge,
+    offer_arguments,
+    offer_merges,
+)
 from joinbench_accelerator.dask.query import hooks
 from joinbench_accelerator.dask.query.steps import IN_A_QUERY, StepRecord, Steps, steps_of
 from joinbench_accelerator.dask.query.takeover import Takeover
@@ -173,6 +179,8 @@ class RadixOffer:
     is_lookup: bool
     accelerations: Sequence[Acceleration]
 
+    metas: NarrowedMetas
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"accelerations": ()}
 
@@ -258,7 +266,15 @@ def _offer(
         record.choose("dask", str(error))
         return None
     is_lookup = bool(merge and merge.plan.is_single)
-    offer = RadixOffer(arguments, schema, ClusterView("cpu"), record, is_lookup, accelerations)
+    offer = RadixOffer(
+        arguments,
+        schema,
+        ClusterView("cpu"),
+        record,
+        is_lookup,
+        accelerations,
+        NarrowedMetas(arguments, metas, meta),
+    )
     if merge:
         # Sizes may yet fall, as the optimiser drops columns, and it may prove to be free.
         refusal = offer.refusal(merge)

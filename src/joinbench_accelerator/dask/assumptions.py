@@ -96,6 +96,7 @@ class _Onlooker:
     """An offer that takes nothing."""
 
     is_lookup = False
+    metas = None
 
     def __init__(self) -> None:
         self.seen: set[tuple[bool, tuple[str, ...]]] = set()

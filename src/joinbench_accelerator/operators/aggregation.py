@@ -1,6 +1,7 @@
 """Group-bys: in one task, or shrunk in each task and then combined.
 
-`functions` has, for each column of the result, its function and the name of its argument.
+`functions` has, for each column of the result, its function and the name of its argument. `first` is
+by the columns in `order`. One that is named `word` is a number that is never null.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from joinbench_accelerator.operators import sorting
 from joinbench_accelerator.operators.rows import Rows, collected, hashed
 
 Functions: TypeAlias = Mapping[str, tuple[str, str]]
@@ -17,69 +19,67 @@ _SHRUNK_SHARE = 0.5
 
 
 def aggregate(rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str]) -> Rows:
-    return combine(_states(rows, keys, functions, order), keys, functions, order)
+    return _keyed(_grouped(rows, keys, _aggregates(functions, order, True), order), functions)
 
 
-def shrink(rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str]) -> Rows:
-    """Rows of the same columns come out whether or not they were grouped."""
-    rows = _states(rows, keys, functions, order)
+def shrink(
+    rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str], are_few: bool
+) -> Rows:
+    """The same columns come out whether or not the rows were grouped. `are_few` spares the test."""
+    states = {name: pl.col(name) for name in (*keys, *order)}
+    for name, (function, argument) in functions.items():
+        values = pl.col(argument)
+        if function != "key":
+            states[name] = values.is_not_null().cast(pl.Int64) if function == "count" else values
     if any(function == "median" for function, _ in functions.values()):
-        return rows
-    distinct = [name for name, (function, _) in functions.items() if function == "nunique"]
-    frame = collected(rows)
-    if not _would_shrink(frame, [*keys, *distinct]):
-        return frame.lazy()
-    merged = {name: function for name, (function, _) in functions.items() if function != "key"}
-    merged = {name: function for name, function in merged.items() if name not in distinct}
-    merged |= {name: "first" for name in order if name not in keys}
-    return _grouped(frame.lazy(), [*keys, *distinct], merged, functions, order).select(
-        frame.columns
-    )
+        return rows.select(**states)
+    distinct = {name: states[name] for name, each in functions.items() if each[0] == "nunique"}
+    rows, finer = rows.with_columns(**distinct), [*keys, *distinct]
+    if keys and not are_few:
+        rows = (frame := collected(rows)).lazy()
+        if not _would_shrink(frame, finer):
+            return rows.select(**states)
+    others = {name: each for name, each in functions.items() if name not in distinct}
+    others |= {name: ("first", name) for name in order}
+    return _grouped(rows, finer, _aggregates(others, order, True), order).select(list(states))
 
 
 def combine(rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str]) -> Rows:
-    merged = {name: function for name, (function, _) in functions.items() if function != "key"}
-    named = {name: pl.col(key) for name, (function, key) in functions.items() if function == "key"}
-    return _grouped(rows, keys, merged, functions, order).with_columns(**named)
-
-
-def _states(rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str]) -> Rows:
-    """Each row as a group of one."""
-    states = {name: pl.col(name) for name in (*keys, *order)}
-    for name, (function, argument) in functions.items():
-        if function == "count":
-            states[name] = pl.col(argument).is_not_null().cast(pl.Int64)
-        elif function != "key":
-            states[name] = pl.col(argument)
-    return rows.select(**states)
+    return _keyed(_grouped(rows, keys, _aggregates(functions, order, False), order), functions)
 
 
 def _would_shrink(frame: pl.DataFrame, keys: Sequence[str]) -> bool:
-    if not keys or len(frame) <= _SAMPLE_ROWS:
+    if len(frame) <= _SAMPLE_ROWS:
         return True
     groups = hashed(list(map(pl.col, keys))).approx_n_unique()
-    samples = frame.head(_SAMPLE_ROWS), frame
+    samples = (frame.head(_SAMPLE_ROWS * factor) for factor in (1, 16))
     return any(rows.select(groups).item() < _SHRUNK_SHARE * len(rows) for rows in samples)
 
 
-def _grouped(
-    rows: Rows,
-    keys: Sequence[str],
-    merged: Mapping[str, str],
-    functions: Functions,
-    order: Sequence[str],
-) -> Rows:
-    schema, columns = rows.collect_schema(), {}
-    is_word = len(order) == 1 and schema[order[0]] == pl.Int64 and order[0] not in keys
-    if order and not is_word:
-        rows = rows.sort(order, nulls_last=True)
-    for name, function in merged.items():
-        values = pl.col(name)
-        if function == "first" and is_word:
-            is_order = order[0] in (name, functions.get(name, ("", ""))[1])
-            columns[name] = values.min() if is_order else values.min_by(order[0])
+def _aggregates(functions: Functions, order: Sequence[str], are_rows: bool) -> dict[str, pl.Expr]:
+    """Of the table's own rows, or else of what `shrink` has made of them."""
+    columns = {}
+    for name, (function, argument) in functions.items():
+        values = pl.col(argument if are_rows else name)
+        if function == "first" and list(order) == ["word"]:
+            columns[name] = values.min() if argument == "word" else values.min_by("word")
         elif function == "nunique":
             columns[name] = values.drop_nulls().n_unique().cast(pl.Int64)
-        else:
-            columns[name] = getattr(values, "sum" if function == "count" else function)()
+        elif function == "count":
+            columns[name] = values.count().cast(pl.Int64) if are_rows else values.sum()
+        elif function != "key":
+            columns[name] = getattr(values, function)()
+    return columns
+
+
+def _grouped(
+    rows: Rows, keys: Sequence[str], columns: Mapping[str, pl.Expr], order: Sequence[str]
+) -> Rows:
+    if order and list(order) != ["word"]:
+        rows = sorting.order(rows, order)
     return rows.group_by(keys).agg(**columns) if keys else rows.select(**columns)
+
+
+def _keyed(groups: Rows, functions: Functions) -> Rows:
+    named = {name: pl.col(key) for name, (function, key) in functions.items() if function == "key"}
+    return groups.with_columns(**named)

@@ -1,7 +1,9 @@
 """Running the calls of one of a stage's tasks."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -20,10 +22,18 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def run_calls(calls: Sequence[tuple[str, Sequence[Any]]]) -> Any:
+_Call: TypeAlias = tuple[str, Sequence[Any]]
+
+
+def _finest_sieves_first(calls: Sequence[_Call]) -> Iterator[_Call]:
+    for function, run in groupby(calls, itemgetter(0)):
+        yield from sorted(run, key=lambda call: call[1][0][0].share) if function == "sieve" else run
+
+
+def run_calls(calls: Sequence[_Call]) -> Any:
     """Each but the first is also given the result of the one before."""
     before: list[Any] = []
-    for function, arguments in calls:
+    for function, arguments in _finest_sieves_first(calls):
         before = [_FUNCTIONS[function](*before, *arguments)]
     (result,) = before
     return rows.as_table(result) if isinstance(result, rows.Rows) else result

@@ -109,7 +109,13 @@ def _dask_hash(term: Term, *keys: pl.Series) -> Any:
         columns[number] = (
             values.cast(pl.Float64).to_numpy() if is_number else _in_pandas(values, key)
         )
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False)
+    # Looking for repeated strings is wasted where there are few. Nulls are hashed only that way.
+    texts = [values for values in keys if values.dtype == pl.String]
+    repeat = any(text.has_nulls() for text in texts) or all(
+        2 * text.approx_n_unique() < rows for text in texts
+    )
+    frame = pd.DataFrame(columns, copy=False)
+    hashes = pd.util.hash_pandas_object(frame, index=False, categorize=repeat)
     return (hashes.to_numpy() % np.uint64(term.value)).view(np.int64)
 
 

@@ -16,16 +16,20 @@ from joinbench_accelerator.plan.terms import Term
 _BITS_PER_KEY = 16
 _EXACT_BITS_PER_KEY = 256
 _FEWEST_BITS, _MOST_BITS = 2**16, 2**27
+_LISTED_KEYS = 2**14
+_LISTED_SHARE = 1 / 32
 
 
 @dataclass(frozen=True)
 class KeyBitmap:
-    """A bit for each integer from the least key to the greatest, or else for each hash."""
+    """A bit for each integer between two that are no keys, or else for each hash."""
 
     bits: pa.BooleanArray
-    is_exact: bool
     bounds: tuple[int, int] | None
-    """Of the first key, if it is an integer that is never null."""
+    share: float
+    """A guess at how many rows will pass."""
+    listed: pa.Array | None
+    """The keys, if they are few. A scan decodes only the rows that such a test keeps."""
 
     def __sizeof__(self) -> int:
         return int(self.bits.nbytes)
@@ -48,21 +52,29 @@ def only(rows: Rows, keys: Sequence[str]) -> Rows:
 
 def key_filter(rows: Rows, keys: Sequence[str]) -> KeyBitmap:
     frame = collected(rows.select(keys))
-    first, bounds = frame.to_series(), None
-    if first.dtype.is_integer() and len(first) and not first.null_count():
+    first, bounds, listed = frame.to_series(), None, None
+    if len(keys) == 1 and first.dtype.is_integer() and len(first) and not first.null_count():
         integers = first.to_numpy().astype(np.int64, copy=False)
-        bounds = int(integers.min()), int(integers.max())
-    exact_bits = min(max(len(frame) * _EXACT_BITS_PER_KEY, 2**23), _MOST_BITS)
-    if bounds and len(keys) == 1 and bounds[1] - bounds[0] < exact_bits:
-        size, positions, is_exact = bounds[1] - bounds[0] + 1, integers - bounds[0], True
+        below, above = int(integers.min()) - 1, int(integers.max()) + 1
+        most_bits = min(max(len(frame) * _EXACT_BITS_PER_KEY, 2**25), _MOST_BITS)
+        bounds = (
+            (below, above) if above - below < most_bits and max(-below, above) < 2**62 else None
+        )
+    if bounds:
+        size, positions = above - below + 1, integers - below
     else:
         size = min(max(1 << (len(frame) * _BITS_PER_KEY).bit_length(), _FEWEST_BITS), _MOST_BITS)
         hashes = frame.select(hashed(list(map(pl.col, keys))) % size)
-        positions, is_exact = hashes.to_series().to_numpy().view(np.int64), False
+        positions = hashes.to_series().to_numpy().view(np.int64)
     flags = np.zeros(size, bool)
     flags[positions] = True
-    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-    return KeyBitmap(pa.Array.from_buffers(pa.bool_(), size, [None, bits]), is_exact, bounds)
+    bits = pa.Array.from_buffers(
+        pa.bool_(), size, [None, pa.py_buffer(np.packbits(flags, bitorder="little"))]
+    )
+    share = bits.true_count / size if bounds else 1.0
+    if share < _LISTED_SHARE and len(frame) <= _LISTED_KEYS:
+        listed = first.to_arrow()
+    return KeyBitmap(bits, bounds, share, listed)
 
 
 def sieve(rows: Rows, bitmaps: Sequence[KeyBitmap], key: Term) -> Rows:
@@ -74,11 +86,10 @@ def sieve_by(rows: Rows, bitmaps: Sequence[KeyBitmap], keys: Sequence[str]) -> R
 
 
 def _sieve(rows: Rows, bitmap: KeyBitmap, keys: Sequence[pl.Expr]) -> Rows:
+    if bitmap.listed is not None:
+        return rows.filter(keys[0].is_in(pl.Series(bitmap.listed).implode()))
     bits = pl.Series(bitmap.bits)
     if bitmap.bounds:
-        rows = rows.filter(keys[0].is_between(*bitmap.bounds))
-    if bitmap.is_exact and bitmap.bounds:
-        # Polars may make both tests at once, so this one must bear any key.
         positions = keys[0].cast(pl.Int64).clip(*bitmap.bounds) - bitmap.bounds[0]
     else:
         positions = hashed(keys) % len(bits)

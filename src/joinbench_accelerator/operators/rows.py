@@ -18,6 +18,8 @@ Wanted: TypeAlias = Mapping[str, tuple[tuple[Any, ...], str]]
 """By name, each column's source and type."""
 _FILLER = "filler"
 """A table with no columns would lose its number of rows."""
+_FILTERED_SHARDS = 8
+"""For so few, a pass over the rows for each is faster than grouping them."""
 _POSITION = "position of the row in its file"
 
 
@@ -100,6 +102,8 @@ def hashed(keys: Sequence[pl.Expr]) -> pl.Expr:
 
 def _split(frame: pl.DataFrame, count: int, number: pl.Expr) -> list[pa.Table]:
     numbered = frame.with_columns(shard=number.cast(pl.UInt32))
+    if count <= _FILTERED_SHARDS:
+        return [frame.filter(numbered["shard"] == shard).to_arrow() for shard in range(count)]
     shards = numbered.partition_by("shard", include_key=False, as_dict=True)
     return [shards.get((shard,), frame.clear()).to_arrow() for shard in range(count)]
 

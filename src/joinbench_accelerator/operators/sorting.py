@@ -13,9 +13,25 @@ from joinbench_accelerator.plan.operators import Sort
 
 def order(rows: Rows, names: Sequence[str]) -> Rows:
     frame = collected(rows)
-    if not names or (len(names) == 1 and frame[names[0]].is_sorted(nulls_last=True)):
+    if not names or len(frame) < 2:
         return frame.lazy()
-    return frame.sort(names, nulls_last=True).lazy()
+    keys = _packed(frame.select(names))
+    if keys.width == 1 and keys.to_series().is_sorted(nulls_last=True):
+        return frame.lazy()
+    return frame[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()].lazy()
+
+
+def _packed(keys: pl.DataFrame) -> pl.DataFrame:
+    """Integers in one column, if their ranges allow, since that sorts several times as fast."""
+    if keys.width == 1 or not all(key.dtype.is_integer() and not key.has_nulls() for key in keys):
+        return keys
+    word, size = pl.lit(0, pl.Int64), 1
+    for name, least, most in zip(keys.columns, keys.min().row(0), keys.max().row(0), strict=True):
+        size *= most - least + 1
+        if size >= 2**63:
+            return keys
+        word = word * (most - least + 1) + (pl.col(name).cast(pl.Int64) - least)
+    return keys.select(word.cast(pl.UInt32 if size <= 2**32 else pl.Int64))
 
 
 def contenders(rows: Rows, sort: Sort, limit: int) -> Rows:

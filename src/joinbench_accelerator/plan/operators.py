@@ -12,7 +12,15 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from joinbench_accelerator.plan.query import LEFT, RIGHT
-from joinbench_accelerator.plan.terms import Term, call, columns_of, conjuncts, digest, replaced
+from joinbench_accelerator.plan.terms import (
+    Term,
+    call,
+    columns_of,
+    conjuncts,
+    digest,
+    most_groups,
+    replaced,
+)
 
 ROW = ("row",)
 """A source's column: a row's partition in the high bits, and its position there in the low ones."""
@@ -43,6 +51,11 @@ class Operator:
     def most_rows(self) -> int:
         """If no join repeats the rows of its larger table."""
         return max(table.most_rows for table in self.inputs)
+
+    @cached_property
+    def read_rows(self) -> int:
+        """Of the largest table that it is made from."""
+        return max((table.read_rows for table in self.inputs), default=self.most_rows)
 
     @cached_property
     def share(self) -> float:
@@ -138,7 +151,7 @@ class Aggregate(Operator):
 
     @cached_property
     def most_rows(self) -> int:
-        return self.table.most_rows if self.keys else 1
+        return int(min(self.table.most_rows, most_groups(self.keys)))
 
     def needs(self, columns: Iterable[Term]) -> list[list[Term]]:
         sources = [column.source for column in columns]

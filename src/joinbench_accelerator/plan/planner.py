@@ -219,8 +219,10 @@ class _Planner:
         def fits(side: int) -> bool:
             return table.inputs[side].most_rows * width_bytes(needed[side]) <= 3 * self._task_bytes
 
-        first = LEFT if guesses[LEFT] < guesses[RIGHT] else RIGHT
-        second, built = 1 - first, first if table.how == "inner" else RIGHT
+        # The side that is less work goes first, as its keys may spare the other most of its rows.
+        first = min((RIGHT, LEFT), key=lambda side: table.inputs[side].read_rows * shares[side])
+        is_reversed = table.how == "inner" and guesses[LEFT] < guesses[RIGHT]
+        second, built = 1 - first, LEFT if is_reversed else RIGHT
         stages = {first: made(first)}
         is_small = fits(built) and min(guesses) <= BROADCAST_ROWS
         if first == built and is_small:
@@ -249,20 +251,34 @@ class _Planner:
         on_keys = [each for each in filters if each.key in columns and each.key.source[0] == "key"]
         passed = [KeyFilter(each.key.source[1], each.stage) for each in on_keys]
         (needed,) = table.needs(columns)
-        stage = self.stage_for(table.table, needed, passed).select(needed)
-        keys, outputs = _names(table.keys), {term.name: term.source for term in columns}
-        functions = {name: (function, term.name) for name, (function, term) in outputs.items()}
-        is_ordered = any(function == "first" for function, _ in functions.values())
-        grouping = keys, functions, _names(table.order * is_ordered)
+        keys = {f"key {n}": key for n, key in enumerate(table.keys)}
+        is_ordered = any(term.source[0] == "first" for term in columns)
+        order = {f"order {n}": word for n, word in enumerate(table.order * is_ordered)}
+        if len(order) == 1 and table.order[0].bits:
+            order = {"word": table.order[0]}
+        # A column of the result may have the name of one that it is made from.
+        names = {term: name for name, term in (order | keys).items()}
+        named = {names.get(term, f"of {term}"): term for term in needed} | order | keys
+        functions = {
+            term.name: (term.source[0], names.get(term.source[1], f"of {term.source[1]}"))
+            for term in columns
+        }
+        grouping = list(keys), functions, list(order)
+        stage = self.stage_for(table.table, needed, passed).then("select", named)
         if stage.tasks == 1:
             stage = stage.then("aggregate", *grouping)
         else:
-            count = self._tasks_for(table.most_rows, needed)
-            fits = table.most_rows * width_bytes(needed) <= 3 * self._task_bytes
-            if fits and table.most_rows * table.share * KEPT_SHARE ** len(passed) <= BROADCAST_ROWS:
-                count = 1
-            count = min(count, max(table.partitions, _TREE_SHARDS // stage.tasks))
-            stage = exchanged(stage.then("shrink", *grouping), count, "split_by_hash", keys)
+            is_whole = any(function in ("median", "nunique") for function, _ in functions.values())
+            rows = table.table.most_rows
+            rows = rows if is_whole else min(rows, table.most_rows * stage.tasks)
+            count = ceil(rows * width_bytes(needed) / (2 * self._task_bytes))
+            if rows * table.share * KEPT_SHARE ** len(passed) > FEWEST_TASK_ROWS * 2:
+                count = ceil(count / self._threads) * self._threads
+            count = max(
+                1, min(count if keys else 1, max(table.partitions, _TREE_SHARDS // stage.tasks))
+            )
+            stage = stage.then("shrink", *grouping, rows * 8 < table.table.most_rows)
+            stage = exchanged(stage, count, "split_by_hash", list(keys))
             stage = stage.then("combine", *grouping)
         late = [each for each in filters if each not in on_keys]
         return _sieved(replace(stage, placed_by=None), late)

@@ -6,6 +6,7 @@ A missing value is always a null here, whether pandas holds it as NaN, NaT or NA
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ TYPES = (*WHOLE, *FLAGS, *TEXTS, *TIMES, "float32", "float64")
 UNSURE = "integers or floats"
 """Integers, which pandas holds as floats in those partitions where one is missing."""
 _WORD_BITS = 63
+_TEXT_BYTES = 64
+"""A guess at one string, where no file tells."""
 
 
 class Unsupported(Exception):
@@ -44,6 +47,9 @@ class Term:
     """Of a column: what its operator is to put in it. It never reaches a worker."""
     bits: int | None = None
     """Of a number that orders rows. It is never negative."""
+    distinct: float = inf
+    """Of a column: about the most values that it can have."""
+    text_bytes: int = _TEXT_BYTES
     name: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -68,6 +74,25 @@ class Term:
 
 def column(source: Any, type: str, has_nulls: bool, bits: int | None = None) -> Term:
     return Term("column", (), type, has_nulls, source=source, bits=bits)
+
+
+def passed(source: Any, term: Term, has_nulls: bool | None = None) -> Term:
+    """A column that holds some of a term's values."""
+    has_nulls = term.has_nulls if has_nulls is None else has_nulls
+    sizes = term.bits, most_groups([term]), term.text_bytes
+    return Term("column", (), term.type, has_nulls, None, source, *sizes)
+
+
+def most_groups(keys: Iterable[Term]) -> float:
+    return prod(map(_distinct, keys))
+
+
+def _distinct(term: Term) -> float:
+    if term.function == "column" or term.bits is not None:
+        return term.distinct
+    if term.function == "time_part":
+        return 366
+    return 3 if term.type in FLAGS else most_groups(term.arguments)
 
 
 def literal(value: Any, type: str) -> Term:
@@ -160,4 +185,4 @@ def conjuncts(predicate: Term) -> list[Term]:
 
 def width_bytes(terms: Iterable[Term]) -> int:
     """Of a row, roughly."""
-    return max(8, sum(64 if term.type in TEXTS else 8 for term in terms))
+    return max(8, sum(term.text_bytes if term.type in TEXTS else 8 for term in terms))

@@ -16,6 +16,7 @@ from joinbench_accelerator.plan.terms import (
     cast,
     column,
     literal,
+    passed,
 )
 
 _ONE = literal(1, "int64")
@@ -27,7 +28,7 @@ def carried(function: str, term: Term) -> Term:
     """A group's key, or a term of its first row."""
     if term.function in ("literal", "unavailable"):
         return term
-    return column((function, term), term.type, term.has_nulls, term.bits)
+    return passed((function, term), term)
 
 
 def least(number: Term) -> Term:

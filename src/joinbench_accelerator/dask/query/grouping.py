@@ -29,9 +29,9 @@ from joinbench_accelerator.plan.terms import (
     Unsupported,
     call,
     cast,
-    column,
     dask_hash,
     packed,
+    passed,
 )
 
 KEY_TYPES = [type for type in TYPES if type not in ("float32", "int64[pyarrow]", *NULLABLE_FLAGS)]
@@ -60,7 +60,7 @@ def _groups(
             rows = filtered(rows, values.not_null(key))
     if len(set(keys)) < len(keys) or any(key.function == "literal" for key in keys):
         raise Unsupported("it groups by a constant, or twice by one column")
-    index = tuple(column(("key", key), key.type, key.has_nulls and not drops_nulls) for key in keys)
+    index = tuple(passed(("key", key), key, key.has_nulls and not drops_nulls) for key in keys)
     hashed, count = spread
     partition = dask_hash([index[keys.index(key)] for key in hashed], count)
     words = packed(rows.layout.order) if order == "rows" else ()
@@ -81,8 +81,16 @@ def _spread(step: Table, rows: Translated, keys: Sequence[Term]) -> tuple[Sequen
         raise Unsupported("it sorts its groups by a sample")
     if not step.need_to_shuffle:
         return _as_placed(rows, keys)
+    if not isinstance(step, _reductions.Unique):
+        _check_is_indexed_as_declared(keys)
     count, every = rows.layout.count, step.operand("split_every")
     return keys, max(count // (every or count), _split_out(step, rows))
+
+
+def _check_is_indexed_as_declared(keys: Sequence[Term]) -> None:
+    """Where Dask calls `set_index`, which makes a range of 64 bits of evenly spaced integers."""
+    if len(keys) == 1 and keys[0].type in ("int8", "int16", "int32"):
+        raise Unsupported(f"Dask may widen its key of {keys[0].type}, according to the values")
 
 
 def _as_placed(rows: Translated, keys: Sequence[Term]) -> tuple[Sequence[Term], int]:
@@ -147,6 +155,7 @@ def _single(function: str, order: _Order, step: Table, translate: Translate) -> 
     drops_nulls = bool(step.dropna) or (step.dropna is None and function != "mean")
     if function == "nunique":
         drops_nulls = True
+        _check_is_indexed_as_declared(keys)
     elif step.sort:
         order = "keys"
     groups = _groups(rows, keys, order, _spread(step, rows, keys), drops_nulls)
@@ -202,6 +211,8 @@ def _several(step: Table, translate: Translate) -> Translated:
         if is_holistic and function == "mean" and term.type == "int64":
             term = cast(term, "float64")
         columns.append(aggregated(function, term, type_name, True))
+    if is_holistic:
+        _check_is_indexed_as_declared(keys)
     spread = _spread(lowered, rows, keys)
     groups = _groups(rows, keys, "keys" if step.sort else "rows", spread, step.dropna is not False)
     return _finished(lowered, rows, groups.having(columns))

@@ -10,6 +10,7 @@ import distributed.client
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._collection import FrameBase
 
+from joinbench_accelerator.dask.query import metas
 from joinbench_accelerator.dask.tables import Table
 
 _MARK = "joinbench_accelerations"
@@ -17,7 +18,8 @@ _MARK = "joinbench_accelerations"
 
 def tuned(query: Table) -> Table:
     """As Dask would go on to lower it."""
-    return _stock_optimize_until(query, "tuned-logical")
+    with metas.remembering_metas():
+        return _stock_optimize_until(query, "tuned-logical")
 
 
 _stock_optimize_until = dask._expr.optimize_until
@@ -33,6 +35,7 @@ def install(
     `concerned` adds those that have other claims on a query. The hooks stay, since a query may be
     computed after its block, and do nothing to one that concerns none.
     """
+    metas.install()
     stock_init, stock_optimize = FrameBase.__init__, FrameBase.optimize
     stock_to_expr = dask.base.collections_to_expr
 

@@ -24,6 +24,7 @@ from joinbench_accelerator.plan.terms import (
     column,
     dask_hash,
     packed,
+    passed,
     replaced,
     unavailable,
 )
@@ -105,7 +106,11 @@ class _Sides:
             return term
         if term.type == "bool":
             return unavailable("a left merge makes objects of flags")
-        return column((RIGHT, term), UNSURE if term.type in INTEGERS else term.type, True)
+        return replace(
+            passed((RIGHT, term), term, True),
+            type=UNSURE if term.type in INTEGERS else term.type,
+            bits=None,
+        )
 
     def order(self, side: int, rows: Translated) -> list[Term]:
         if side == self.main or self.join.how == "inner":
@@ -122,7 +127,7 @@ class _Sides:
 
 
 def _passed(side: int, term: Term) -> Term:
-    return column((side, term), term.type, term.has_nulls, term.bits)
+    return passed((side, term), term)
 
 
 def _layout(

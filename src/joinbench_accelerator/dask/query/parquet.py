@@ -1,7 +1,9 @@
 """A `read_parquet` whose files the engine can scan, and what their footers say of them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +19,23 @@ from joinbench_accelerator.dask.query.sources import from_source, typed
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import arrow_type
 from joinbench_accelerator.plan.operators import RowGroups, Source
-from joinbench_accelerator.plan.terms import Term, Unsupported, column, digest, unavailable
+from joinbench_accelerator.plan.terms import UNSURE, Term, Unsupported, column, digest, unavailable
 
 _MOST_FILES = 4096
 """The client reads every footer."""
+_VIEW_BYTES = 24
+"""What Polars holds for each string besides its text, and some text for those in a dictionary."""
 _MOST_ROWS = 2**32 - 1
 """Polars counts a file's rows in 32 bits."""
+
+
+class ColumnSize(NamedTuple):
+    stored_bytes: int
+    """Before compression."""
+    bounds: tuple[int, int] | None
+    """Of integers."""
+    dictionary_bytes: float
+    """Of the largest dictionary, if all values are in one."""
 
 
 class Footer(NamedTuple):
@@ -30,6 +43,7 @@ class Footer(NamedTuple):
     types: dict[str, pa.DataType]
     full: frozenset[str]
     """The columns that are known to have no nulls."""
+    sizes: dict[str, "ColumnSize"]
     pandas: Any
     """What pandas wrote of each column's type."""
     counter: tuple[int, int, int] | None
@@ -79,23 +93,40 @@ def _footer(path: str, checksum: str) -> Footer:
     group_rows = tuple(group.num_rows for group in groups)
     if sum(group_rows) != metadata.num_rows or metadata.num_rows > _MOST_ROWS:
         raise Unsupported(f"the engine may miscount the rows of {path}")
-    types, full = dict(zip(schema.names, schema.types, strict=True)), set()
+    types, full, sizes = dict(zip(schema.names, schema.types, strict=True)), set(), {}
     for number in range(metadata.num_columns):
         stored = metadata.schema.column(number)
         if stored.physical_type == "INT96":
             types.pop(stored.path, None)
-        statistics = (group.column(number).statistics for group in groups if group.num_rows)
+        chunks = [group.column(number) for group in groups if group.num_rows]
+        statistics = [chunk.statistics for chunk in chunks]
         if not stored.max_definition_level or all(
             each is not None and each.has_null_count and not each.null_count for each in statistics
         ):
             full.add(stored.path)
+        is_integer = pa.types.is_integer(types.get(stored.path, pa.null()))
+        sizes[stored.path] = _size(chunks, statistics if is_integer else [])
     described = schema.pandas_metadata or {}
     pandas = {
         each.get("field_name"): each.get("numpy_type") for each in described.get("columns", ())
     }
     ranges = [each for each in described.get("index_columns", ()) if isinstance(each, dict)]
     counter = (ranges[0]["start"], ranges[0]["stop"], ranges[0]["step"]) if ranges else None
-    return Footer(group_rows, types, frozenset(full), pandas, counter)
+    return Footer(group_rows, types, frozenset(full), sizes, pandas, counter)
+
+
+def _size(chunks: Sequence[Any], statistics: Sequence[Any]) -> ColumnSize:
+    bounds = None
+    if statistics and all(each is not None and each.has_min_max for each in statistics):
+        bounds = min(each.min for each in statistics), max(each.max for each in statistics)
+    dictionaries = (
+        chunk.data_page_offset - chunk.dictionary_page_offset
+        if chunk.has_dictionary_page and chunk.total_uncompressed_size < 2 * chunk.num_values
+        else inf
+        for chunk in chunks
+    )
+    stored_bytes = sum(chunk.total_uncompressed_size for chunk in chunks)
+    return ColumnSize(stored_bytes, bounds, max(dictionaries, default=0))
 
 
 def _row_groups(
@@ -121,9 +152,7 @@ def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
     term = typed(("column", label), dtype, has_nulls)
     if term.function == "unavailable":
         return term
-    expected = (
-        arrow_type(term.type) if term.type != "integers or floats" else pa.from_numpy_dtype(dtype)
-    )
+    expected = arrow_type(term.type) if term.type != UNSURE else pa.from_numpy_dtype(dtype)
     allowed = (expected, pa.string()) if expected == pa.large_string() else (expected,)
     is_stored = all(footer.types.get(label) in allowed for footer in footers)
     if not is_stored or len({footer.pandas.get(label) for footer in footers}) > 1:
@@ -131,7 +160,13 @@ def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
     # Polars takes such a name for a pattern.
     if label == "*" or (label.startswith("^") and label.endswith("$")):
         return unavailable(f"a column is named {label!r}")
-    return term
+    sizes = [footer.sizes[label] for footer in footers]
+    rows = max(1, sum(sum(footer.group_rows) for footer in footers))
+    distinct = min(rows, max(1, *(size.dictionary_bytes for size in sizes)))
+    if all(bounds := [size.bounds or () for size in sizes]):
+        distinct = min(rows, max(map(max, bounds)) - min(map(min, bounds)) + 1)
+    text_bytes = _VIEW_BYTES + sum(size.stored_bytes for size in sizes) // rows
+    return replace(term, distinct=distinct, text_bytes=text_bytes)
 
 
 def _index(read: Table, footers: Sequence[Footer]) -> list[Term]:

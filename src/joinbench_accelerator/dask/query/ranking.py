@@ -54,6 +54,8 @@ def _sort_values(step: Table, translate: Translate) -> Translated:
     if rows.layout.count > 1:
         raise Unsupported("it divides several partitions by a sample")
     sort = _sort(step, rows, step.by, step.ascending, step.na_position == "last")
+    if step.ignore_index and list(step._meta.index.names) != [None]:
+        raise Unsupported("Dask declares the index that it drops")
     ranked, position = rows.ranked(sort)
     return (
         Translated(ranked.table, ranked.columns, (position,), ranked.layout)

@@ -21,7 +21,7 @@ from joinbench_accelerator.dask.query.translated import (
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import type_of
 from joinbench_accelerator.plan.operators import Filter
-from joinbench_accelerator.plan.terms import FLAGS, TIMES, Term, Unsupported, call
+from joinbench_accelerator.plan.terms import FLAGS, TIMES, UNSURE, Term, Unsupported, call
 
 Operand = Term | Any
 _COMPARISONS = {"EQ": "eq", "NE": "ne", "LT": "lt", "LE": "le", "GT": "gt", "GE": "ge"}
@@ -72,7 +72,7 @@ def _lined_up(
         elif not operand.ndim:
             (term,) = other.columns
             known(term, "uses", (term.type,))
-            if term.has_nulls and term.type not in ("float64", "integers or floats", *TIMES):
+            if term.has_nulls and term.type not in ("float64", UNSURE, *TIMES):
                 raise Unsupported(f"it uses a {term.type} that may be missing")
             columns.append(
                 [Term("scalar", (), term.type, term.has_nulls, source=(other.table, term))]

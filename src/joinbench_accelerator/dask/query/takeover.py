@@ -227,5 +227,8 @@ def _finished(root: _Root, stage: Stage, translation: Translation) -> Stage:
 
 
 def _declared(step: Table) -> Declared:
-    hashed_by = frozenset(step.unique_partition_mapping_columns_from_shuffle)
+    try:
+        hashed_by = frozenset(step.unique_partition_mapping_columns_from_shuffle)
+    except KeyError:  # Dask looks for a key among the columns, where it may be in the index.
+        hashed_by = frozenset()
     return Declared(step._meta, tuple(step.divisions), hashed_by)

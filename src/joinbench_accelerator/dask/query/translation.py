@@ -17,6 +17,7 @@ from joinbench_accelerator.dask.query.translated import Translated
 from joinbench_accelerator.dask.tables import Table
 from joinbench_accelerator.plan.terms import Unsupported
 
+UNPLANNED = "planning it raised"
 _STEPS = ROW_WISE | GROUPING | RANKING | {Merge: merged, OfferedMerge: merged}
 
 
@@ -47,6 +48,9 @@ class Translation:
                 self._done[step._name] = self._translated(step)
             except Unsupported as error:
                 self._done[step._name] = str(error)
+            except Exception as error:
+                # If the fault is the query's, Dask will raise it in its own words.
+                self._done[step._name] = f"{UNPLANNED} {error!r}"
         return self._done[step._name]
 
     def _translated(self, step: Table) -> Translated:
