@@ -73,10 +73,8 @@ def report(name, stock_s, ours_s, *duckdb_s):
     against = "".join(
         f"  DuckDB {seconds:.3f} s, {ours_s / seconds:.2f}x its time" for seconds in duckdb_s
     )
-    print(
-        f"{name:26} stock {stock_s:.3f} s  accelerated {ours_s:.3f} s, {stock_s / ours_s:.2f}x as fast{against}",
-        flush=True,
-    )
+    times = f"stock {stock_s:.3f} s  accelerated {ours_s:.3f} s, {stock_s / ours_s:.2f}x as fast"
+    print(f"{name:26} {times}{against}", flush=True)
 
 
 def summarise(results):
@@ -185,9 +183,8 @@ def memory(folder, limit_mb=400):
             lambda: dd.read_parquet(folder).groupby("key").sum(split_out=files).sum(), accelerate
         )
         assert totals.tolist() == [(n + 1) * files * 10**6 for n in range(width)]
-        print(
-            f"{files}e6 groups in {seconds:.1f} s, and {len(before - set(client.nthreads()))} workers restarted"
-        )
+        restarted = len(before - set(client.nthreads()))
+        print(f"{files}e6 groups in {seconds:.1f} s, and {restarted} workers restarted")
 
 
 if __name__ == "__main__":

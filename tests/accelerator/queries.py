@@ -1,4 +1,6 @@
-"""Whole pipelines drawn from a seed, as the text of a program, and how their answers are compared."""
+"""Whole pipelines drawn from a seed, as the text of a program, and their answers compared."""
+
+# ruff: noqa: E501 (a line of a drawn program reads best whole)
 
 import random
 import warnings
@@ -35,7 +37,8 @@ TEXTS = [
     "12",
 ]
 TIMES = ["1969-12-31 23:59:59.5", "1970-01-01", "2000-02-29 13:14:15", "2024-12-31", "1700-01-01"]
-# Sums of the floats are exact, whatever their order. No column named x... is summed.
+# Sums of the floats are exact, whatever their order. Those named x... are not summed,
+# but for x itself, whose infinities must leave its sums to Dask.
 VALUES = {
     "k": ("int64", range(6)),
     "j": ("int64", range(-20, 20)),
@@ -178,7 +181,8 @@ class Program:
     def _columns(self, kinds="", summed=False):
         dtypes = self._names["d"].dtypes.items()
         names = [name for name, dtype in dtypes if not kinds or dtype.kind in kinds]
-        return [name for name in names if not (summed and name.startswith(("x", "big")))]
+        is_exact = (not name.startswith(("x", "big")) or name == "x" for name in names)
+        return [name for name, exact in zip(names, is_exact, strict=True) if exact or not summed]
 
     def _column(self, kinds=""):
         return f"d[{self.draw.choice(self._columns(kinds))!r}]"

@@ -16,12 +16,12 @@ from joinbench_accelerator.dask.declared import declared_schema
 from joinbench_accelerator.dask.expressions import lowered, request_of
 from joinbench_accelerator.dask.installation import cluster_fault
 from joinbench_accelerator.dask.merge import (
-    NarrowedMetas,
     OfferedMerge,
     StockMerge,
     offer_arguments,
     offer_merges,
 )
+from joinbench_accelerator.dask.merge_metas import NarrowedMetas
 from joinbench_accelerator.dask.query import hooks
 from joinbench_accelerator.dask.query.steps import IN_A_QUERY, StepRecord, Steps, steps_of
 from joinbench_accelerator.dask.query.takeover import Takeover
@@ -68,8 +68,7 @@ class Acceleration:
         return Steps(self.planned.values())
 
     def __str__(self) -> str:
-        others = (step for step in self.steps if step.step != "merge")
-        return "\n".join(map(str, (*self.merges, *others)))
+        return "\n".join(map(str, self.merges))
 
     def __enter__(self) -> Self:
         return self
@@ -90,8 +89,8 @@ _ON: list[Acceleration] = []
 def accelerate(strict: bool = False) -> Acceleration:
     """Run Dask DataFrame queries faster, with Dask's answers, from now on or in a ``with`` block.
 
-    It holds for queries written or computed meanwhile, in any thread. Print what it returns to see
-    which steps it took, and why it left any to Dask. With `strict`, computing such a step raises.
+    It holds for queries written or computed meanwhile, in any thread. The `steps` of what it returns
+    say which it took, and why it left any to Dask. With `strict`, such a step raises.
     """
     is_tested = dask.__version__ in TESTED_DASK
     releases = f"It was tested on Dask {', '.join(TESTED_DASK)}, and this is {dask.__version__}."
@@ -117,7 +116,7 @@ def explain(collection: Any) -> Steps:
     """
     if not isinstance(collection, FrameBase):
         raise BadInput(
-            f"explain() takes a Dask DataFrame, Series or scalar, not a {type(collection).__name__}."
+            f"explain() takes a Dask frame, series or scalar, not a {type(collection).__name__}."
         )
     query = hooks.tuned(collection.expr.finalize_compute())
     refusal = cache(_engine_fault)
@@ -131,7 +130,7 @@ def _install_hooks() -> None:
 
 def _concerned(query: Table, marked: Sequence[Acceleration]) -> list[Acceleration]:
     merges = (step for step in query.walk() if isinstance(step, OfferedMerge))
-    offering = (each for merge in merges for each in getattr(merge.offer, "accelerations", ()))
+    offering = (each for merge in merges for each in merge.offer.accelerations)
     return list(dict.fromkeys([*_ON, *marked, *offering]))
 
 

@@ -97,6 +97,7 @@ class _Onlooker:
 
     is_lookup = False
     metas = None
+    accelerations = ()
 
     def __init__(self) -> None:
         self.seen: set[tuple[bool, tuple[str, ...]]] = set()

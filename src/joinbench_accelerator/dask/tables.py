@@ -1,8 +1,12 @@
 """What Dask's own expressions hold."""
 
+import re
 from typing import Any, TypeAlias
 
 from dask.dataframe.dask_expr import _expr
+from dask.dataframe.dask_expr._accessor import FunctionMap, PropertyMap
+from dask.dataframe.dask_expr._groupby import GroupByBase
+from dask.dataframe.dask_expr._merge import Merge
 from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas, FusedIO
 from dask.dataframe.dask_expr.io.parquet import ReadParquet, ReadParquetPyarrowFS
 from dask.sizeof import sizeof
@@ -67,3 +71,15 @@ def parquet_files(table: Table) -> tuple[Any, list[str], list[Any]] | None:
 def origins_of(table: Table) -> list[Table]:
     """The tables that it is made from, and that are made from no other."""
     return [step for step in table.walk() if isinstance(step, _expr.IO)]
+
+
+def step_name(step: Table) -> str:
+    """Near to what a user would have written, such as `groupby.sum`."""
+    if isinstance(step, FusedIO):
+        return step_name(step.operand("_expr"))
+    if isinstance(step, FunctionMap | PropertyMap):
+        return f"{step.accessor}.{step.attr}"
+    kind = next((kind for kind in (ReadParquet, Merge) if isinstance(step, kind)), type(step))
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", kind.__name__).lower()
+    is_grouped = isinstance(step, GroupByBase) and not words.startswith("group")
+    return f"groupby.{words}" if is_grouped else words

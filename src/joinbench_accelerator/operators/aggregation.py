@@ -1,7 +1,7 @@
 """Group-bys: in one task, or shrunk in each task and then combined.
 
-`functions` has, for each column of the result, its function and the name of its argument. `first` is
-by the columns in `order`. One that is named `word` is a number that is never null.
+`functions` has, for each column of the result, its function and the name of its argument.
+`first` is by the columns in `order`. One that is named `word` is a number that is never null.
 """
 
 from collections.abc import Mapping, Sequence
@@ -65,6 +65,9 @@ def _aggregates(functions: Functions, order: Sequence[str], are_rows: bool) -> d
             columns[name] = values.min() if argument == "word" else values.min_by("word")
         elif function == "nunique":
             columns[name] = values.drop_nulls().n_unique().cast(pl.Int64)
+        elif function == "median":
+            # The mean of the middle two, rounded as in pandas.
+            columns[name] = values.quantile(0.5, "midpoint")
         elif function == "count":
             columns[name] = values.count().cast(pl.Int64) if are_rows else values.sum()
         elif function != "key":

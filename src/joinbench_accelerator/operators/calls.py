@@ -27,7 +27,8 @@ _Call: TypeAlias = tuple[str, Sequence[Any]]
 
 def _finest_sieves_first(calls: Sequence[_Call]) -> Iterator[_Call]:
     for function, run in groupby(calls, itemgetter(0)):
-        yield from sorted(run, key=lambda call: call[1][0][0].share) if function == "sieve" else run
+        is_sieve = function == "sieve"
+        yield from sorted(run, key=lambda call: call[1][0][0].share if is_sieve else 0)
 
 
 def run_calls(calls: Sequence[_Call]) -> Any:

@@ -112,7 +112,7 @@ def _dask_hash(term: Term, *keys: pl.Series) -> Any:
     # Looking for repeated strings is wasted where there are few. Nulls are hashed only that way.
     texts = [values for values in keys if values.dtype == pl.String]
     repeat = any(text.has_nulls() for text in texts) or all(
-        2 * text.approx_n_unique() < rows for text in texts
+        2 * text.to_frame().select(pl.all().approx_n_unique()).item() < rows for text in texts
     )
     frame = pd.DataFrame(columns, copy=False)
     hashes = pd.util.hash_pandas_object(frame, index=False, categorize=repeat)

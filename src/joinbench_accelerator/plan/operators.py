@@ -53,6 +53,11 @@ class Operator:
         return max(table.most_rows for table in self.inputs)
 
     @cached_property
+    def size(self) -> int:
+        """The operators that it is made from, each counted as often as it is used."""
+        return 1 + sum(table.size for table in self.inputs)
+
+    @cached_property
     def read_rows(self) -> int:
         """Of the largest table that it is made from."""
         return max((table.read_rows for table in self.inputs), default=self.most_rows)
@@ -163,7 +168,7 @@ class Layout(NamedTuple):
     """Where Dask has each row."""
 
     partition: Term
-    count: int
+    partitions: int
     order: tuple[Term, ...]
     """Of all partitions, one after another. Each term ascends, with its nulls last."""
 
@@ -189,7 +194,7 @@ class Rank(Operator):
     @cached_property
     def most_rows(self) -> int:
         rows = self.table.most_rows
-        return rows if self.limit is None else min(rows, self.limit * self.layout.count)
+        return rows if self.limit is None else min(rows, self.limit * self.layout.partitions)
 
     def needs(self, columns: Iterable[Term]) -> list[list[Term]]:
         passed = (column for column in columns if column != self.position)

@@ -40,7 +40,7 @@ MOST_TASK_ROWS = 2**23
 BROADCAST_ROWS = 2**20
 """Every task builds its own hash table, which for more rows costs more than fetching some."""
 _TASK_SHARE = 1 / 12
-"""Of a thread's memory, for a task's input. The engine's copies and tables take several times it."""
+"""Of a thread's memory, for a task's input. The engine takes several times as much."""
 _TREE_SHARDS = 8192
 
 
@@ -74,11 +74,11 @@ def plan_query(results: Sequence[Result], cluster: Cluster) -> list[Stage]:
 def _laid_out(stage: Stage, terms: Iterable[Term], layout: Layout) -> Stage:
     """With a column for each term, and for the order, in the layout's partitions."""
     terms = [*terms, *packed(layout.order)]
-    if stage.placed_by == layout.partition or layout.count == 1:
+    if stage.placed_by == layout.partition or layout.partitions == 1:
         stage = stage.select(terms)
-        return stage if layout.count > 1 else gathered(stage)
+        return stage if layout.partitions > 1 else gathered(stage)
     stage = stage.select([*terms, layout.partition])
-    stage = exchanged(stage, layout.count, "split_by_number", layout.partition.name)
+    stage = exchanged(stage, layout.partitions, "split_by_number", layout.partition.name)
     return replace(stage, placed_by=layout.partition)
 
 
@@ -169,7 +169,7 @@ class _Planner:
             layout
             and layout.partition.function == "partition"
             and layout.partition.arguments[0] in columns
-            and layout.count == table.partitions
+            and layout.partitions == table.partitions
         )
         tasks = table.partitions if is_aligned else self._tasks_for(table.rows, columns)
         if table.row_groups is None:

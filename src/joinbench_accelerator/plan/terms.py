@@ -21,6 +21,8 @@ WHOLE = (*INTEGERS, *NULLABLE_INTEGERS)
 TYPES = (*WHOLE, *FLAGS, *TEXTS, *TIMES, "float32", "float64")
 UNSURE = "integers or floats"
 """Integers, which pandas holds as floats in those partitions where one is missing."""
+LARGEST_SUMMED = 1e100
+_LARGEST_TERM = 1000
 _WORD_BITS = 63
 _TEXT_BYTES = 64
 """A guess at one string, where no file tells."""
@@ -50,9 +52,16 @@ class Term:
     distinct: float = inf
     """Of a column: about the most values that it can have."""
     text_bytes: int = _TEXT_BYTES
+    is_unbounded: bool = False
+    """Whether it may itself bring in an infinity, or a float so large that a sum would make one."""
     name: str = field(init=False)
+    size: int = field(init=False)
+    """With each argument counted as often as it is used, which is how the engine works it out."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "size", 1 + sum(argument.size for argument in self.arguments))
+        if self.size > _LARGEST_TERM:
+            raise Unsupported("its expression is too large")
         value = self.value
         if isinstance(value, np.ndarray):
             value = value.tolist() if value.dtype == object else blake2b(value.tobytes()).digest()
@@ -79,8 +88,14 @@ def column(source: Any, type: str, has_nulls: bool, bits: int | None = None) -> 
 def passed(source: Any, term: Term, has_nulls: bool | None = None) -> Term:
     """A column that holds some of a term's values."""
     has_nulls = term.has_nulls if has_nulls is None else has_nulls
-    sizes = term.bits, most_groups([term]), term.text_bytes
+    sizes = term.bits, most_groups([term]), term.text_bytes, may_be_infinite(term)
     return Term("column", (), term.type, has_nulls, None, source, *sizes)
+
+
+def may_be_infinite(term: Term) -> bool:
+    if term.type in (*FLAGS, *WHOLE):
+        return False
+    return term.is_unbounded or any(map(may_be_infinite, term.arguments))
 
 
 def most_groups(keys: Iterable[Term]) -> float:
@@ -171,7 +186,7 @@ def replaced(term: Term, replace: Callable[[Term], Term], done: dict[Term, Term]
         elif term.arguments:
             arguments = tuple(replaced(argument, replace, done) for argument in term.arguments)
             parts = term.function, arguments, term.type, term.has_nulls, term.value
-            done[term] = Term(*parts, bits=term.bits)
+            done[term] = Term(*parts, bits=term.bits, is_unbounded=term.is_unbounded)
         else:
             done[term] = term
     return done[term]

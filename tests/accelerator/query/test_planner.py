@@ -1,4 +1,4 @@
-"""How rows move: what is read first, what is fetched, and when rows are grouped before they move."""
+"""How rows move: what is read first, what is fetched, and when rows are grouped first."""
 
 import dask.dataframe as dd
 import numpy as np

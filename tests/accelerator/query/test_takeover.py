@@ -45,7 +45,7 @@ def test_a_query_is_taken_if_it_was_written_or_is_computed_in_the_block(large, t
     assert not is_taken(totals(tables))
     assert_same(within.compute(), before.compute())
     assert {"read_parquet", "filter", "groupby.sum"} <= set(engines(acceleration.steps))
-    assert "groupby.sum: radix, as " in str(acceleration)
+    assert "groupby.sum: radix, as " in str(acceleration.steps)
 
 
 def test_explain_gives_the_steps_and_changes_nothing(large, tables):
@@ -165,3 +165,32 @@ def test_without_polars_the_steps_stay_with_dask(large, tables, monkeypatch):
     with pytest.warns(UserWarning, match="leaves steps to Dask, as the client lacks polars"):
         steps = as_dask(lambda: totals(tables)).steps
     assert "lacks polars" in steps[-1].reason
+
+
+@pytest.mark.parametrize("way", ["pandas", "Parquet", "quotients"])
+def test_sums_of_both_infinities_stay_with_dask(large, tmp_path, way):
+    frame = pd.DataFrame({"k": 1, "v": [np.inf, -np.inf, 1, 2], "sign": [1, -1, 1, 1]})
+    rows = dd.from_pandas(frame.assign(divisor=[0, 0, 1, 1]), 2)
+    if way == "Parquet":
+        rows.to_parquet(tmp_path)
+        rows = dd.read_parquet(tmp_path)
+    if way == "quotients":
+        rows = rows.assign(v=rows.sign / rows.divisor)
+    assert "may be infinite" in str(as_dask(lambda: rows.groupby("k").v.sum()).steps)
+
+
+def test_a_median_is_rounded_as_in_pandas(large):
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame({"k": np.arange(400) % 200, "v": draw.lognormal(0, 3, 400)})
+    steps = as_dask(lambda: dd.from_pandas(frame, 3).groupby("k").v.median()).steps
+    assert engines(steps)["groupby.median"] == "radix"
+
+
+def test_an_expression_that_doubles_at_each_step_is_left_to_dask(large, tables):
+    def build():
+        values = tables(3, "pandas", ["k"]).k
+        for _ in range(12):
+            values = values + values
+        return values.sum()
+
+    assert "too large" in str(as_dask(build).steps)

@@ -1,5 +1,7 @@
 """pandas' aggregates, from those that the engine has, by the formulas that Dask uses."""
 
+from dataclasses import replace
+
 from joinbench_accelerator.dask.query.translated import known
 from joinbench_accelerator.dask.query.values import divided, filled
 from joinbench_accelerator.plan.terms import (
@@ -16,6 +18,7 @@ from joinbench_accelerator.plan.terms import (
     cast,
     column,
     literal,
+    may_be_infinite,
     passed,
 )
 
@@ -56,7 +59,7 @@ def aggregated(function: str, term: Term, declared: str | None, is_grouped: bool
         result = divided(_sum(term), _count(term))
     elif function == "median":
         known(term, "takes the median of", (*INTEGERS, "float64", UNSURE))
-        result = column((function, cast(term, "float64")), "float64", True)
+        result = column((function, cast(_finite(term), "float64")), "float64", True)
     else:
         raise Unsupported(f"{function} is not on the list of aggregates that are tested")
     if not is_grouped or declared == result.type:
@@ -87,17 +90,24 @@ def _count(term: Term) -> Term:
     return column(("count", term), "int64", False) if term.has_nulls else SIZE
 
 
+def _finite(term: Term) -> Term:
+    """Dask drops a partition's sum where infinities of both signs have made it NaN."""
+    if may_be_infinite(term):
+        raise Unsupported("it adds up floats that may be infinite")
+    return term
+
+
 def _sum(term: Term) -> Term:
     type = "float64" if term.type in ("float64", UNSURE) else "int64"
-    return column(("sum", cast(term, type)), type, type == "float64")
+    return column(("sum", cast(_finite(term), type)), type, type == "float64")
 
 
 def _extreme(function: str, term: Term, is_grouped: bool) -> Term:
     if is_grouped:
         known(term, "takes the extreme of", (*WHOLE, "bool", "float32", "float64", *TEXTS, *TIMES))
-        return column((function, term), term.type, term.has_nulls)
+        return replace(passed((function, term), term), bits=None)
     known(term, "takes the extreme of", (*INTEGERS, UNSURE, "float64"))
     # An empty partition gives NaN, and so makes a float of the result.
     if term.type == "float64":
-        return column((function, term), "float64", True)
+        return passed((function, term), term, True)
     return column((function, cast(term, "int64")), UNSURE, True)

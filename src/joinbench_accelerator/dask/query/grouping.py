@@ -83,7 +83,7 @@ def _spread(step: Table, rows: Translated, keys: Sequence[Term]) -> tuple[Sequen
         return _as_placed(rows, keys)
     if not isinstance(step, _reductions.Unique):
         _check_is_indexed_as_declared(keys)
-    count, every = rows.layout.count, step.operand("split_every")
+    count, every = rows.layout.partitions, step.operand("split_every")
     return keys, max(count // (every or count), _split_out(step, rows))
 
 
@@ -103,11 +103,11 @@ def _as_placed(rows: Translated, keys: Sequence[Term]) -> tuple[Sequence[Term], 
 
 
 def _split_out(step: Table, rows: Translated) -> int:
-    return rows.layout.count if step.split_out is True else int(step.split_out)
+    return rows.layout.partitions if step.split_out is True else int(step.split_out)
 
 
 def _finished(step: Table, rows: Translated, groups: Translated) -> Translated:
-    return groups.repartitioned(min(groups.layout.count, _split_out(step, rows)))
+    return groups.repartitioned(min(groups.layout.partitions, _split_out(step, rows)))
 
 
 def _keys(step: Table, translate: Translate) -> tuple[Translated, list[Term]]:
@@ -181,7 +181,7 @@ def _median(step: Table, translate: Translate) -> Translated:
         aggregated("median", _argument(step, rows, keys, label), type_name, True)
         for label, type_name in _declared(step)
     ]
-    spread = (keys[:1], rows.layout.count) if step.need_to_shuffle else _as_placed(rows, keys)
+    spread = (keys[:1], rows.layout.partitions) if step.need_to_shuffle else _as_placed(rows, keys)
     return _groups(rows, keys, "keys", spread, step.dropna is not False).having(columns)
 
 
@@ -226,10 +226,10 @@ def _value_counts(step: Table, translate: Translate) -> Translated:
     keys = rows.columns
     spread = (keys, 1)
     if step.should_shuffle:
-        if rows.layout.count > 1 and step.frame.unique_partition_mapping_columns_from_shuffle:
+        if rows.layout.partitions > 1 and step.frame.unique_partition_mapping_columns_from_shuffle:
             raise Unsupported("Dask takes its rows to be placed by their keys already")
-        every = step.operand("split_every") or rows.layout.count
-        spread = keys, max(rows.layout.count // every, _split_out(step, rows))
+        every = step.operand("split_every") or rows.layout.partitions
+        spread = keys, max(rows.layout.partitions // every, _split_out(step, rows))
     counts = aggregated("size", SIZE, _declared(step)[0][1], True)
     groups = _groups(rows, keys, "keys", spread, bool(step.dropna)).having([counts])
     if step.sort:

@@ -134,7 +134,7 @@ def _layout(
     step: Table, tables: list[Translated], keys: list[list[Term]], sides: _Sides
 ) -> tuple[Layout, bool]:
     """As `Merge._lower` chooses. Also whether the index counts each partition's rows."""
-    main, counts = sides.main, [rows.layout.count for rows in tables]
+    main, counts = sides.main, [rows.layout.partitions for rows in tables]
     if counts != [step.left.npartitions, step.right.npartitions]:
         raise Unsupported("Dask plans it for other partitions than its tables will have")
     order = [*sides.order(main, tables[main]), *sides.order(1 - main, tables[1 - main])]

@@ -1,7 +1,7 @@
 """Dask's optimiser, spared from working out the same empty frames again and again.
 
-It rebuilds every step above one that it changes, and has pandas run each on empty inputs. That takes
-most of its time, which is more than a small query takes to run.
+It rebuilds every step above one that it changes, and has pandas run each on empty inputs.
+That takes most of its time, which is more than a small query takes to run.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -43,7 +43,7 @@ def _remembering(work_out: Callable[[Table], Any]) -> Callable[[Table], Any]:
         if known is None or type(step) not in _KINDS:
             return work_out(step)
         # A rebuilt step has the very operands that it had. Keeping it keeps their ids unique.
-        key = work_out, type(step), *map(_identity, step.operands)
+        key: Any = work_out, type(step), *map(_identity, step.operands)
         if key not in known:
             known[key] = work_out(step), step
         return known[key][0]

@@ -14,12 +14,20 @@ from dask.dataframe.dask_expr.io.parquet import ReadParquetFSSpec
 from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from fsspec.implementations.local import LocalFileSystem
 
-from joinbench_accelerator.dask.query.translated import Translated, require
 from joinbench_accelerator.dask.query.sources import from_source, typed
+from joinbench_accelerator.dask.query.translated import Translated, require
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import arrow_type
 from joinbench_accelerator.plan.operators import RowGroups, Source
-from joinbench_accelerator.plan.terms import UNSURE, Term, Unsupported, column, digest, unavailable
+from joinbench_accelerator.plan.terms import (
+    LARGEST_SUMMED,
+    UNSURE,
+    Term,
+    Unsupported,
+    column,
+    digest,
+    unavailable,
+)
 
 _MOST_FILES = 4096
 """The client reads every footer."""
@@ -32,8 +40,8 @@ _MOST_ROWS = 2**32 - 1
 class ColumnSize(NamedTuple):
     stored_bytes: int
     """Before compression."""
-    bounds: tuple[int, int] | None
-    """Of integers."""
+    bounds: tuple[Any, Any] | None
+    """Of numbers."""
     dictionary_bytes: float
     """Of the largest dictionary, if all values are in one."""
 
@@ -104,8 +112,9 @@ def _footer(path: str, checksum: str) -> Footer:
             each is not None and each.has_null_count and not each.null_count for each in statistics
         ):
             full.add(stored.path)
-        is_integer = pa.types.is_integer(types.get(stored.path, pa.null()))
-        sizes[stored.path] = _size(chunks, statistics if is_integer else [])
+        type = types.get(stored.path, pa.null())
+        is_number = pa.types.is_integer(type) or pa.types.is_floating(type)
+        sizes[stored.path] = _size(chunks, statistics if is_number else [])
     described = schema.pandas_metadata or {}
     pandas = {
         each.get("field_name"): each.get("numpy_type") for each in described.get("columns", ())
@@ -117,8 +126,8 @@ def _footer(path: str, checksum: str) -> Footer:
 
 def _size(chunks: Sequence[Any], statistics: Sequence[Any]) -> ColumnSize:
     bounds = None
-    if statistics and all(each is not None and each.has_min_max for each in statistics):
-        bounds = min(each.min for each in statistics), max(each.max for each in statistics)
+    if bounded := [each for each in statistics if each is not None and each.has_min_max]:
+        bounds = min(each.min for each in bounded), max(each.max for each in bounded)
     dictionaries = (
         chunk.data_page_offset - chunk.dictionary_page_offset
         if chunk.has_dictionary_page and chunk.total_uncompressed_size < 2 * chunk.num_values
@@ -163,8 +172,11 @@ def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
     sizes = [footer.sizes[label] for footer in footers]
     rows = max(1, sum(sum(footer.group_rows) for footer in footers))
     distinct = min(rows, max(1, *(size.dictionary_bytes for size in sizes)))
-    if all(bounds := [size.bounds or () for size in sizes]):
-        distinct = min(rows, max(map(max, bounds)) - min(map(min, bounds)) + 1)
+    bounds = [bound for size in sizes for bound in size.bounds or ()]
+    if term.type.startswith("float"):
+        term = replace(term, is_unbounded=max(map(abs, bounds), default=0) > LARGEST_SUMMED)
+    elif bounds:
+        distinct = min(rows, max(bounds) - min(bounds) + 1)
     text_bytes = _VIEW_BYTES + sum(size.stored_bytes for size in sizes) // rows
     return replace(term, distinct=distinct, text_bytes=text_bytes)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from dask.dataframe.dask_expr import _expr, _reductions, _shuffle
 
+from joinbench_accelerator.dask.query.grouping import KEY_TYPES
 from joinbench_accelerator.dask.query.translated import (
     Translate,
     Translated,
@@ -12,7 +13,6 @@ from joinbench_accelerator.dask.query.translated import (
     labelled,
     require,
 )
-from joinbench_accelerator.dask.query.grouping import KEY_TYPES
 from joinbench_accelerator.dask.tables import Table
 from joinbench_accelerator.plan.operators import Layout, Sort
 from joinbench_accelerator.plan.terms import TEXTS, TIMES, WHOLE, Unsupported, numbered
@@ -51,7 +51,7 @@ def _sort_values(step: Table, translate: Translate) -> Translated:
     require(step, sort_function=[None], sort_function_kwargs=[None], npartitions=[None, 1])
     require(step, na_position=["first", "last"])
     rows = translate(step.frame)
-    if rows.layout.count > 1:
+    if rows.layout.partitions > 1:
         raise Unsupported("it divides several partitions by a sample")
     sort = _sort(step, rows, step.by, step.ascending, step.na_position == "last")
     if step.ignore_index and list(step._meta.index.names) != [None]:
@@ -71,7 +71,7 @@ def _sorted_head(step: Table, translate: Translate) -> Translated:
     if not sort.is_stable:
         # Each level of Dask's tree sorts again, and may move ties.
         rows, _ = rows.ranked(sort, limit)
-        while (count := rows.layout.count) > _SPLIT_EVERY:
+        while (count := rows.layout.partitions) > _SPLIT_EVERY:
             batches = tuple(number // _SPLIT_EVERY for number in range(count))
             batch = numbered("bucket", batches[-1] + 1, rows.layout.partition, value=batches)
             layout = Layout(batch, batches[-1] + 1, rows.layout.order)
@@ -91,7 +91,7 @@ def _extremes(step: Table, translate: Translate) -> Translated:
 
 def _head(step: Table, translate: Translate) -> Translated:
     rows = translate(step.frame)
-    if rows.layout.count > 1 or step.operand("npartitions") not in (1, -1) or not rows.index:
+    if rows.layout.partitions > 1 or step.operand("npartitions") not in (1, -1) or not rows.index:
         raise Unsupported("it needs only the first partitions")
     return rows.ranked(None, _limit(step))[0]
 

@@ -21,7 +21,15 @@ from joinbench_accelerator.dask.query.translated import (
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import type_of
 from joinbench_accelerator.plan.operators import Filter
-from joinbench_accelerator.plan.terms import FLAGS, TIMES, UNSURE, Term, Unsupported, call
+from joinbench_accelerator.plan.terms import (
+    FLAGS,
+    TIMES,
+    UNSURE,
+    Term,
+    Unsupported,
+    call,
+    may_be_infinite,
+)
 
 Operand = Term | Any
 _COMPARISONS = {"EQ": "eq", "NE": "ne", "LT": "lt", "LE": "le", "GT": "gt", "GE": "ge"}
@@ -74,9 +82,8 @@ def _lined_up(
             known(term, "uses", (term.type,))
             if term.has_nulls and term.type not in ("float64", UNSURE, *TIMES):
                 raise Unsupported(f"it uses a {term.type} that may be missing")
-            columns.append(
-                [Term("scalar", (), term.type, term.has_nulls, source=(other.table, term))]
-            )
+            scalar = Term("scalar", (), term.type, term.has_nulls, source=(other.table, term))
+            columns.append([replace(scalar, is_unbounded=may_be_infinite(term))])
         else:
             raise Unsupported("it pairs the rows of two tables")
     return rows, columns
@@ -109,13 +116,11 @@ def _binary(step: Table, translate: Translate) -> Translated:
     rows, pairs = _terms([step.left, step.right], translate)
     if not step.ndim and build is not values.arithmetic:
         raise Unsupported("it compares scalars")
-    if step.ndim and not all(getattr(each, "ndim", 1) for each in step.dependencies()):
-        # The type of an empty scalar, or of NaN, would decide that of the result.
-        if build is values.arithmetic and {term.type for pair in pairs for term in pair} - {
-            "int64",
-            "float64",
-        }:
-            raise Unsupported("it does arithmetic on a scalar and a narrow type")
+    has_scalar = step.ndim and not all(table.ndim for table in step.dependencies())
+    is_wide = {term.type for pair in pairs for term in pair} <= {"int64", "float64"}
+    if build is values.arithmetic and has_scalar and not is_wide:
+        # Dask declares the result's type from a scalar that may be of another.
+        raise Unsupported("it does arithmetic on a scalar and a narrow type")
     typed = zip(_types(step), pairs, strict=True)
     return rows.having([build(function, type_name, *pair) for type_name, pair in typed])
 

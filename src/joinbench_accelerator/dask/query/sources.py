@@ -6,23 +6,24 @@ its types can be looked up, or follow from those that can.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr import _concat, _expr, _groupby, _reductions, _repartition, _shuffle
-from dask.dataframe.dask_expr._merge import Merge
+from dask.dataframe.dask_expr import _concat, _expr, _repartition, _shuffle
 from dask.dataframe.dask_expr.io.io import FromGraph, FromPandas, FusedIO
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
 from distributed import Future
 
 from joinbench_accelerator.dask.cluster_view import current_client
 from joinbench_accelerator.dask.query.translated import Translated
-from joinbench_accelerator.dask.tables import Table, dtypes_in, persisted_partitions
+from joinbench_accelerator.dask.tables import Table, dtypes_in, persisted_partitions, step_name
 from joinbench_accelerator.frames.cpu.arrow_tables import type_of
 from joinbench_accelerator.plan.operators import ROW, Layout, Source
 from joinbench_accelerator.plan.terms import (
     INTEGERS,
+    LARGEST_SUMMED,
     TIMES,
     UNSURE,
     Term,
@@ -41,16 +42,26 @@ _KEEP_TYPES = (
     *(_expr.Partitions, _expr.Head, _expr.Tail, _repartition.Repartition),
     *(_shuffle.RearrangeByColumn, _shuffle.SortValues, _shuffle.SetIndex),
 )
-_Seen: TypeAlias = dict[Any, tuple[str | None, bool]]
+_NEW_INDEX = (_shuffle.SetIndex, _shuffle.SortValues, _shuffle.RearrangeByColumn)
+_Key: TypeAlias = tuple[Any, ...]
+"""A column's source: ("column", its label), or ("level", its number in the index)."""
+
+
+class Held(NamedTuple):
+    """What a column holds."""
+
+    type: str
+    has_nulls: bool
+    is_unbounded: bool = False
 
 
 class Contents(NamedTuple):
-    """What is known of a table's partitions."""
+    """What is known of a table, or of one partition."""
 
     rows: int
     most_partition_rows: int | None
-    columns: dict[tuple[Any, ...], tuple[str | None, bool]]
-    """By source: its type if all partitions agree, and whether it may have nulls."""
+    columns: dict[_Key, Held]
+    """Only those that have one type throughout."""
 
 
 def typed(source: tuple[Any, ...], dtype: Any, has_nulls: bool) -> Term:
@@ -90,17 +101,20 @@ class Sources:
             # The optimiser makes several of one frame, each with the columns that it needs.
             whole = step.substitute_parameters({"columns": None, "_series": False})
         contents = self._contents_of(whole)
+        if not contents.columns:
+            raise Unsupported(f"the types of the partitions of {step_name(step)} are not known")
         most = contents.most_partition_rows
         bits = _MOST_POSITION_BITS if most is None else most.bit_length()
         self.steps[whole._name] = whole
         source = Source(whole._name, step.npartitions, contents.rows, bits)
 
-        def term(source: tuple[Any, ...], dtype: Any) -> Term:
-            type, has_nulls = contents.columns.get(source, (None, True))
-            if type_of(dtype) and type != type_of(dtype):
-                what = "its index" if source[0] == "level" else repr(source[1])
+        def term(key: _Key, dtype: Any) -> Term:
+            held = contents.columns.get(key)
+            if type_of(dtype) and (not held or held.type != type_of(dtype)):
+                what = "its index" if key[0] == "level" else repr(key[1])
                 return unavailable(f"the partitions of its input may not hold {what} as {dtype}")
-            return typed(source, dtype, has_nulls)
+            typed_term = typed(key, dtype, bool(held and held.has_nulls))
+            return replace(typed_term, is_unbounded=bool(held and held.is_unbounded))
 
         labelled = zip(step.columns, dtypes_in(step), strict=True)
         levels = map(meta.index.get_level_values, range(meta.index.nlevels))
@@ -118,123 +132,92 @@ class Sources:
             return _of_pandas(step)
         if isinstance(step, FromGraph):
             return _of_persisted(step)
+        if isinstance(step, FusedIO) and isinstance(step.operand("_expr"), FromPandas):
+            return _of_pandas(step.operand("_expr"))._replace(most_partition_rows=None)
         if isinstance(step, ReadParquet | FusedIO):
             # A missing integer or flag would change a partition's type.
-            declared = _declared(step).items()
             columns = {
-                key: (type, True) for key, type in declared if type not in (*INTEGERS, "bool")
+                key: Held(type_name, True)
+                for key, type_name in _declared(step).items()
+                if type_name not in (*INTEGERS, "bool")
             }
             return Contents(step.npartitions * _USUAL_PARTITION_ROWS, None, columns)
-        is_stacked = type(step) is _concat.Concat and step.axis == 0 and step.ndim == 2
-        if type(step) not in _KEEP_TYPES and not is_stacked:
+        if type(step) is _concat.Concat and step.axis == 0 and step.ndim == 2:
+            return _stacked(list(map(self._contents_of, step.dependencies())))
+        if type(step) not in _KEEP_TYPES:
             raise Unsupported(f"Dask only declares the types that {step_name(step)} gives")
-        inputs = [
-            self._contents_of(each)
-            for each in (step.dependencies() if is_stacked else [step.frame])
-        ]
-        columns = {}
-        for key, type_name in _declared(step).items():
-            found = [each.columns.get(key, (None, True)) for each in inputs]
-            is_relabelled = (
-                isinstance(step, _expr.RenameFrame | _expr.ToFrame) and key[0] == "column"
-            )
-            is_new_index = key[0] == "level" and (
-                isinstance(
-                    step, _shuffle.SetIndex | _shuffle.SortValues | _shuffle.RearrangeByColumn
-                )
-            )
-            if is_relabelled:
-                before = step.frame.columns[step.columns.index(key[1])]
-                found = [inputs[0].columns.get(("column", before), (None, True))]
-            if not is_new_index and all(each == type_name for each, _ in found):
-                columns[key] = type_name, any(has_nulls for _, has_nulls in found)
-        return Contents(sum(each.rows for each in inputs), None, columns)
+        rows, _, columns = self._contents_of(step.frame)
+        if isinstance(step, _expr.RenameFrame | _expr.ToFrame):
+            labels = dict(zip(step.frame.columns, step.columns, strict=True))
+            columns = {
+                (kind, labels[name] if kind == "column" else name): held
+                for (kind, name), held in columns.items()
+                if kind == "level" or name in labels
+            }
+        if isinstance(step, _NEW_INDEX):
+            columns = {key: held for key, held in columns.items() if key[0] == "column"}
+        return Contents(rows, None, columns)
 
 
-def step_name(step: Table) -> str:
-    """As a user would know it."""
-    if isinstance(step, FusedIO):
-        return step_name(step.operand("_expr"))
-    name = type(step).__name__
-    for kind, known_as in (
-        (ReadParquet, "ReadParquet"),
-        (Merge, "Merge"),
-        (FromGraph, "Persisted"),
-    ):
-        name = known_as if isinstance(step, kind) else name
-    words = "".join(
-        f"_{letter.lower()}" if letter.isupper() and not name.isupper() else letter.lower()
-        for letter in name
-    ).lstrip("_")
-    if hasattr(type(step), "_parameters") and "accessor" in step._parameters:
-        return f"{step.accessor}.{step.attr}"
-    is_grouped = isinstance(step, _groupby.GroupByBase) and not words.startswith("group")
-    if isinstance(step, _reductions.NLargest | _groupby.NUnique):
-        words = words.replace("_", "")
-    return f"groupby.{words}" if is_grouped else words
+def _declared(step: Table) -> dict[_Key, str]:
+    return {key: held.type for key, held in _survey(step._meta).columns.items()}
 
 
-def _declared(step: Table) -> dict[tuple[Any, ...], str | None]:
-    if type(step._meta) not in (pd.DataFrame, pd.Series):
-        raise Unsupported("its input is not a table of pandas'")
-    return {key: type_name for key, (type_name, _) in _survey(step._meta)[1].items()}
-
-
-def _survey(frame: Any) -> tuple[int, _Seen]:
-    """A partition's rows, and the type of each column with whether it has nulls."""
+def _survey(frame: Any) -> Contents:
     if type(frame) not in (pd.DataFrame, pd.Series):
-        return 1, {}
-    index = frame.index
-    named = {("level", n): index.get_level_values(n) for n in range(index.nlevels)}
+        return Contents(1, 1, {})
+    levels = enumerate(map(frame.index.get_level_values, range(frame.index.nlevels)))
+    # pandas would carry an index's frequency over to some results.
+    named: dict[_Key, Any] = {("level", n): at for n, at in levels if not getattr(at, "freq", None)}
     columns = frame.items() if frame.ndim == 2 else [(frame.name, frame)]
     named |= {("column", label): values for label, values in columns}
-    seen: _Seen = {}
-    for key, values in named.items():
-        type_name = type_of(values.dtype)
-        # pandas would carry the frequency over to some results.
-        if type_name and not getattr(values, "freq" if key[0] == "level" else "\0", None):
-            is_plain = type_name in (*INTEGERS, "bool")
-            seen[key] = type_name, bool(values.hasnans) if type_name in TIMES else not is_plain
-    return len(frame), seen
+    found = {key: _held(values) for key, values in named.items()}
+    return Contents(len(frame), len(frame), {key: held for key, held in found.items() if held})
 
 
-def _merged(surveys: Sequence[tuple[int, _Seen]]) -> Contents:
+def _held(values: pd.Series | pd.Index) -> Held | None:
+    if not (type_name := type_of(values.dtype)):
+        return None
+    if type_name.startswith("float"):
+        array = values.to_numpy()
+        largest = max(np.fmax.reduce(array, initial=0), -np.fmin.reduce(array, initial=0))
+        return Held(type_name, True, float(largest) > LARGEST_SUMMED)
+    is_plain = type_name in (*INTEGERS, "bool")
+    return Held(type_name, bool(values.hasnans) if type_name in TIMES else not is_plain)
+
+
+def _stacked(parts: Sequence[Contents]) -> Contents:
     """An empty partition counts too, since its type may decide that of a concatenation."""
     columns = {}
-    for key, (type_name, _) in surveys[0][1].items():
-        found = [seen.get(key, (None, True)) for _, seen in surveys]
-        if all(each == type_name for each, _ in found):
-            columns[key] = type_name, any(has_nulls for _, has_nulls in found)
-    rows = [rows for rows, _ in surveys]
-    return Contents(sum(rows), max(rows), columns)
+    for key, first in parts[0].columns.items():
+        found = [held for part in parts if (held := part.columns.get(key))]
+        if len(found) == len(parts) and all(held.type == first.type for held in found):
+            has_nulls = any(held.has_nulls for held in found)
+            columns[key] = Held(first.type, has_nulls, any(held.is_unbounded for held in found))
+    return Contents(sum(part.rows for part in parts), None, columns)
 
 
 def _of_pandas(step: Table) -> Contents:
-    rows, seen = _survey(step.frame._data)
+    rows, _, columns = _survey(step.frame._data)
     # Dask turns objects and other strings to its own as it cuts the partitions.
-    texts = {key: (name, True) for key, name in _declared(step).items() if name == "string"}
-    return Contents(rows, int(np.diff(step._locations()).max()), seen | texts)
+    texts = {key: Held(name, True) for key, name in _declared(step).items() if name == "string"}
+    return Contents(rows, int(np.diff(step._locations()).max()), columns | texts)
 
 
 def _of_persisted(step: Table) -> Contents:
     """It is kept on the expression, which lives as long as the partitions do."""
-    if "joinbench_contents" not in vars(step):
-        futures = persisted_partitions(step)
-        layer = step.operand("layer")
-        if futures:
-            surveys = _surveyed(futures)
+    kept: dict[str, Contents] = step.__dict__
+    if "joinbench_contents" not in kept:
+        if futures := persisted_partitions(step):
+            parts = _surveyed(futures)
         else:
-            frames = [layer.get(key) for key in step.operand("keys")]
-            surveys = [
-                _survey(getattr(frame, "value", frame) if not hasattr(frame, "index") else frame)
-                for frame in frames
-            ]
-        vars(step)["joinbench_contents"] = _merged(surveys)
-    contents: Contents = vars(step)["joinbench_contents"]
-    return contents
+            parts = [_survey(step.operand("layer").get(key)) for key in step.operand("keys")]
+        most_rows = max(part.rows for part in parts)
+        kept["joinbench_contents"] = _stacked(parts)._replace(most_partition_rows=most_rows)
+    return kept["joinbench_contents"]
 
 
-def _surveyed(futures: list[Future[Any]]) -> list[tuple[int, _Seen]]:
+def _surveyed(futures: list[Future[Any]]) -> list[Contents]:
     client = current_client()
     if not client or client.asynchronous or any(each.status != "finished" for each in futures):
         raise Unsupported("its persisted input is not yet computed, so its types are not known")
@@ -248,6 +231,6 @@ def _surveyed(futures: list[Future[Any]]) -> list[tuple[int, _Seen]]:
     return [found[key] for key in keys]
 
 
-def _survey_held(keys: list[Any], dask_worker: Any) -> dict[Any, tuple[int, _Seen]]:
+def _survey_held(keys: list[Any], dask_worker: Any) -> dict[Any, Contents]:
     in_memory = getattr(dask_worker.data, "fast", dask_worker.data)
     return {key: _survey(dask_worker.data[key]) for key in keys if key in in_memory}

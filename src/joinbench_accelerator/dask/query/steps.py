@@ -7,11 +7,10 @@ from dask.dataframe.dask_expr import _expr
 from dask.dataframe.dask_expr._merge import Merge
 from dask.dataframe.dask_expr._repartition import Repartition
 
-from joinbench_accelerator.dask.query.sources import step_name
 from joinbench_accelerator.dask.query.takeover import Takeover
 from joinbench_accelerator.dask.query.translation import is_given
 from joinbench_accelerator.dask.radix_merge import RadixMerge
-from joinbench_accelerator.dask.tables import Table
+from joinbench_accelerator.dask.tables import Table, step_name
 
 IN_A_QUERY = "it is part of a subtree that runs in Arrow"
 
@@ -35,7 +34,7 @@ class Steps(list[StepRecord]):
 def steps_of(
     query: Table, takeover: Takeover, merge_choice: Callable[[Table], tuple[str, str]]
 ) -> dict[str, StepRecord]:
-    """By name, each after its inputs. Data that is given is no step, nor is gathering the result."""
+    """By name, each after its inputs. Given data is no step, nor is gathering the result."""
     results = query.operands if not isinstance(query, _expr.Expr) else [query]
     gathering = {
         step._name for step in results if type(step) is Repartition and step.new_partitions == 1

@@ -8,15 +8,16 @@ import pandas as pd
 from dask._expr import collect_dependents
 from dask.dataframe.dask_expr import _expr, _quantiles, _reductions, _shuffle
 from dask.dataframe.dask_expr._merge import Merge
+from dask.dataframe.dask_expr._repartition import Repartition
 from dask.dataframe.dask_expr.io.io import FromPandas
 
 from joinbench_accelerator.dask.cluster_view import ClusterView
 from joinbench_accelerator.dask.query.grouping import GROUPING
 from joinbench_accelerator.dask.query.ranking import RANKING
 from joinbench_accelerator.dask.query.row_wise import ROW_WISE
-from joinbench_accelerator.dask.query.tasks import Declared, StageExpressions
+from joinbench_accelerator.dask.query.tasks import Declared, RadixStage, work_of
 from joinbench_accelerator.dask.query.translated import Translated, known
-from joinbench_accelerator.dask.query.translation import Translation, is_given, is_scan
+from joinbench_accelerator.dask.query.translation import UNPLANNED, Translation, is_given, is_scan
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import type_of
 from joinbench_accelerator.plan.operators import Source
@@ -39,7 +40,7 @@ class Takeover:
     """Of a query that Dask has simplified and tuned, and has not yet lowered."""
 
     def __init__(self, query: Table, refusal: Callable[[], str | None], is_eager: bool) -> None:
-        """`refusal` says what the cluster lacks. One that `is_eager` takes what gains nothing too."""
+        """`refusal` says what the cluster lacks. If it `is_eager`, a gain is not asked for."""
         self.reasons: dict[str, str] = {}
         """By name, for each step that stays with Dask."""
         self.taken: set[str] = set()
@@ -71,6 +72,8 @@ class Takeover:
                 below = self._take(step)
             except Unsupported as error:
                 self.reasons[step._name] = str(error)
+            except Exception as error:
+                self.reasons[step._name] = f"{UNPLANNED} {error!r}"
         for table in below:
             self._visit(table)
 
@@ -141,36 +144,40 @@ class Takeover:
             root.step._name: _finished(root, stage, self._translation)
             for root, stage in zip(roots, stages, strict=True)
         }
-        done: dict[str, Table] = {}
+        return _Rewriting(finished, self._translation.sources.steps).rebuilt(self._query)
 
-        def rebuilt(step: Table) -> Table:
-            if step._name not in done:
-                if step._name in finished:
-                    done[step._name] = expressions.of(finished[step._name], _declared(step))
-                else:
-                    operands = [
-                        rebuilt(each) if isinstance(each, _expr.Expr) else each
-                        for each in step.operands
-                    ]
-                    is_same = all(
-                        new is old for new, old in zip(operands, step.operands, strict=True)
-                    )
-                    done[step._name] = step if is_same else type(step)(*operands)
-            return done[step._name]
 
-        def table_for(partitions: Partitions) -> Table:
-            table = rebuilt(self._translation.sources.steps[partitions.source.identity])
-            if isinstance(table, FromPandas) and table.ndim == 2:
-                # The graph holds the frame's data, so it should hold no more than is read.
-                labels = [label for label in table.columns if label in partitions.labels]
-                return table.substitute_parameters({"columns": labels})
-            return table
+class _Rewriting:
+    """It forms no cycle, which would hold persisted tables until the next collection."""
 
-        expressions = StageExpressions(table_for)
-        query = rebuilt(self._query)
-        # These functions form a cycle, which would hold persisted tables until the next collection.
-        del rebuilt, table_for, expressions
-        return query
+    def __init__(self, finished: dict[str, Stage], sources: dict[str, Table]) -> None:
+        self._finished, self._sources = finished, sources
+        self._done: dict[str, Table] = {}
+
+    def rebuilt(self, step: Table) -> Table:
+        if step._name in self._finished:
+            return self._expression(self._finished[step._name], _declared(step))
+        if step._name not in self._done:
+            operands = [
+                self.rebuilt(each) if isinstance(each, _expr.Expr) else each
+                for each in step.operands
+            ]
+            is_same = all(new is old for new, old in zip(operands, step.operands, strict=True))
+            self._done[step._name] = step if is_same else type(step)(*operands)
+        return self._done[step._name]
+
+    def _expression(self, stage: Stage | Partitions, declared: Declared | None = None) -> Table:
+        if isinstance(stage, Partitions):
+            table = self.rebuilt(self._sources[stage.source.identity])
+            if not isinstance(table, FromPandas) or table.ndim == 1:
+                return table
+            # The graph holds the frame's data, so it should hold no more than is read.
+            labels = [label for label in table.columns if label in stage.labels]
+            return table.substitute_parameters({"columns": labels})
+        if stage.name not in self._done:
+            inputs = (self._expression(call.input.origin) for call in stage.calls if call.input)
+            self._done[stage.name] = RadixStage(work_of(stage, declared), *inputs)
+        return self._done[stage.name]
 
 
 def _minds_origins(step: Table) -> bool:
@@ -216,12 +223,7 @@ def _finished(root: _Root, stage: Stage, translation: Translation) -> Stage:
     elif step.ndim:
         stage = stage.then("as_totals", rows.columns, step._meta.index)
     else:
-        is_length = isinstance(
-            step.frame
-            if isinstance(step, _expr.Expr) and type(step).__name__ == "Repartition"
-            else step,
-            _reductions.Len,
-        )
+        is_length = isinstance(step.frame if type(step) is Repartition else step, _reductions.Len)
         stage = stage.then("as_scalar", rows.columns[0], is_length)
     return replace(stage, identity=f"{stage.identity} {step._name}")
 

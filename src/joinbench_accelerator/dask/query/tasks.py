@@ -14,8 +14,7 @@ from dask.task_spec import List, Task, TaskRef
 from dask.typing import Key
 from distributed import get_worker
 
-from joinbench_accelerator.dask.tables import Table
-from joinbench_accelerator.plan.stages import Partitions, Stage
+from joinbench_accelerator.plan.stages import Stage
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
 
@@ -117,22 +116,11 @@ def load_engine() -> Callable[..., Any]:
     return run_calls
 
 
-class StageExpressions:
-    """Makes each stage's expression once. `table_for` gives that of a source."""
-
-    def __init__(self, table_for: Callable[[Partitions], Table]) -> None:
-        self._table_for = table_for
-        self._made: dict[str, Table] = {}
-
-    def of(self, stage: Stage | Partitions, declared: Declared | None = None) -> Table:
-        if isinstance(stage, Partitions):
-            return self._table_for(stage)
-        if stage.name not in self._made:
-            inputs = [call.input for call in stage.calls if call.input]
-            calls = tuple(
-                (call.function, call.arguments, bool(call.input), call.each) for call in stage.calls
-            )
-            declared = declared or Declared(None, (None,) * (stage.tasks + 1), frozenset())
-            work = StageWork(stage.name, calls, tuple(each.picks for each in inputs), declared)
-            self._made[stage.name] = RadixStage(work, *(self.of(each.origin) for each in inputs))
-        return self._made[stage.name]
+def work_of(stage: Stage, declared: Declared | None) -> StageWork:
+    """Only a subtree's last stage gives what Dask has declared."""
+    calls = tuple(
+        (call.function, call.arguments, bool(call.input), call.each) for call in stage.calls
+    )
+    picks = tuple(call.input.picks for call in stage.calls if call.input)
+    declared = declared or Declared(None, (None,) * (stage.tasks + 1), frozenset())
+    return StageWork(stage.name, calls, picks, declared)

@@ -18,6 +18,7 @@ from joinbench_accelerator.dask.tables import Table
 from joinbench_accelerator.plan.terms import Unsupported
 
 UNPLANNED = "planning it raised"
+_LARGEST_PLAN = 200
 _STEPS = ROW_WISE | GROUPING | RANKING | {Merge: merged, OfferedMerge: merged}
 
 
@@ -59,10 +60,12 @@ class Translation:
         if not (build := _STEPS.get(type(step))):
             raise Unsupported("it is not on the list of steps that are tested")
         rows = build(step, self._input)
+        if rows.table.size > _LARGEST_PLAN:
+            raise Unsupported("its plan is too large")
         if type(step) not in ROW_WISE:
             if type(step._meta).__module__.partition(".")[0] not in ("pandas", "numpy", "builtins"):
                 raise Unsupported("its tables are not held by pandas")
-            if rows.layout.count != step.npartitions:
+            if rows.layout.partitions != step.npartitions:
                 raise Unsupported("Dask declares other partitions than it would make")
         if isinstance(step._meta, pd.DataFrame) and len(rows.columns) != len(step._meta.columns):
             raise Unsupported("Dask declares other columns than it would make")

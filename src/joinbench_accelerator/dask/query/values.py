@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +14,7 @@ from joinbench_accelerator.frames.cpu.arrow_tables import dtype_of
 from joinbench_accelerator.plan.terms import (
     FLAGS,
     INTEGERS,
+    LARGEST_SUMMED,
     NULLABLE_FLAGS,
     NULLABLE_INTEGERS,
     TEXTS,
@@ -60,7 +62,8 @@ def constant(value: Any, like: str) -> Term:
         if type(value) in (int, np.int64, np.int32) and abs(int(value)) < 2**63:
             return literal(int(value), "int64")
         if type(value) in (float, np.float64) and not (np.isnan(value) and like != "float64"):
-            return literal(None if np.isnan(value) else float(value), "float64")
+            term = literal(None if np.isnan(value) else float(value), "float64")
+            return replace(term, is_unbounded=bool(abs(value) > LARGEST_SUMMED))
     raise Unsupported(f"it meets {like} with {type(value).__name__} {value!r:.40}")
 
 
@@ -79,7 +82,7 @@ def _time(value: Any, like: str) -> Term:
     if isinstance(value, datetime | np.datetime64 | str):
         try:
             time = pd.Timestamp(value)
-            exact = time.as_unit(np.datetime_data(like)[0], round_ok=False)  # type: ignore[arg-type]
+            exact = time.as_unit(np.datetime_data(like)[0], round_ok=False)
         except (ValueError, OverflowError, AttributeError):
             exact = None
         is_relative = isinstance(value, str) and not value[:4].isdigit()
@@ -99,7 +102,9 @@ def arithmetic(function: str, type: str | None, left: Term, right: Term) -> Term
             raise Unsupported("it divides floats, or not by a positive constant")
     elif function == "divide" and type != "float64":
         raise Unsupported(f"it does arithmetic that gives {type}")
-    return call(function, type, cast(left, type), cast(right, type))
+    result = call(function, type, cast(left, type), cast(right, type))
+    may_divide_by_zero = function == "divide" and not (right.function == "literal" and right.value)
+    return replace(result, is_unbounded=True) if may_divide_by_zero else result
 
 
 def divided(left: Term, right: Term) -> Term:
@@ -125,9 +130,9 @@ def compared(function: str, type: str | None, left: Term, right: Term) -> Term:
     types = {known(term, "compares", (*TYPES, UNSURE)).type for term in (left, right)}
     if types <= {*NUMBERS, UNSURE} and not {"float64", "int64[pyarrow]"} <= types:
         common = "float64" if "float64" in types else "int64"
-        if any(term.type in ("float64", UNSURE) and term.has_nulls for term in (left, right)):
-            if types & set(NULLABLE_INTEGERS):
-                raise Unsupported("it compares NaN with a nullable type")
+        has_nan = any(term.type in ("float64", UNSURE) and term.has_nulls for term in (left, right))
+        if has_nan and types & set(NULLABLE_INTEGERS):
+            raise Unsupported("it compares NaN with a nullable type")
         left, right = cast(left, common), cast(right, common)
     elif len(types) > 1 or types <= {"float32", *NULLABLE_FLAGS}:
         raise Unsupported(f"it compares {left.type} with {right.type}")
