@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from joinbench.measure.links import all_to_all
     from joinbench.measure.metrics import Metric
     from joinbench.workloads.base import Answer, DaskWorkload, Inputs, Problem, Workload
-    from joinbench_accelerator import accelerate, join
+    from joinbench_accelerator import accelerate, explain, join
 
 _HOMES = {
     "Answer": "workloads.base",
@@ -40,7 +40,7 @@ _HOMES = {
     "judge_history": "analysis.regression",
     "run": "launch.in_process",
 }
-_ACCELERATOR = ("accelerate", "join")
+_ACCELERATOR = ("accelerate", "explain", "join")
 __all__ = [*_HOMES, *_ACCELERATOR]
 
 
