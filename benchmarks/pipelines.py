@@ -24,6 +24,8 @@ def main(first, stop):
                 continue
             counts["failed in Dask" if steps is None else "agreed"] += 1
             counts.update(f"steps by {step.engine}" for step in steps or ())
+            if seed % 100 == 99:
+                print(f"To seed {seed}: {dict(counts)}", flush=True)
     print(f"Seeds {first} to {stop}: {dict(counts)}")
     return bool(counts["differed"])
 

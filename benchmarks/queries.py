@@ -148,7 +148,7 @@ def small(folder, *sizes):
     cases["a filter"] = lambda rows: rows[rows.few > 50]
     for place in (nullcontext, partial(workers, 2)):
         with place() as client:
-            for rows in map(int, map(float, sizes or (1e3, 1e5))):
+            for rows in map(int, map(float, sizes or (1e3, 2e5))):
                 path = _written(folder, rows, 2)
                 frame = pd.read_parquet(path)
                 sources = {
@@ -166,7 +166,7 @@ def small(folder, *sizes):
                     )
 
 
-def memory(folder, limit_mb=400):
+def memory(folder, limit_mb=800):
     """The groups, each of a key and 7 sums, take four times the memory of both workers."""
     limit_bytes, width = int(limit_mb) * 10**6, 7
     files = 4 * 2 * limit_bytes // (8 * (1 + width)) // 10**6

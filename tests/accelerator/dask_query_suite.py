@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from joinbench_accelerator import accelerate
-from joinbench_accelerator.dask.query.takeover import Takeover
+from joinbench_accelerator.dask.query import takeover
 
 gc.set_threshold(50_000)  # As for our own tests.
 _engines, _reasons = Counter(), Counter()
@@ -36,7 +36,8 @@ def _is_offline(item):
 
 @pytest.fixture(autouse=True)
 def accelerated(monkeypatch):
-    monkeypatch.setattr(Takeover, "_check_gain", lambda *_: None)
+    monkeypatch.setattr(takeover, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(takeover.Takeover, "_check_gain", lambda *_: None)
     with accelerate() as acceleration:
         yield
     _engines.update(step.engine for step in acceleration.steps)

@@ -313,14 +313,20 @@ class Program:
         keys = self._some(2, but=[name for name in self._columns() if name not in VALUES])
         how = self._one("inner", "inner", "inner", "left", "left", "right", "leftsemi", "outer")
         other = self._source(keys)
+        for key, dtype in eval(other, self._names).dtypes[keys].items():
+            is_mistyped = key in ("nb", "n", "n8") and isinstance(dtype, np.dtype)
+            if is_mistyped or repr(dtype) != repr(self._names["d"].dtypes[key]):
+                raise ValueError("Dask's shuffle loses matches between such keys")
+        if self.draw.random() < 0.1 and not {"i8", "i32"}.isdisjoint(self._columns()):
+            narrow = "i8" if "i8" in self._columns() else "i32"
+            return f"d = d.merge({self._source(['j'])}, left_on={narrow!r}, right_on='j')"
         other = self._one(
             *3 * [other],
             f"(lambda o: o[o.k {self._one('<', '>', '==')} 2])({other})",
             f"{other}.groupby({keys}).size(split_out={self._one(1, 3)}).to_frame('rows').reset_index()",
             f"d.groupby({keys}).size().to_frame('rows').reset_index()",
         )
-        is_rounded = "big" in keys and self._names["d"].dtypes["big"] != "int64"
-        if is_rounded or (how != "inner" and "big" in f"{other} {self._columns()}"):
+        if how != "inner" and "big" in f"{other} {self._columns()}":
             raise ValueError("pandas would round these integers, and radix does not")
         if how == "leftsemi":
             other += f"[{keys}]"

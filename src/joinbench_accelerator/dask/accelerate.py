@@ -89,7 +89,7 @@ _ON: list[Acceleration] = []
 def accelerate(strict: bool = False) -> Acceleration:
     """Run Dask DataFrame queries faster, with Dask's answers, from now on or in a ``with`` block.
 
-    It holds for queries written or computed meanwhile, in any thread. The `steps` of what it returns
+    It holds for queries written or computed meanwhile, in any thread. The `steps` of its result
     say which it took, and why it left any to Dask. With `strict`, such a step raises.
     """
     is_tested = dask.__version__ in TESTED_DASK

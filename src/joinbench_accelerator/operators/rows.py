@@ -29,7 +29,12 @@ def collected(rows: Rows) -> pl.DataFrame:
 
 
 def as_table(rows: Rows) -> pa.Table:
-    return collected(rows).to_arrow()
+    return _in_arrow(collected(rows))
+
+
+def _in_arrow(frame: pl.DataFrame) -> pa.Table:
+    """Chunks may be slices of one buffer, which Dask would count, and send, once for each."""
+    return frame.rechunk().to_arrow()
 
 
 def concat(tables: Sequence[pa.Table]) -> Rows:
@@ -103,9 +108,9 @@ def hashed(keys: Sequence[pl.Expr]) -> pl.Expr:
 def _split(frame: pl.DataFrame, count: int, number: pl.Expr) -> list[pa.Table]:
     numbered = frame.with_columns(shard=number.cast(pl.UInt32))
     if count <= _FILTERED_SHARDS:
-        return [frame.filter(numbered["shard"] == shard).to_arrow() for shard in range(count)]
+        return [_in_arrow(frame.filter(numbered["shard"] == shard)) for shard in range(count)]
     shards = numbered.partition_by("shard", include_key=False, as_dict=True)
-    return [shards.get((shard,), frame.clear()).to_arrow() for shard in range(count)]
+    return [_in_arrow(shards.get((shard,), frame.clear())) for shard in range(count)]
 
 
 def shard(splits: Sequence[Sequence[pa.Table]], number: int) -> pa.Table:

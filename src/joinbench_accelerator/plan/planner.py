@@ -41,6 +41,8 @@ BROADCAST_ROWS = 2**20
 """Every task builds its own hash table, which for more rows costs more than fetching some."""
 _TASK_SHARE = 1 / 12
 """Of a thread's memory, for a task's input. The engine takes several times as much."""
+_IDLE_BYTES = 300 * 10**6
+"""What a worker holds once it has loaded its libraries."""
 _TREE_SHARDS = 8192
 
 
@@ -98,7 +100,8 @@ def _scalar_table(scalar: Term) -> tuple[Operator, Term]:
 class _Planner:
     def __init__(self, cluster: Cluster) -> None:
         self._threads = cluster.all_threads
-        self._task_bytes = cluster.thread_bytes * _TASK_SHARE
+        idle_bytes = min(_IDLE_BYTES / min(cluster.threads.values()), cluster.thread_bytes / 2)
+        self._task_bytes = (cluster.thread_bytes - idle_bytes) * _TASK_SHARE
         self._columns: dict[Operator, set[Term]] = defaultdict(set)
         self._users: dict[Operator, set[Hashable]] = defaultdict(set)
         self._shared: dict[Operator, Stage] = {}
@@ -346,12 +349,13 @@ def _shares(groups: Sequence[RowGroups], tasks: int, is_aligned: bool) -> list[l
         by_size = min(tasks - 1, (before + group.rows // 2) * tasks // total)
         shares[group.partition if is_aligned else by_size].append(group)
         before += group.rows
-    runs = (
-        groupby(share, lambda group: (group.path, group.partition, group.position - group.offset))
-        for share in shares
-        if share
-    )
+    runs = (groupby(share, _run_of) for share in shares if share)
     return [[_joined_up(list(run)) for _, run in share] for share in runs]
+
+
+def _run_of(group: RowGroups) -> Hashable:
+    """Neighbours can be read as one if their positions and labels run on."""
+    return group.path, group.partition, group.position - group.offset, group.label - group.offset
 
 
 def _joined_up(run: list[RowGroups]) -> RowGroups:

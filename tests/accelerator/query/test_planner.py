@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from dask.sizeof import sizeof
 
 from joinbench_accelerator import accelerate
 from joinbench_accelerator.operators import aggregation, joining
 from joinbench_accelerator.operators.calls import _FUNCTIONS
+from joinbench_accelerator.operators.rows import as_table
 from joinbench_accelerator.plan import planner
 from tests.accelerator.queries import assert_same
 
@@ -44,3 +46,9 @@ def test_rows_are_grouped_before_they_move_only_while_that_shrinks_them(groups, 
     rows = pl.LazyFrame({"key": np.arange(200_000) % groups, "value": 1.0})
     sent = aggregation.shrink(rows, ["key"], {"total": ("sum", "value")}, [], False).collect()
     assert (len(sent), sent["total"].sum()) == (rows_sent, 200_000)
+
+
+def test_dask_counts_the_bytes_of_a_stages_rows_once():
+    whole = pl.DataFrame({"number": np.arange(10_000)})
+    table = as_table(pl.concat(whole.iter_slices(100), rechunk=False).lazy())
+    assert sizeof(table) < 2 * 8 * len(whole)

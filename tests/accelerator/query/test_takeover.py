@@ -194,3 +194,8 @@ def test_an_expression_that_doubles_at_each_step_is_left_to_dask(large, tables):
         return values.sum()
 
     assert "too large" in str(as_dask(build).steps)
+
+
+def test_each_partition_of_a_split_file_counts_its_own_rows(large, tables):
+    steps = as_dask(lambda: tables(0, "groups", ["k", "g"]).nlargest(30, "g")).steps
+    assert set(engines(steps).values()) == {"radix"}

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
+from math import inf
+from typing import Any, NamedTuple
 
 import pandas as pd
 from dask._expr import collect_dependents
@@ -27,6 +29,9 @@ from joinbench_accelerator.plan.terms import TYPES, Unsupported
 
 FEWEST_ROWS = 100_000
 """For fewer, loading the engine and planning may cost more than they save."""
+_PANDAS_WORTH = 0.5
+"""Of a row that needs converting, and no reading."""
+_TOO_SMALL = "its tables are too small to gain"
 _SAMPLERS = (_shuffle.BaseSetIndexSortValues, _quantiles.RepartitionQuantiles)
 
 
@@ -46,21 +51,31 @@ class Takeover:
         self.taken: set[str] = set()
         self._query, self._refusal, self._is_eager = query, refusal, is_eager
         self._translation, self._view = Translation(), ClusterView("cpu")
-        self._users = collect_dependents(query)
         self._roots: dict[str, _Root] = {}
         self._seen: set[str] = set()
-        self._guarded = (
-            {
-                below._name
-                for step in query.walk()
-                if isinstance(step, _expr.Expr) and _minds_origins(step)
-                for table in step.dependencies()
-                for below in table.walk()
-            }
-            if not is_eager
-            else set()
-        )
-        self._visit(query)
+        origins = [step for step in query.walk() if not step.dependencies()]
+        if not is_eager and sum(map(self._worth_of, origins)) < FEWEST_ROWS:
+            self.reasons = dict.fromkeys((step._name for step in query.walk()), _TOO_SMALL)
+        else:
+            self._visit(query)
+
+    def _worth_of(self, origin: Table) -> float:
+        """At most, and without the cost of translating the query."""
+        if isinstance(origin, FromPandas):
+            return len(origin.operand("frame")._data) * _PANDAS_WORTH
+        if is_scan(origin) and isinstance(rows := self._translation.of(origin), Translated):
+            return rows.table.most_rows
+        return 0 if isinstance(origin, _expr._DelayedExpr) else inf
+
+    @cached_property
+    def _users(self) -> Any:
+        return collect_dependents(self._query)
+
+    @cached_property
+    def _guarded(self) -> set[str]:
+        steps = (step for step in self._query.walk() if isinstance(step, _expr.Expr))
+        tables = (table for step in filter(_minds_origins, steps) for table in step.dependencies())
+        return {below._name for table in tables for below in table.walk()}
 
     def _visit(self, step: Table) -> None:
         if step._name in self._seen:
@@ -116,8 +131,9 @@ class Takeover:
             isinstance(step, Merge) or hasattr(step, "split_by") for step in inside.values()
         ):
             raise Unsupported("converting its rows would cost as much as the engine saves")
-        if sum(source.rows for source in _sources(rows)) < FEWEST_ROWS:
-            raise Unsupported(f"its tables have fewer than {FEWEST_ROWS:,} rows")
+        worths = (each.rows * (1 if each.row_groups else _PANDAS_WORTH) for each in _sources(rows))
+        if sum(worths) < FEWEST_ROWS:
+            raise Unsupported(_TOO_SMALL)
 
     def _check_is_closed(self, root: Table, inside: dict[str, Table]) -> None:
         """Otherwise the same rows would be made twice, and Dask might not see that they line up."""
