@@ -3,6 +3,7 @@
 # ruff: noqa: E501 (a line of a drawn program reads best whole)
 
 import random
+import re
 import warnings
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -326,7 +327,7 @@ class Program:
             f"{other}.groupby({keys}).size(split_out={self._one(1, 3)}).to_frame('rows').reset_index()",
             f"d.groupby({keys}).size().to_frame('rows').reset_index()",
         )
-        if how != "inner" and "big" in f"{other} {self._columns()}":
+        if how != "inner" and re.search("big|u64", f"{other} {self._columns()}"):
             raise ValueError("pandas would round these integers, and radix does not")
         if how == "leftsemi":
             other += f"[{keys}]"

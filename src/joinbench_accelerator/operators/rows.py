@@ -114,7 +114,11 @@ def _split(frame: pl.DataFrame, count: int, number: pl.Expr) -> list[pa.Table]:
 
 
 def shard(splits: Sequence[Sequence[pa.Table]], number: int) -> pa.Table:
-    return splits[0][number]
+    (shards,) = splits
+    if len(shards) <= _FILTERED_SHARDS:
+        return shards[number]
+    # Shards that were spilled or sent together share a buffer, which one of them would keep whole.
+    return shards[number].take(np.arange(len(shards[number])))
 
 
 def _values(table: pa.Table, terms: Sequence[Term]) -> list[Any]:

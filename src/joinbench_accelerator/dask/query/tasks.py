@@ -108,8 +108,6 @@ def load_engine() -> Callable[..., Any]:
         if is_ours_to_size:
             with suppress(ValueError):
                 os.environ[_THREADS] = str(get_worker().state.nthreads)
-                # Its own table is so small that 1e5 groups take twice as long.
-                os.environ.setdefault("POLARS_HOT_TABLE_SIZE", str(2**18))
         try:
             from joinbench_accelerator.operators.calls import run_calls
         finally:
