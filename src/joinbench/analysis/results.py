@@ -1,9 +1,9 @@
 """From a run's samples to the figures of each result, and reasons not to lean on them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, mean, median, stdev
-from typing import Literal
+from typing import Any, Literal
 
 from toolz import groupby
 
@@ -15,7 +15,7 @@ from joinbench.analysis.disturbances import other_tasks_warning
 from joinbench.analysis.memory import memory_of
 from joinbench.common.words import listed
 from joinbench.engines import ONE_MACHINE
-from joinbench.measure.records import RunRecord
+from joinbench.measure.records import RunRecord, Step
 from joinbench.workloads import workload_of
 
 NOISY_SPREAD = 0.1
@@ -53,10 +53,16 @@ class Result:
     worker_hours: float | None = None
     """Of one median sample, as is `money`."""
     money: float | None = None
+    steps: list[Step] = field(default_factory=list)
+    """Of the median sample, longest first."""
 
     @property
     def name(self) -> str:
         return "/".join(filter(None, (self.operation, self.engine)))
+
+
+def is_recording(spec: Mapping[str, Any]) -> bool:
+    return bool(spec["workload"].get("kind") == "recording")
 
 
 def result_of(engine: str, record: RunRecord) -> Result:
@@ -91,8 +97,10 @@ def result_of(engine: str, record: RunRecord) -> Result:
         throughput_bytes_per_s=throughput(record, median_s),
         rows_out=middle.rows_out,
         plan=middle.plan,
+        steps=middle.steps,
         spilled=any(breakdown_of(sample).spilled for sample in samples if sample.loads),
-        bottleneck=find_bottleneck(samples, record),
+        # A recording has its findings instead.
+        bottleneck=None if is_recording(record.spec) else find_bottleneck(samples, record),
         breakdown=breakdown_of(middle) if middle.loads else None,
     )
 
@@ -133,6 +141,8 @@ def is_starved(results: list[Result]) -> bool:
 
 
 def result_warnings(record: RunRecord, results: list[Result]) -> Iterator[str]:
+    if is_recording(record.spec):
+        return
     more = workload_of(record.spec).advice.more_data
     timed = [result for result in results if result.median_s is not None]
     short = [result for result in timed if (result.median_s or 0) < SHORTEST_S]

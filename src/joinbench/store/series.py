@@ -10,10 +10,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from joinbench.analysis.changes import changes_between
 from joinbench.analysis.cluster_changes import SeriesNight, follow_cluster
 from joinbench.analysis.comparability import ANSWER_CHANGED
 from joinbench.analysis.differences import differences
 from joinbench.analysis.disturbances import disturbances_of
+from joinbench.analysis.edited_nights import edited_nights, judge_edit
 from joinbench.analysis.history import Night, Series, judge_series
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
@@ -50,6 +52,7 @@ class _Group:
                     row.seconds,
                     row.input_bytes,
                     row.fault == "wrong-answer",
+                    row.code_checksum,
                 )
                 for row in self.rows
             ],
@@ -59,7 +62,7 @@ class _Group:
 def all_series(database: Database, now: datetime | None = None) -> list[Series]:
     """Retired ones too, by site, name and engine."""
     night = schema.nights.c["run_id", "engine", "request", "series", "setting", "seconds"]
-    about = _runs["name", "site", "source", "started_at", "input_bytes", "fault"]
+    about = _runs["name", "site", "source", "started_at", "input_bytes", "fault", "code_checksum"]
     query = (
         sa.select(*night, *about)
         .join_from(schema.nights, schema.runs)
@@ -80,6 +83,7 @@ def all_series(database: Database, now: datetime | None = None) -> list[Series]:
         series.name = database.rename(series.name) if database.rename else series.name
         judge_series(series, accepted=accepted, retired=retired, now=now)
     _follow_clusters(database, groups, decided["accept"])
+    _judge_edits(database, found, decided["accept"])
     _add_differences(database, found)
     _add_disturbances(database, found)
     return sorted(found, key=lambda each: (each.site or "", each.name, each.engine or ""))
@@ -198,17 +202,30 @@ def _follow_clusters(
             follow_cluster(of_provider, runs, accepted)
 
 
+def _judge_edits(
+    database: Database, found: list[Series], accepted: Mapping[str, Collection[str]]
+) -> None:
+    for series in found:
+        if nights := edited_nights(series, accepted[series.id]):
+            ids = [night.run_id for night in (*nights.before, nights.after[-1])]
+            runs = database.records_of(ids, lists=("samples", "code"))
+            judge_edit(series, nights, {run.id: run for run in runs})
+
+
 def _add_differences(database: Database, found: list[Series]) -> None:
     changed = [
         (series, str(series.before_id), series.began.run_id, series.newest.run_id)
         for series in found
         if series.began
     ]
-    runs = _clusters_of(database, {run_id for _, *ids in changed for run_id in ids})
+    runs = _clusters_of(database, {run_id for _, *ids in changed for run_id in ids}, "code")
     for series, before, began, newest in changed:
         series.differences = differences(runs[before], runs[newest])
         at_first = differences(runs[before], runs[began])
         series.later_differences = [each for each in series.differences if each not in at_first]
+        was, now = runs[before], runs[newest]
+        growth = now.input_bytes / was.input_bytes if was.input_bytes and now.input_bytes else 1
+        series.changes, series.edits = changes_between([was], [now], [series.engine or ""], growth)
 
 
 def _add_disturbances(database: Database, found: list[Series]) -> None:
@@ -225,6 +242,6 @@ def _add_disturbances(database: Database, found: list[Series]) -> None:
         series.disturbances += [f"Run {run_id[:8]}: {warning}" for warning in warnings]
 
 
-def _clusters_of(database: Database, ids: Collection[str]) -> dict[str, RunRecord]:
-    records = database.records_of(ids, lists=("workers", "links", "samples"))
+def _clusters_of(database: Database, ids: Collection[str], *more: str) -> dict[str, RunRecord]:
+    records = database.records_of(ids, lists=("workers", "links", "samples", *more))
     return {run.id: run for run in records}

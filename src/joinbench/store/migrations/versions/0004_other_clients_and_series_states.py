@@ -1,4 +1,4 @@
-"""What other clients' tasks took, tasks' waits for a core, and judging a series night by night."""
+"""Other clients' tasks, waits for a core, judging a series night by night, and recordings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -6,9 +6,16 @@ from alembic import op
 revision = "0004"
 down_revision = "0003"
 
+_LISTS_AS_JSON = {
+    "runs": ("steps", "findings", "what_if"),
+    "samples": ("steps",),
+    "traces": ("computations",),
+}
+
 
 def upgrade() -> None:
     op.add_column("samples", sa.Column("other_tasks_s", sa.Double(), nullable=True))
+    op.add_column("samples", sa.Column("input_bytes", sa.BigInteger(), nullable=True))
     op.add_column("loads", sa.Column("task_cpu_wait_s", sa.Double(), nullable=True))
     for column in ("request", "series"):
         op.create_index(f"ix_nights_{column}", "nights", [column])
@@ -22,4 +29,16 @@ def upgrade() -> None:
         "stale_runs",
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run_id", name="pk_stale_runs"),
+    )
+    for table, columns in _LISTS_AS_JSON.items():
+        for column in columns:
+            op.add_column(table, sa.Column(column, sa.JSON(), nullable=True))
+    op.create_table(
+        "code",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "position", name="pk_code"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_code_run_id", ondelete="CASCADE"),
     )
