@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from joinbench.measure.metrics import Metric
     from joinbench.store.frames import history
     from joinbench.workloads.base import Answer, DaskWorkload, Inputs, Problem, Workload
-    from joinbench_accelerator import accelerate, join
+    from joinbench_accelerator import accelerate, explain, join
 
 _HOMES = {
     "Answer": "workloads.base",
@@ -44,7 +44,7 @@ _HOMES = {
     "record": "launch.recording",
     "run": "launch.in_process",
 }
-_ACCELERATOR = ("accelerate", "join")
+_ACCELERATOR = ("accelerate", "explain", "join")
 __all__ = [*_HOMES, *_ACCELERATOR]
 
 

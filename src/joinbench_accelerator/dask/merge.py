@@ -13,6 +13,7 @@ from dask.dataframe.dask_expr._merge import JoinRecursive, Merge
 from dask.dataframe.dask_expr._repartition import RepartitionSize
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
 
+from joinbench_accelerator.dask.merge_metas import NarrowedMetas
 from joinbench_accelerator.dask.order import MayBeFree, with_merges_freed
 from joinbench_accelerator.dask.tables import Table, has_unknown_categories_in, local_bytes
 from joinbench_accelerator.plan.route import StockPlan
@@ -37,6 +38,9 @@ class Offer(Protocol):
     @property
     def is_lookup(self) -> bool:
         """Whether it was written against a single partition, which every route streams past."""
+
+    @property
+    def metas(self) -> NarrowedMetas | None: ...
 
     def hashed_by(self, merge: StockMerge) -> frozenset[Any]:
         """Those of the merge's that will be true."""
@@ -69,14 +73,18 @@ def offer_merges(offer_for: Any) -> None:
     )
 
 
-def _offered(stock: Any, offer_for: Any) -> Table:
+def offer_arguments(stock: Any) -> tuple[dict[str, Any], list[Any], Any, StockMerge | None]:
     tables = stock.left, stock.right
     # To ask these how many partitions they have is to compute their input, before it is optimised.
     is_costly = any(
         isinstance(step, (BaseSetIndexSortValues, RepartitionSize)) for step in stock.walk()
     )
     merge = None if is_costly else stock_merge(stock)
-    offer = offer_for(stock.kwargs, [table._meta for table in tables], stock._meta, merge)
+    return stock.kwargs, [table._meta for table in tables], stock._meta, merge
+
+
+def _offered(stock: Any, offer_for: Any) -> Table:
+    offer = offer_for(*offer_arguments(stock))
     if offer is None:
         return stock
     offered = OfferedMerge(*stock.operands, offer, False)
@@ -129,6 +137,12 @@ class OfferedMerge(MayBeFree, Merge):
 
     def joins_on_index(self, side: int) -> bool:
         return bool((self.left_index, self.right_index)[side])
+
+    @cached_property
+    def _meta(self) -> Any:
+        metas = self.operand("offer").metas
+        narrowed = metas and metas.of(*self.operands[:2])
+        return vars(Merge)["_meta"].func(self) if narrowed is None else narrowed
 
     @cached_property
     def _stock(self) -> StockMerge:
