@@ -3,8 +3,9 @@
 import re
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import psutil
 from dask.sizeof import sizeof
@@ -53,13 +54,22 @@ def serialize_s(worker: "Worker") -> float:
 
 def transfer_bytes(worker: "Worker") -> float:
     """Dask's transfer logs would not do: they keep 1,000 entries and miss P2P."""
-    sent_bytes = served_bytes(worker) - harness.offers_of(worker.address)[0]
+    sent_bytes = served_bytes(worker) - _offers_of(worker)[0]
     return sent_bytes + activity_total(worker, ["p2p"], ["shards"], "bytes")
 
 
 def shared_bytes(worker: "Worker") -> float:
-    _, taken_bytes = harness.offers_of(worker.address)
-    return taken_bytes + radix_total(worker, "shared", "bytes")
+    return _offers_of(worker)[1] + radix_total(worker, "shared", "bytes")
+
+
+def _offers_of(worker: "Worker") -> tuple[int, int]:
+    return used.offers_of(worker.address) if (used := _harness_if_used()) else (0, 0)
+
+
+def _harness_if_used() -> Any:
+    """The workers of a recording may have only Dask."""
+    is_used = "joinbench_accelerator" in sys.modules
+    return import_module("joinbench_accelerator.harness") if is_used else None
 
 
 def spill_s(worker: "Worker") -> float | None:
@@ -84,15 +94,15 @@ def peak_host_bytes(worker: "Worker") -> Reading:
     Shared memory counts for the worker that filled it. So the mark is read and started again
     whenever this one maps more or less of another's.
     """
-    peaks_bytes, borrowed = list[int](), harness.BORROWED
+    peaks_bytes, borrowed = list[int](), (used := _harness_if_used()) and used.BORROWED
 
     def note() -> None:
         if found := re.search(r"VmHWM:\s*(\d+) kB", (_PROCESS / "status").read_text()):
-            peaks_bytes[:] = [max([*peaks_bytes, int(found[1]) * 1024 - borrowed.size_bytes])]
+            peak_bytes = int(found[1]) * 1024 - (borrowed.size_bytes if borrowed else 0)
+            peaks_bytes[:] = [max([*peaks_bytes, peak_bytes])]
         (_PROCESS / "clear_refs").write_text("5")
 
     def read() -> int | None:
-        borrowed.listeners.remove(note)
         note()
         return max(peaks_bytes, default=None)
 
@@ -100,7 +110,8 @@ def peak_host_bytes(worker: "Worker") -> Reading:
         (_PROCESS / "clear_refs").write_text("5")
     except OSError:
         return lambda: None
-    borrowed.listeners.append(note)
+    if borrowed:
+        borrowed.listeners.add(note)
     return read
 
 

@@ -4,6 +4,7 @@ import gc
 import random
 from collections import Counter
 from decimal import Decimal
+from weakref import WeakValueDictionary
 
 import dask
 import dask.dataframe as dd
@@ -16,7 +17,7 @@ from dask.utils import key_split
 from joinbench import join
 from joinbench.common.errors import JoinbenchError
 from joinbench_accelerator.columns import bytes_in
-from joinbench_accelerator.dask import cluster_view
+from joinbench_accelerator.dask import cluster_view, peers
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.exchange.p2p import exchange
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
@@ -201,6 +202,8 @@ def test_rows_that_go_missing_fail_the_join(p2p, monkeypatch):
 def test_a_worker_is_sent_no_more_at_once_than_half_of_its_share(monkeypatch, p2p):
     sizes = []
     monkeypatch.setattr(exchange, "_SMALLEST_MESSAGE_BYTES", 1)
+    # The tracebacks of earlier tests keep their exchanges, which would share it.
+    monkeypatch.setattr(peers, "_ALONE", WeakValueDictionary())
     monkeypatch.setattr(Exchange, "_share_bytes", 10_000)
 
     def measured(self, message, is_lent, real=Exchange.receive):

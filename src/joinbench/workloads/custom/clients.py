@@ -23,7 +23,9 @@ def refusing_clients(place_of: Callable[[], str]) -> Iterator[None]:
         def start(made: Any, *arguments: Any, **options: Any) -> None:
             # `get_client` makes one too, of the measured cluster.
             is_lent = inspect.stack(0)[1].filename.endswith("distributed/worker.py")
-            if threading.get_ident() in guarded and not is_lent:
+            # One that is not the default takes none of the job's own work away.
+            is_aside = not options.get("set_as_default", True)
+            if threading.get_ident() in guarded and not (is_lent or is_aside):
                 raise BadInput(
                     f"workload.custom.entrypoint: {place_of()} makes a {type(made).__name__}, but "
                     "the job runs on the cluster that joinbench measures. Take that line out, or "

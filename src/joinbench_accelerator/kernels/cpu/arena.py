@@ -115,7 +115,7 @@ class Borrowed:
 
     def __init__(self) -> None:
         self.size_bytes = 0
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners = weakref.WeakSet[Callable[[], None]]()
         """Called just before `size_bytes` changes, while it is no less than what is mapped."""
         # A finaliser can run in a thread that holds it.
         self._lock = threading.RLock()
