@@ -133,8 +133,9 @@ def match(
 
     def tally(waiting_bytes: float, heavy: Counter[str]) -> Tally:
         rest = unseen, builder.with_nulls, builder.inexact, sides_in(schema, runs), repeats
-        sizes = rows, rows * row_bytes, waiting_bytes, most_bytes
-        return Tally(*sizes, heavy, *rest, true, blanks, slots)
+        return Tally(
+            rows, rows * row_bytes, waiting_bytes, most_bytes, heavy, *rest, true, blanks, slots
+        )
 
     modest_bytes = max(_MODEST_GROWTH * sum(map(bytes_in, blocks)), _MODEST_BYTES)
     if rows * row_bytes <= min(modest_bytes, _share_bytes(schema) / 2):

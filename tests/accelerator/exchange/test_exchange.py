@@ -6,7 +6,7 @@ import pytest
 from joinbench_accelerator.columns import Fixed
 from joinbench_accelerator.dask.peers import Alone
 from joinbench_accelerator.exchange.filtering import taken
-from joinbench_accelerator.exchange.p2p.packing import packed
+from joinbench_accelerator.exchange.p2p.packing import packed, unpacked
 from joinbench_accelerator.exchange.p2p.reading import BucketRows, ids_in_order
 from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec, Stream
 from joinbench_accelerator.exchange.shards import (
@@ -81,5 +81,5 @@ def test_values_come_back_from_their_packing(dtype):
             steps = np.append(random.integers(0, 2**bits, 99, np.uint64), np.uint64(2**bits - 1))
             values = (steps + np.array(least).astype(np.uint64)).astype(dtype)
             packing, narrow = packed(values)
-            assert (packing.unpacked(narrow.view(np.uint8)) == values).all()
+            assert (unpacked([packing], [narrow.view(np.uint8)])[0] == values).all()
             assert (narrow.itemsize < width) == (bits <= 4 * width)

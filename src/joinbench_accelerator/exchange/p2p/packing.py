@@ -4,6 +4,7 @@ Values that lie close together, as most integers, times and offsets of text do, 
 distances from the least. That is several times as fast as LZ4, which is slower than a local disk.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,11 +22,17 @@ class Packing:
     stored: np.dtype[Any]
     least: Any = None
 
-    def unpacked(self, data: Array) -> Array:
-        if self.least is None:
-            return data.view(self.dtype)
-        narrow = data.view(self.stored)
-        return np.add(narrow, self.least, out=empty(len(narrow), self.dtype), dtype=self.dtype)
+
+def unpacked(packings: Sequence[Packing], stored: Sequence[Array]) -> list[Array]:
+    """Given each one's bytes. They share one buffer, since the pool keeps no small ones."""
+    arrays = [data.view(packing.stored) for packing, data in zip(packings, stored, strict=True)]
+    narrow = [place for place, packing in enumerate(packings) if packing.least is not None]
+    room, at = empty(sum(len(arrays[place]) for place in narrow), np.uint64), 0
+    for place in narrow:
+        packing, rows = packings[place], len(arrays[place])
+        wide, at = room[at : at + rows].view(packing.dtype)[:rows], at + rows
+        arrays[place] = np.add(arrays[place], packing.least, out=wide, dtype=packing.dtype)
+    return arrays
 
 
 def packed(array: Array) -> tuple[Packing, Array]:

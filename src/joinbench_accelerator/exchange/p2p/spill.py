@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from time import perf_counter
 from typing import IO, Any
 
@@ -19,13 +19,14 @@ import numpy as np
 
 from joinbench_accelerator.columns import Array, Block, Column, Opaque, Text, arrays_of, mapped
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.exchange.p2p.packing import Packing, packed
+from joinbench_accelerator.exchange.p2p.packing import Packing, packed, unpacked
 from joinbench_accelerator.internals.distributed import allowance
 from joinbench_accelerator.kernels.base import kernels_of
 from joinbench_accelerator.kernels.cpu.pool import empty
 
 _HOST_SHARE = 0.1
 """Of a GPU worker's limit on the host."""
+_AS_BYTES = Packing(np.dtype(np.uint8), np.dtype(np.uint8))
 _PADDING = np.zeros(8, np.uint8)
 
 
@@ -109,10 +110,16 @@ class SpillFile:
         for length in data[:at].view(np.int64).tolist():
             spans.append(slice(at, at + length))
             at += length + -length % 8
-        block, each, to_device = [], iter(spans), kernels_of(self._device).to_device
-        for kind, packings in records.forms:
-            arrays = [to_device(packing.unpacked(data[next(each)])) for packing in packings]
-            block.append(kind(*arrays) if packings else pickle.loads(data[next(each)].data))
+        # A pickled column's bytes are one array, as they are.
+        packings = [each for _, of_column in records.forms for each in of_column or [_AS_BYTES]]
+        arrays = iter(unpacked(packings, [data[span] for span in spans]))
+        to_device = kernels_of(self._device).to_device
+        block = [
+            kind(*map(to_device, islice(arrays, len(of_column))))
+            if of_column
+            else pickle.loads(next(arrays).data)
+            for kind, of_column in records.forms
+        ]
         self._add("spill", perf_counter() - began, "seconds")
         return block
 
