@@ -1,6 +1,7 @@
 """Reading rows, working on each, splitting them among tasks, and giving them to pandas."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from joinbench_accelerator.errors import JoinbenchError
 from joinbench_accelerator.frames.cpu.arrow_tables import frame_of, to_arrow, to_pandas
 from joinbench_accelerator.operators.expressions import expression, polars_type, predicate
 from joinbench_accelerator.plan.operators import ROW, RowGroups
@@ -42,6 +44,11 @@ def concat(tables: Sequence[pa.Table]) -> Rows:
 
 
 def scan(wanted: Wanted, position_bits: int, runs: Sequence[RowGroups]) -> Rows:
+    for run in runs:
+        if Path(run.path).stat().st_size != run.file_bytes:
+            raise JoinbenchError(
+                f"{run.path} has changed since the query was planned. Call read_parquet again."
+            )
     if not wanted:
         return pl.select(pl.repeat(False, sum(run.rows for run in runs)).alias(_FILLER)).lazy()
     return pl.concat([_scan(wanted, position_bits, run) for run in runs], parallel=False)

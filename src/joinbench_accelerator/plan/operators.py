@@ -87,6 +87,8 @@ class RowGroups(NamedTuple):
     """Of the first, in that partition."""
     label: int
     """Of the first, in an index that counts rows."""
+    file_bytes: int
+    """As the query was planned."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -32,7 +32,14 @@ from joinbench_accelerator.plan.stages import (
     held,
     reading,
 )
-from joinbench_accelerator.plan.terms import Term, columns_of, leaves, packed, width_bytes
+from joinbench_accelerator.plan.terms import (
+    Term,
+    Unsupported,
+    columns_of,
+    leaves,
+    packed,
+    width_bytes,
+)
 
 FEWEST_TASK_ROWS = 2**18
 """Fewer are not worth a task."""
@@ -41,6 +48,11 @@ BROADCAST_ROWS = 2**20
 """Every task builds its own hash table, which for more rows costs more than fetching some."""
 _TASK_SHARE = 1 / 12
 """Of a thread's memory, for a task's input. The engine takes several times as much."""
+_HELD_SHARE = 1 / 3
+"""Of the workers' memory, for the rows between two stages.
+
+Dask lets results fill 60% before it spills any, which would leave the engine too little.
+"""
 _IDLE_BYTES = 300 * 10**6
 """What a worker holds once it has loaded its libraries."""
 _TREE_SHARDS = 8192
@@ -69,19 +81,8 @@ def plan_query(results: Sequence[Result], cluster: Cluster) -> list[Stage]:
     stages = []
     for (table, needed), (_, terms, layout) in zip(tables, results, strict=True):
         stage = planner.stage_for(table, needed, [], layout)
-        stages.append(_ordered(_laid_out(stage, terms, layout), layout))
+        stages.append(_ordered(planner.laid_out(stage, table, terms, layout), layout))
     return stages
-
-
-def _laid_out(stage: Stage, terms: Iterable[Term], layout: Layout) -> Stage:
-    """With a column for each term, and for the order, in the layout's partitions."""
-    terms = [*terms, *packed(layout.order)]
-    if stage.placed_by == layout.partition or layout.partitions == 1:
-        stage = stage.select(terms)
-        return stage if layout.partitions > 1 else gathered(stage)
-    stage = stage.select([*terms, layout.partition])
-    stage = exchanged(stage, layout.partitions, "split_by_number", layout.partition.name)
-    return replace(stage, placed_by=layout.partition)
 
 
 def _ordered(stage: Stage, layout: Layout) -> Stage:
@@ -102,6 +103,7 @@ class _Planner:
         self._threads = cluster.all_threads
         idle_bytes = min(_IDLE_BYTES / min(cluster.threads.values()), cluster.thread_bytes / 2)
         self._task_bytes = (cluster.thread_bytes - idle_bytes) * _TASK_SHARE
+        self._held_bytes = (cluster.thread_bytes - idle_bytes) * self._threads * _HELD_SHARE
         self._columns: dict[Operator, set[Term]] = defaultdict(set)
         self._users: dict[Operator, set[Hashable]] = defaultdict(set)
         self._shared: dict[Operator, Stage] = {}
@@ -132,6 +134,7 @@ class _Planner:
         if len(self._users[table]) > 1:
             if table not in self._shared:
                 columns = sorted(self._columns[table], key=repr)
+                self._check_fits(table.most_rows * table.share * width_bytes(columns))
                 self._shared[table] = held(self._made(table, columns, [], None).select(columns))
             stage = _sieved(self._shared[table], filters)
         else:
@@ -141,6 +144,26 @@ class _Planner:
             value = self.stage_for(origin, [term], []).select([term])
             stage = stage.then("constant", scalar.name, input=Input(value))
         return stage
+
+    def laid_out(
+        self, stage: Stage, table: Operator, terms: Iterable[Term], layout: Layout
+    ) -> Stage:
+        """With a column for each term, and for the order, in the layout's partitions."""
+        terms = [*terms, *packed(layout.order)]
+        if stage.placed_by == layout.partition or layout.partitions == 1:
+            stage = stage.select(terms)
+            return stage if layout.partitions > 1 else gathered(stage)
+        self._check_fits(table.most_rows * table.share * width_bytes(terms))
+        stage = stage.select([*terms, layout.partition])
+        stage = exchanged(stage, layout.partitions, "split_by_number", layout.partition.name)
+        return replace(stage, placed_by=layout.partition)
+
+    def _check_fits(self, size_bytes: float) -> None:
+        if size_bytes > self._held_bytes:
+            raise Unsupported(
+                f"it may hold {size_bytes / 10**6:,.0f} MB of rows at once, "
+                "which is too much of the workers' memory"
+            )
 
     def _made(
         self,
@@ -241,7 +264,14 @@ class _Planner:
                 passed[second].append(KeyFilter(key[second], _key_filter(stages[first], name)))
         stages[second] = made(second)
         probe, build = stages[1 - built], stages[built]
-        if build.tasks == 1 or (is_small and (first == built or is_sieved)):
+        is_broadcast = build.tasks == 1 or (is_small and (first == built or is_sieved))
+        held_sides = (
+            (built,) if is_broadcast and not (is_sieved and first != built) else (LEFT, RIGHT)
+        )
+        if is_sieved:
+            guesses[second] *= shares[first]
+        self._check_fits(sum(guesses[side] * width_bytes(needed[side]) for side in held_sides))
+        if is_broadcast:
             probe, rows = held(probe) if is_sieved and first != built else probe, Input(build)
         else:
             probe, rows = held(probe), _fetched(build, probe, keys[built], keys[1 - built])
@@ -274,7 +304,9 @@ class _Planner:
             is_whole = any(function in ("median", "nunique") for function, _ in functions.values())
             rows = table.table.most_rows
             rows = rows if is_whole else min(rows, table.most_rows * stage.tasks)
-            count = ceil(rows * width_bytes(needed) / (2 * self._task_bytes))
+            kept = table.table.most_rows * table.share * KEPT_SHARE ** len(passed)
+            self._check_fits(likely_bytes := min(rows, kept) * width_bytes(needed))
+            count = ceil(max(rows * width_bytes(needed) / 2, likely_bytes) / self._task_bytes)
             if rows * table.share * KEPT_SHARE ** len(passed) > FEWEST_TASK_ROWS * 2:
                 count = ceil(count / self._threads) * self._threads
             count = max(
@@ -292,7 +324,7 @@ class _Planner:
         kept = [term for term in columns if term != table.position]
         if sort and table.limit is not None and sort.is_stable and stage.tasks > 1:
             stage = stage.then("contenders", sort, table.limit)
-        stage = _laid_out(stage, [*kept, *(sort.keys if sort else ())], layout)
+        stage = self.laid_out(stage, table.table, [*kept, *(sort.keys if sort else ())], layout)
         return stage.then(
             "rank", _names(packed(layout.order)), sort, table.limit, table.position.name
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from math import inf
+from math import inf, isnan
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +56,7 @@ class Footer(NamedTuple):
     """What pandas wrote of each column's type."""
     counter: tuple[int, int, int] | None
     """The start, stop and step of an index that was stored as a range."""
+    file_bytes: int
 
 
 def scanned(step: Table) -> Translated:
@@ -66,10 +67,11 @@ def scanned(step: Table) -> Translated:
     if not all(isinstance(part, dict) for part in parts) or len(parts) > _MOST_FILES:
         raise Unsupported("its files are too many, or are put together")
     pieces = [[parts[number]["piece"] for number in bucket] for bucket in buckets]
-    footers = {piece[0]: _footer(piece[0], read.checksum) for each in pieces for piece in each}
+    stamps = {piece[0]: _stamp(piece[0]) for each in pieces for piece in each}
+    footers = {path: _footer(path, stamp) for path, stamp in stamps.items()}
     groups = [group for n, each in enumerate(pieces) for group in _row_groups(n, each, footers)]
     bits = max(group.position + group.rows for group in groups).bit_length()
-    identity, rows = digest(read.checksum, pieces), sum(group.rows for group in groups)
+    identity, rows = digest(list(stamps.values()), pieces), sum(group.rows for group in groups)
     source = Source(identity, len(buckets), rows, bits, tuple(groups))
     stored = list(footers.values())
     columns = [_column(*named, stored) for named in zip(read.columns, dtypes_in(read), strict=True)]
@@ -89,9 +91,17 @@ def _check_options(read: Table) -> None:
         raise Unsupported("it reads no file")
 
 
+def _stamp(path: str) -> tuple[int, ...]:
+    """Dask's checksum is of the files as they were when `read_parquet` was called."""
+    try:
+        status = Path(path).stat()
+    except OSError as error:
+        raise Unsupported(f"the client cannot read {path}: {error}") from None
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
 @lru_cache(_MOST_FILES)
-def _footer(path: str, checksum: str) -> Footer:
-    """The checksum is Dask's, and changes with any file."""
+def _footer(path: str, stamp: tuple[int, ...]) -> Footer:
     try:
         with pq.ParquetFile(Path(path)) as file:
             metadata, schema = file.metadata, file.schema_arrow
@@ -120,14 +130,15 @@ def _footer(path: str, checksum: str) -> Footer:
         each.get("field_name"): each.get("numpy_type") for each in described.get("columns", ())
     }
     ranges = [each for each in described.get("index_columns", ()) if isinstance(each, dict)]
+    if any(each.get("name") is not None for each in ranges):
+        raise Unsupported("its index is stored as a range with a name")
     counter = (ranges[0]["start"], ranges[0]["stop"], ranges[0]["step"]) if ranges else None
-    return Footer(group_rows, types, frozenset(full), sizes, pandas, counter)
+    return Footer(group_rows, types, frozenset(full), sizes, pandas, counter, stamp[0])
 
 
 def _size(chunks: Sequence[Any], statistics: Sequence[Any]) -> ColumnSize:
-    bounds = None
-    if bounded := [each for each in statistics if each is not None and each.has_min_max]:
-        bounds = min(each.min for each in bounded), max(each.max for each in bounded)
+    found = [bound for each in statistics for bound in _bounds(each)]
+    bounds = (min(found), max(found)) if found else None
     dictionaries = (
         chunk.data_page_offset - chunk.dictionary_page_offset
         if chunk.has_dictionary_page and chunk.total_uncompressed_size < 2 * chunk.num_values
@@ -136,6 +147,15 @@ def _size(chunks: Sequence[Any], statistics: Sequence[Any]) -> ColumnSize:
     )
     stored_bytes = sum(chunk.total_uncompressed_size for chunk in chunks)
     return ColumnSize(stored_bytes, bounds, max(dictionaries, default=0))
+
+
+def _bounds(statistics: Any) -> tuple[Any, ...]:
+    """Some writers give none for floats that include a NaN."""
+    if statistics is None:
+        return -inf, inf
+    if statistics.has_min_max and not (isnan(statistics.min) or isnan(statistics.max)):
+        return statistics.min, statistics.max
+    return (-inf, inf) if statistics.num_values else ()
 
 
 def _row_groups(
@@ -152,7 +172,9 @@ def _row_groups(
         # Arrow restores a stored range only if it has as many labels as there are rows.
         label = footer.counter[0] if footer.counter and len(range(*footer.counter)) == rows else 0
         for number in numbers:
-            yield RowGroups(path, offset, sizes[number], partition, position, label)
+            yield RowGroups(
+                path, offset, sizes[number], partition, position, label, footer.file_bytes
+            )
             offset, position, label = (first + sizes[number] for first in (offset, position, label))
 
 
@@ -175,7 +197,7 @@ def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
     bounds = [bound for size in sizes for bound in size.bounds or ()]
     if term.type.startswith("float"):
         term = replace(term, is_unbounded=max(map(abs, bounds), default=0) > LARGEST_SUMMED)
-    elif bounds:
+    elif bounds and inf not in bounds:
         distinct = min(rows, max(bounds) - min(bounds) + 1)
     text_bytes = _VIEW_BYTES + sum(size.stored_bytes for size in sizes) // rows
     return replace(term, distinct=distinct, text_bytes=text_bytes)

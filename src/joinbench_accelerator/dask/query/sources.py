@@ -137,7 +137,7 @@ class Sources:
         if isinstance(step, ReadParquet | FusedIO):
             # A missing integer or flag would change a partition's type.
             columns = {
-                key: Held(type_name, True)
+                key: Held(type_name, True, is_unbounded=type_name.startswith("float"))
                 for key, type_name in _declared(step).items()
                 if type_name not in (*INTEGERS, "bool")
             }

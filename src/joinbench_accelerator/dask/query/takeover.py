@@ -1,6 +1,7 @@
 """Which subtrees of a query are taken, and the query with stages in their place."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -154,8 +155,9 @@ class Takeover:
             return self._query
         stages = [root.stage for root in roots]
         if roots[1:]:
-            # Together they may share work.
-            stages = plan_query([root.result for root in roots], self._view.cluster)
+            # Together they may share work, unless what they share is too large.
+            with suppress(Unsupported):
+                stages = plan_query([root.result for root in roots], self._view.cluster)
         finished = {
             root.step._name: _finished(root, stage, self._translation)
             for root, stage in zip(roots, stages, strict=True)

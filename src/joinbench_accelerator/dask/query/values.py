@@ -102,6 +102,10 @@ def arithmetic(function: str, type: str | None, left: Term, right: Term) -> Term
             raise Unsupported("it divides floats, or not by a positive constant")
     elif function == "divide" and type != "float64":
         raise Unsupported(f"it does arithmetic that gives {type}")
+    has_zero = any(term.function == "literal" and term.value == 0 for term in (left, right))
+    if has_zero and type == "float64" and function in ("add", "sub"):
+        # Polars skips the sum, and so may give a zero the other sign.
+        raise Unsupported("it adds floats to a constant 0")
     result = call(function, type, cast(left, type), cast(right, type))
     may_divide_by_zero = function == "divide" and not (right.function == "literal" and right.value)
     return replace(result, is_unbounded=True) if may_divide_by_zero else result
