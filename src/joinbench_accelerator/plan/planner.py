@@ -206,6 +206,11 @@ class _Planner:
             read = Call("from_pandas", arguments, Input(partitions, each), range(table.partitions))
             tasks = table.partitions
         else:
+            largest = max(group.rows for group in table.row_groups)
+            if largest * width_bytes(columns) > self._task_bytes:
+                raise Unsupported(
+                    f"a row group of {largest:,} rows would take too much of a thread's memory"
+                )
             shares = _shares(table.row_groups, tasks, is_aligned)
             read, tasks = Call("scan", (wanted, table.position_bits), each=shares), len(shares)
         return Stage(

@@ -71,10 +71,19 @@ def test_rows_that_would_fill_the_workers_stay_with_dask(
 ):
     for part, keys in enumerate(np.arange(40_000).reshape(4, -1)):
         table = pa.table({"k": keys, "few": keys % 3, "v": keys / 2})
-        pq.write_table(table, tmp_path / f"{part}.parquet")
+        pq.write_table(table, tmp_path / f"{part}.parquet", row_group_size=1000)
     for thread_bytes, is_taken in ((10**9, True), (10**6, fits)):
         cluster = Cluster("cpu", {"a": 1, "b": 1}, thread_bytes)
         monkeypatch.setattr(cluster_view, "cluster_of", lambda *_, cluster=cluster: cluster)
         steps = explain(build(dd.read_parquet(tmp_path)))
         assert (engines(steps)[step] == "radix") == is_taken
         assert ("workers' memory" in str(steps)) != is_taken
+
+
+@pytest.mark.parametrize(("group_rows", "engine"), [(1000, "radix"), (40_000, "dask")])
+def test_a_row_group_that_is_too_large_for_a_task_stays_with_dask(
+    large, tmp_path, monkeypatch, group_rows, engine
+):
+    write(tmp_path / "0.parquet", np.arange(40_000), row_group_size=group_rows)
+    monkeypatch.setattr(cluster_view, "cluster_of", lambda *_: Cluster("cpu", {"a": 1}, 10**6))
+    assert engines(explain(dd.read_parquet(tmp_path).v.sum()))["sum"] == engine
