@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from joinbench_accelerator.dask import cluster_view
-from joinbench_accelerator.dask.p2p_steps import JoinSpec
+from joinbench_accelerator.dask.p2p_sending import JoinSpec
 from tests.accelerator.support import OnCpu, OnGpu
 
 LOOPBACK = {

@@ -14,10 +14,11 @@ from joinbench import join
 from joinbench_accelerator.dask import cluster_view
 from joinbench_accelerator.dask.api import plan_of
 from joinbench_accelerator.dask.graph import on_device
-from joinbench_accelerator.dask.p2p_steps import JoinSpec
+from joinbench_accelerator.dask.p2p_sending import JoinSpec
 from joinbench_accelerator.exchange.p2p.exchange import Exchange
 from joinbench_accelerator.exchange.p2p.spec import ExchangeSpec
 from joinbench_accelerator.exchange.p2p.spill import SpillFile
+from joinbench_accelerator.exchange.shards import Shard
 from joinbench_accelerator.frames.gpu.cupy_frames import CupyFrames
 from joinbench_accelerator.frames.schema import dtypes_of, schema_of
 from joinbench_accelerator.kernels.base import RowFormat
@@ -130,13 +131,14 @@ def test_by_p2p(copied_bytes, by_p2p):
 def test_the_lists_that_p2p_keeps_on_their_worker_are_copied_on_the_device(gpu, cudf, copied_bytes):
     lists = pd.array([[row] for row in range(MANY)], pd.ArrowDtype(pa.list_(pa.int64())))
     frame = gpu.from_host(pd.DataFrame({"k": np.arange(MANY), "tags": lists}))
-    spec = ExchangeSpec("lists", RowFormat("gpu", 1), (1,), 2, 1, 2**30, False)
-    peers = Mock(address="here", owners=["here", "there"], folder=None)
+    spec = ExchangeSpec("lists", RowFormat("gpu", 1), (1,), 2, 1, 2**30, False, False)
+    peers = Mock(address="here", owners=["here", "there"], folder=None, neighbours=list)
     exchange, kept = Exchange(spec, peers), []
-    exchange.receive = kept.append
+    exchange.inbox.add = kept.append
     copied_bytes.clear()
     with patch.object(Exchange, "_share_bytes", 2**30):
-        exchange.send(0, 0, [[series.column for series in frame.columns.values()]])
+        block = [series.column for series in frame.columns.values()]
+        exchange.send(0, 0, Shard("gpu", [block]), 1)
         exchange.flush()
     assert copied_bytes["to host"] + copied_bytes["to device"] < MANY / 8
     ((keys, _, tags),) = [message.block for message in kept]

@@ -147,4 +147,5 @@ def test_p2p_spills_to_the_host(gpu_client, gpu, monkeypatch, tmp_path):
             assert_right_answer(gpu_client, gpu, lists, "radix", "outer", answer)
     to_host, to_disk = map(sum, zip(*gpu_client.run(spilled).values(), strict=True))
     assert (plan, to_disk) == ("radix p2p shuffle", 0)
-    assert to_host > 2 * 24 * dataset.rows
+    # Every row of both sides, with its text and its payload. Offsets are packed on their way.
+    assert to_host > 2 * 16 * dataset.rows

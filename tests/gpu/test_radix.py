@@ -158,7 +158,7 @@ def test_an_array_that_finds_no_room_is_whole_once_there_is_some(gpu):
 
 def test_what_is_received_or_loaded_takes_no_pinned_memory(gpu, copied_bytes, tmp_path):
     _, (piece,) = pieces_of(gpu, 1, rows=2000)
-    (block,), file = piece[0].hashed, SpillFile("gpu", tmp_path, 0, lambda *_: None)
+    (block,), file = piece[0].hashed, SpillFile("gpu", tmp_path, lambda *_: None)
     records = file.write(block, np.array([0, 2000]))
     sent = serialize(piece, serializers=("dask", "pickle"), on_error="raise")
     header = {"shape": (2000,), "typestr": "<f8", "strides": (8,)}
