@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 WHEELS = ROOT / "build/gpu-wheels"
 _FOR_TESTS = ["hypothesis", "pytest", "pytest-timeout", "pytest-xdist"]
-_UNUSED = ("duckdb", "pip", "plotly", "tpchgen")
+_UNUSED = ("duckdb", "pip", "plotly", "polars", "tpchgen")
 USUALLY_THERE = ["llvmlite", "numba", "numpy", "pandas", "pyarrow", "scipy"]
 
 

@@ -59,10 +59,10 @@ def _broken(joined):
         return joined.drop(columns="payload_y")
     if harm == "raise":
         raise RuntimeError("a passing fault")
-    return joined.map_partitions(_harm, harm, meta=joined._meta)
+    return joined.map_partitions(_harm, harm, number, meta=joined._meta)
 
 
-def _harm(rows, harm, partition_info=None):
+def _harm(rows, harm, number, partition_info=None):
     import pandas as pd
     from distributed import get_worker
     from distributed.core import Status
@@ -70,7 +70,10 @@ def _harm(rows, harm, partition_info=None):
     worker = get_worker()
     if harm in ("kill-host", "kill-other"):
         if bool(worker.state.long_running) == (harm == "kill-host"):
-            os.kill(os.getpid(), signal.SIGKILL)
+            # Once for each join: its last tasks may meet the stage again, on another worker.
+            with suppress(FileExistsError):
+                (_folder() / f"killed-{number}").touch(exist_ok=False)
+                os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(2)
     if partition_info["number"]:
         return rows
