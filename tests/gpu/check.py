@@ -143,7 +143,9 @@ def run_all(check, options):
     processes = str(min(os.cpu_count() or 1, 8))
     pytest = "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider", "-n", processes
     chosen = "-m", "gpu and not slow", "--dist", "loadgroup", "tests/gpu", "tests/accelerator"
-    check.step("kernel tests", BUDGET_S, check.python, *pytest, *chosen)
+    # They need Polars, which is too large to carry, and use no GPU.
+    skipped = "--ignore", "tests/accelerator/query"
+    check.step("kernel tests", BUDGET_S, check.python, *pytest, *chosen, *skipped)
 
     if failed := [
         n for n, step in check.steps.items() if step["outcome"] not in ("passed", "skipped")
