@@ -94,17 +94,19 @@ def peak_host_bytes(worker: "Worker") -> Reading:
     Shared memory counts for the worker that filled it. So the mark is read and started again
     whenever this one maps more or less of another's.
     """
-    peaks_bytes, borrowed = list[int](), (used := _harness_if_used()) and used.BORROWED
+    peak_bytes: int | None = None
+    borrowed = (used := _harness_if_used()) and used.BORROWED
 
     def note() -> None:
+        nonlocal peak_bytes
         if found := re.search(r"VmHWM:\s*(\d+) kB", (_PROCESS / "status").read_text()):
-            peak_bytes = int(found[1]) * 1024 - (borrowed.size_bytes if borrowed else 0)
-            peaks_bytes[:] = [max([*peaks_bytes, peak_bytes])]
+            mark_bytes = int(found[1]) * 1024 - (borrowed.size_bytes if borrowed else 0)
+            peak_bytes = max(peak_bytes or 0, mark_bytes)
         (_PROCESS / "clear_refs").write_text("5")
 
     def read() -> int | None:
         note()
-        return max(peaks_bytes, default=None)
+        return peak_bytes
 
     try:
         (_PROCESS / "clear_refs").write_text("5")

@@ -297,7 +297,7 @@ class Attempt:
 
         It is also the time to make way for other tasks, which Dask would pause for good.
         """
-        if self.exchange.gauges()["memory"] and (not self._relieving or self._relieving.done()):
+        if self.exchange.inbox.held_bytes and (not self._relieving or self._relieving.done()):
             self._relieving = asyncio.ensure_future(self._answer(None, self.exchange.make_way))
         comm = dict.fromkeys([*_GAUGES, "memory_limit"], 0)
         return {"comm": comm, "disk": comm | self.exchange.gauges(), "start": self._started_at}

@@ -138,16 +138,14 @@ class Exchange:
             self.inbox.add(
                 replace(message, block=copy_of(form, message.block)) if is_lent else message
             )
-            inboxes, share_bytes = (
-                self._inboxes(),
-                self._share_bytes / (4 if self._is_full() else 1),
-            )
+            inboxes = self._inboxes()
+            share_bytes = self._share_bytes / (4 if self._is_full() else 1)
             if sum(inbox.loose_bytes for inbox in inboxes) > share_bytes:
                 fullest = max(inboxes, key=lambda inbox: inbox.loose_bytes)
                 fullest.sort(not self._has_room(), share_bytes / len(inboxes))
 
     def sealed(self, number: int) -> Slot:
-        held_bytes = sum(inbox.loose_bytes + inbox.kept_bytes for inbox in self._inboxes())
+        held_bytes = sum(inbox.held_bytes for inbox in self._inboxes())
         return self.inbox.sealed(number, held_bytes > self._share_bytes and not self._has_room())
 
     def make_way(self, coming_bytes: float = 0) -> None:
@@ -172,7 +170,7 @@ class Exchange:
         return self.spec.form.device == "cpu" and room_bytes > self._share_bytes
 
     def gauges(self) -> dict[str, int]:
-        held_bytes = self.inbox.loose_bytes + self.inbox.kept_bytes
+        held_bytes = self.inbox.held_bytes
         spilled_bytes = self.inbox.file.size_bytes
         return {"memory": held_bytes, "written": spilled_bytes, "total": held_bytes + spilled_bytes}
 

@@ -76,6 +76,10 @@ class Inbox:
         self._is_closed = False
         self.loose_bytes = self.kept_bytes = 0
 
+    @property
+    def held_bytes(self) -> int:
+        return self.loose_bytes + self.kept_bytes
+
     def add(self, message: Message) -> None:
         """Waits while the inbox is being sorted or spilled."""
         if message.bounds is None:
