@@ -1,5 +1,6 @@
 """`python -m benchmarks.pipelines FIRST STOP`: more seeds of the test of whole pipelines."""
 
+import gc
 import sys
 from collections import Counter
 from pathlib import Path
@@ -15,6 +16,7 @@ def main(first, stop):
     counts = Counter()
     with TemporaryDirectory() as folder, dask.config.set(scheduler="sync"):
         tables = Tables(Path(folder))
+        gc.freeze()
         for seed in range(first, stop):
             try:
                 steps = check_pipeline(seed, tables)

@@ -124,7 +124,9 @@ class Program:
 
     def __init__(self, seed, tables):
         self.draw, self.lines = random.Random(seed), []
-        self._names = {"read": tables, "pd": pd, "np": np}
+        # Without `__name__`, each pickling of a lambda searches every module for it.
+        self._given = {"__name__": "__main__", "read": tables, "pd": pd, "np": np}
+        self._names = dict(self._given)
         self._count = 0
         self._write(f"d = {self._source()}")
         for _ in range(self.draw.randint(0, 4)):
@@ -138,7 +140,7 @@ class Program:
         return "\n".join(self.lines)
 
     def again(self):
-        exec(str(self), names := {name: self._names[name] for name in ("read", "pd", "np")})
+        exec(str(self), names := dict(self._given))
         return names["r"]
 
     def _write(self, line):
