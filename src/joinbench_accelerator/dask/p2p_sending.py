@@ -196,7 +196,7 @@ def _pass_on(
 ) -> None:
     spec, side, strategy = spec_of(peers), receipt.side, orders.forecast.strategy
     if orders.copied is not None:
-        slot = peers.exchange.keep(side, number, blocks, {1 - side: orders.copied})
+        slot = peers.exchange.keep(side, number, blocks, orders.copied)
         sides = (blocks, orders.copied)[:: 1 - 2 * side]
         widths = [max(_bytes_of(rows) // max(rows_in(rows), 1), 1) for rows in sides]
         joined = SlotJoin(spec.schema, slot, widths, widths, peers.check)

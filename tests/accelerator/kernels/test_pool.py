@@ -41,7 +41,7 @@ def test_idle_memory_is_bounded(pool, monkeypatch):
     assert settles_at(pool, 3 * MIB)
 
 
-@pytest.mark.parametrize("setting", ["_IDLE_S", "_PRESSURE_SHARE"])
+@pytest.mark.parametrize("setting", ["_IDLE_S", "_FULL_SHARE"])
 def test_all_is_given_back_in_time_or_when_memory_is_short(pool, monkeypatch, setting):
     pool.lend(MIB)
     pool.lend(MIB, arena())
@@ -83,3 +83,17 @@ def test_a_buffer_is_private_when_shared_memory_cannot_be_had(pool, monkeypatch)
     shared = arena()
     monkeypatch.setattr(os, "posix_fallocate", full)
     assert shared.spans_of([pool.lend(MIB, shared)]) == [None]
+
+
+def test_a_loop_in_a_full_worker_fills_the_same_buffer_and_the_rest_goes_back_at_once(
+    pool, monkeypatch
+):
+    monkeypatch.setattr(_pool, "_TRIM_EVERY_S", 1000)
+    monkeypatch.setattr(_pool, "_FULL_SHARE", 0)
+    monkeypatch.setattr(_pool, "_WORKING_SHARE", 2 * MIB / 2**40)
+    pool.lend(MIB)[:] = 7
+    assert pool.idle_bytes() == MIB
+    assert (pool.lend(MIB) == 7).all()
+    buffers = [pool.lend(MIB) for _ in range(8)]
+    del buffers
+    assert pool.idle_bytes() == 2 * MIB

@@ -22,8 +22,6 @@ MEMORY_SHARE = 0.1
 """Of a worker's limit: what all its exchanges may hold however full it is."""
 KEEPING_SHARE = 0.5
 """They keep more in memory while the worker would then use less than this."""
-_FULL_SHARE = 0.65
-"""From here on they hold as little as they can. That is before Dask spills anything."""
 _SMALLEST_BATCH_BYTES = 8 * 2**20
 _GOOD_MESSAGE_BYTES = 2**18
 _SMALLEST_MESSAGE_BYTES = 2**16
@@ -74,12 +72,10 @@ class Exchange:
         wanted_bytes = max(_SMALLEST_BATCH_BYTES, _GOOD_MESSAGE_BYTES * len(self._slots_of))
         self.flush(min(wanted_bytes, self._share_bytes / 4))
 
-    def keep(
-        self, table: int, partition: int, blocks: list[Block], copied: Mapping[int, list[Block]]
-    ) -> Slot:
+    def keep(self, table: int, partition: int, blocks: list[Block], copied: list[Block]) -> Slot:
         """Instead of sending it, make the partition a slot of its own here, after the spec's.
 
-        `copied` has the whole of other tables, numbered.
+        `copied` has the whole of the other table, numbered.
         """
         number, stream = self.spec.slots + partition, Stream(table, "spread")
         # If this is run again, the slot is sealed, and takes no more.
@@ -87,9 +83,8 @@ class Exchange:
             slots = range(number, number + 1)
             self.inbox.add(Message(self.spec.form.device, stream, slots, 1, block, None))
         slot = self.sealed(number)
-        for other, rows in copied.items():
-            whole = [Segment(np.array([0, len(block[0])]), block) for block in rows]
-            slot.segments[Stream(other, "copied")] = whole
+        whole = [Segment(np.array([0, len(block[0])]), block) for block in copied]
+        slot.segments[Stream(1 - table, "copied")] = whole
         return slot
 
     def flush(self, least_bytes: float = 0) -> None:
@@ -150,15 +145,14 @@ class Exchange:
 
     def make_way(self, coming_bytes: float = 0) -> None:
         """Spill what is held, as far as the worker is too full with so much more."""
-        limit_bytes, _ = self.spec.form.kernels.allowance()
         if self.inbox.kept_bytes and self.spec.form.device == "cpu":
-            self.inbox.spill(POOL.used_bytes() + coming_bytes - _FULL_SHARE * limit_bytes)
+            self.inbox.spill(POOL.excess_bytes() + coming_bytes)
         if self.inbox.loose_bytes and self._is_full():
             self.inbox.sort(True, self._share_bytes / 4 / len(self._inboxes()))
 
     def _is_full(self) -> bool:
-        limit_bytes, _ = self.spec.form.kernels.allowance()
-        return self.spec.form.device == "cpu" and POOL.used_bytes() > _FULL_SHARE * limit_bytes
+        """It then holds as little as it can. That is before Dask spills anything."""
+        return self.spec.form.device == "cpu" and POOL.excess_bytes() > 0
 
     def _inboxes(self) -> list[Inbox]:
         return [exchange.inbox for exchange in self._peers.neighbours()] or [self.inbox]

@@ -29,8 +29,10 @@ _LARGE_BYTES = 2**20
 _IDLE_S = 300.0
 _TRIM_EVERY_S = 0.1
 _IDLE_SHARE = 0.25
-# Dask spills when the process has 70% of its limit, and expects memory back when it does.
-_PRESSURE_SHARE = 0.65
+_FULL_SHARE = 0.65
+"""Dask spills when the process has 70% of its limit, and expects memory back when it does."""
+_WORKING_SHARE = 0.02
+"""However full it is, so much is kept for a moment. A loop then fills the same few buffers."""
 _IS_SHARING = ContextVar("is_sharing", default=False)
 
 
@@ -51,7 +53,8 @@ class Pool:
         self._lock = threading.Lock()
         self._limit_bytes = self._lent = 0
         self._is_trimming = False
-        self._is_pressed = False
+        # For finalisers: how far too full the process was at the last trim, and what came back.
+        self._excess_bytes, self._recent_bytes = 0.0, 0
 
     def lend(self, size_bytes: int, shared: Arena | None = None) -> Array:
         """Bytes that come back to the pool when the last view of them, in any process, is gone."""
@@ -66,7 +69,9 @@ class Pool:
             ]
             block = self._idle[min(fits), shared].pop().block if fits else None
             self._limit_bytes, _ = allowance()
-            if not fits and wanted >= _LARGE_BYTES:
+            if block is not None:
+                self._recent_bytes -= len(block)
+            elif wanted >= _LARGE_BYTES:
                 self._trim(wanted)
         if block is None and shared:
             with suppress(OSError):
@@ -90,12 +95,20 @@ class Pool:
         """By the whole process, but for what the pool would give back."""
         return int(psutil.Process().memory_info().rss) - self.idle_bytes()
 
+    def excess_bytes(self) -> float:
+        """What the process uses beyond the point where it is full. Negative if it has room."""
+        return self.used_bytes() - _FULL_SHARE * allowance()[0]
+
     def _idle_bytes(self) -> int:
         return sum(size * len(kept) for (size, _), kept in self._idle.items())
 
     def _take_back(self, returned: deque[_Idle], block: Array, shared: Arena | None) -> None:
-        is_freed = self._is_pressed and not shared
-        returned.append(_Idle(time.monotonic(), block[:0].copy() if is_freed else block, shared))
+        is_spare = self._recent_bytes + len(block) > _WORKING_SHARE * self._limit_bytes
+        if self._excess_bytes > 0 and is_spare and not shared:
+            self._excess_bytes -= len(block)
+            block = block[:0].copy()
+        self._recent_bytes += len(block)
+        returned.append(_Idle(time.monotonic(), block, shared))
 
     def _collect_returned(self) -> None:
         for _ in range(len(self._returned)):
@@ -118,25 +131,28 @@ class Pool:
                 self._collect_returned()
                 self._trim()
                 if not (self._lent or self._idle):
-                    self._is_trimming = self._is_pressed = False
+                    self._is_trimming, self._excess_bytes = False, 0
                     return
-            if self._is_pressed and platform.libc_ver()[0] == "glibc":
+            if self._excess_bytes > 0 and platform.libc_ver()[0] == "glibc":
                 # Small buffers leave holes in each thread's heap, which count as used.
                 ctypes.CDLL(None).malloc_trim(0)
 
     def _trim(self, coming_bytes: int = 0) -> None:
         """Keep the most recently used blocks that fit."""
         used_bytes = psutil.Process().memory_info().rss + coming_bytes - self._idle_bytes()
-        spare_bytes = _PRESSURE_SHARE * self._limit_bytes - used_bytes
-        self._is_pressed = spare_bytes <= 0
-        room_bytes = min(spare_bytes, _IDLE_SHARE * self._limit_bytes)
+        spare_bytes = _FULL_SHARE * self._limit_bytes - used_bytes
+        idle_bytes = _IDLE_SHARE * self._limit_bytes
+        room_bytes = min(spare_bytes, idle_bytes)
+        working_bytes = min(max(spare_bytes, _WORKING_SHARE * self._limit_bytes), idle_bytes)
         entries = [idle for kept in self._idle.values() for idle in kept if len(idle.block)]
-        self._idle = {}
+        self._idle, kept_bytes, now = {}, 0, time.monotonic()
         for idle in sorted(entries, key=lambda idle: -idle.since):
-            if len(idle.block) > room_bytes or time.monotonic() - idle.since > _IDLE_S:
+            most_bytes = working_bytes if now - idle.since < _TRIM_EVERY_S else room_bytes
+            if kept_bytes + len(idle.block) > most_bytes or now - idle.since > _IDLE_S:
                 break
             self._idle.setdefault((len(idle.block), idle.arena), []).insert(0, idle)
-            room_bytes -= len(idle.block)
+            kept_bytes += len(idle.block)
+        self._excess_bytes, self._recent_bytes = kept_bytes - spare_bytes, 0
 
 
 POOL = Pool()
