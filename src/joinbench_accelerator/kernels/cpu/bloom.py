@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from joinbench_accelerator.columns import Array, first_id
-from joinbench_accelerator.internals.numba import kernel, subroutine, word_at
+from joinbench_accelerator.internals.numba import kernel, opaque, prefetch, subroutine, word_at
 from joinbench_accelerator.kernels.cpu.hashing import mix
 from joinbench_accelerator.kernels.cpu.pool import address, empty
 
@@ -44,7 +44,7 @@ def _test(
     bits: Array,
     places: Array,
 ) -> int:
-    """`bits` and `places` are room for a batch. Few rows pass, so a branch costs little."""
+    """`bits` and `places` are room for a batch."""
     passed = 0
     for start in range(0, rows, len(bits)):
         batch, source = min(len(bits), rows - start), words + 8 * start
@@ -52,9 +52,10 @@ def _test(
             mixed = mix(word_at(source, row))
             bits[row], places[row] = _bits(mixed), _cell(mixed, count)
         for row in range(batch):
-            if not bits[row] & ~word_at(cells, places[row]):
-                ids[np.uint64(passed)] = first + start + row
-                passed += 1
+            # The next batch comes from memory while this one is looked up in the cache.
+            prefetch(source + 8 * (batch + row))
+            ids[np.uint64(passed)] = first + start + row
+            passed += opaque(bits[row] & ~word_at(cells, places[row]) == 0)
     return passed
 
 
