@@ -9,7 +9,8 @@ from traceback import format_exc
 
 import dask
 
-from tests.accelerator.queries import Tables, check_pipeline
+from tests.accelerator.query.differences import outcome_of
+from tests.accelerator.query.tables import Tables
 
 
 def main(first, stop):
@@ -19,13 +20,15 @@ def main(first, stop):
         gc.freeze()
         for seed in range(first, stop):
             try:
-                steps = check_pipeline(seed, tables)
+                outcome, steps = outcome_of(seed, tables)
             except Exception:
                 counts["differed"] += 1
                 print(format_exc(-1), flush=True)
                 continue
-            counts["failed in Dask" if steps is None else "agreed"] += 1
-            counts.update(f"steps by {step.engine}" for step in steps or ())
+            counts[outcome] += 1
+            if outcome not in ("agreed", "failed in Dask"):
+                print(f"At seed {seed}, {outcome}.", flush=True)
+            counts.update(f"steps by {step.engine}" for step in steps)
             if seed % 100 == 99:
                 print(f"To seed {seed}: {dict(counts)}", flush=True)
     print(f"Seeds {first} to {stop}: {dict(counts)}")

@@ -23,6 +23,8 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
         raise BadInput("the tables are not held by pandas")
     if any(frame.columns.nlevels > 1 or frame.columns.has_duplicates for frame in (*metas, meta)):
         raise BadInput("the columns' names repeat or have several levels")
+    if all(table.attrs for table in metas):
+        raise BadInput("both tables have attrs, which pandas may keep")
     query = _query(arguments, metas)
     dtypes = dtypes_of(metas)
     for left, right in query.keys:

@@ -1,7 +1,6 @@
 """Reading rows, working on each, splitting them among tasks, and giving them to pandas."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +9,15 @@ import polars as pl
 import pyarrow as pa
 
 from joinbench_accelerator.errors import JoinbenchError
-from joinbench_accelerator.frames.cpu.arrow_tables import frame_of, to_arrow, to_pandas
+from joinbench_accelerator.frames.cpu.arrow_tables import (
+    frame_of,
+    index_of,
+    to_arrow,
+    to_pandas,
+)
+from joinbench_accelerator.frames.cpu.parquet_files import footer_checksum
 from joinbench_accelerator.operators.expressions import expression, polars_type, predicate
-from joinbench_accelerator.plan.operators import ROW, RowGroups
+from joinbench_accelerator.plan.operators import ROW, LevelOrder, RowGroups
 from joinbench_accelerator.plan.terms import Term
 
 Rows: TypeAlias = pl.LazyFrame
@@ -45,7 +50,7 @@ def concat(tables: Sequence[pa.Table]) -> Rows:
 
 def scan(wanted: Wanted, position_bits: int, runs: Sequence[RowGroups]) -> Rows:
     for run in runs:
-        if Path(run.path).stat().st_size != run.file_bytes:
+        if footer_checksum(run.path) != run.checksum:
             raise JoinbenchError(
                 f"{run.path} has changed since the query was planned. Call read_parquet again."
             )
@@ -133,9 +138,15 @@ def _values(table: pa.Table, terms: Sequence[Term]) -> list[Any]:
     return [to_pandas(table[term.name], term.type) for term in terms]
 
 
-def as_frame(rows: Rows, columns: Sequence[Term], index: Sequence[Term], meta: Any) -> Any:
-    table = as_table(rows.select(*{term.name for term in (*columns, *index)}))
-    return frame_of(_values(table, columns), _values(table, index), meta)
+def as_frame(
+    rows: Rows, columns: Sequence[Term], index: Sequence[Term], meta: Any, order: LevelOrder
+) -> Any:
+    names = {term.name for term in (*columns, *index)} | {order.word} - {None}
+    table, starts = as_table(rows.select(*names)), []
+    if order.word:
+        starts = list(np.flatnonzero(np.diff(table[order.word].to_numpy() >> order.shift)) + 1)
+    labels = index_of(_values(table, index), meta.index.names, None if order.is_sorted else starts)
+    return frame_of(_values(table, columns), labels, meta)
 
 
 def as_scalar(rows: Rows, term: Term, is_length: bool) -> Any:

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from joinbench_accelerator.plan.query import LEFT, RIGHT
 from joinbench_accelerator.plan.terms import (
+    KnownByName,
     Term,
     call,
     columns_of,
@@ -29,19 +30,10 @@ KEPT_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Operator:
+class Operator(KnownByName):
     @cached_property
     def name(self) -> str:
         return digest(type(self).__name__, *(getattr(self, each.name) for each in fields(self)))
-
-    def __repr__(self) -> str:
-        return self.name
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Operator) and self.name == other.name
 
     @property
     def inputs(self) -> tuple["Operator", ...]:
@@ -87,8 +79,8 @@ class RowGroups(NamedTuple):
     """Of the first, in that partition."""
     label: int
     """Of the first, in an index that counts rows."""
-    file_bytes: int
-    """As the query was planned."""
+    checksum: int
+    """Of the file's footer, as the query was planned."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,6 +165,15 @@ class Layout(NamedTuple):
     partitions: int
     order: tuple[Term, ...]
     """Of all partitions, one after another. Each term ascends, with its nulls last."""
+
+
+class LevelOrder(NamedTuple):
+    """Of the values in the levels of a MultiIndex, which `unstack` shows."""
+
+    is_sorted: bool = False
+    word: str | None = None
+    """If Dask would put several partitions together: the column whose high bits number those."""
+    shift: int = 0
 
 
 class Sort(NamedTuple):

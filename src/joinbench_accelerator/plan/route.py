@@ -136,7 +136,7 @@ def refusal_of(request: JoinRequest, sizes: Sizes) -> str | None:
     if any(stock.has_unknown_categories[side] and request.query.keeps[1 - side] for side in SIDES):
         return "only it knows a table's categories in a partition that has none of its rows"
     if request.has_object_keys and not request.is_free:
-        return "it hashes these keys as objects, and a later step may care where rows are"
+        return "it may compare these keys as objects, and a later step may care where rows are"
     return None
 
 

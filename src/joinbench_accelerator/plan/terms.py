@@ -22,6 +22,7 @@ TYPES = (*WHOLE, *FLAGS, *TEXTS, *TIMES, "float32", "float64")
 UNSURE = "integers or floats"
 """Integers, which pandas holds as floats in those partitions where one is missing."""
 LARGEST_SUMMED = 1e100
+EXACT_IN_FLOATS = 2**53
 _LARGEST_TERM = 1000
 _WORD_BITS = 63
 _TEXT_BYTES = 64
@@ -37,8 +38,23 @@ def digest(*parts: Any) -> str:
     return blake2b(repr(parts).encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
+class KnownByName:
+    """Its name is a digest of all that makes it what it is."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, KnownByName) and self.name == other.name
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Term:
+class Term(KnownByName):
     function: str
     arguments: tuple["Term", ...]
     type: str
@@ -67,15 +83,6 @@ class Term:
             value = value.tolist() if value.dtype == object else blake2b(value.tobytes()).digest()
         parts = self.function, self.arguments, self.type, self.has_nulls, value, self.source
         object.__setattr__(self, "name", digest(*parts))
-
-    def __repr__(self) -> str:
-        return self.name
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Term) and self.name == other.name
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"source": None}

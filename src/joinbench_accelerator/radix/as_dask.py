@@ -19,7 +19,7 @@ from joinbench_accelerator.exchange.sharing import is_seated_in
 from joinbench_accelerator.frames.base import Frame
 from joinbench_accelerator.frames.cpu import dask_hash
 from joinbench_accelerator.frames.cpu.codecs import as_series, concat_values, is_text
-from joinbench_accelerator.frames.cpu.keys import Canonical
+from joinbench_accelerator.frames.cpu.keys import Canonical, shown_as
 from joinbench_accelerator.frames.schema import Schema
 from joinbench_accelerator.plan.layout import Source
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDES, Level
@@ -44,7 +44,16 @@ def has_dasks_hash(schema: Schema) -> bool:
 
 
 def has_object_keys(schema: Schema) -> bool:
-    """These are compared as bytes, which have neither Dask's hash nor the order of pandas."""
+    """Whether it compares a key as bytes, or may have to, or pandas converts one to compare it.
+
+    Bytes have neither Dask's hash nor the order of pandas. Flags are objects in a partition with
+    nulls. pandas converts nothing in a partition where a table is empty, which shows in the types.
+    """
+    for key in schema.query.keys if schema.query.replaces_dask else ():
+        types = [dtypes[name] for dtypes, name in zip(schema.dtypes, key, strict=True)]
+        for dtype, other in (types, types[::-1]):
+            if dtype == np.dtype(bool) or shown_as(dtype, other, False).dtype != dtype:
+                return True
     return any(isinstance(key.codec, Canonical) for key in schema.tables[LEFT].keys.fields)
 
 

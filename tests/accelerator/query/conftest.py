@@ -1,7 +1,8 @@
 import dask
 import pytest
 
-from tests.accelerator.queries import Tables, as_if_large
+from tests.accelerator.queries import as_if_large
+from tests.accelerator.query.tables import Tables
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@
 
 import pytest
 
-from tests.accelerator.queries import check_pipeline
+from tests.accelerator.query.differences import outcome_of
 from tests.support.grids import EVERY_CASE, first_is_quick
 
 _BATCH = 40
@@ -13,6 +13,5 @@ _BATCH = 40
 
 @pytest.mark.parametrize("first", first_is_quick(*range(0, 2000 if EVERY_CASE else 200, _BATCH)))
 def test_they_give_dasks_answer(local, tables, first):
-    checked = [check_pipeline(seed, tables) for seed in range(first, first + _BATCH)]
-    steps = [step for steps in checked for step in steps or ()]
+    steps = [step for seed in range(first, first + _BATCH) for step in outcome_of(seed, tables)[1]]
     assert sum(step.engine == "radix" for step in steps) > 0.3 * len(steps) > _BATCH / 2

@@ -130,9 +130,11 @@ def _keys(step: Table, translate: Translate) -> tuple[Translated, list[Term]]:
 def _argument(step: Table, rows: Translated, keys: Sequence[Term], label: Any) -> Term:
     if step.frame.ndim == 1:
         return rows.columns[0]
-    if label in step._by_columns:
+    term = labelled(rows, step.frame, label)
+    # pandas also leaves out a column that is given as a series, though Dask declares it.
+    if label in step.split_by and term in keys:
         raise Unsupported("it aggregates one of its keys")
-    return labelled(rows, step.frame, label)
+    return term
 
 
 def _declared(step: Table) -> list[tuple[Any, str | None]]:

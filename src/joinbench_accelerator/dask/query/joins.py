@@ -139,7 +139,7 @@ def _layout(
         raise Unsupported("Dask plans it for other partitions than its tables will have")
     order = [*sides.order(main, tables[main]), *sides.order(1 - main, tables[1 - main])]
     partitions = [sides.carried(side, tables[side].layout.partition) for side in SIDES]
-    large = LEFT if counts[LEFT] >= counts[RIGHT] else RIGHT
+    large = RIGHT if counts[RIGHT] > counts[LEFT] else LEFT if counts[LEFT] > 1 else main
     if step._is_single_partition_broadcast:
         leading = [] if large == main else [partitions[large]]
         return Layout(partitions[large], counts[large], (*leading, *order)), True

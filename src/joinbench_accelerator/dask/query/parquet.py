@@ -14,12 +14,13 @@ from dask.dataframe.dask_expr.io.parquet import ReadParquetFSSpec
 from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from fsspec.implementations.local import LocalFileSystem
 
-from joinbench_accelerator.dask.query.sources import from_source, typed
-from joinbench_accelerator.dask.query.translated import Translated, require
+from joinbench_accelerator.dask.query.translated import Translated, from_source, require, typed
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import arrow_type
+from joinbench_accelerator.frames.cpu.parquet_files import footer_checksum, is_foreign
 from joinbench_accelerator.plan.operators import RowGroups, Source
 from joinbench_accelerator.plan.terms import (
+    EXACT_IN_FLOATS,
     LARGEST_SUMMED,
     UNSURE,
     Term,
@@ -56,39 +57,61 @@ class Footer(NamedTuple):
     """What pandas wrote of each column's type."""
     counter: tuple[int, int, int] | None
     """The start, stop and step of an index that was stored as a range."""
-    file_bytes: int
+    foreign: pa.DataType | None
+    """A type for which the engine may refuse the whole file."""
+    checksum: int
 
 
 def scanned(step: Table) -> Translated:
-    read = step.operand("_expr") if isinstance(step, FusedIO) else step
-    _check_options(read)
-    buckets = step._fusion_buckets if isinstance(step, FusedIO) else list(zip(read._partitions))
-    parts = read._plan["parts"]
-    if not all(isinstance(part, dict) for part in parts) or len(parts) > _MOST_FILES:
-        raise Unsupported("its files are too many, or are put together")
-    pieces = [[parts[number]["piece"] for number in bucket] for bucket in buckets]
+    read = _read_in(step)
+    _check_reader(read)
+    require(read, filters=[None], categories=[None])
+    if {name: value for name, value in (read.kwargs or {}).items() if value is not None}:
+        raise Unsupported("it has options for pyarrow")
+    pieces = _pieces(step)
     stamps = {piece[0]: _stamp(piece[0]) for each in pieces for piece in each}
     footers = {path: _footer(path, stamp) for path, stamp in stamps.items()}
+    if foreign := next(filter(None, (footer.foreign for footer in footers.values())), None):
+        raise Unsupported(f"the engine may not open a file that holds {foreign}")
     groups = [group for n, each in enumerate(pieces) for group in _row_groups(n, each, footers)]
     bits = max(group.position + group.rows for group in groups).bit_length()
     identity, rows = digest(list(stamps.values()), pieces), sum(group.rows for group in groups)
-    source = Source(identity, len(buckets), rows, bits, tuple(groups))
+    source = Source(identity, len(pieces), rows, bits, tuple(groups))
     stored = list(footers.values())
-    columns = [_column(*named, stored) for named in zip(read.columns, dtypes_in(read), strict=True)]
-    return from_source(source, columns, _index(read, stored))
+    return from_source(source, _columns(read, stored), _index(read, stored))
 
 
-def _check_options(read: Table) -> None:
+def stored_in(step: Table) -> tuple[int, dict[tuple[str, Any], Term]]:
+    """For a `read_parquet` that stays with Dask: its files' rows, and each column and level."""
+    _check_reader(read := _read_in(step))
+    paths = {piece[0] for each in _pieces(step) for piece in each}
+    footers = [_footer(path, _stamp(path)) for path in sorted(paths)]
+    columns = zip(read.columns, _columns(read, footers), strict=True)
+    terms: dict[tuple[str, Any], Term] = {("column", label): term for label, term in columns}
+    terms |= {("level", n): term for n, term in enumerate(_index(read, footers))}
+    return sum(sum(footer.group_rows) for footer in footers), terms
+
+
+def _read_in(step: Table) -> Table:
+    return step.operand("_expr") if isinstance(step, FusedIO) else step
+
+
+def _check_reader(read: Table) -> None:
     if type(read) is not ReadParquetFSSpec or read.engine is not ArrowDatasetEngine:
         raise Unsupported("it reads with another engine or file system than Dask's default")
-    require(read, filters=[None], categories=[None])
-    info = read._dataset_info
-    if type(info["fs"]) is not LocalFileSystem:
+    if type(read._dataset_info["fs"]) is not LocalFileSystem:
         raise Unsupported("its files are not on a mounted file system")
-    if {name: value for name, value in (read.kwargs or {}).items() if value is not None}:
-        raise Unsupported("it has options for pyarrow")
     if read._plan["empty"]:
         raise Unsupported("it reads no file")
+
+
+def _pieces(step: Table) -> list[list[Any]]:
+    """Of each partition: the paths, each with its row groups."""
+    buckets = step._fusion_buckets if isinstance(step, FusedIO) else list(zip(step._partitions))
+    parts = _read_in(step)._plan["parts"]
+    if not all(isinstance(part, dict) for part in parts) or len(parts) > _MOST_FILES:
+        raise Unsupported("its files are too many, or are put together")
+    return [[parts[number]["piece"] for number in bucket] for bucket in buckets]
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -103,6 +126,7 @@ def _stamp(path: str) -> tuple[int, ...]:
 @lru_cache(_MOST_FILES)
 def _footer(path: str, stamp: tuple[int, ...]) -> Footer:
     try:
+        checksum = footer_checksum(path)
         with pq.ParquetFile(Path(path)) as file:
             metadata, schema = file.metadata, file.schema_arrow
     except (OSError, pa.ArrowException) as error:
@@ -123,17 +147,22 @@ def _footer(path: str, stamp: tuple[int, ...]) -> Footer:
         ):
             full.add(stored.path)
         type = types.get(stored.path, pa.null())
-        is_number = pa.types.is_integer(type) or pa.types.is_floating(type)
+        is_number = pa.types.is_integer(type) or type in (pa.float32(), pa.float64())
         sizes[stored.path] = _size(chunks, statistics if is_number else [])
     described = schema.pandas_metadata or {}
-    pandas = {
-        each.get("field_name"): each.get("numpy_type") for each in described.get("columns", ())
-    }
+    if described.get("attributes") or b"PANDAS_ATTRS" in (schema.metadata or ()):
+        raise Unsupported("its files have attrs")
     ranges = [each for each in described.get("index_columns", ()) if isinstance(each, dict)]
     if any(each.get("name") is not None for each in ranges):
         raise Unsupported("its index is stored as a range with a name")
     counter = (ranges[0]["start"], ranges[0]["stop"], ranges[0]["step"]) if ranges else None
-    return Footer(group_rows, types, frozenset(full), sizes, pandas, counter, stamp[0])
+    pandas, foreign = _pandas_types(schema), next(filter(is_foreign, schema.types), None)
+    return Footer(group_rows, types, frozenset(full), sizes, pandas, counter, foreign, checksum)
+
+
+def _pandas_types(schema: pa.Schema) -> dict[str, str]:
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    return {each.get("field_name"): each.get("numpy_type") for each in described}
 
 
 def _size(chunks: Sequence[Any], statistics: Sequence[Any]) -> ColumnSize:
@@ -173,12 +202,19 @@ def _row_groups(
         label = footer.counter[0] if footer.counter and len(range(*footer.counter)) == rows else 0
         for number in numbers:
             yield RowGroups(
-                path, offset, sizes[number], partition, position, label, footer.file_bytes
+                path, offset, sizes[number], partition, position, label, footer.checksum
             )
             offset, position, label = (first + sizes[number] for first in (offset, position, label))
 
 
-def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
+def _columns(read: Table, footers: Sequence[Footer]) -> list[Term]:
+    declared = _pandas_types(read._dataset_info["schema"])
+    labelled = zip(read.columns, dtypes_in(read), strict=True)
+    return [_column(label, dtype, declared.get(label), footers) for label, dtype in labelled]
+
+
+def _column(label: Any, dtype: Any, declared: str | None, footers: Sequence[Footer]) -> Term:
+    """`declared` is what pandas wrote of it in the file from which Dask has taken `dtype`."""
     has_nulls = not all(label in footer.full for footer in footers)
     term = typed(("column", label), dtype, has_nulls)
     if term.function == "unavailable":
@@ -186,7 +222,7 @@ def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
     expected = arrow_type(term.type) if term.type != UNSURE else pa.from_numpy_dtype(dtype)
     allowed = (expected, pa.string()) if expected == pa.large_string() else (expected,)
     is_stored = all(footer.types.get(label) in allowed for footer in footers)
-    if not is_stored or len({footer.pandas.get(label) for footer in footers}) > 1:
+    if not is_stored or any(footer.pandas.get(label) != declared for footer in footers):
         return unavailable(f"not every file stores {label!r} as {expected}")
     # Polars takes such a name for a pattern.
     if label == "*" or (label.startswith("^") and label.endswith("$")):
@@ -195,8 +231,11 @@ def _column(label: Any, dtype: Any, footers: Sequence[Footer]) -> Term:
     rows = max(1, sum(sum(footer.group_rows) for footer in footers))
     distinct = min(rows, max(1, *(size.dictionary_bytes for size in sizes)))
     bounds = [bound for size in sizes for bound in size.bounds or ()]
+    largest = max(map(abs, bounds), default=0)
+    if term.type == UNSURE and dtype == "int64" and largest > EXACT_IN_FLOATS:
+        return unavailable(f"pandas may round {label!r} in a partition that has nulls")
     if term.type.startswith("float"):
-        term = replace(term, is_unbounded=max(map(abs, bounds), default=0) > LARGEST_SUMMED)
+        term = replace(term, is_unbounded=largest > LARGEST_SUMMED)
     elif bounds and inf not in bounds:
         distinct = min(rows, max(bounds) - min(bounds) + 1)
     text_bytes = _VIEW_BYTES + sum(size.stored_bytes for size in sizes) // rows
@@ -207,7 +246,8 @@ def _index(read: Table, footers: Sequence[Footer]) -> list[Term]:
     names, index = read._dataset_info["index"], read._meta.index
     if names and names != [None]:
         if len(names) == 1 and names[0] in footers[0].types:
-            return [_column(names[0], index.dtype, footers)]
+            declared = _pandas_types(read._dataset_info["schema"]).get(names[0])
+            return [_column(names[0], index.dtype, declared, footers)]
     elif index.dtype == "int64" and index.nlevels == 1 and index.name is None:
         counters = [footer.counter for footer in footers]
         if not any(counters) and not any(footer.pandas for footer in footers):

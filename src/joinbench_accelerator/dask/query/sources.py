@@ -17,23 +17,21 @@ from dask.dataframe.dask_expr.io.parquet import ReadParquet
 from distributed import Future
 
 from joinbench_accelerator.dask.cluster_view import current_client
-from joinbench_accelerator.dask.query.translated import Translated
+from joinbench_accelerator.dask.query.parquet import stored_in
+from joinbench_accelerator.dask.query.translated import Translated, from_source, typed
 from joinbench_accelerator.dask.tables import Table, dtypes_in, persisted_partitions, step_name
 from joinbench_accelerator.frames.cpu.arrow_tables import type_of
-from joinbench_accelerator.plan.operators import ROW, Layout, Source
+from joinbench_accelerator.plan.operators import Source
 from joinbench_accelerator.plan.terms import (
     INTEGERS,
     LARGEST_SUMMED,
     TIMES,
-    UNSURE,
+    TYPES,
     Term,
     Unsupported,
-    column,
-    numbered,
     unavailable,
 )
 
-_USUAL_PARTITION_ROWS = 2**20
 _MOST_POSITION_BITS = 36
 # They move, drop or relabel rows and columns, and so give them the types that they had.
 _KEEP_TYPES = (
@@ -64,25 +62,6 @@ class Contents(NamedTuple):
     """Only those that have one type throughout."""
 
 
-def typed(source: tuple[Any, ...], dtype: Any, has_nulls: bool) -> Term:
-    type = type_of(dtype)
-    if type is None or (type == "bool" and has_nulls):
-        what = "its index" if source[0] == "level" else repr(source[1])
-        return unavailable(f"{what} is of type {dtype}{' with nulls' * (type == 'bool')}")
-    if type in INTEGERS and has_nulls:
-        type = UNSURE
-    # A NaN is no null to Parquet.
-    return column(source, type, has_nulls or type.startswith("float"))
-
-
-def from_source(source: Source, columns: Sequence[Term], index: Sequence[Term]) -> Translated:
-    bits = source.position_bits + (source.partitions - 1).bit_length()
-    row = column(ROW, "int64", False, bits)
-    partition = numbered("partition", source.partitions, row, value=source.position_bits)
-    layout = Layout(partition, source.partitions, (row,))
-    return Translated(source, tuple(columns), tuple(index), layout)
-
-
 class Sources:
     """Those of one query."""
 
@@ -97,6 +76,8 @@ class Sources:
             raise Unsupported("its input is not a table of pandas'")
         if meta.ndim == 2 and (meta.columns.has_duplicates or meta.columns.nlevels > 1):
             raise Unsupported("the columns' names repeat or have several levels")
+        if meta.attrs:
+            raise Unsupported("its input has attrs")
         if isinstance(step, FromPandas):
             # The optimiser makes several of one frame, each with the columns that it needs.
             whole = step.substitute_parameters({"columns": None, "_series": False})
@@ -135,13 +116,7 @@ class Sources:
         if isinstance(step, FusedIO) and isinstance(step.operand("_expr"), FromPandas):
             return _of_pandas(step.operand("_expr"))._replace(most_partition_rows=None)
         if isinstance(step, ReadParquet | FusedIO):
-            # A missing integer or flag would change a partition's type.
-            columns = {
-                key: Held(type_name, True, is_unbounded=type_name.startswith("float"))
-                for key, type_name in _declared(step).items()
-                if type_name not in (*INTEGERS, "bool")
-            }
-            return Contents(step.npartitions * _USUAL_PARTITION_ROWS, None, columns)
+            return _of_parquet(step)
         if type(step) is _concat.Concat and step.axis == 0 and step.ndim == 2:
             return _stacked(list(map(self._contents_of, step.dependencies())))
         if type(step) not in _KEEP_TYPES:
@@ -159,12 +134,9 @@ class Sources:
         return Contents(rows, None, columns)
 
 
-def _declared(step: Table) -> dict[_Key, str]:
-    return {key: held.type for key, held in _survey(step._meta).columns.items()}
-
-
 def _survey(frame: Any) -> Contents:
-    if type(frame) not in (pd.DataFrame, pd.Series):
+    # pandas would carry `attrs` over to some results.
+    if type(frame) not in (pd.DataFrame, pd.Series) or frame.attrs:
         return Contents(1, 1, {})
     levels = enumerate(map(frame.index.get_level_values, range(frame.index.nlevels)))
     # pandas would carry an index's frequency over to some results.
@@ -197,10 +169,23 @@ def _stacked(parts: Sequence[Contents]) -> Contents:
     return Contents(sum(part.rows for part in parts), None, columns)
 
 
+def _of_parquet(step: Table) -> Contents:
+    """Dask declares the types of the first file, and reads each file as it is."""
+    rows, terms = stored_in(step)
+    columns = {
+        key: Held(term.type, term.has_nulls, term.is_unbounded)
+        for key, term in terms.items()
+        if term.type in TYPES
+    }
+    return Contents(rows, None, columns)
+
+
 def _of_pandas(step: Table) -> Contents:
     rows, _, columns = _survey(step.frame._data)
     # Dask turns objects and other strings to its own as it cuts the partitions.
-    texts = {key: Held(name, True) for key, name in _declared(step).items() if name == "string"}
+    texts = {
+        key: held for key, held in _survey(step._meta).columns.items() if held.type == "string"
+    }
     return Contents(rows, int(np.diff(step._locations()).max()), columns | texts)
 
 

@@ -23,10 +23,10 @@ from joinbench_accelerator.dask.query.translated import Translated, known
 from joinbench_accelerator.dask.query.translation import UNPLANNED, Translation, is_given, is_scan
 from joinbench_accelerator.dask.tables import Table, dtypes_in
 from joinbench_accelerator.frames.cpu.arrow_tables import type_of
-from joinbench_accelerator.plan.operators import Source
+from joinbench_accelerator.plan.operators import Aggregate, LevelOrder, Source
 from joinbench_accelerator.plan.planner import Result, plan_query
 from joinbench_accelerator.plan.stages import Partitions, Stage
-from joinbench_accelerator.plan.terms import TYPES, Unsupported
+from joinbench_accelerator.plan.terms import TYPES, Unsupported, packed
 
 FEWEST_ROWS = 100_000
 """For fewer, loading the engine and planning may cost more than they save."""
@@ -102,6 +102,7 @@ class Takeover:
             self._check_gain(step, inside, rows)
         self._check_is_closed(step, inside)
         _check_types(step, rows)
+        _check_levels(rows)
         if fault := self._refusal():
             raise Unsupported(fault)
         result = Result(rows.table, (*rows.columns, *rows.index), rows.layout)
@@ -233,11 +234,31 @@ def _check_types(step: Table, rows: Translated) -> None:
             raise Unsupported("Dask declares another index")
 
 
+def _check_levels(rows: Translated) -> None:
+    """The levels of a MultiIndex keep the values, and their order, from before any later step."""
+    table = rows.table
+    if len(rows.index) > 1 and not (
+        isinstance(table, Aggregate)
+        and [term.source for term in rows.index] == [("key", key) for key in table.keys]
+    ):
+        raise Unsupported("the levels of its index would list the values of other rows")
+
+
+def _level_order(rows: Translated) -> LevelOrder:
+    partition, *within = rows.layout.order
+    if len(rows.index) == 1 or tuple(within) == rows.index:
+        return LevelOrder(is_sorted=True)
+    if not partition.bits or partition == rows.layout.partition:
+        return LevelOrder()
+    word = packed(rows.layout.order)[0]
+    return LevelOrder(False, word.name, (word.bits or 0) - partition.bits)
+
+
 def _finished(root: _Root, stage: Stage, translation: Translation) -> Stage:
     step, rows = root.step, translation.of(root.step)
     assert isinstance(rows, Translated)
     if rows.index:
-        stage = stage.then("as_frame", rows.columns, rows.index, step._meta)
+        stage = stage.then("as_frame", rows.columns, rows.index, step._meta, _level_order(rows))
     elif step.ndim:
         stage = stage.then("as_totals", rows.columns, step._meta.index)
     else:

@@ -8,15 +8,19 @@ import pandas as pd
 from dask.dataframe.dask_expr._repartition import RepartitionToFewer
 
 from joinbench_accelerator.dask.tables import Table
-from joinbench_accelerator.plan.operators import Layout, Operator, Rank, Sort
+from joinbench_accelerator.frames.cpu.arrow_tables import type_of
+from joinbench_accelerator.plan.operators import ROW, Layout, Operator, Rank, Sort, Source
 from joinbench_accelerator.plan.terms import (
+    INTEGERS,
     TYPES,
+    UNSURE,
     ZERO,
     Term,
     Unsupported,
     column,
     digest,
     numbered,
+    unavailable,
 )
 
 SINGLE = Layout(ZERO, 1, ())
@@ -66,6 +70,25 @@ class Translated:
 
 
 Translate: TypeAlias = Callable[[Table], Translated]
+
+
+def typed(source: tuple[Any, ...], dtype: Any, has_nulls: bool) -> Term:
+    type = type_of(dtype)
+    if type is None or (type == "bool" and has_nulls):
+        what = "its index" if source[0] == "level" else repr(source[1])
+        return unavailable(f"{what} is of type {dtype}{' with nulls' * (type == 'bool')}")
+    if type in INTEGERS and has_nulls:
+        type = UNSURE
+    # A NaN is no null to Parquet.
+    return column(source, type, has_nulls or type.startswith("float"))
+
+
+def from_source(source: Source, columns: Sequence[Term], index: Sequence[Term]) -> Translated:
+    bits = source.position_bits + (source.partitions - 1).bit_length()
+    row = column(ROW, "int64", False, bits)
+    partition = numbered("partition", source.partitions, row, value=source.position_bits)
+    layout = Layout(partition, source.partitions, (row,))
+    return Translated(source, tuple(columns), tuple(index), layout)
 
 
 def _position_bits(table: Operator) -> int:

@@ -12,6 +12,7 @@ import pandas as pd
 from joinbench_accelerator.dask.query.translated import known
 from joinbench_accelerator.frames.cpu.arrow_tables import dtype_of
 from joinbench_accelerator.plan.terms import (
+    EXACT_IN_FLOATS,
     FLAGS,
     INTEGERS,
     LARGEST_SUMMED,
@@ -31,7 +32,6 @@ from joinbench_accelerator.plan.terms import (
 
 NUMBERS = (*WHOLE, "float64")
 _TRUE, _FALSE = literal(True, "bool"), literal(False, "bool")
-_EXACT_IN_FLOATS = 2**53
 _PLAIN_PATTERN = re.compile(r"(?:[A-Za-z0-9 _#,:;/@%-]|\.[*+]?)+")
 """Python, Arrow and Polars all read such a regular expression alike."""
 _TIME_PARTS = {
@@ -171,7 +171,7 @@ def fitting(value: Term, term: Term) -> Term:
     if value.function == "literal" and value.type == "int64" and term.type != "bool":
         dtype = dtype_of("int64" if term.type in (UNSURE, "float64") else term.type)
         limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-        if limits.min <= value.value <= limits.max and abs(value.value) < _EXACT_IN_FLOATS:
+        if limits.min <= value.value <= limits.max and abs(value.value) < EXACT_IN_FLOATS:
             return literal(float(value.value) if term.type == "float64" else value.value, term.type)
     raise Unsupported(f"it puts {value.type} in a column of {term.type}")
 

@@ -49,9 +49,8 @@ def to_pandas(values: pa.Array | pa.ChunkedArray, type: str) -> Any:
     return dtype.__from_arrow__(values).copy()
 
 
-def frame_of(columns: Sequence[Any], levels: Sequence[Any], meta: Any) -> Any:
+def frame_of(columns: Sequence[Any], index: pd.Index, meta: Any) -> Any:
     """A frame or a series, labelled as `meta` is."""
-    index = _index_of(levels, meta.index.names)
     if meta.ndim == 1:
         return pd.Series(columns[0], index, name=meta.name, copy=False)
     frame = pd.DataFrame(dict(enumerate(columns)), index, copy=False)
@@ -59,11 +58,24 @@ def frame_of(columns: Sequence[Any], levels: Sequence[Any], meta: Any) -> Any:
     return frame
 
 
-def _index_of(levels: Sequence[Any], names: Sequence[Any]) -> pd.Index:
+def index_of(levels: Sequence[Any], names: Sequence[Any], starts: Sequence[int] | None) -> pd.Index:
+    """`starts` are the rows at which Dask's later partitions begin. None sorts several levels."""
     if len(levels) > 1:
-        return pd.MultiIndex.from_arrays(levels, names=names)
+        codes, values = zip(*(_level(labels, starts) for labels in levels), strict=True)
+        return pd.MultiIndex(values, codes, names=names, verify_integrity=False)
     (labels,), (name,) = levels, names
     is_counted = name is None and labels.dtype == np.int64 and (not len(labels) or labels[0] == 0)
     if is_counted and np.array_equal(labels, np.arange(len(labels))):
         return pd.RangeIndex(len(labels))
     return pd.Index(labels, name=name, copy=False)
+
+
+def _level(labels: Any, starts: Sequence[int] | None) -> tuple[Any, pd.Index]:
+    """A group-by lists values as it meets them. `concat` sorts them unless its parts agree."""
+    codes, values = pd.Index(labels, copy=False).factorize(use_na_sentinel=False)
+    if starts is not None:
+        met = map(pd.unique, np.split(codes, starts)) if starts else ()
+        if all(np.array_equal(part, np.arange(len(values))) for part in met):
+            return codes, values
+    ranks, values = values.factorize(sort=True, use_na_sentinel=False)
+    return ranks[codes], values

@@ -60,9 +60,13 @@ class Canonical(OfAnyType):
         return [arrow.text_from(canonical.take(pa.array(codes, mask=codes < 0)))]
 
     def decode(self, pieces: Sequence[Text]) -> Any:
-        """Only for showing in a message."""
-        canonical = arrow.to_arrow(pieces[0], pa.large_binary()).to_pylist()
-        return [key and key.removeprefix(b"\xff").decode(errors="replace") for key in canonical]
+        """As strings, for a message or for sorting."""
+        canonical = codec_for(pd.ArrowDtype(pa.large_binary())).decode(pieces)
+        texts = [
+            None if key is pd.NA else key.removeprefix(b"\xff").decode(errors="replace")
+            for key in canonical
+        ]
+        return np.array(texts, object)
 
 
 class Rounded(OfAnyType):
