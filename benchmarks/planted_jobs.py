@@ -60,7 +60,7 @@ def rows_in_python():
         return row["amount"] * 0.1 if row["key"] % 2 else row["amount"]  # cause
 
     with cluster():
-        frame = table(800_000)
+        frame = table(1_400_000)
         frame["fee"] = frame.apply(fee, axis=1, meta=("fee", float))  # cause
         frame.groupby("key").fee.sum().compute()
 
@@ -100,13 +100,13 @@ def field_in_a_loop():
     with cluster():
         field = da.random.default_rng(0).random((4000, 4000), chunks=1000)
         field = field.map_blocks(np.fft.fft2, dtype=complex)  # cause
-        for power in range(1, 9):
+        for power in range(1, 11):
             (field.real[::10] * power).max().compute()
 
 
 @planted("skew")
 def one_large_file():
-    sizes = [100] * 5 + [3500] + [100] * 4
+    sizes = [100] * 5 + [4000] + [100] * 4
     with cluster():
         parts = [dask.delayed(digest)(size) for size in sizes]  # cause
         dask.compute(*parts)
@@ -127,7 +127,7 @@ def tiny_chunks():
     import dask.array as da
 
     with cluster():
-        field = da.ones((450, 450), chunks=10)  # cause
+        field = da.ones((300, 300), chunks=10)  # cause
         field = field * 2 + 1
         field.mean().compute()
 
@@ -135,7 +135,7 @@ def tiny_chunks():
 @planted("small-tasks")
 def a_future_for_each_item(times=1):
     with cluster() as client:
-        futures = client.map(abs, range(times * 3000))  # cause
+        futures = client.map(abs, range(times * 2000))  # cause
         client.gather(futures)
 
 
@@ -158,7 +158,7 @@ def kept_futures():
         return np.random.default_rng(seed).random(2_000_000)
 
     with cluster(memory_limit="400MB") as client:
-        wait(blocks := client.map(load, range(70)))  # cause
+        wait(blocks := client.map(load, range(80)))  # cause
         client.gather(client.map(np.sum, blocks))
         client.gather(client.map(np.max, blocks))
 
@@ -215,9 +215,9 @@ def one_future_at_a_time():
 
 
 @contextmanager
-def neighbours():
+def neighbours(count=4):
     with ExitStack() as stack:
-        for _ in range(4):
+        for _ in range(count):
             busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
             stack.callback(busy.kill)
         yield
@@ -254,14 +254,14 @@ def two_large_tables():
 
 
 @planted("accelerate")
-def facts_and_a_dimension():
+def distinct_counts():
     import dask.dataframe as dd
 
-    with cluster():
-        names = dd.from_pandas(part_of_table(0, 2_000_000, 10**7), npartitions=1)
-        facts = table(10_000_000, keys=10**7, partitions=4)
-        joined = dd.merge(facts, names, on="key", how="left")  # cause
-        joined.amount_y.mean().compute()
+    with cluster(), TemporaryDirectory() as folder:
+        sales = table(12_000_000, keys=10**7, partitions=6)
+        sales.assign(shop=sales.key % 100).to_parquet(folder, compression=None)
+        customers = dd.read_parquet(folder).groupby("shop").key.nunique()  # cause
+        customers.compute()
 
 
 @planted(None)

@@ -1,40 +1,41 @@
 """Is growth told from a slowdown, and is the slower function named?
 
-    python -m benchmarks.slower [custom] [recording]
+    python -m benchmarks.slower [custom] [recording] [--noise N]
 
 One job runs for six nights, then for two with 30% more input, and then with one function made
 twice as slow. As `custom` it goes through the nightly flow, whose alerts reach a webhook on this
 machine. As `recording` it is a script under `joinbench record --track`, which `check` judges.
-Its functions wait for each row, as on a service, so that other work on the machine matters less.
+Its functions keep a core busy. With --noise, so do up to N other programs, drawn for each night.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, closing
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import clusters
+from benchmarks.planted_jobs import neighbours
 
 JOB = """\
-import time
+import math
 
 import dask.dataframe as dd
 
 
 def score(rows):
-    time.sleep(len(rows) / 400_000)
-    return rows.assign(score=rows["item"] % 300)
+    scores = [sum(map(math.sqrt, range(item % 60))) for item in rows["item"]]
+    return rows.assign(score=scores)
 
 
 def tax(rows):
-    time.sleep(len(rows) / 800_000)
-    return rows.assign(taxed=rows["price"] * 1.2)
+    return rows.assign(taxed=[round(price * 1.2, 2) for price in rows["price"]])
 
 
 def build(path):
@@ -50,7 +51,7 @@ if __name__ == "__main__":
     with Client(ADDRESS):
         build("sales").compute()
 """
-TWICE = "    time.sleep(len(rows) / 400_000)\n"
+TWICE = next(line for line in JOB.splitlines(keepends=True) if "scores = " in line)
 NIGHTS = [(10, False)] * 6 + [(13, False)] * 2 + [(13, True)]
 """How many files the input has, and whether the function is slowed."""
 
@@ -99,17 +100,23 @@ def custom_nights(address):
             yield f"ALERT {received.pop()['text']}" if received else f"no alert: {state.message}"
 
 
-def main(kinds):
+def main(kinds, noise):
     for kind in kinds:
         with tempfile.TemporaryDirectory() as home, chdir(home), clusters.workers(1) as client:
             os.environ.update(JOINBENCH_HOME=home, PREFECT_HOME=home)
             nights = {"custom": custom_nights, "recording": recording_nights}[kind]
-            for night, said in enumerate(nights(client.scheduler.address), 1):
-                print(f"{kind}, night {night}: {said}", flush=True)
+            with closing(nights(client.scheduler.address)) as verdicts:
+                for night in range(1, len(NIGHTS) + 1):
+                    with neighbours(busy := np.random.default_rng().integers(noise + 1)):
+                        said = next(verdicts)
+                    print(f"{kind}, night {night}, {busy} other programs: {said}", flush=True)
 
 
 if __name__ == "__main__":
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
     for name in ("JOINBENCH_DB", "PREFECT_API_URL"):
         os.environ.pop(name, None)
-    main(sys.argv[1:] or ("custom", "recording"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=["custom", "recording"])
+    parser.add_argument("--noise", type=int, default=0)
+    main(**vars(parser.parse_args()))

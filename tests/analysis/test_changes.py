@@ -168,6 +168,38 @@ def test_an_edit_that_doubles_a_step_is_raised_in_a_noisy_job(last, status, word
     assert series.status == status and re.search(words, series.message)
 
 
+def busy_night(days_ago, slowdown=1, script=SCRIPT, others=0, pace=1.0, read_s=2.0):
+    """So many `others` share its core, and the core itself goes at a `pace`."""
+    times_s = {
+        ("read_parquet", 6): read_s * pace,
+        ("map_partitions(clean)", 7): 4 * slowdown * pace,
+    }
+    steps = [step(*key, cpu_s * (1 + others)) for key, cpu_s in times_s.items()]
+    cpu_s, started_at = sum(times_s.values()), datetime.now(UTC) - timedelta(days=days_ago)
+    load = {"compute_s": cpu_s * (1 + others), "cpu_s": cpu_s, "task_cpu_wait_s": cpu_s * others}
+    tracked = {"spec": {"track": True}, "started_at": started_at, "of_worker": load}
+    return recording([], load["compute_s"], steps, script, **tracked)
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        ({"slowdown": 2, "others": 2}, "^92% slower.* at etl.py:7 went from 14.4 s to 24 s"),
+        ({"slowdown": 2, "pace": 0.75}, "without the edit.* went from 3.6 s to 6 s"),
+        ({"others": 2, "pace": 1.3}, "^Last took"),
+        ({"read_s": 0.5}, "^Last took"),
+    ],
+    ids=["on a busy night", "on a quiet one", "only busy", "another step got faster"],
+)
+def test_a_doubled_function_is_told_from_a_busy_machine(last, words):
+    machines = [(0, 1), (2, 1.2), (1, 1), (3, 0.8), (1, 1.3), (0, 0.9), (3, 1.1)]
+    nights = [busy_night(7 - at, others=n, pace=pace) for at, (n, pace) in enumerate(machines)]
+    Database().save(*nights, busy_night(0, script=SLOWED, **last))
+    (series,) = all_series(Database())
+    assert (series.status == "regression") == ("slowdown" in last)
+    assert re.search(words, series.message)
+
+
 @pytest.mark.parametrize("ending", ["accepted", "undone"])
 def test_such_an_edit_stays_raised_until_it_is_accepted_or_undone(ending):
     slow = [noisy_night(ago, 4, SLOWED) for ago in (3, 2, 1)]

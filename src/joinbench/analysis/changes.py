@@ -74,6 +74,13 @@ def changes_between(
     return Changes(steps, code.edits(steps))
 
 
+def paired_steps(
+    was: RunRecord, now: RunRecord, before: list[Step], after: list[Step]
+) -> Iterator[_Pair]:
+    """Each step `before` with what it has become `after` the edits between the two runs."""
+    return _CodeChange(was, now).paired(before, after)
+
+
 def place_of(source: str | None) -> tuple[str, int]:
     """Its file and line, or 0 if it has none."""
     file, _, line = (source or "").rpartition(":")

@@ -1,19 +1,24 @@
 """Raise an edit that made one step far slower, though the job's own noise would hide that."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
-from joinbench.analysis.changes import changes_between, median_steps
-from joinbench.analysis.history import Night, Series
+from joinbench.analysis.changes import median_steps, paired_steps
+from joinbench.analysis.history import Night, PacedVerdict, Series
 from joinbench.analysis.input_size import SAME_SIZE, ScaledVerdict
 from joinbench.analysis.regression import EARLY_NIGHTS, LEAST_CHANGE, NEWS_NIGHTS, Verdict
 from joinbench.measure.records import RunRecord, Step
 
-SLOWER_STEP = 1.5
+SLOWER_STEP, CLEARLY_SLOWER = 1.5, 1.25
 LEAST_OF_JOB = 0.05
+MOST_DRIFT = 1.25
+"""Of a machine's speed between nights. What steps change beyond this may be the edit's doing."""
 _MOST_BEFORE = 7
+_Key = tuple[str, str | None]
 
 
 class EditedNights(NamedTuple):
@@ -27,7 +32,7 @@ def edited_nights(series: Series, accepted: Collection[str]) -> EditedNights | N
     """None unless it is recent, and nothing else is said of the series."""
     recent = series.timed[-NEWS_NIGHTS - _MOST_BEFORE :]
     spells = [list(nights) for _, nights in groupby(recent, lambda night: night.code_checksum)]
-    if series.status not in ("ok", "too-little-data") or not spells[1:]:
+    if series.status not in ("ok", "too-little-data", "improvement") or not spells[1:]:
         return None
     *earlier, after = spells
     before = [night for spell in earlier for night in spell][-_MOST_BEFORE:]
@@ -36,46 +41,84 @@ def edited_nights(series: Series, accepted: Collection[str]) -> EditedNights | N
 
 
 def judge_edit(series: Series, nights: EditedNights, runs: Mapping[str, RunRecord]) -> None:
-    """The step must be slower than on each night before, and the whole job slower than usual."""
+    """A step must be far slower than on most nights before, at the pace of each one's machine."""
     engine, last, newest = series.engine or "", nights.before[-1], nights.after[-1]
-    now, usual_s, slower = runs[newest.run_id], [], []
+    now, usual_s = runs[newest.run_id], []
+    slowdowns = defaultdict[_Key, list[float]](list)
     for night in nights.before:
         was = runs[night.run_id]
         growth = max((now.input_bytes or 0) / was.input_bytes, 1) if was.input_bytes else 1
-        slower.append(_slower_steps(was, now, engine, growth))
-        if not set.intersection(*slower):
-            return
+        for key, slowdown in _slowdowns(was, now, engine, growth):
+            slowdowns[key].append(slowdown)
         in_script_s, in_tasks_s = _totals_s(median_steps([was], engine))
         # The script's own time is taken not to follow the input.
-        explained = (in_script_s + growth * in_tasks_s) / (in_script_s + in_tasks_s)
+        explained = (in_script_s + growth * in_tasks_s) / ((in_script_s + in_tasks_s) or 1)
         usual_s.append((night.seconds or 0) * explained)
-    baseline_s = median(usual_s)
-    if (newest.seconds or 0) < (1 + LEAST_CHANGE) * baseline_s:
+    lost_s, count = 0.0, len(nights.before)
+    for step in median_steps([now], engine):
+        found = sorted([*slowdowns[step.name, step.source], *[1.0] * count][:count])
+        # One night in five may be odd.
+        if median(found) >= SLOWER_STEP and found[count // 5] >= CLEARLY_SLOWER:
+            lost_s += step.seconds * (1 - 1 / median(found))
+    if not lost_s:
         return
+    baseline_s = median(usual_s)
     has_grown = baseline_s > SAME_SIZE * median(night.seconds or 0 for night in nights.before)
+    kind = ScaledVerdict if has_grown else Verdict
+    if (newest.seconds or 0) < (1 + LEAST_CHANGE) * baseline_s:
+        threads = sum(worker.threads for worker in now.first_workers) or 1
+        time_s = newest.seconds or 0
+        kind, baseline_s = PacedVerdict, max(time_s - lost_s / threads, time_s / 10)
     began = len(series.timed) - len(nights.after)
     for at, night in enumerate(nights.after, began):
-        night.verdict = series.verdict = (ScaledVerdict if has_grown else Verdict)(
-            "regression", baseline_s, (night.seconds or 0) / baseline_s - 1, began, at, began - 1
+        change = (night.seconds or 0) / baseline_s - 1
+        night.verdict = series.verdict = kind(
+            "regression", baseline_s, change, began, at, began - 1
         )
-    series.status, series.began, series.before_id = "regression", nights.after[0], last.run_id
+    # Its steps are shown beside those of the latest night that was about as busy.
+    alike = (runs[n.run_id] for n in nights.before[::-1] if n.code_checksum == last.code_checksum)
+    was = min(alike, key=lambda run: abs(_unstarved(run, engine) - _unstarved(now, engine)) // 0.05)
+    series.status, series.began, series.before_id = "regression", nights.after[0], was.id
 
 
-def _slower_steps(
+def _slowdowns(
     was: RunRecord, now: RunRecord, engine: str, growth: float
-) -> set[tuple[str, str | None]]:
-    """Not those that only took work over from other steps."""
-    steps = median_steps([now], engine)
-    before_s, after_s = _totals_s(median_steps([was], engine)), _totals_s(steps)
-    gains_s = after_s[0] - before_s[0], after_s[1] - growth * before_s[1]
-    has_tasks = {(step.name, step.source): bool(step.tasks) for step in steps}
-    return {
-        key
-        for each in changes_between([was], [now], [engine], growth).steps
-        if each.after_s >= SLOWER_STEP * growth * each.before_s > 0
-        for key, lost_s in [((each.step, each.source), each.after_s - growth * each.before_s)]
-        if LEAST_OF_JOB * sum(before_s) <= lost_s <= 2 * gains_s[has_tasks[key]]
-    }
+) -> Iterator[tuple[_Key, float]]:
+    """How many times as long steps took. Not those that only took work over from other steps."""
+    before, after = _unstarved_steps(was, engine), _unstarved_steps(now, engine)
+    before_s, after_s = _totals_s(before), _totals_s(after)
+    for old, new in paired_steps(was, now, before, after):
+        if not (old and new and old.seconds):
+            continue
+        pace = _pace(growth * (before_s[1] - old.seconds), after_s[1] - new.seconds, old.seconds)
+        scale = growth * (pace if new.tasks else 1)
+        gained_s = after_s[1] - scale * before_s[1] if new.tasks else after_s[0] - before_s[0]
+        if LEAST_OF_JOB * sum(before_s) <= new.seconds - scale * old.seconds <= 2 * gained_s:
+            yield (new.name, new.source), new.seconds / (scale * old.seconds)
+
+
+def _unstarved_steps(run: RunRecord, engine: str) -> list[Step]:
+    share = _unstarved(run, engine)
+    return [
+        replace(step, seconds=step.seconds * share) if step.tasks else step
+        for step in median_steps([run], engine)
+    ]
+
+
+def _unstarved(run: RunRecord, engine: str) -> float:
+    """The share of their time for which its tasks did not wait for a core."""
+    loads = [load for sample in run.counted(engine) for load in sample.loads.values()]
+    compute_s = sum(load.compute_s for load in loads)
+    denied_s = sum(load.denied_with(load.task_cpu_wait_s) for load in loads)
+    # A worker's other threads wait too, so there may be more waiting than time in tasks.
+    had_s = max(compute_s - denied_s, min(sum(load.cpu_s or 0 for load in loads), compute_s))
+    return float(had_s / compute_s) if had_s > 0 else 1
+
+
+def _pace(before_s: float, after_s: float, step_s: float) -> float:
+    """How much slower the machine was, by the other steps, if they are long enough to tell."""
+    pace = after_s / before_s if before_s > step_s / 5 else 1
+    return min(max(pace, 1 / MOST_DRIFT), MOST_DRIFT)
 
 
 def _totals_s(steps: list[Step]) -> tuple[float, float]:

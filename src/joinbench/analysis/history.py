@@ -21,6 +21,11 @@ _RECENT_NIGHTS = 22
 _STEPS_NAMED = 3
 
 
+@dataclass(frozen=True)
+class PacedVerdict(Verdict):
+    """Its baseline is the night's own time, less what its slower steps lost."""
+
+
 @dataclass(slots=True)
 class Night:
     run_id: str
@@ -139,6 +144,8 @@ class Series:
         usual = f"{timed[-1].usual_s_for(self.newest):.3g} s"
         if isinstance(verdict, ScaledVerdict):
             usual += " for an input of this size"
+        elif isinstance(verdict, PacedVerdict):
+            usual += " without the edit, at that night's pace"
         if verdict.change is None or verdict.began is None:
             return f"Last took {timed[-1].seconds:.3g} s, and usually {usual}."
         change, began, newest = change_text(verdict.change), timed[verdict.began], self.newest

@@ -208,7 +208,7 @@ def _judge_edits(
     for series in found:
         if nights := edited_nights(series, accepted[series.id]):
             ids = [night.run_id for night in (*nights.before, nights.after[-1])]
-            runs = database.records_of(ids, lists=("samples", "code"))
+            runs = database.records_of(ids, lists=("workers", "samples", "code"))
             judge_edit(series, nights, {run.id: run for run in runs})
 
 
