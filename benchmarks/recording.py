@@ -29,13 +29,19 @@ from joinbench.recording.sources import Sources
 JOBS = Path(planted_jobs.__file__)
 RECORD = [sys.executable, "-m", "joinbench", "record", "--json"]
 MANY_TASKS = """
-import sys
+import gc, sys
+import dask
 from distributed import Client
 
+gc.set_threshold(100_000)
 if __name__ == "__main__":
+    cheap = {"scheduler.work-stealing": False, "scheduler.worker-saturation": "inf"}
+    dask.config.set({f"distributed.{key}": value for key, value in cheap.items()})
     with Client(n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
-        for start in range(0, int(sys.argv[1]), 5000):
-            client.gather(client.map(abs, range(start, start + 5000)))
+        for start in range(0, int(sys.argv[1]), 1000):
+            graph = {("abs", start + at): (abs, at) for at in range(999)}
+            graph["len", start] = len, list(graph)
+            client.get(graph, ("len", start))
 """
 
 
@@ -83,10 +89,11 @@ def memory(tasks, folder):
     with tempfile.TemporaryFile() as output:
         recorder = psutil.Popen([*RECORD, script, str(tasks)], stdout=output)
         start = time.perf_counter()
-        while not psutil.wait_procs([recorder], timeout=30)[0]:
+        while not psutil.wait_procs([recorder], timeout=15)[0]:
             held = [each.memory_info().rss >> 20 for each in (recorder, *recorder.children(True))]
             print(f"{time.perf_counter() - start:.0f} s: MiB of each process", held, flush=True)
         output.seek(0)
+        print(f"it took {time.perf_counter() - start:.0f} s")
         print("tasks:", sum(step["tasks"] for step in json.load(output)["steps"]), "of", tasks)
 
 

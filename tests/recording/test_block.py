@@ -13,6 +13,7 @@ import pytest
 from distributed import Client, get_client
 
 import joinbench
+from joinbench.analysis import findings
 from joinbench.measure.steps import tap
 from joinbench.recording import readings
 from joinbench.sharing import json_export
@@ -115,6 +116,39 @@ def test_input_is_sized_and_partitions_taken_in_turn_are_not_computed_again(clie
         assert sum(part.amount.sum().compute() for part in frame.partitions) == 45150
     assert {step.times_computed for step in recording.run.steps} == {1}
     assert recording.run.input_bytes == sum(file.stat().st_size for file in tmp_path.iterdir())
+
+
+def test_an_array_counts_once_as_input_and_its_rechunk_is_a_step(client):
+    with joinbench.record() as recording:
+        field = da.random.default_rng(0).random((200, 200), chunks=(100, 200))
+        for power in (2, 3):
+            (field[::2] ** power).sum().compute()
+        turned, line = field.rechunk((200, 100), method="p2p"), here()
+        turned.sum().compute()
+    assert recording.run.input_bytes == pytest.approx(field.nbytes, rel=0.01)
+    assert steps_of(recording)["rechunk", line].tasks > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_accelerator", [True, False])
+def test_the_accelerator_is_asked_what_it_would_take(
+    client, tmp_path, monkeypatch, has_accelerator
+):
+    monkeypatch.setattr(findings, "LEAST_S", 0)
+    monkeypatch.setattr(findings, "LEAST_SHARE", 0)
+    if has_accelerator:
+        # Its answer is that for a cluster which has it.
+        monkeypatch.setattr("joinbench_accelerator.dask.accelerate.cluster_fault", lambda _: None)
+    pd.DataFrame({"key": range(200_000), "amount": 1.0}).mod(7).to_parquet(tmp_path / "a.parquet")
+    with joinbench.record() as recording:
+        frame = dd.read_parquet(tmp_path / "a.parquet")
+        _, taken = frame.groupby("key").amount.sum().persist().compute(), here()
+        frame.groupby("key").amount.apply(lambda rows: 1, meta=("amount", int)).compute()
+    offers = [each for each in recording.run.findings if each.kind == "accelerate"]
+    assert [each.source for each in offers] == [taken] * has_accelerator
+    assert all(
+        "read_parquet" not in each.message and "apply" not in each.message for each in offers
+    )
 
 
 def test_a_shuffles_tasks_do_not_share_the_annotations_that_it_writes_to(client):

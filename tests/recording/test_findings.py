@@ -57,7 +57,7 @@ class Job:
             worker: WorkerMetrics(**nothing, **load, **figures)
             for worker, load in self.timeline.loads.items()
         }
-        self.timeline.readouts = {worker: {"off_cpu_s": 99} for worker in loads}
+        self.timeline.readouts = {worker: {"off_cpu_s": 99} | self.totals for worker in loads}
         found = findings_of(self.timeline, loads, [])
         return [(each.kind, each.source, round(each.seconds, 1)) for each in found]
 
@@ -90,14 +90,27 @@ def test_one_long_task_is_skew_and_not_a_slow_function():
     assert job.found() == [("skew", "etl.py:3", 4)]
 
 
+def test_a_large_partitions_delays_in_several_steps_are_one_finding():
+    job = Job().compute(3, [3], [0.25] * 4).compute(4, [4], [0.25] * 4)
+    assert job.found() == [("skew", "etl.py:4", 2.5)]
+
+
 def test_a_lone_task_is_too_few_partitions():
     assert Job().compute(3, [10]).found() == [("few-partitions", "etl.py:3", 5)]
 
 
 def test_short_tasks_are_laid_to_the_step_that_made_them_first():
     job = Job().compute(2, [0.001] * 1000, [0.001] * 1000, gap_s=0.002)
-    job.compute(3, [0.001] * 1500, [0.001] * 1500, gap_s=0.002)
-    assert job.found() == [("small-tasks", "etl.py:2", 5)]
+    job.compute(3, [0.001] * 5000, [0.001] * 5000, gap_s=0.002)
+    assert job.found() == [("small-tasks", "etl.py:2", 12)]
+
+
+def test_short_tasks_that_are_computed_a_few_at_a_time_are_laid_to_the_loop():
+    job = Job()
+    for turn in range(100):
+        job.idle(7, "planning", 0.001)
+        job.compute(2, [0.001] * 5, [0.001] * 5, gap_s=0.004, first=10 * turn)
+    assert [found[:2] for found in job.found()] == [("small-tasks", "etl.py:7")]
 
 
 def test_waiting_for_inputs_or_for_a_result_is_transfer():
@@ -124,8 +137,26 @@ def test_a_function_that_gets_no_core_is_not_taken_to_sleep():
     assert job.found(task_cpu_wait_s=4.5) == [("starved", "etl.py:3", 4.5)]
 
 
-def test_a_costly_merge_is_offered_to_the_accelerator():
-    assert Job().compute(3, EVEN, EVEN, name="merge").found() == [("accelerate", "etl.py:3", 2.5)]
+def test_the_jobs_own_threads_do_not_starve_it():
+    job = Job().compute(3, EVEN, EVEN)
+    job.totals = {"beside_tasks_s": 1}
+    assert job.found(task_cpu_wait_s=2) == []
+
+
+@pytest.mark.parametrize(
+    ("choices", "found"),
+    [
+        ([(True, True), (False, False)], [("accelerate", "etl.py:3", 2.5)]),
+        ([(True, True), (True, False)], []),
+        ([(False, True)], []),
+        ([], []),
+    ],
+    ids=["taken", "left in one query", "only reads", "never asked"],
+)
+def test_only_what_the_accelerator_would_take_and_gain_on_is_offered(choices, found):
+    job, origin = Job().compute(3, EVEN, EVEN, name="merge"), ("merge", "etl.py", 3, "", None)
+    job.timeline.add({"names": [], "reads": [], "accelerated": [(origin, *c) for c in choices]})
+    assert job.found() == found
 
 
 def test_totals_are_exact_and_findings_whole_past_every_bound(monkeypatch):

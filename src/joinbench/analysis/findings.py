@@ -4,11 +4,12 @@ Each second is laid to one cause, so that the savings can be ranked. Threads' se
 clock's by dividing them among all the threads.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from joinbench.common.words import count, size
+from joinbench.common.words import count, listed, size
 from joinbench.measure.records import FindingKind, JobFinding, Worker, WorkerMetrics
+from joinbench.measure.steps.idle import Cause
 from joinbench.measure.steps.ledger import Tally
 from joinbench.measure.steps.timeline import Timeline
 
@@ -21,6 +22,8 @@ STARVED_SHARE = 0.3
 """Of the time in tasks, that went on waiting for a core."""
 MOST_OVERHEAD_S = 0.003
 """That the scheduler can be blamed for, by the clock, for each task."""
+SCHEDULER_CPU_S = 0.0005
+"""For each task. The scheduler often shares the workers' cores."""
 _SCRIPT_DOES = {
     "script": "the script worked by itself. Move that work into tasks, with map_partitions or "
     "delayed, or submit the next tasks before it.",
@@ -57,15 +60,6 @@ def findings_of(
     return [JobFinding(**each._asdict()) for each in sorted(found, key=lambda each: -each.seconds)]
 
 
-def accelerable(steps: Iterable[Tally]) -> list[Tally]:
-    """The steps that `accelerate()` would take, and has not."""
-    return [
-        step
-        for step in steps
-        if step.name in ("merge", "join") and not any("radix" in name for name in step.prefixes)
-    ]
-
-
 class _Job:
     def __init__(
         self, timeline: Timeline, loads: Mapping[str, WorkerMetrics], workers: Sequence[Worker]
@@ -82,24 +76,35 @@ class _Job:
             (load.spill_s or 0) + self.total(address, "paused_s") for address, load in loads.items()
         ) / max(sum(not worker.late for worker in workers), 1)
         self.short_tasks = timeline.ledger.short_tasks
-        overhead_s = sum(step.idle_s["small-tasks"] for step in self.steps) / self.threads
-        planning_s = sum(s for step, s in timeline.waits_s.items() if step.name == "planning")
+        overhead_s = self.idle_s("small-tasks") / self.threads
+        self.planning_s = self.waits_s("planning")
         # Large graphs are slow to plan too. Many small ones are the script's doing.
-        is_large = self.short_tasks > 100 * len(timeline.computations)
-        overhead_s = max(overhead_s - self.spill_s, 0) + planning_s * is_large
+        self.is_large = self.short_tasks > 100 * len(timeline.computations)
+        overhead_s = (
+            max(overhead_s - self.spill_s, 0) + sum(self.planning_s.values()) * self.is_large
+        )
         self.overhead_s = min(overhead_s, MOST_OVERHEAD_S * self.short_tasks)
-        self.is_planning_explained = is_large and self.overhead_s >= self.least_s
+        self.is_planning_explained = self.is_large and self.overhead_s >= self.least_s
 
     def most(self, of: Callable[[Tally], float]) -> Tally:
         return max(self.steps, key=of)
+
+    def idle_s(self, cause: Cause) -> float:
+        return sum(step.idle_s[cause] for step in self.steps)
+
+    def waits_s(self, name: str) -> dict[str | None, float]:
+        """By line."""
+        return {step.source: s for step, s in self.timeline.waits_s.items() if step.name == name}
 
     def total(self, address: str, name: str) -> float:
         return float(self.timeline.readouts.get(address, {}).get(name, 0))
 
     def denied_of(self, address: str) -> float:
-        """A worker's other threads wait for a core too, which delays no task."""
+        """A worker's other threads wait for a core too, which delays no task. And what they and
+        the scheduler take of the cores is the job's work, as when they move its data."""
         load = self.loads[address]
-        waited_s = load.denied_with(load.task_cpu_wait_s)
+        jobs_s = self.total(address, "beside_tasks_s") + SCHEDULER_CPU_S * load.tasks
+        waited_s = load.denied_with(max((load.task_cpu_wait_s or 0) - jobs_s, 0))
         return float(min(waited_s, load.compute_s, self.total(address, "off_cpu_s")))
 
     def starved(self) -> Iterator[_Found]:
@@ -136,7 +141,9 @@ class _Job:
         step = self.most(lambda step: step.repeated_s)
         alike = (s for s in self.steps if s.repeats and s.times_computed == step.times_computed)
         costly = [each for each in alike if each.repeated_s > step.repeated_s / 20]
-        last = max(costly, key=lambda each: each.order, default=step)
+        # What is made on a line that computes is not there to be persisted.
+        kept = (each for each in costly if each.source not in self.planning_s)
+        last = max([step, *kept], key=lambda each: each.order)
         what = (
             "its result" if last.source in (step.source, None) else f"the result of {last.source}"
         )
@@ -149,14 +156,16 @@ class _Job:
         yield _Found("recomputed", step.source, saved_s, message)
 
     def skew(self) -> Iterator[_Found]:
-        for step in (each for each in self.steps if "skew" in each.worst):
-            _, worst_s, usual_s, _ = step.worst["skew"]
-            message = (
-                f"A task of {step.name} took {worst_s:.3g} s where the usual one took "
-                f"{usual_s:.2g} s, and the other threads waited for it. Even out the partitions: "
-                "repartition by size, or split the largest key or item."
-            )
-            yield _Found("skew", step.source, step.idle_s["skew"] / self.threads, message)
+        """A large partition delays each step that it goes through, so they count together."""
+        step = self.most(lambda step: step.idle_s["skew"])
+        if not (worst := step.worst.get("skew")):
+            return
+        message = (
+            f"A task of {step.name} took {worst[1]:.3g} s where the usual one took "
+            f"{worst[2]:.2g} s, and the other threads waited for it. Even out the partitions: "
+            "repartition by size, or split the largest key or item."
+        )
+        yield _Found("skew", step.source, self.idle_s("skew") / self.threads, message)
 
     def few_partitions(self) -> Iterator[_Found]:
         step = self.most(lambda step: step.idle_s["few-partitions"])
@@ -167,22 +176,25 @@ class _Job:
         if worst[3] > 2 * self.threads:
             had = f"kept few of the {self.threads:,} threads busy"
             cure = "Have its tasks depend less on each other, and let them run on any worker."
-        saved_s = sum(each.idle_s["few-partitions"] for each in self.steps) / self.threads
+        saved_s = self.idle_s("few-partitions") / self.threads
         yield _Found("few-partitions", step.source, saved_s, f"{step.name} {had}. {cure}")
 
     def small_tasks(self) -> Iterator[_Found]:
         most = self.most(lambda step: step.short_tasks).short_tasks
-        # The first step with so many is the one that cut the data up.
-        step = min((s for s in self.steps if s.short_tasks >= most / 4), key=lambda s: s.order)
-        message = (
-            f"{self.short_tasks:,} tasks were too short to be worth scheduling, starting with "
-            f"those of {step.name}. Use fewer, larger partitions or chunks, or batch the items."
-        )
-        yield _Found("small-tasks", step.source, self.overhead_s, message)
+        # The first step with many cut the data up. A later one may have several for each part.
+        step = min((s for s in self.steps if s.short_tasks >= most / 10), key=lambda s: s.order)
+        source, how = step.source, f"starting with those of {step.name}"
+        cure = "Use fewer, larger partitions or chunks, or batch the items."
+        if self.planning_s and not self.is_large:
+            source = max(self.planning_s, key=self.planning_s.__getitem__)
+            how = "and the script sent them a few at a time"
+            cure = "Batch the items, or ask for all the results in one dask.compute()."
+        message = f"{self.short_tasks:,} tasks were too short to be worth scheduling, {how}. {cure}"
+        yield _Found("small-tasks", source, self.overhead_s, message)
 
     def transfer(self) -> Iterator[_Found]:
         step = self.most(lambda step: step.idle_s["transfer"])
-        waited_s = sum(each.idle_s["transfer"] for each in self.steps)
+        waited_s = self.idle_s("transfer")
         # P2P waits for the network inside its tasks. That shows as task time that wanted no CPU.
         sent_s = sum(
             min(max(load.compute_s - (load.cpu_s or 0) - load.denied_s, 0), sending_s)
@@ -202,10 +214,10 @@ class _Job:
     def client(self) -> Iterator[_Found]:
         """A loop in the script takes its time on several lines, so they count together."""
         for name, cure in _SCRIPT_DOES.items():
-            waits_s = {step: s for step, s in self.timeline.waits_s.items() if step.name == name}
+            waits_s = self.waits_s(name)
             if waits_s and not (name == "planning" and self.is_planning_explained):
                 kind: FindingKind = "transfer" if name in ("gather", "scatter") else "client"
-                source = max(waits_s, key=waits_s.__getitem__).source
+                source = max(waits_s, key=waits_s.__getitem__)
                 message = f"The cluster stood idle while {cure}"
                 yield _Found(kind, source, sum(waits_s.values()), message)
 
@@ -228,7 +240,7 @@ class _Job:
             if sum(step.lines_s.values()) > (python_s + asleep_s) / 3:
                 hottest = max(step.lines_s, key=step.lines_s.__getitem__)
                 source, most = self.timeline.ledger.source_of(*hottest), ", most on this line"
-                where = f" ({step.source})" if step.source not in (source, None) else ""
+                where = f" at {step.source}" if step.source not in (source, None) else ""
             doing, cure = "waiting", "Batch or cache what it waits for, or use more threads."
             if python_s > asleep_s:
                 doing, cure = "running Python", "Work on whole columns or arrays, or use Numba."
@@ -240,13 +252,21 @@ class _Job:
             yield _Found("slow-function", source, saved_s, message)
 
     def accelerate(self) -> Iterator[_Found]:
-        if steps := accelerable(self.steps):
-            time_s = sum(step.seconds - step.repeated_s + step.idle_s["transfer"] for step in steps)
-            longest = max(steps, key=lambda step: step.seconds)
-            merges, share = count(len(steps), "merge"), min(time_s / self.compute_s, 1)
-            message = (
-                f"Call joinbench.accelerate() before this line. It would take {merges}, with "
-                f"{share:.0%} of the tasks' time, and as a rule halves that."
-            )
-            saved_s = ACCELERATE_SAVES * time_s / self.threads
-            yield _Found("accelerate", longest.source, saved_s, message)
+        """Reading and arithmetic are named but not counted: they are no fault of a healthy job."""
+        steps = [each for each in self.steps if not any("radix" in name for name in each.prefixes)]
+        if not (gaining := [step for step in steps if step.accelerated.get(True)]):
+            return
+        taken = [step for step in steps if step.accelerated.get(True, step.accelerated.get(False))]
+        taken.sort(key=lambda step: -step.seconds)
+        names = listed(f"{step.name} at {step.source}" for step in taken)
+        share = min(sum(step.seconds for step in taken) / self.compute_s, 1)
+        message = (
+            f"Call joinbench.accelerate() at the start of the job. It would take over {names}, "
+            f"with {share:.0%} of the tasks' time."
+        )
+        time_s = sum(
+            max(step.seconds - step.repeated_s - step.outlying_s, 0) + step.idle_s["transfer"]
+            for step in gaining
+        )
+        source = max(gaining, key=lambda step: step.seconds).source
+        yield _Found("accelerate", source, ACCELERATE_SAVES * time_s / self.threads, message)

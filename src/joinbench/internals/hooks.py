@@ -23,7 +23,7 @@ class Hooks:
 
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         """`around` is given the function, and then its arguments."""
-        inner = getattr(owner, name)
+        inner = getattr(found := getattr(owner, name), "__func__", found)
 
         @wraps(inner)
         def hook(*arguments: Any, **options: Any) -> Any:
@@ -45,7 +45,8 @@ class Hooks:
 
 
 def _put(owner: Any, name: str, function: Any) -> None:
-    setattr(owner, name, staticmethod(function) if name == "__new__" else function)
+    kind = type(vars(owner).get(name))
+    setattr(owner, name, kind(function) if kind in (staticmethod, classmethod) else function)
 
 
 def name_in(key: Any) -> str:
@@ -59,7 +60,7 @@ def on_building(
     """Each is called with a new thing's names. Neither can fail the caller."""
     from dask._expr import Expr
     from dask.blockwise import Blockwise
-    from dask.highlevelgraph import MaterializedLayer
+    from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
     def new(inner: Any, /, *arguments: Any, **options: Any) -> Any:
         made = inner(*arguments, **options)
@@ -72,6 +73,14 @@ def on_building(
         with suppress(Exception):
             layer(map(name_in, [made.output] if isinstance(made, Blockwise) else made.mapping))
 
+    def add(inner: Any, /, *arguments: Any, **options: Any) -> Any:
+        with suppress(Exception):
+            # Such as those of rechunk and map_overlap, whose tasks are made later.
+            if not isinstance(arguments[2], dict | Blockwise | MaterializedLayer):
+                layer(iter([arguments[1]]))
+        return inner(*arguments, **options)
+
+    hooks.wrap(HighLevelGraph, "from_collections", add)
     hooks.wrap(Expr, "__new__", new)
     hooks.wrap(Blockwise, "__init__", init)
     hooks.wrap(MaterializedLayer, "__init__", init)
@@ -109,6 +118,45 @@ def on_submitting(hooks: Hooks, tags_of: Callable[[Any], Mapping[str, Any]]) -> 
     hooks.wrap(Client, "_graph_to_futures", submit)
 
 
+def on_queries(hooks: Hooks, submitted: Callable[[Any], None]) -> None:
+    """It is called with each DataFrame query that joins or groups, once the cluster has it."""
+    from distributed.client import Client, _current_client
+
+    def submit(inner: Any, client: Any, /, *arguments: Any, **options: Any) -> Any:
+        futures = inner(client, *arguments, **options)
+        # Not by `as_current`, which also changes the configuration of other threads.
+        token = _current_client.set(client)
+        with suppress(Exception):
+            for query in _queries(sys._getframe()):
+                if any(map(_joins_or_groups, query.expr.walk())):
+                    submitted(query)
+        _current_client.reset(token)
+        return futures
+
+    hooks.wrap(Client, "_graph_to_futures", submit)
+
+
+def _queries(frame: FrameType | None) -> list[Any]:
+    """As the user gave them to `compute` or `persist`, which may pass on optimised ones."""
+    if not (module := sys.modules.get("dask.dataframe.dask_expr._collection")):
+        return []
+    given = None
+    while frame:
+        is_dasks = frame.f_globals.get("__name__", "").startswith(("dask.", "distributed."))
+        if is_dasks and frame.f_code.co_name in ("compute", "persist"):
+            given = frame.f_locals.get("collections", frame.f_locals.get("self"))
+        elif given is not None:
+            break
+        frame = frame.f_back
+    collections = given if isinstance(given, list | tuple) else [given]
+    return [each for each in collections if isinstance(each, module.FrameBase)]
+
+
+def _joins_or_groups(expression: Any) -> bool:
+    kind = type(expression)
+    return kind.__module__.endswith(("._merge", "._groupby")) or hasattr(kind, "split_by")
+
+
 def submitted_tags() -> tuple[Mapping[str, Any], Any]:
     """Within a scheduler plugin's `update_graph`. Also the task that submitted it, if one did."""
     frame: FrameType | None = sys._getframe()
@@ -136,8 +184,8 @@ def on_fused(hooks: Hooks, listener: Callable[[], Callable[[Any, Any], None] | N
             super().__setitem__(key, result)
             with suppress(Exception):
                 node = self.graph[key]
-                # Data without a key is an input of the fused task.
-                if node.key is not None or not isinstance(node, _task_spec.DataNode):
+                # Data under another key than its own is an input of the fused task.
+                if node.key == key or not isinstance(node, _task_spec.DataNode):
                     self.tell(key, None if node.dependencies or is_fused(node) else result)
 
     def execute(inner: Any, dsk: Any, cache: Any = None, keys: Any = None) -> Any:

@@ -7,16 +7,19 @@ has, so that whatever the job sets first still takes effect.
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from joinbench.internals.hooks import Hooks, on_clients, running_clients
+from joinbench.internals.hooks import Hooks, on_clients, on_queries, running_clients
 from joinbench.measure.steps.frames import UserFiles
 from joinbench.measure.steps.origins import Origins
 from joinbench.measure.steps.script import ScriptSampler
+from joinbench.recording.acceleration import Explainer
+from joinbench.single_run.causes import warning_on_error
 
 if TYPE_CHECKING:
     from joinbench.measure.steps.tap import Tap, Update
@@ -36,9 +39,11 @@ class Follower:
         """
         self._name, self._users = f"joinbench-recording-{uuid4().hex[:8]}", users
         self._hooks, self._origins = Hooks(), Origins(self._name, users)
+        self._explainer = Explainer(self._origins.origin_of)
         self._sampler = ScriptSampler(users, thread) if thread else None
         self._taps: dict[str, tuple[Tap, Any, asyncio.Future[None]]] = {}
         self._updates = SimpleQueue["Update | None"]()
+        self._warning = partial(warning_on_error, lambda text: self._updates.put({"warning": text}))
         self._delivery = threading.Thread(target=self._deliver, args=[deliver], daemon=True)
         self._delivery.start()
 
@@ -50,6 +55,7 @@ class Follower:
         """Those that there are, and those to come."""
         with self._warning("Its clients could not be followed"):
             self._origins.follow_submitting(self._hooks)
+            on_queries(self._hooks, self._explainer.explain)
             on_clients(self._hooks, self._attach, self._ending)
         for client in running_clients():
             self.follow(client)
@@ -95,7 +101,8 @@ class Follower:
         if not (update := await tap.take(is_last=is_last)):
             return 0
         script = self._sampler.take() if self._sampler else []
-        self._updates.put(update | self._origins.take() | {"script": script})
+        seen = {"script": script, "accelerated": self._explainer.take()}
+        self._updates.put(update | self._origins.take() | seen)
         return len(update["workers"])
 
     async def _detach(self, address: str) -> None:
@@ -112,7 +119,7 @@ class Follower:
                 if closing != address and closing.scheduler_comm.closed():
                     polling.cancel()
                     del self._taps[address]
-                    raise ConnectionError
+                    raise ConnectionError("the scheduler has gone")
                 await _on(loop, self._detach(address))
             others = (each for each in running_clients() if each.scheduler.address == address)
             if closing != address and (other := next((c for c in others if c != closing), None)):
@@ -122,13 +129,6 @@ class Follower:
         while (update := self._updates.get()) is not None:
             with suppress(Exception):
                 deliver(update)
-
-    @contextmanager
-    def _warning(self, consequence: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._updates.put({"warning": f"{consequence}: {type(error).__name__}."})
 
 
 async def _on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, None]) -> None:

@@ -2,9 +2,9 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
@@ -28,7 +28,7 @@ from joinbench.measure.steps.tap import Update
 from joinbench.measure.steps.timeline import Timeline
 from joinbench.recording.readings import METRICS
 from joinbench.recording.sources import Sources
-from joinbench.single_run.causes import cause_of
+from joinbench.single_run.causes import warning_on_error
 from joinbench.spec import Spec
 from joinbench.store.database import Database
 from joinbench.store.recovery import RunWriter
@@ -72,6 +72,7 @@ class RecordedRun:
         """The error that ended the job, and where."""
         self._sources, self._saved_at = sources, 0.0
         self._writer: RunWriter | None = None
+        self._warning = partial(warning_on_error, self._warn)
 
     def store_in(self, opened: Callable[[], Database]) -> None:
         with self._warning("This recording is not stored"):
@@ -164,10 +165,3 @@ class RecordedRun:
     def _warn(self, warning: str | None) -> None:
         if warning and warning not in self.record.warnings and len(self.record.warnings) < 20:
             self.record.warnings.append(warning)
-
-    @contextmanager
-    def _warning(self, consequence: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._warn(f"{consequence}: {cause_of(error)}.")

@@ -1,5 +1,8 @@
 """Errors in words that are safe to store and to send."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from joinbench.common.errors import JoinbenchError
 from joinbench.common.secrets import without_secrets
 
@@ -19,6 +22,15 @@ def cause_of(error: BaseException) -> str:
         return f"the run was stopped by {stopper(error)}"
     text = str(error) if isinstance(error, EXPLAINED) else f"{type(error).__name__}: {error}"
     return " ".join(storable(without_secrets(text)).split())[:_LONGEST_CAUSE].rstrip(".:")
+
+
+@contextmanager
+def warning_on_error(warn: Callable[[str], object], consequence: str) -> Iterator[None]:
+    """An error in the enclosed work becomes a warning, and the run goes on."""
+    try:
+        yield
+    except Exception as error:
+        warn(f"{consequence}: {cause_of(error)}.")
 
 
 def stopper(error: BaseException) -> str:

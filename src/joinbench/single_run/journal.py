@@ -5,7 +5,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +19,7 @@ from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, DeadlinePassed, WrongAnswer
 from joinbench.common.progress import Progress
 from joinbench.measure.records import Fault, RunRecord, Stage
-from joinbench.single_run.causes import EXPLAINED, stopper, storable
+from joinbench.single_run.causes import EXPLAINED, stopper, storable, warning_on_error
 from joinbench.workloads import workload_of
 
 if TYPE_CHECKING:
@@ -133,12 +133,8 @@ class Journal:
         if is_due and (before := self._database.night_before(self.run)):
             self.warn(*filter(None, [answer_change(before, self.run)]))
 
-    @contextmanager
-    def warning_on_error(self, consequence: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.warn(f"{consequence}: {str(error).partition(chr(10))[0] or type(error).__name__}")
+    def warning_on_error(self, consequence: str) -> AbstractContextManager[None]:
+        return warning_on_error(self.warn, consequence)
 
     @contextmanager
     def outcome(self) -> Iterator[None]:

@@ -57,6 +57,8 @@ class Tally:
     output_bytes: int = 0
     prefixes: set[str] = field(default_factory=set)
     """Dask's names for its tasks."""
+    accelerated: dict[bool, bool] = field(default_factory=dict)
+    """Whether `accelerate()` would take all its merges and group-bys (True), or all the rest."""
 
     @property
     def times_computed(self) -> int:
@@ -103,6 +105,9 @@ class Ledger:
                 self._by_prefix[_prefix(name)] = tally
         for origin, size_bytes in noted["reads"]:
             self.tally_of(origin).file_bytes += size_bytes
+        for origin, is_gaining, is_taken in noted.get("accelerated", ()):
+            accelerated = self.tally_of(origin).accelerated
+            accelerated[is_gaining] = accelerated.get(is_gaining, True) and is_taken
 
     def add(self, task: dict[str, Any], computation: int) -> None:
         """One of the feed's."""

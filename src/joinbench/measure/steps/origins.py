@@ -58,6 +58,9 @@ class Origins:
         paths = [self._paths.popleft() for _ in range(len(self._paths))]
         return {"names": names, "reads": [(origin, self._new_bytes(at)) for origin, at in paths]}
 
+    def origin_of(self, name: str) -> Origin | None:
+        return cast(Origin | None, self._known.get(name, [None])[0])
+
     def _on_expression(self, name: str, made: Any) -> None:
         if name in self._known or not self._is_wanted(None) or not (frames := self._calls()):
             return

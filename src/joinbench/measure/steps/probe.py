@@ -55,7 +55,8 @@ class Probe(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         self._worker, self._hooks, self._stopped = worker, Hooks(), threading.Event()
         self._stacks = defaultdict[tuple[str, Stack], float](float)
-        self._paused_s, self._cpu_s, self._clock = 0.0, dict[int, float](), threading.local()
+        self._cpu_s, self._clock = dict[int, float](), threading.local()
+        self._totals = {"paused_s": 0.0, "beside_tasks_s": 0.0}
         # An error here would stop a worker that joins later from starting.
         with suppress(Exception):
             # First, so that the readers know to leave its thread out.
@@ -115,22 +116,33 @@ class Probe(WorkerPlugin):
             is_held = now - slept_at > PERIOD_S + least_s and _switches() != switches + 1
             elapsed_s, looked_at = now - looked_at, now
             with suppress(Exception):
-                self._look(elapsed_s, is_held, is_quiet=process_s - before_s < elapsed_s / 4)
+                self._look(elapsed_s, is_held, process_s - before_s)
 
-    def _look(self, elapsed_s: float, is_held: bool, is_quiet: bool) -> None:
+    def _look(self, elapsed_s: float, is_held: bool, process_s: float) -> None:
+        """`process_s` is the CPU time of all threads since the last look."""
         worker = self._worker
-        self._paused_s += elapsed_s * (worker.status == Status.paused)
+        self._totals["paused_s"] += elapsed_s * (worker.status == Status.paused)
         for waiting in filter(self._task, list(worker.state.long_running)):
             self._notes(waiting)["has_seceded"] = True
         with busy_threads(worker) as keys:
-            frames = frames_of(keys) if keys else {}
+            if not keys:
+                return
+            frames, used_s = frames_of(keys), {each: self._used_s(each, elapsed_s) for each in keys}
+            beside_s = max(process_s - sum(used_s.values()), 0)
+            self._totals["beside_tasks_s"] += beside_s
+            # A thread is also still while it waits for the GIL, or for a library's own threads.
+            is_quiet = (process_s if is_held else beside_s) < elapsed_s / 4
             for thread, key in keys.items():
                 if not (task := worker.state.tasks.get(key)) or not self._task(task):
                     continue
-                before_s, self._cpu_s[thread] = self._cpu_s.get(thread), thread_cpu_s(thread)
-                is_still = before_s and self._cpu_s[thread] - before_s < elapsed_s / 50
+                is_still = used_s[thread] < elapsed_s / 50
                 mode = "asleep" if is_still and is_quiet else "python" if is_held else "compiled"
                 self._note(task, list(frames_in_task(frames[thread])), mode, elapsed_s)
+
+    def _used_s(self, thread: int, elapsed_s: float) -> float:
+        """Its CPU time since it was last seen, or all the time if that is not known."""
+        before_s, self._cpu_s[thread] = self._cpu_s.get(thread), thread_cpu_s(thread)
+        return self._cpu_s[thread] - before_s if before_s else elapsed_s
 
     def _note(self, task: Any, frames: list[FrameType], mode: str, elapsed_s: float) -> None:
         """The innermost frame is first."""
@@ -158,8 +170,7 @@ class Probe(WorkerPlugin):
         running = filter(self._task, self._worker.state.executing)
         return pickle.dumps(
             {
-                "totals": {name: read() for name, read in self._readings.items()}
-                | {"paused_s": self._paused_s},
+                "totals": {name: read() for name, read in self._readings.items()} | self._totals,
                 "profile": profile,
                 "running": [
                     (task.key, time.time() - task.start_time, task.metadata.get(self.name))

@@ -1,7 +1,7 @@
 """The record of who does each step of a query."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dask.dataframe.dask_expr import _expr
 from dask.dataframe.dask_expr._merge import Merge
@@ -21,6 +21,8 @@ class StepRecord:
     engine: str
     """`radix` or `dask`."""
     reason: str
+    expression: str = field(default="", compare=False, repr=False)
+    """Dask's name for it."""
 
     def __str__(self) -> str:
         return f"{self.step}: {self.engine}, as {self.reason}"
@@ -51,7 +53,7 @@ def steps_of(
             choice = merge_choice(step)
         else:
             choice = "dask", takeover.reasons[step._name]
-        records[step._name] = StepRecord(step_name(step), *choice)
+        records[step._name] = StepRecord(step_name(step), *choice, step._name)
     return records
 
 
