@@ -98,6 +98,11 @@ def test_a_script_keeps_its_arguments_output_and_exit_code(script, home, monkeyp
     command.assert_no_process_left(home)
 
 
+def test_the_recorder_leaves_the_cores_to_the_job_by_not_loading_distributed():
+    code = "import sys, joinbench.launch.recording; sys.exit('distributed' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 @pytest.mark.slow
 def test_a_scripts_error_is_shown_as_python_shows_it(script, tmp_path):
     (tmp_path / script).write_text("def divide():\n    1 / 0\ndivide()\n")

@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from distributed import Client
-
 from joinbench.analysis.summary import Run, summarise
 from joinbench.common import signals
 from joinbench.common.errors import JoinbenchError
@@ -116,6 +114,9 @@ def watch(
     address: str, for_s: float, name: str, track: bool, db: str | None, tell: Tell
 ) -> RunRecord:
     """Every client's tasks, for so long or until Ctrl-C."""
+    # Here, since a script's recorder shares the cores with its job, and needs no client.
+    from distributed import Client
+
     database = open_database(db, tell)
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False, name="joinbench")

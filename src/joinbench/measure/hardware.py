@@ -11,19 +11,21 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
-from distributed import Worker
 
 from joinbench.measure.cpu import quotas
+
+if TYPE_CHECKING:
+    from distributed import Worker
 
 DISK_TEST_BYTES, DISK_TEST_S = 2**29, 2.0
 """The disk test stops at whichever comes first."""
 _BLOCK_BYTES = 2**25
 
 
-def describe(worker: Worker) -> dict[str, Any]:
+def describe(worker: "Worker") -> dict[str, Any]:
     """Fields of a worker's record, once `share_cores` has been over them."""
     tightest = min(quotas(), default=None)
     has_affinity = hasattr(os, "sched_getaffinity")
@@ -50,7 +52,7 @@ def share_cores(workers: Collection[dict[str, Any]]) -> None:
         worker["cpu_quota"] = quota[0] / sharing[node, quota[1]] if quota else None
 
 
-async def disk_bytes_per_s(dask_worker: Worker) -> float | None:
+async def disk_bytes_per_s(dask_worker: "Worker") -> float | None:
     """Of writing to the spill folder, as far as the device. None if it takes no file."""
     with suppress(OSError):
         return await asyncio.to_thread(_time_writes, dask_worker.local_directory)

@@ -22,7 +22,8 @@ from joinbench.recording.acceleration import Explainer
 from joinbench.single_run.causes import warning_on_error
 
 if TYPE_CHECKING:
-    from joinbench.measure.steps.tap import Tap, Update
+    from joinbench.measure.steps.tap import Tap
+    from joinbench.measure.steps.timeline import Update
 
 PERIOD_S, PATIENCE_S = 1.0, 10.0
 _WORKERS_A_SECOND = 50

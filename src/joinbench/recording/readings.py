@@ -8,7 +8,7 @@ from joinbench.measure.readers import counter, off_cpu_s, p2p_send_s
 from joinbench.measure.steps.frames import UserFiles
 from joinbench.measure.steps.probe import Probe
 
-METRICS = {
+_METRICS = {
     name: metric.read
     for name, metric in BUILT_IN.items()
     if metric.read and not metric.device and name != "idle_host_bytes"
@@ -18,4 +18,4 @@ METRICS = {
 def probe_for(name: str, users: UserFiles) -> Probe:
     others: dict[str, Any] = {"p2p_send_s": counter(p2p_send_s), "off_cpu_s": counter(off_cpu_s)}
     others["worker"] = described
-    return Probe(name, users, METRICS | others, is_sampling=True)
+    return Probe(name, users, _METRICS | others, is_sampling=True)

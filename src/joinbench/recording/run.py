@@ -24,9 +24,7 @@ from joinbench.measure.records import (
     WorkerMetrics,
 )
 from joinbench.measure.steps.ledger import Ledger
-from joinbench.measure.steps.tap import Update
-from joinbench.measure.steps.timeline import Timeline
-from joinbench.recording.readings import METRICS
+from joinbench.measure.steps.timeline import Timeline, Update
 from joinbench.recording.sources import Sources
 from joinbench.single_run.causes import warning_on_error
 from joinbench.spec import Spec
@@ -141,7 +139,7 @@ class RecordedRun:
         unknown = dict.fromkeys(("transfer_s", "serialize_s", "transfer_bytes"), 0)
         for address in sorted({*timeline.loads, *timeline.readouts}):
             totals, load = timeline.readouts.get(address, {}), timeline.loads[address]
-            figures = unknown | {name: totals[name] for name in METRICS.keys() & totals.keys()}
+            figures = unknown | {name: totals[name] for name in BUILT_IN.keys() & totals.keys()}
             figures |= {name: load[name] for name in ("tasks", "compute_s", "task_input_bytes")}
             figures["wait_s"] = timeline.ledger.waited_s[address]
             found[address] = WorkerMetrics(

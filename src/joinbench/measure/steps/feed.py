@@ -13,9 +13,8 @@ from distributed.metrics import time
 
 from joinbench.internals.distributed import finished_task
 from joinbench.internals.hooks import name_in, submitted_tags
+from joinbench.measure.steps.timeline import MOST_TRACED
 
-MOST_TRACED = 20_000
-"""So many tasks of a job are stored one by one."""
 _UNFINISHED = {"waiting", "queued", "no-worker", "processing"}
 _FARTHEST, _PATIENCE_S = 6, 3
 

@@ -16,9 +16,8 @@ from distributed import Client
 
 from joinbench.measure.steps.feed import Feed
 from joinbench.measure.steps.probe import Probe
+from joinbench.measure.steps.timeline import Update
 
-Update = dict[str, Any]
-"""What is new since the one before, as plain values. `Ledger.add` takes it."""
 _BY_VALUE = (
     *("internals.distributed", "internals.hooks", "internals.python"),
     *("measure.cpu", "measure.environment", "measure.hardware", "measure.readers"),

@@ -7,12 +7,14 @@ from typing import Any
 from dask.utils import key_split
 
 from joinbench.measure.records import Computation
-from joinbench.measure.steps.feed import MOST_TRACED
 from joinbench.measure.steps.ledger import Ledger, Tally
 from joinbench.measure.steps.script import Doing
-from joinbench.measure.steps.tap import Update
 from joinbench.measure.task_stream import compute_s
 
+Update = dict[str, Any]
+"""What is new since the one before, as plain values. `Timeline.add` takes it."""
+MOST_TRACED = 20_000
+"""So many tasks of a job are stored one by one."""
 MOST_COMPUTATIONS, MOST_STACKS = 10_000, 5000
 _REPLY_S = 0.1
 """A wait that goes on for longer than this after the last task is for its result's bytes."""

@@ -2,22 +2,21 @@
 
 import ast
 import importlib
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.util import decode_source
 from pathlib import Path
 from traceback import FrameSummary, extract_stack, extract_tb, format_exception_only, format_list
-from typing import Any
-
-from distributed import Client, Scheduler, SchedulerPlugin, Worker, WorkerPlugin
+from typing import TYPE_CHECKING, Any
 
 from joinbench.common.errors import BadInput
 from joinbench.common.words import size
 from joinbench.workloads.custom.unseen import Unseen, imported, unseen_in
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MOST_BYTES = 16 * 2**20
 _KEY = "workload.custom.entrypoint"
@@ -41,10 +40,13 @@ class Code:
     def checksum(self) -> str | None:
         return _digest(sorted(self.sources.items())) if self.sources else None
 
-    def upload(self, client: Client, prefix: str) -> None:
+    def upload(self, client: "Client", prefix: str) -> None:
+        # Here, so that a recorder reads code without the time that it takes to load distributed.
+        from joinbench.workloads.custom.plugins import JobOnScheduler, JobOnWorker
+
         files = {self._uploaded_as(name): text for name, text in self.sources.items()}
-        client.register_plugin(_OnScheduler(files), name=f"{prefix}-job")
-        client.register_plugin(_OnWorker(files), name=f"{prefix}-job")
+        client.register_plugin(JobOnScheduler(files, _FOLDER), name=f"{prefix}-job")
+        client.register_plugin(JobOnWorker(files, _FOLDER), name=f"{prefix}-job")
 
     def load(self) -> Callable[..., Any]:
         try:
@@ -142,42 +144,3 @@ def _is_plumbing(filename: str) -> bool:
     files = (Path(sys.modules[name].__file__ or "") for name in _PLUMBING)
     homes = (file.parent if file.stem == "__init__" else file for file in files)
     return filename.startswith("<frozen") or any(map(Path(filename).is_relative_to, homes))
-
-
-class _Files:
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = files
-
-    def install(self, scratch: str | None) -> None:
-        self._folder = tempfile.mkdtemp(prefix=_FOLDER, dir=scratch)
-        for name, text in self._files.items():
-            Path(self._folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(self._folder, name).write_bytes(text)
-        sys.path.insert(0, self._folder)
-
-    def uninstall(self) -> None:
-        """A cluster that is attached to must not run this code on a later night."""
-        sys.path.remove(self._folder)
-        tops = {Path(name).parts[0].removesuffix(".py") for name in self._files}
-        for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
-            if _FOLDER in str(sys.modules[name].__spec__):
-                del sys.modules[name]
-        shutil.rmtree(self._folder)
-
-
-class _OnWorker(_Files, WorkerPlugin):
-    def setup(self, worker: Worker) -> None:
-        self.install(worker.local_directory)
-
-    def teardown(self, worker: Worker) -> None:
-        self.uninstall()
-
-
-class _OnScheduler(_Files, SchedulerPlugin):
-    """The scheduler unpickles task graphs."""
-
-    async def start(self, scheduler: Scheduler) -> None:
-        self.install(None)
-
-    async def close(self) -> None:
-        self.uninstall()
