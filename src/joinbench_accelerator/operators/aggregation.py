@@ -8,18 +8,21 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import polars as pl
+from toolz import dissoc
 
 from joinbench_accelerator.operators import sorting
+from joinbench_accelerator.operators.packing import Packing, packing_of
 from joinbench_accelerator.operators.rows import Rows, collected, hashed
 
 Functions: TypeAlias = Mapping[str, tuple[str, str]]
 _SAMPLE_ROWS = 2**16
 _SHRUNK_SHARE = 0.5
 """Grouping that would leave more of the rows than this costs more than sending them."""
+_PACKED = "packed keys"
 
 
 def aggregate(rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str]) -> Rows:
-    return _keyed(_grouped(rows, keys, _aggregates(functions, order, True), order), functions)
+    return _finished(rows, keys, functions, order, True)
 
 
 def shrink(
@@ -45,7 +48,41 @@ def shrink(
 
 
 def combine(rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str]) -> Rows:
-    return _keyed(_grouped(rows, keys, _aggregates(functions, order, False), order), functions)
+    return _finished(rows, keys, functions, order, False)
+
+
+def _finished(
+    rows: Rows, keys: Sequence[str], functions: Functions, order: Sequence[str], are_rows: bool
+) -> Rows:
+    columns = _aggregates(functions, order, are_rows)
+    counted = {
+        name: argument if are_rows else name
+        for name, (function, argument) in functions.items()
+        if function == "nunique"
+    }
+    if not keys or not (counted or keys[1:]):
+        return _keyed(_grouped(rows, keys, columns, order), functions)
+    frame = collected(rows)
+    if len(frame) <= _SAMPLE_ROWS or not (packing := packing_of(frame, keys)):
+        return _keyed(_grouped(frame.lazy(), keys, columns, order), functions)
+    counts = {
+        name: _distinct_counts(frame, pairs)
+        for name, argument in counted.items()
+        if (pairs := packing_of(frame, [*keys, argument]))
+    }
+    rows = frame.lazy().with_columns(packing.word.alias(_PACKED))
+    groups = _grouped(rows, [_PACKED], dissoc(columns, *counts), order)
+    if counts:
+        groups = collected(sorting.order(groups, [_PACKED])).with_columns(**counts).lazy()
+    return _keyed(groups.with_columns(**packing.columns(pl.col(_PACKED))), functions)
+
+
+def _distinct_counts(frame: pl.DataFrame, pairs: Packing) -> pl.Series:
+    """Of the last field, for each group of the others, in their order."""
+    words = frame.select(pairs.word).to_series().to_numpy(writable=True)
+    words.sort()
+    keys = pl.Series(words).set_sorted().unique(maintain_order=True) // 2 ** pairs.fields[-1].bits
+    return keys.rle().struct["len"].cast(pl.Int64)
 
 
 def _would_shrink(frame: pl.DataFrame, keys: Sequence[str]) -> bool:

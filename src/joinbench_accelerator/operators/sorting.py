@@ -7,6 +7,7 @@ import polars as pl
 
 from joinbench_accelerator.frames.cpu.arrow_tables import to_pandas
 from joinbench_accelerator.operators.expressions import expression
+from joinbench_accelerator.operators.packing import WORD_BITS, packing_of
 from joinbench_accelerator.operators.rows import Rows, collected
 from joinbench_accelerator.plan.operators import Sort
 
@@ -15,23 +16,20 @@ def order(rows: Rows, names: Sequence[str]) -> Rows:
     frame = collected(rows)
     if not names or len(frame) < 2:
         return frame.lazy()
-    keys = _packed(frame.select(names))
+    packing = packing_of(frame, names)
+    keys = frame.select(packing.word if packing else names)
     if keys.width == 1 and keys.to_series().is_sorted(nulls_last=True):
         return frame.lazy()
-    return frame[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()].lazy()
-
-
-def _packed(keys: pl.DataFrame) -> pl.DataFrame:
-    """Integers in one column, if their ranges allow, since that sorts several times as fast."""
-    if keys.width == 1 or not all(key.dtype.is_integer() and not key.has_nulls() for key in keys):
-        return keys
-    word, size = pl.lit(0, pl.Int64), 1
-    for name, least, most in zip(keys.columns, keys.min().row(0), keys.max().row(0), strict=True):
-        size *= most - least + 1
-        if size >= 2**63:
-            return keys
-        word = word * (most - least + 1) + (pl.col(name).cast(pl.Int64) - least)
-    return keys.select(word.cast(pl.UInt32 if size <= 2**32 else pl.Int64))
+    if packing and packing.bits + (bits := len(frame).bit_length()) <= WORD_BITS:
+        # NumPy sorts plain integers several times as fast as anything finds their positions.
+        numbered = pl.first() * 2**bits + pl.int_range(pl.len())
+        words = keys.select(numbered).to_series().to_numpy(writable=True)
+        words.sort()
+        positions = (pl.Series(words) & (2**bits - 1)).cast(pl.UInt32)
+    else:
+        positions = keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()
+    # Only the columns that are needed later are moved.
+    return frame.lazy().select(pl.all().gather(positions))
 
 
 def contenders(rows: Rows, sort: Sort, limit: int) -> Rows:

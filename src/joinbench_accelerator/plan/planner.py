@@ -1,9 +1,9 @@
 """How a query's operators are run: which table of a join is read first, and how rows move."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import ceil
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from joinbench_accelerator.plan.stages import (
     gathered,
     held,
     reading,
+    spilled,
 )
 from joinbench_accelerator.plan.terms import (
     Term,
@@ -100,7 +101,7 @@ def _scalar_table(scalar: Term) -> tuple[Operator, Term]:
 
 class _Planner:
     def __init__(self, cluster: Cluster) -> None:
-        self._threads = cluster.all_threads
+        self._threads, self._can_spill = cluster.all_threads, cluster.has_workers
         idle_bytes = min(_IDLE_BYTES / min(cluster.threads.values()), cluster.thread_bytes / 2)
         self._task_bytes = (cluster.thread_bytes - idle_bytes) * _TASK_SHARE
         self._held_bytes = (cluster.thread_bytes - idle_bytes) * self._threads * _HELD_SHARE
@@ -134,8 +135,10 @@ class _Planner:
         if len(self._users[table]) > 1:
             if table not in self._shared:
                 columns = sorted(self._columns[table], key=repr)
-                self._check_fits(table.most_rows * table.share * width_bytes(columns))
-                self._shared[table] = held(self._made(table, columns, [], None).select(columns))
+                stage = self._made(table, columns, [], None).select(columns)
+                # What is too large to hold is made again for each user, by the same calls.
+                fits = table.most_rows * table.share * width_bytes(columns) <= self._held_bytes
+                self._shared[table] = held(stage) if fits else stage
             stage = _sieved(self._shared[table], filters)
         else:
             stage = self._made(table, columns_of(terms), filters, layout)
@@ -153,10 +156,20 @@ class _Planner:
         if stage.placed_by == layout.partition or layout.partitions == 1:
             stage = stage.select(terms)
             return stage if layout.partitions > 1 else gathered(stage)
-        self._check_fits(table.most_rows * table.share * width_bytes(terms))
-        stage = stage.select([*terms, layout.partition])
-        stage = exchanged(stage, layout.partitions, "split_by_number", layout.partition.name)
+        stage, most_bytes = (
+            stage.select([*terms, layout.partition]),
+            table.most_rows * width_bytes(terms),
+        )
+        move = self._mover(most_bytes, table.share, stage.tasks * layout.partitions)
+        stage = move(stage, layout.partitions, "split_by_number", layout.partition.name)
         return replace(stage, placed_by=layout.partition)
+
+    def _mover(self, most_bytes: float, share: float, shards: int) -> Callable[..., Stage]:
+        """Rows go through the disk if they may not fit, whatever their tests are guessed to keep."""
+        if self._can_spill and (most_bytes > self._held_bytes or shards > _TREE_SHARDS):
+            return spilled
+        self._check_fits(most_bytes * share)
+        return exchanged
 
     def _check_fits(self, size_bytes: float) -> None:
         if size_bytes > self._held_bytes:
@@ -206,12 +219,9 @@ class _Planner:
             read = Call("from_pandas", arguments, Input(partitions, each), range(table.partitions))
             tasks = table.partitions
         else:
-            largest = max(group.rows for group in table.row_groups)
-            if largest * width_bytes(columns) > self._task_bytes:
-                raise Unsupported(
-                    f"a row group of {largest:,} rows would take too much of a thread's memory"
-                )
-            shares = _shares(table.row_groups, tasks, is_aligned)
+            most_rows = ceil(self._task_bytes / width_bytes(columns))
+            pieces = [piece for group in table.row_groups for piece in _cut(group, most_rows)]
+            shares = _shares(pieces, tasks, is_aligned)
             read, tasks = Call("scan", (wanted, table.position_bits), each=shares), len(shares)
         return Stage(
             tasks, (read,), layout.partition if layout and is_aligned else None, table.name
@@ -310,15 +320,20 @@ class _Planner:
             rows = table.table.most_rows
             rows = rows if is_whole else min(rows, table.most_rows * stage.tasks)
             kept = table.table.most_rows * table.share * KEPT_SHARE ** len(passed)
-            self._check_fits(likely_bytes := min(rows, kept) * width_bytes(needed))
-            count = ceil(max(rows * width_bytes(needed) / 2, likely_bytes) / self._task_bytes)
+            most_bytes, likely_bytes = (
+                each * width_bytes(needed) for each in (rows, min(rows, kept))
+            )
+            count = ceil(max(most_bytes / 2, likely_bytes) / self._task_bytes)
             if rows * table.share * KEPT_SHARE ** len(passed) > FEWEST_TASK_ROWS * 2:
                 count = ceil(count / self._threads) * self._threads
-            count = max(
-                1, min(count if keys else 1, max(table.partitions, _TREE_SHARDS // stage.tasks))
-            )
-            stage = stage.then("shrink", *grouping, rows * 8 < table.table.most_rows)
-            stage = exchanged(stage, count, "split_by_hash", list(keys))
+            count, share = max(1, count if keys else 1), likely_bytes / max(1, most_bytes)
+            move = self._mover(most_bytes, share, stage.tasks * count) if keys else exchanged
+            if move is exchanged:
+                count = min(count, max(table.partitions, _TREE_SHARDS // stage.tasks))
+            # Before they are spilled, rows are always grouped, or one key's might fill a worker.
+            is_sure = move is spilled or rows * 8 < table.table.most_rows
+            stage = stage.then("shrink", *grouping, is_sure)
+            stage = move(stage, count, "split_by_hash", list(keys))
             stage = stage.then("combine", *grouping)
         late = [each for each in filters if each not in on_keys]
         return _sieved(replace(stage, placed_by=None), late)
@@ -326,13 +341,16 @@ class _Planner:
     def _rank(self, table: Rank, columns: list[Term]) -> Stage:
         (needed,), layout, sort = table.needs(columns), table.layout, table.sort
         stage = self.stage_for(table.table, needed, [], layout)
-        kept = [term for term in columns if term != table.position]
-        if sort and table.limit is not None and sort.is_stable and stage.tasks > 1:
+        kept = [*(term for term in columns if term != table.position), *(sort.keys if sort else ())]
+        ranking = _names(packed(layout.order)), sort, table.limit, table.position.name
+        if sort and table.limit is not None and sort.is_stable and layout.partitions == 1:
+            # The order is worked out only for the contenders, and each task sends only its best.
             stage = stage.then("contenders", sort, table.limit)
-        stage = self.laid_out(stage, table.table, [*kept, *(sort.keys if sort else ())], layout)
-        return stage.then(
-            "rank", _names(packed(layout.order)), sort, table.limit, table.position.name
-        )
+            stage = stage.select([*kept, *packed(layout.order)])
+            stage = gathered(stage.then("rank", *ranking)) if stage.tasks > 1 else stage
+        else:
+            stage = self.laid_out(stage, table.table, kept, layout)
+        return stage.then("rank", *ranking)
 
 
 def _sieved(stage: Stage, filters: Iterable[KeyFilter]) -> Stage:
@@ -376,6 +394,20 @@ def _fetched(build: Stage, probe: Stage, build_keys: list[str], probe_keys: list
     shards = shards.then("sieve_by", build_keys, input=asking)
     starts = range(0, total, build.tasks)
     return Input(shards, tuple(tuple(range(start, start + build.tasks)) for start in starts))
+
+
+def _cut(group: RowGroups, most_rows: int) -> list[RowGroups]:
+    """In even pieces. The engine decodes only the pages that a piece needs."""
+    count = max(1, ceil(group.rows / most_rows))
+    return [
+        group._replace(
+            offset=group.offset + start,
+            rows=stop - start,
+            position=group.position + start,
+            label=group.label + start,
+        )
+        for start, stop in pairwise(group.rows * n // count for n in range(count + 1))
+    ]
 
 
 def _shares(groups: Sequence[RowGroups], tasks: int, is_aligned: bool) -> list[list[RowGroups]]:

@@ -22,7 +22,10 @@ class Partitions(NamedTuple):
 class Input(NamedTuple):
     origin: "Stage | Partitions"
     picks: tuple[tuple[int, ...], ...] | None = None
-    """For each task, the origin's results that it is given. None gives every task all."""
+    """For each task, the origin's results that it is given. None gives every task all.
+
+    Of spilled shards, each task is given those of its own number.
+    """
 
 
 class Call(NamedTuple):
@@ -43,10 +46,12 @@ class Stage:
     """Gives each row's task, if that is known."""
     identity: str = ""
     """Of what the calls do not show, such as the contents of files."""
+    spilled_shards: int = 0
+    """How many each task gives, if they go to the disks of their readers and not to Dask."""
 
     @cached_property
     def name(self) -> str:
-        return digest(self.tasks, self.calls, self.identity)
+        return digest(self.tasks, self.calls, self.identity, self.spilled_shards)
 
     def __repr__(self) -> str:
         return self.name
@@ -75,6 +80,12 @@ def gathered(stage: Stage) -> Stage:
 def check_shards(count: int) -> None:
     if count > MOST_SHARDS:
         raise Unsupported(f"it would move its rows in {count:,} shards, where P2P does better")
+
+
+def spilled(stage: Stage, count: int, function: str, *arguments: Any) -> Stage:
+    """As `exchanged`, for more rows than memory holds, or more shards than could be tasks."""
+    split = replace(stage.then(function, count, *arguments), spilled_shards=count)
+    return Stage(count, (Call("concat", input=Input(split)),))
 
 
 def exchanged(stage: Stage, count: int, function: str, *arguments: Any) -> Stage:

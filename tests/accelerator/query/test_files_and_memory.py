@@ -9,6 +9,8 @@ import pytest
 
 from joinbench_accelerator import JoinbenchError, accelerate, explain
 from joinbench_accelerator.dask import cluster_view
+from joinbench_accelerator.operators import rows
+from joinbench_accelerator.operators.calls import _FUNCTIONS
 from joinbench_accelerator.plan.sizes import Cluster
 from tests.accelerator.queries import assert_same
 from tests.accelerator.query.test_takeover import as_dask, engines
@@ -66,24 +68,34 @@ def test_zeros_have_the_signs_that_numpy_gives(large, tmp_path, build):
         (lambda rows: rows.merge(rows, on="k").groupby("few_x").v_y.sum(), "groupby.sum", False),
     ],
 )
-def test_rows_that_would_fill_the_workers_stay_with_dask(
+def test_rows_that_would_fill_memory_and_cannot_be_spilled_stay_with_dask(
     large, tmp_path, monkeypatch, build, step, fits
 ):
     for part, keys in enumerate(np.arange(40_000).reshape(4, -1)):
         table = pa.table({"k": keys, "few": keys % 3, "v": keys / 2})
         pq.write_table(table, tmp_path / f"{part}.parquet", row_group_size=1000)
     for thread_bytes, is_taken in ((10**9, True), (10**6, fits)):
-        cluster = Cluster("cpu", {"a": 1, "b": 1}, thread_bytes)
+        cluster = Cluster("cpu", {"": 2}, thread_bytes)
         monkeypatch.setattr(cluster_view, "cluster_of", lambda *_, cluster=cluster: cluster)
         steps = explain(build(dd.read_parquet(tmp_path)))
         assert (engines(steps)[step] == "radix") == is_taken
         assert ("workers' memory" in str(steps)) != is_taken
 
 
-@pytest.mark.parametrize(("group_rows", "engine"), [(1000, "radix"), (40_000, "dask")])
-def test_a_row_group_that_is_too_large_for_a_task_stays_with_dask(
-    large, tmp_path, monkeypatch, group_rows, engine
-):
-    write(tmp_path / "0.parquet", np.arange(40_000), row_group_size=group_rows)
-    monkeypatch.setattr(cluster_view, "cluster_of", lambda *_: Cluster("cpu", {"a": 1}, 10**6))
-    assert engines(explain(dd.read_parquet(tmp_path).v.sum()))["sum"] == engine
+def test_a_row_group_that_is_too_large_for_a_task_is_read_in_pieces(large, tmp_path, monkeypatch):
+    def scan(*arguments):
+        read.append(sum(run.rows for run in arguments[-1]))
+        return rows.scan(*arguments)
+
+    def build():
+        table = dd.read_parquet(tmp_path)
+        return table[table.v % 997 == 0].drop_duplicates("v", split_out=1)
+
+    write(tmp_path / "0.parquet", np.arange(40_000), row_group_size=30_000)
+    read, expected = [], build().compute()
+    monkeypatch.setattr(cluster_view, "cluster_of", lambda *_: Cluster("cpu", {"": 1}, 5 * 10**6))
+    monkeypatch.setitem(_FUNCTIONS, "scan", scan)
+    with accelerate(strict=True):
+        assert_same(build().compute(), expected)
+    assert sum(read) == 40_000
+    assert max(read) < 15_000

@@ -8,7 +8,7 @@ import pytest
 from dask.sizeof import sizeof
 
 from joinbench_accelerator import accelerate
-from joinbench_accelerator.operators import aggregation, joining
+from joinbench_accelerator.operators import aggregation, joining, sorting
 from joinbench_accelerator.operators.calls import _FUNCTIONS
 from joinbench_accelerator.operators.rows import as_table
 from joinbench_accelerator.plan import planner
@@ -46,6 +46,31 @@ def test_rows_are_grouped_before_they_move_only_while_that_shrinks_them(groups, 
     rows = pl.LazyFrame({"key": np.arange(200_000) % groups, "value": 1.0})
     sent = aggregation.shrink(rows, ["key"], {"total": ("sum", "value")}, [], False).collect()
     assert (len(sent), sent["total"].sum()) == (rows_sent, 200_000)
+
+
+@pytest.mark.parametrize(
+    "keys", [["j", "i8"], ["t", "k"], ["i32", "u8"], ["big", "k"], ["n", "j"], ["k"]]
+)
+def test_keys_that_share_a_word_give_dasks_groups_in_its_order(large, tables, monkeypatch, keys):
+    rows = tables(1, "pandas", [*keys, "g", "tms"])
+    monkeypatch.setattr(aggregation, "_SAMPLE_ROWS", 2)
+    for query in (rows.groupby(keys).g.sum(split_out=1), rows.groupby(keys).tms.nunique()):
+        expected = query.compute()
+        with accelerate(strict=True):
+            assert_same(query.compute(), expected)
+
+
+def test_a_task_sends_only_its_first_rows_however_many_tie(large, monkeypatch):
+    def rank(rows, *arguments):
+        ranked.append(len(rows.collect()))
+        return sorting.rank(rows, *arguments)
+
+    query = dd.from_pandas(pd.DataFrame({"value": [1] * 400}), 4).nlargest(3, "value")
+    ranked, expected = [], query.compute()
+    monkeypatch.setitem(_FUNCTIONS, "rank", rank)
+    with accelerate(strict=True):
+        assert_same(query.compute(), expected)
+    assert ranked[-1] == 4 * 3
 
 
 def test_dask_counts_the_bytes_of_a_stages_rows_once():

@@ -1,5 +1,6 @@
 """Whole queries on real workers, against Dask's P2P shuffle."""
 
+import dask
 import pytest
 from distributed import wait
 
@@ -8,6 +9,7 @@ from joinbench.workloads.tpch import QUERIES
 from joinbench.workloads.tpch.data import generate
 from joinbench_accelerator import accelerate
 from joinbench_accelerator.dask import installation
+from joinbench_accelerator.plan import planner
 from tests.accelerator.queries import as_if_large, assert_same
 
 
@@ -30,6 +32,29 @@ def test_files_and_persisted_tables_are_taken_within_the_workers_threads(client,
     with as_if_large(1), accelerate(strict=True):
         assert_same(build().persist().compute(), expected)
     assert set(client.run(polars_threads).values()) == {1}
+
+
+@pytest.mark.slow
+def test_rows_that_may_not_fit_move_through_the_disk(client, tables, monkeypatch):
+    def shared(rows):
+        sums = rows.groupby("j").g.sum(split_out=3)
+        return sums[sums > sums.mean()]
+
+    monkeypatch.setattr(planner, "_HELD_SHARE", 0)
+    for build in (
+        lambda rows: rows.groupby(["s", "k"]).g.sum(split_out=3),
+        lambda rows: rows.groupby("j").g.median(),
+        lambda rows: rows.groupby("j").s.nunique().nlargest(5),
+        lambda rows: rows[rows.j > 100].groupby("j").g.mean(split_out=2),
+        shared,
+    ):
+        rows = tables(1, "pandas", ["k", "j", "g", "s"])
+        expected = dask.compute(*build(rows).to_delayed())
+        with as_if_large(1), monkeypatch.context() as patch, accelerate(strict=True):
+            patch.setattr(planner, "MOST_TASK_ROWS", 16)
+            planned = build(rows).optimize()
+            assert "shuffle-barrier-radix" in str(list(planned.dask))
+            assert_same(dask.compute(*planned.to_delayed()), expected)
 
 
 @pytest.mark.slow

@@ -1,26 +1,21 @@
 """Stages as expressions of Dask's, and what their tasks run."""
 
-import os
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from threading import Lock
 from typing import Any
 
 from dask.dataframe.dask_expr._expr import Expr
 from dask.task_spec import List, Task, TaskRef
 from dask.typing import Key
-from distributed import get_worker
 
+from joinbench_accelerator.dask.query import spilling
+from joinbench_accelerator.dask.query.engine import load_engine
 from joinbench_accelerator.plan.stages import Stage
 
 # ruff: noqa: RUF012 (Dask's `_parameters`)
 
 _LABELS = ("scan", "join", "shrink", "aggregate", "combine", "rank", "key_filter", "shard")
-_THREADS = "POLARS_MAX_THREADS"
-_LOADING = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +35,7 @@ class StageWork:
     calls: tuple[tuple[str, tuple[Any, ...], bool, Sequence[Any] | None], ...]
     picks: tuple[Sequence[Sequence[int]] | None, ...]
     declared: Declared
+    spilled_shards: int
 
     def __dask_tokenize__(self) -> str:
         return self.identity
@@ -70,9 +66,17 @@ class RadixStage(Expr):
     def unique_partition_mapping_columns_from_shuffle(self) -> set[Any]:
         return set(self.work.declared.hashed_by)
 
+    def _layer(self) -> dict[Key, Task]:
+        tasks: dict[Key, Task] = super()._layer()
+        if count := self.work.spilled_shards:
+            return spilling.sending(self._name, list(tasks.values()), count)
+        return tasks
+
     def _task(self, key: Key, index: int) -> Task:
         inputs = (
-            List(
+            spilling.receiving(origin._name, index)
+            if isinstance(origin, RadixStage) and origin.work.spilled_shards
+            else List(
                 *(
                     TaskRef((origin._name, n))
                     for n in (range(origin.npartitions) if picks is None else picks[index])
@@ -101,21 +105,6 @@ class _Calls:
         )
 
 
-def load_engine() -> Callable[..., Any]:
-    """Polars sizes its one pool of threads as it starts, so it is told the worker's first."""
-    with _LOADING:
-        is_ours_to_size = "polars" not in sys.modules and _THREADS not in os.environ
-        if is_ours_to_size:
-            with suppress(ValueError):
-                os.environ[_THREADS] = str(get_worker().state.nthreads)
-        try:
-            from joinbench_accelerator.operators.calls import run_calls
-        finally:
-            if is_ours_to_size:
-                os.environ.pop(_THREADS, None)
-    return run_calls
-
-
 def work_of(stage: Stage, declared: Declared | None) -> StageWork:
     """Only a subtree's last stage gives what Dask has declared."""
     calls = tuple(
@@ -123,4 +112,4 @@ def work_of(stage: Stage, declared: Declared | None) -> StageWork:
     )
     picks = tuple(call.input.picks for call in stage.calls if call.input)
     declared = declared or Declared(None, (None,) * (stage.tasks + 1), frozenset())
-    return StageWork(stage.name, calls, picks, declared)
+    return StageWork(stage.name, calls, picks, declared, stage.spilled_shards)
