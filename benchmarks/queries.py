@@ -148,7 +148,7 @@ def small(folder, *sizes):
     cases["a filter"] = lambda rows: rows[rows.few > 50]
     for place in (nullcontext, partial(workers, 2)):
         with place() as client:
-            for rows in map(int, map(float, sizes or (1e3, 2e5))):
+            for rows in map(int, map(float, sizes or (1e3, 1e5, 2e5))):
                 path = _written(folder, rows, 2)
                 frame = pd.read_parquet(path)
                 sources = {
@@ -160,6 +160,8 @@ def small(folder, *sizes):
                 ):
                     build = lambda code=code, read=read: code(read())  # noqa: E731
                     compared(build, 1)
+                    # Otherwise collecting between samples would take longer than they do.
+                    gc.freeze()
                     report(
                         f"{'workers' if client else 'threads'}, {rows:.0e}, {source}, {name}",
                         *compared(build, 7),

@@ -165,7 +165,7 @@ class _Planner:
         return replace(stage, placed_by=layout.partition)
 
     def _mover(self, most_bytes: float, share: float, shards: int) -> Callable[..., Stage]:
-        """Rows go through the disk if they may not fit, whatever their tests are guessed to keep."""
+        """Rows go through the disk if they may not fit, however few are likely to be left."""
         if self._can_spill and (most_bytes > self._held_bytes or shards > _TREE_SHARDS):
             return spilled
         self._check_fits(most_bytes * share)
@@ -330,6 +330,8 @@ class _Planner:
             move = self._mover(most_bytes, share, stage.tasks * count) if keys else exchanged
             if move is exchanged:
                 count = min(count, max(table.partitions, _TREE_SHARDS // stage.tasks))
+            else:
+                count = max(count, ceil((most_bytes + likely_bytes) / self._task_bytes))
             # Before they are spilled, rows are always grouped, or one key's might fill a worker.
             is_sure = move is spilled or rows * 8 < table.table.most_rows
             stage = stage.then("shrink", *grouping, is_sure)
