@@ -200,6 +200,21 @@ def test_a_doubled_function_is_told_from_a_busy_machine(last, words):
     assert re.search(words, series.message)
 
 
+@pytest.mark.parametrize(("before", "now"), [(1, 0), (0, 1)])
+def test_steps_that_sleep_or_are_the_scripts_own_are_not_blamed_for_the_machine(before, now):
+    def mixed_night(days_ago, others, script):
+        alone_s, read_s = 1 + others, 2 * (1 + others)
+        steps = [step("script", 5, alone_s, 0), step("read_parquet", 6, read_s), step("ask", 7, 4)]
+        load = {"compute_s": 4 + read_s, "cpu_s": 2, "task_cpu_wait_s": 2 * others}
+        started_at = datetime.now(UTC) - timedelta(days=days_ago)
+        tracked = {"spec": {"track": True}, "started_at": started_at, "of_worker": load}
+        return recording([], 10 + 4 * (days_ago % 2), steps, script, **tracked)
+
+    nights = [mixed_night(ago, before, SCRIPT) for ago in range(1, 8)]
+    Database().save(*nights, mixed_night(0, now, SLOWED))
+    assert all_series(Database())[0].status == "ok"
+
+
 @pytest.mark.parametrize("ending", ["accepted", "undone"])
 def test_such_an_edit_stays_raised_until_it_is_accepted_or_undone(ending):
     slow = [noisy_night(ago, 4, SLOWED) for ago in (3, 2, 1)]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
@@ -77,7 +76,8 @@ def judge_edit(series: Series, nights: EditedNights, runs: Mapping[str, RunRecor
         )
     # Its steps are shown beside those of the latest night that was about as busy.
     alike = (runs[n.run_id] for n in nights.before[::-1] if n.code_checksum == last.code_checksum)
-    was = min(alike, key=lambda run: abs(_unstarved(run, engine) - _unstarved(now, engine)) // 0.05)
+    stretch = _machine(now, engine).stretch
+    was = min(alike, key=lambda run: abs(_machine(run, engine).stretch / stretch - 1) // 0.1)
     series.status, series.began, series.before_id = "regression", nights.after[0], was.id
 
 
@@ -85,34 +85,50 @@ def _slowdowns(
     was: RunRecord, now: RunRecord, engine: str, growth: float
 ) -> Iterator[tuple[_Key, float]]:
     """How many times as long steps took. Not those that only took work over from other steps."""
-    before, after = _unstarved_steps(was, engine), _unstarved_steps(now, engine)
+    before, after = median_steps([was], engine), median_steps([now], engine)
     before_s, after_s = _totals_s(before), _totals_s(after)
+    earlier, later = _machine(was, engine), _machine(now, engine)
+    busier, denied_s = (
+        growth * later.stretch / earlier.stretch,
+        after_s[1] * (1 - 1 / later.stretch),
+    )
+    least_s = LEAST_OF_JOB * min(sum(before_s), sum(after_s))
     for old, new in paired_steps(was, now, before, after):
         if not (old and new and old.seconds):
             continue
-        pace = _pace(growth * (before_s[1] - old.seconds), after_s[1] - new.seconds, old.seconds)
-        scale = growth * (pace if new.tasks else 1)
-        gained_s = after_s[1] - scale * before_s[1] if new.tasks else after_s[0] - before_s[0]
-        if LEAST_OF_JOB * sum(before_s) <= new.seconds - scale * old.seconds <= 2 * gained_s:
+        # Where it is not known whether a step wants a core, the machine can only excuse it.
+        scale = growth * max(later.crowding / earlier.crowding, 1)
+        gained_s = after_s[0] - before_s[0]
+        if new.tasks and earlier.is_cpu_bound:
+            others_s = busier * (before_s[1] - old.seconds), after_s[1] - new.seconds
+            scale = busier * _pace(*others_s, busier * old.seconds)
+            gained_s = after_s[1] - scale * before_s[1]
+        elif new.tasks:
+            scale = min(scale, growth + denied_s / old.seconds)
+            gained_s = after_s[1] - growth * before_s[1]
+        if least_s <= new.seconds - scale * old.seconds <= 2 * gained_s:
             yield (new.name, new.source), new.seconds / (scale * old.seconds)
 
 
-def _unstarved_steps(run: RunRecord, engine: str) -> list[Step]:
-    share = _unstarved(run, engine)
-    return [
-        replace(step, seconds=step.seconds * share) if step.tasks else step
-        for step in median_steps([run], engine)
-    ]
+class _Machine(NamedTuple):
+    """How a night's tasks fared for a core."""
+
+    stretch: float
+    """How many times as long they took for having to wait for one."""
+    crowding: float
+    """The same, of only the work that wanted one."""
+    is_cpu_bound: bool
 
 
-def _unstarved(run: RunRecord, engine: str) -> float:
-    """The share of their time for which its tasks did not wait for a core."""
+def _machine(run: RunRecord, engine: str) -> _Machine:
     loads = [load for sample in run.counted(engine) for load in sample.loads.values()]
-    compute_s = sum(load.compute_s for load in loads)
+    compute_s, cpu_s = sum(each.compute_s for each in loads), sum(each.cpu_s or 0 for each in loads)
     denied_s = sum(load.denied_with(load.task_cpu_wait_s) for load in loads)
     # A worker's other threads wait too, so there may be more waiting than time in tasks.
-    had_s = max(compute_s - denied_s, min(sum(load.cpu_s or 0 for load in loads), compute_s))
-    return float(had_s / compute_s) if had_s > 0 else 1
+    unstarved_s = max(compute_s - denied_s, min(cpu_s, compute_s))
+    if unstarved_s <= 0 or not cpu_s:
+        return _Machine(1, 1, False)
+    return _Machine(compute_s / unstarved_s, 1 + denied_s / cpu_s, cpu_s >= 0.8 * unstarved_s)
 
 
 def _pace(before_s: float, after_s: float, step_s: float) -> float:
