@@ -17,6 +17,7 @@ from prefect.context import get_run_context
 from prefect.states import Completed, Failed
 
 from joinbench.analysis.history import Series
+from joinbench.analysis.results import stage_name
 from joinbench.analysis.summary import summarise
 from joinbench.common import signals
 from joinbench.common.errors import BadInput
@@ -261,7 +262,8 @@ def _topic(flow_run: FlowRun, spec: Spec) -> str:
 
 
 def _cause(record: RunRecord) -> str:
-    return f"Run {record.id[:8]} {record.status} in {record.stage}: {record.error}"
+    stage, error = stage_name(record.stage, record.spec), record.error or ""
+    return f"Run {record.id[:8]} {record.status} in {stage}: {record.with_worker_names(error)}"
 
 
 def _completed(record: RunRecord) -> State[Any]:

@@ -1,5 +1,6 @@
 """A sweep: the same benchmark at several settings, in turns."""
 
+from contextlib import nullcontext
 from time import monotonic
 from typing import Any
 from uuid import uuid4
@@ -45,11 +46,10 @@ def sweep(
     )
     order = turns(len(points), MOST_ROUNDS if gating else rounds)
     bar, starts_s = ProgressBar(rounds * len(points)), list[float]()
-    if study.has_ui:
-        bar.draw(0, "starting")
     specs = [each.checked.spec for each in points]
     identity = " ".join([study.database.name, *(each.model_dump_json() for each in specs)])
-    with Checkpoint("sweep", identity, str) as checkpoint:
+    shown = bar.around_runs() if study.has_ui else nullcontext()
+    with shown, Checkpoint("sweep", identity, str) as checkpoint:
         sweep_id = (not restart and checkpoint.read()) or uuid4().hex
         checkpoint.save(sweep_id)
         records = study.database.of_sweep(sweep_id)
@@ -71,8 +71,6 @@ def sweep(
                 records.append(run_within(journal))
                 study.tell(f"{number}/{planned}  {run_line(records[-1])}")
         checkpoint.forget()
-    if study.has_ui:
-        bar.draw(1, "finished")
     swept = summarise_sweep(records, gating.max_slowdown if gating else None)
     if swept.points:
         create_markdown_artifact(sweep_markdown(swept), "joinbench-sweep", f"Sweep {sweep_id[:8]}")

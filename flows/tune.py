@@ -6,6 +6,7 @@ from prefect import flow
 from prefect.artifacts import create_table_artifact
 
 from joinbench.analysis.disturbances import disturbances_of
+from joinbench.analysis.results import stage_name
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import JoinbenchError
 from joinbench.flows.study import Study, run_within
@@ -54,7 +55,8 @@ def tune(
         record = study.database.find(first.run_id or "")
         if not record.workers or record.fault in ("bad-input", "wrong-answer"):
             checkpoint.forget()
-            raise JoinbenchError(f"The starting settings failed in {record.stage}: {record.error}")
+            stage = stage_name(record.stage, record.spec)
+            raise JoinbenchError(f"The starting settings failed in {stage}: {record.error}")
         winner = search.explore(Space(start, record).dimensions())
         tuned = conclude(start, search, winner, search.confirm(winner), unit)
         checkpoint.forget()

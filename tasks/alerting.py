@@ -12,6 +12,7 @@ from prefect.context import TaskRunContext
 from prefect.logging import get_logger, get_run_logger
 
 from joinbench.common.secrets import without_secrets
+from joinbench.common.words import count
 from joinbench.orchestration.receivers import PREFIX, Receivers, link_to
 from joinbench.single_run.causes import storable
 from joinbench.single_run.retry import retried
@@ -53,7 +54,7 @@ def notify(
     # First, since this process may not live to see the answers.
     outbox.keep(new)
 
-    news = {name: _untold(late, name)[:_MOST_LATE] + _untold(new, name) for name in receivers.names}
+    news = {name: _untold(new, name) + _untold(late, name)[:_MOST_LATE] for name in receivers.names}
     for name in (name for name, untold in news.items() if new and not untold):
         logger.info("%s has been told of this before.", name)
     faults = {name: "" for name, untold in news.items() if untold}
@@ -91,17 +92,23 @@ def _without_secrets(alert: Alert) -> Alert:
 
 
 def _message(owed: list[PendingAlert], late: list[PendingAlert]) -> tuple[str, str]:
-    """The subject and the body. Texts are cut to fit, and links never are."""
-    subjects = "; ".join(dict.fromkeys(each.alert.subject for each in owed))
-    subject = _cut(f"joinbench: {subjects}", _LONGEST_SUBJECT)
+    """The subject, which is the first alert's, and the body, which gives those of the others.
+
+    Texts are cut to fit, and links never are.
+    """
+    first, *others = dict.fromkeys(each.alert.subject for each in owed)
+    more = f", and {count(len(others), 'other alert')}" if others else ""
+    subject, last = _cut(f"joinbench: {first}{more}", _LONGEST_SUBJECT), first
     runs = [(link, list(group)) for link, group in groupby(owed, lambda each: each.link)]
-    room = LONGEST_MESSAGE - len(subject) - sum(len(link or "") + 2 for link, _ in runs)
+    room = LONGEST_MESSAGE - len(subject) - 2 - sum(len(link or "") + 2 for link, _ in runs)
     share = max(room // len(owed) - 2, _SHORTEST_PART)
     parts = []
     for link, group in runs:
         for each in group:
             when = f"Late, from {each.raised_at:%Y-%m-%d %H:%M} UTC: " if each in late else ""
-            parts.append(_cut(f"{when}{each.alert.subject}. {each.alert.body}", share))
+            heading = f"{each.alert.subject}. " if each.alert.subject != last else ""
+            parts.append(_cut(f"{when}{heading}{each.alert.body}", share))
+            last = each.alert.subject
         parts += [link] if link else []
     return subject, "\n\n".join(parts)
 

@@ -59,7 +59,7 @@ def test_a_cluster_that_meets_every_limit_misses_none():
         (
             {"min_link_bandwidth": "1GiB/s"},
             {"rate": lambda a, b: 2**20 if (a.address, b.address) == ("w3", "w0") else GIB},
-            "from node-b #2 (w3, GPU-3) to node-a #1 (w0, GPU-0) reached 1.00 MiB/s",
+            "from node-b #2 (w3, GPU-3) to node-a #1 (w0, GPU-0) reached 0.000977 GiB/s",
         ),
         ({"min_link_bandwidth": "1B/s"}, {"nodes": "a"}, "no link was measured"),
         ({"min_gpus": 4}, {"nodes": "aab"}, "3 were used: 1 on node-b, 2 on node-a"),
@@ -68,7 +68,7 @@ def test_a_cluster_that_meets_every_limit_misses_none():
         ({"transport": "rdma"}, {"between": "ucx:tcp"}, "node-b #1 (w2, GPU-2) used ucx:tcp"),
         ({"transport": "rdma"}, {"nodes": "aa"}, "no link between nodes"),
         ({"transport": "cuda_ipc"}, {"within": "ucx:cuda_copy+tcp"}, "used ucx:cuda_copy+tcp"),
-        ({"max_startup": "2s"}, {}, "is 2 s, but node-b #2 (w3, GPU-3) came after 3.0 s"),
+        ({"max_startup": "2s"}, {}, "is 2 s, but node-b #2 (w3, GPU-3) came after 3.00 s"),
     ],
 )
 def test_a_miss_names_the_limit_the_figure_and_the_node(limits, shape, words):
@@ -81,8 +81,8 @@ def test_a_miss_names_the_limit_the_figure_and_the_node(limits, shape, words):
     ("name", "met", "unmet", "measured", "words"),
     [
         ("min_workers", 3, 4, 3, "had 3 workers: 1 on node-b, 2 on node-a"),
-        ("min_memory", "24GiB", "25GiB", 24 * GIB, "24.00 GiB: 8.00 GiB on node-b, 16.00 GiB"),
-        ("max_link_latency", "2ms", "900us", 0.002, "took 2.00 ms (5 more of 6 links miss it"),
+        ("min_memory", "24GiB", "25GiB", 24 * GIB, "24.0 GiB: 8.00 GiB on node-b, 16.0 GiB"),
+        ("max_link_latency", "2ms", "900us", 0.002, "took 2,000 us (5 more of 6 links miss it"),
         ("max_spread", "2%", 0.01, pytest.approx(0.0152, abs=1e-4), "dask-tasks vary by 1.5%"),
         ("min_cores", 3, 3.5, 3, "came to 3: 1 on node-b, 2 on node-a"),
         (
@@ -121,7 +121,7 @@ def test_a_limit_on_what_was_not_measured_is_missed():
     limits |= {"min_cores": 1, "min_disk_bandwidth": "1MB/s"}
     empty = run({"limits": limits | {"max_link_latency": 9}}, samples=[], workers=[], links=[])
     found = summarise(empty).limits
-    assert {limit.name for limit in found} == set(Limits.model_fields)
+    assert {limit.name for limit in found} == set(Limits.model_fields) - {"units"}
     assert {(limit.measured, limit.passed) for limit in found} == {(None, False)}
 
 

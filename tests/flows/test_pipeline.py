@@ -134,9 +134,17 @@ def test_the_stages_and_the_environment_are_stored(record):
         *("answer", "join", "store", "teardown"),
     ]
     for worker in record.workers:
-        assert worker.cpu_model
+        assert worker.cpu_model and worker.name in ("0", "1")
         assert (worker.threads, worker.protocol, worker.allocator) == (1, "tcp", "stock")
         assert {"python", "dask", "pandas", "numba"} <= worker.versions.keys()
+
+
+def test_a_task_stream_is_timed_from_its_sample_s_start(record):
+    starts_s = [
+        min(start for task in trace.task_stream for _, start, _ in task["spans"])
+        for trace in record.traces
+    ]
+    assert max(starts_s) > 0 and min(starts_s) >= 0
 
 
 def test_prefect_has_named_tasks_logs_and_the_results(record, prefect):

@@ -118,6 +118,8 @@ def test_a_served_spec_keeps_its_meaning_and_its_unset_keys(tmp_path):
     served = _as_given(spec.model_dump(mode="json"), given)
     assert served["workload"] == {"rows": 10**7}
     assert check(served).spec == spec
+    spec = check(given := {"limits": {"min_link_bandwidth": "1Mbit/s"}}).spec
+    assert check(_as_given(spec.model_dump(mode="json"), given)).spec.limits == spec.limits
 
 
 @pytest.mark.parametrize(
@@ -154,3 +156,18 @@ def test_a_pools_run_that_is_paused_is_not_taken_for_a_silent_one(prefect):
         prefect.delete_automation(each.id)
     pauses = {f"prefect.flow-run.{state}" for state in ("Paused", "Suspended")}
     assert pauses <= automation.trigger.expect - automation.trigger.after
+
+
+def test_the_bar_of_a_run_that_was_killed_ends(prefect):
+    from prefect.client.schemas.actions import ArtifactCreate
+    from prefect.client.schemas.filters import ArtifactFilter
+
+    from joinbench.flows import deployments
+    from joinbench.orchestration import run_states
+
+    flow_run = prefect.create_flow_run(deployments.ad_hoc, tags=[run_states.tag("0badcafe")])
+    bar = {"key": "joinbench-progress", "type": "progress", "data": 39.0}
+    made = prefect.create_artifact(ArtifactCreate(flow_run_id=flow_run.id, **bar))
+    run_states.mark_killed("0badcafe")
+    (ended,) = prefect.read_artifacts(artifact_filter=ArtifactFilter(id={"any_": [made.id]}))
+    assert (ended.data, ended.description) == (100, "crashed")

@@ -15,6 +15,7 @@ import httpx
 import psutil
 import pytest
 
+from joinbench.internals.prefect import is_made_up
 from joinbench.store.database import Database
 from tests.support import browser, command
 from tests.support.serving import Service, add_block, webhook
@@ -64,7 +65,7 @@ def record_of(service, flow_run_id):
 @pytest.fixture
 def running(service, first_night):
     """The id of a flow run that has taken a sample, and will take many more."""
-    flow_run_id = service.start("ad-hoc", repeats=1000)
+    flow_run_id = service.start("ad-hoc", "Small-Boggle", repeats=1000)
     service.until(lambda: (run := record_of(service, flow_run_id)) and run.samples, "a sample")
     yield flow_run_id
     # Runs go one at a time, so one that a failed test left would hold up all that follow.
@@ -193,6 +194,7 @@ def test_the_ui_shows_a_form_results_and_plots(service, ad_hoc, first_night):
         page.goto(f"{service.ui}/deployments/deployment/{service.deployment('ad-hoc')['id']}/run")
         page.get_by_text("Of the larger table, over the whole cluster.").wait_for()
         page.screenshot(path=shots / "form.png", full_page=True)
+        assert is_made_up(page.get_by_role("textbox", name="Run Name").input_value())
 
         page.goto(f"{service.ui}/artifacts/artifact/{artifacts['joinbench-results']['id']}")
         page.get_by_role("cell", name="dask-tasks", exact=True).wait_for()
@@ -220,6 +222,8 @@ def test_a_cancel_in_the_ui_removes_the_cluster_and_is_stored(service, running):
     run = record_of(service, running)
     assert (run.status, run.stage, run.torn_down) == ("cancelled", "join", True)
     assert run.error == "Stopped by a cancel in Prefect."
+    bar = service.artifacts(running)["joinbench-progress"]
+    assert (bar["data"], bar["description"]) == (100, "cancelled in join")
     assert not [p for p in command.processes_of(service.home) if "clusters" in str(p.cmdline())]
     assert len(service.alerts) == 1 + any("slower" in alert["subject"] for alert in service.alerts)
 

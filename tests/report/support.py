@@ -124,6 +124,37 @@ def unacceptable():
     return record
 
 
+def tpch(**changes):
+    """Four queries, of which radix wins all but q9. DuckDB runs outside Dask's tasks."""
+    rows = {"q1": (2, 1, 3), "q3": (3, 1, 4), "q9": (1, 2, 4), "q21": (9, 5, 9)}
+    times_s = {
+        f"{query}/{engine}": seconds
+        for query, row in rows.items()
+        for engine, seconds in zip(("dask", "radix", "duckdb"), row, strict=True)
+    }
+    spec = {"workload": {"tpch": {"queries": list(rows)}}}
+    return outside_dask(measured(spec, times_s=times_s, **changes), "duckdb")
+
+
+def outside_dask(record, engine):
+    places = {at for at, each in enumerate(record.samples) if each.engine.endswith(engine)}
+    for at in places:
+        record.samples[at] = replace(record.samples[at], loads={})
+        record.traces[at] = replace(record.traces[at], task_stream=[], profile={})
+    return record
+
+
+def racked(spec=None):
+    """Four workers of one node, with Dask's names. The last has less memory and fewer threads."""
+    record = measured(spec, workers=4, times_s={"radix": 2.0})
+    record.workers = [
+        replace(each, name=f"rack7-slot{at}", node="vm", threads=2, memory_limit_bytes=600 * 2**20)
+        for at, each in enumerate(record.workers)
+    ]
+    record.workers[3] = replace(record.workers[3], threads=1, memory_limit_bytes=400 * 2**20)
+    return record
+
+
 def imported(kind="join", **fields):
     spec = {"name": "theirs", "site": "ncar", "workload": {"kind": kind}}
     names = ["anomaly", "climatology"] if kind == "array" else ["dask"]
@@ -159,14 +190,14 @@ def swept(key, times_s, rounds=2, sizes_bytes=None, **changes):
     return runs
 
 
-def nights(times_s, name="nightly"):
+def nights(times_s, name="nightly", apart=timedelta(days=1)):
     """One tracked run a day, up to today. A time of None is a failed run."""
     now = datetime.now(UTC)
     return [
         run(
             {"track": True},
             name=name,
-            started_at=now - timedelta(days=len(times_s) - 1 - at),
+            started_at=now - apart * (len(times_s) - 1 - at),
             status="completed" if seconds else "failed",
             samples=[sample(seconds, loads={})] if seconds else [],
             traces=[],

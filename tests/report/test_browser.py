@@ -177,26 +177,40 @@ def test_the_site_searches_what_it_shows_and_sorts_by_value(chromium, site):
     cpu = "Intel(R) Xeon(R) Platinum 8375C CPU @ 2.90GHz"
     runs = [
         measured(name="a", times_s={"dask-p2p": 20, "radix": 10.9}, left_rows=200_000),
-        measured(name="b", times_s={"radix": 9.4}, left_rows=2_000_000, input_bytes=2_000_009),
+        measured(
+            {"workload": {"skew": 0.1}},
+            name="b",
+            times_s={"radix": 9.4},
+            left_rows=2_000_000,
+            input_bytes=2_000_009,
+        ),
         measured(name="c", times_s={"dask-broadcast": 99.2}, site="national-supercomputing-centre"),
         imported(),
+        support.tpch(name="d", site="Zürich, Tromsø"),
     ]
     runs[2].workers = [replace(worker, cpu_model=cpu) for worker in runs[2].workers]
     with opened(chromium, site(*runs)) as page:
         names, searches = page.locator("#runs tbody a"), page.locator("[name=search]")
         for word, found in {
-            "verified": "abc",
+            "verified": "abcd",
             "dask-p2p": "a",
             "200000": "a",
             "200,000 RADIX": "a",
             runs[1].id[:8]: "b",
             "nothing": "",
+            "tpch": "d",
+            "TPC-H completed": "d",
+            "completed": "abcdtheirs",
+            "imported": "theirs",
+            "zurich": "d",
+            "ZÜRICH tromso": "d",
+            "skew": "b",
         }.items():
             searches.fill(word)
             assert "".join(sorted(names.all_inner_texts())) == found, word
         assert "No runs match" in page.inner_text("#runs")
         searches.fill("")
-        for order in (["theirs", "b", "a", "c"], ["c", "a", "b", "theirs"]):
+        for order in (["d", "theirs", "b", "a", "c"], ["c", "a", "b", "theirs", "d"]):
             page.locator("#runs").get_by_role("button", name="result").click()
             page.reload()
             drawn(page)
@@ -213,6 +227,14 @@ def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
             25
         ).evaluate("own => own.href")
         series = page.eval_on_selector("#series tbody a", "own => own.href")
+        (last := page.locator("#runs tbody a").nth(38)).scroll_into_view_if_needed()
+        place = page.evaluate("scrollY")
+        last.click()
+        page.wait_for_url("**/runs/*")
+        page.go_back()
+        drawn(page)
+        assert page.locator("#runs tbody a").count() == 39 and place > 0
+        page.wait_for_function("place => Math.abs(scrollY - place) < 2", arg=place)
 
     for url in (series, file_of("history", tmp_path)):
         with opened(chromium, url) as page:
@@ -227,6 +249,21 @@ def test_a_slow_night_of_any_age_opens_and_leads_back(chromium, site, tmp_path):
                 page.get_by_role("link", name="nightly, dask-tasks").last.click()
                 page.wait_for_url(lambda now, url=url: now.startswith(url) and "#run-" not in now)
                 drawn(page)
+
+
+def test_runs_that_are_minutes_apart_can_be_told_apart_and_each_opens(chromium, tmp_path):
+    even = nights([1.0] * 8, "a", timedelta(minutes=2))
+    burst = [*nights([1.0] * 4, "b")[:-1], *nights([1.0] * 6, "b", timedelta(seconds=20))]
+    Database().save(*even, *burst)
+    with opened(chromium, file_of("history", tmp_path), viewport=browser.PHONE) as page:
+        for at, runs in enumerate((even, burst)):
+            assert len(numbers_on(page, f".series >> nth={at} >> .x")) >= 2
+            points = page.locator(".series").nth(at).locator(".scatterlayer .point").all()
+            places = [point.bounding_box()["x"] for point in points]
+            assert min(right - left for left, right in pairwise(places)) > 20
+            for point, run in list(zip(points, runs, strict=True))[-2:]:
+                point.click(force=True)
+                page.locator(f"#run-{run.id}").wait_for()
 
 
 def numbers_on(page, axis):
@@ -278,9 +315,15 @@ def test_an_acceptance_report_prints_on_one_page_though_every_limit_is_missed(
 ):
     Database().save(record := support.unacceptable())
     with opened(chromium, file_of(record.id, tmp_path)) as page:
+        if paper == "A4":
+            page.set_viewport_size(browser.PHONE)
+            verdicts = [pill.bounding_box() for pill in page.locator("#limits .pill").all()]
+            assert max(box["x"] + box["width"] for box in verdicts) <= browser.PHONE["width"]
+            fits = "table => table.scrollWidth <= table.clientWidth"
+            assert page.eval_on_selector("#limits .scroll", fits)
         assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 1
         page.emulate_media(media="print")
         text = page.inner_text("main")
-        assert all(f"limits.{name} is" in text for name in Limits.model_fields)
+        assert all(f"limits.{name} is" in text for name in Limits.model_fields.keys() - {"units"})
         assert "on node3, and Debian 12 on the rest" in text
         assert re.search(r"network card\s+mlx5_core, 100 Gbit/s, MTU 9000", text)

@@ -52,6 +52,8 @@ class Bottleneck:
     """How many times as fast it would be if no thread ever waited for data: the most for RDMA."""
     link_gain: float | None = None
     """The same if only the wire were free: data came as fast as a worker can fetch from itself."""
+    worker_name: str | None = None
+    """Dask's name for the `worker`, with its host."""
 
 
 class _Cause(NamedTuple):
@@ -94,6 +96,7 @@ def find_bottleneck(samples: Sequence[Sample], record: RunRecord) -> Bottleneck 
         cause.setting,
         network_gain=shown.gain(inf),
         link_gain=shown.gain(median(unwired)) if unwired else None,
+        worker_name=cause.worker and record.worker_names().get(cause.worker),
     )
 
 
@@ -281,8 +284,8 @@ class _Diagnosis:
             return _Cause("compute", None, evidence, advice, "cluster.workers")
         each_ms = 1000 * self.total.compute_s / max(self.total.tasks, 1)
         evidence = (
-            f"Threads computed only {busy:.0%} of the time, in {self.total.tasks:,} tasks of "
-            f"{each_ms:.1f} ms."
+            f"Threads computed only {busy:.0%} of the time, in "
+            f"{count(self.total.tasks, 'task')} of {each_ms:.1f} ms."
         )
         advice = f"Give each task more to do: {self.workload.advice.larger_tasks}."
         return _Cause("overhead", None, evidence, advice, self.task_size_key)

@@ -25,7 +25,7 @@ def choose_device(asked: str, gpu_faults: Mapping[str, str], workers: int) -> st
         address, fault = next(iter(gpu_faults.items()))
         raise BadInput(
             f"cluster.device: {len(gpu_faults)} of {workers} workers cannot use a GPU, such as "
-            f"{address}. {fault}"
+            f"worker {address}. {fault}"
         )
     return "cpu" if asked == "cpu" or gpu_faults else "gpu"
 

@@ -1,18 +1,28 @@
 """Warnings that other work went on beside a run. They go wherever its times are used."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from joinbench.common.words import seconds
+from joinbench.common.words import listed, seconds
 from joinbench.measure.records import RunRecord
 
-OVERLAP = re.compile(r"Run \w+(?= went on at the same time)")
-"""Finds the other run in the warning that `Journal` gives."""
+OVERLAP = re.compile(r"Runs? [\w, ]+(?= went on at the same time)")
+"""Finds the other runs in the warning that `Journal` gives."""
+
+
+def with_one_overlap(warnings: Sequence[str]) -> list[str]:
+    """A run stores a warning for each other run. The first of them then speaks for all."""
+    found = {text: each[0] for text in warnings if (each := OVERLAP.match(text))}
+    if len(found) < 2:
+        return list(warnings)
+    first, ids = next(iter(found)), [run.removeprefix("Run ") for run in found.values()]
+    merged = first.replace(found[first], f"Runs {listed(ids, 3)}", 1)
+    return [merged if text == first else text for text in warnings if text not in list(found)[1:]]
 
 
 def disturbances_of(record: RunRecord, engines: Iterable[str]) -> list[str]:
-    overlaps = [warning for warning in record.warnings if OVERLAP.match(warning)]
-    return [*other_tasks_warning(record, engines), *overlaps[:1]]
+    overlaps = filter(OVERLAP.match, with_one_overlap(record.warnings))
+    return [*other_tasks_warning(record, engines), *overlaps]
 
 
 def other_tasks_warning(record: RunRecord, engines: Iterable[str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from toolz import groupby
 
 from joinbench.analysis.capacity import capacity_of
+from joinbench.analysis.odd_workers import OddWorker, odd_workers
 from joinbench.common.words import count, listed, rate, size
 from joinbench.measure.records import Worker
 
@@ -33,7 +34,12 @@ class MeasuredNode:
     gpu_driver: str | None
     os: str | None
     differs: list[str]
-    """The headings of what it has otherwise than most nodes."""
+    """The headings of what it has otherwise than most nodes, or a worker than most workers."""
+    odd_workers: list[OddWorker]
+
+    @property
+    def has_odd_hardware(self) -> bool:
+        return any(heading in TRAITS for heading in self.differs)
 
     @property
     def usable_cores(self) -> float | None:
@@ -84,8 +90,15 @@ TRAITS = {
 def nodes_of(workers: Sequence[Worker]) -> list[MeasuredNode]:
     nodes = list(map(_node, groupby(lambda worker: worker.node, workers).values()))
     odd = {heading: _odd(trait, nodes) for heading, trait in TRAITS.items()} if nodes else {}
+    by_host = groupby(lambda each: each.host, of_workers := list(odd_workers(workers)))
+    for each in of_workers:
+        odd.setdefault(each.differs, set()).add(each.host)
     return [
-        replace(node, differs=[heading for heading in odd if node.name in odd[heading]])
+        replace(
+            node,
+            differs=[heading for heading in odd if node.name in odd[heading]],
+            odd_workers=by_host.get(node.name, []),
+        )
         for node in nodes
     ]
 
@@ -150,6 +163,7 @@ def _node(workers: list[Worker]) -> MeasuredNode:
         gpu_driver=_each(worker.gpu_driver for worker in workers),
         os=first.os,
         differs=[],
+        odd_workers=[],
     )
 
 

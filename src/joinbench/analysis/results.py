@@ -55,6 +55,9 @@ class Result:
     money: float | None = None
     steps: list[Step] = field(default_factory=list)
     """Of the median sample, longest first."""
+    median_sample_repeat: int | None = None
+    median_sample_s: float | None = None
+    """Of an even number of samples, it is the faster of the two that `median_s` lies between."""
 
     @property
     def name(self) -> str:
@@ -63,6 +66,11 @@ class Result:
 
 def is_recording(spec: Mapping[str, Any]) -> bool:
     return bool(spec["workload"].get("kind") == "recording")
+
+
+def stage_name(stage: str, spec: Mapping[str, Any]) -> str:
+    """For a reader. The stage that takes the samples is stored as `join`, whatever the work."""
+    return "measure" if stage == "join" and spec["workload"].get("kind") != "join" else stage
 
 
 def result_of(engine: str, record: RunRecord) -> Result:
@@ -98,6 +106,8 @@ def result_of(engine: str, record: RunRecord) -> Result:
         rows_out=middle.rows_out,
         plan=middle.plan,
         steps=middle.steps,
+        median_sample_repeat=middle.repeat,
+        median_sample_s=middle.seconds,
         spilled=any(breakdown_of(sample).spilled for sample in samples if sample.loads),
         # A recording has its findings instead.
         bottleneck=None if is_recording(record.spec) else find_bottleneck(samples, record),

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from joinbench.analysis.cost import Cost, cost_of
+from joinbench.analysis.disturbances import with_one_overlap
 from joinbench.analysis.limits import Limit, limits_of
 from joinbench.analysis.network import link_warnings
 from joinbench.analysis.nodes import MeasuredNode, nodes_of
@@ -92,21 +93,25 @@ class Run:
 def summarise(record: RunRecord) -> Run:
     results = [result_of(engine, record) for engine in record.engines]
     limits, starved = limits_of(record, results), is_starved(results)
+    named = record.with_worker_names
     derived = {
+        "error": record.error and named(record.error),
         "results": results,
         "geometric_means": geometric_means(results) if workload_of(record.spec).is_suite else [],
         "starved": starved,
         "nodes": nodes_of(record.first_workers),
         "cost": cost_of(record),
         "set_aside": [
-            SetAside(sample.engine, sample.repeat, sample.status, sample.reason)
+            SetAside(
+                sample.engine, sample.repeat, sample.status, sample.reason and named(sample.reason)
+            )
             for sample in record.samples
             if sample.status in ("rejected", "wrong")
         ],
         "limits": limits,
         "missed_limits": [limit.message for limit in limits if not limit.passed],
         "warnings": [
-            *record.warnings,
+            *map(named, with_one_overlap(record.warnings)),
             *result_warnings(record, results),
             *link_warnings(record, starved),
         ],

@@ -70,6 +70,8 @@ def _as_given(read: Any, given: Any) -> Any:
     """Typed values, but only of the keys that were written: the others may follow from a change."""
     if not isinstance(read, dict) or not isinstance(given, dict):
         return read
+    # The limits' units were written too, though not under that key.
+    given = {"units": None, **given}
     return {key: _as_given(read[key], given[key]) for key in read if key in given}
 
 

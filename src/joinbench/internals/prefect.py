@@ -1,13 +1,16 @@
 """Prefect's queues, its ways to stop a flow, and its names for runs."""
 
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx
+import prefect
 from coolname.data import config as word_lists
 from prefect.client.base import PrefectHttpxAsyncClient, PrefectHttpxSyncClient
 from prefect.context import FlowRunContext
@@ -105,7 +108,31 @@ def ignore_suspension() -> None:
 
 
 def is_made_up(name: str) -> bool:
-    """Whether it is like the names that Prefect gives runs. Nothing else says who chose one."""
+    """Whether Prefect's server or its forms could have drawn it. Nothing else says who chose it."""
     lists: Any = word_lists.values()
     known = {word for each in lists for word in each.get("words", ())}
-    return name.count("-") == 1 and known.issuperset(name.split("-"))
+    if name.count("-") == 1 and known.issuperset(name.split("-")):
+        return True
+    return "-" in name and any(re.fullmatch(form, name) for form in _names_of_forms())
+
+
+def _names_of_forms() -> Iterator[str]:
+    """As patterns, from the lists in the scripts of Prefect's two UIs."""
+    new = _script(prefect.__ui_v2_static_path__, "deployment_*run-*.js")
+    yield f"{_list_with('Unbranded', new)}-{_list_with('Aardvark', new)}"
+    old = _script(prefect.__ui_static_path__, "index-*.js")
+    letter, star, place = (_list_with(word, old) for word in ("alphaRANDOM", "apodis", "conflux"))
+    yield f"{letter.replace('RANDOM', '[0-9]+')}(-{star})?(-{place})?"
+
+
+def _script(folder: Path, pattern: str) -> str:
+    return "".join(path.read_text("utf-8") for path in folder.glob(f"assets/{pattern}"))
+
+
+def _list_with(word: str, script: str) -> str:
+    """A pattern for any word of it. The minifier writes `a.b`.split(`.`), or [`a`,`b`]."""
+    if (at := script.find(word)) < 0:
+        return "(?!)"
+    start, end = ("[`", "`]") if script.startswith(f"{word}`,`", at) else ("`", "`")
+    words = script[script.rindex(start, 0, at) + len(start) : script.index(end, at)]
+    return f"({'|'.join(map(re.escape, re.split(r'[.]|`,`', words)))})"

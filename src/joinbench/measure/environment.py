@@ -88,6 +88,7 @@ def _facts(dask_worker: distributed.Worker) -> dict[str, object]:
     pod_node = os.environ.get("JOINBENCH_NODE")
     return {
         "address": dask_worker.address,
+        "name": str(dask_worker.name),
         "node": pod_node or socket.gethostname(),
         "threads": dask_worker.state.nthreads,
         "protocol": dask_worker.address.partition("://")[0],

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, make_dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from toolz import groupby
-
 from joinbench.measure.metrics import ALWAYS_KNOWN, BUILT_IN
+from joinbench.measure.worker_names import names_of
 from joinbench.workloads.base import Answer, Inputs
 
 Status = Literal["running", "completed", "failed", "cancelled", "crashed"]
@@ -32,8 +31,7 @@ FindingKind = Literal[
     "accelerate",
 ]
 PROFILE_PERIOD_S = 0.01
-_DOMAIN = re.compile(r"(?<=\w)\.[a-zA-Z][\w.-]*$")
-"""It is left out of a worker's name, if the rest tells the nodes apart."""
+_WORKER_AT = re.compile(r"(?<=\b[Ww]orker )\w+://[\w.:/\[\]-]*\d")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +46,8 @@ class Worker:
     """As the worker itself reports it, whatever the spec asked for."""
 
     address: str
+    name: str | None = None
+    """Dask's name for it. Earlier releases did not store this."""
     node: str
     threads: int
     protocol: str
@@ -252,6 +252,7 @@ class Trace:
     sample: int = 0
     """The position of its sample in the run."""
     task_stream: list[dict[str, Any]]
+    """Timed from the start of the clock. Earlier releases timed it from the first task."""
     profile: dict[str, int]
     """For how many of `PROFILE_PERIOD_S` each call stack was seen, as ``outer;inner``."""
     computations: list[Computation] = field(default_factory=list)
@@ -339,26 +340,28 @@ class RunRecord:
         return {address: known.get(address, 1) for address in addresses}
 
     def worker_names(self) -> dict[str, str]:
-        """By address, node by node: its node's name, numbered where that has several workers."""
-        nodes = groupby(lambda worker: worker.node, self.workers)
-        short = {node: _DOMAIN.sub("", node) for node in nodes}
-        if len(set(short.values())) < len(nodes):
-            short = {node: node for node in nodes}
-        return {
-            worker.address: f"{short[node]} #{number}" if nodes[node][1:] else short[node]
-            for node in sorted(nodes, key=lambda node: (len(node), node))
-            for number, worker in enumerate(
-                sorted(nodes[node], key=lambda worker: worker.address), 1
-            )
-        }
+        return names_of(self.workers)
 
     def worker_name(self, address: str) -> str:
         """As in the plots, and with what it takes to go and look at the hardware."""
         worker = next((each for each in reversed(self.workers) if each.address == address), None)
         if worker is None:
             return address
-        details = ", ".join(filter(None, (address, worker.gpu_uuid)))
-        return f"{self.worker_names()[address]} ({details})"
+        name = self.worker_names()[address]
+        if worker.name == address:
+            name = name.replace(address.rpartition("://")[2], address, 1)
+        details = ", ".join(filter(None, (worker.name != address and address, worker.gpu_uuid)))
+        return f"{name} ({details})" if details else name
+
+    def with_worker_names(self, text: str) -> str:
+        """For a message from the cluster, which has only their addresses."""
+
+        def named(found: re.Match[str]) -> str:
+            if not any(worker.name and worker.address == found[0] for worker in self.workers):
+                return found[0]
+            return self.worker_name(found[0]).removeprefix("worker ")
+
+        return _WORKER_AT.sub(named, text)
 
     def counted(self, engine: str) -> list[Sample]:
         """The samples that its figures are of. One wrong answer discredits all of its times."""

@@ -45,8 +45,10 @@ def take_sample(
         with steps.prepared():
             other_tasks = client.run_on_scheduler(watch.start_recording, job.prefix, client.id)
             metered = list(client.run(meter.start, job.prefix, job.device))
+            ahead_s = _scheduler_ahead_s(client)
 
             with steps.clocked():
+                started_at = perf_counter() + ahead_s
                 seconds = _clock(client, job, engine)
 
             readouts = client.run(meter.stop, job.prefix, workers=metered)
@@ -89,7 +91,7 @@ def take_sample(
     )
     profile = sum((each.profile() for each in readouts.values()), Counter[str]())
     stacks = {steps.with_script(stack): seen for stack, seen in profile.items()}
-    return sample, Trace(task_stream=kept_part(tasks), profile=stacks)
+    return sample, Trace(task_stream=kept_part(tasks, started_at), profile=stacks)
 
 
 def answer_by(client: Client, job: Job, name: str) -> Answer:
@@ -120,6 +122,13 @@ def _loaded(client: Client, job: Job, name: str) -> Iterator[Engine]:
             yield engine
     finally:
         engine.release()
+
+
+def _scheduler_ahead_s(client: Client) -> float:
+    """Of `perf_counter`."""
+    asked = perf_counter()
+    theirs: float = client.run_on_scheduler(watch.time_now)
+    return theirs - (asked + perf_counter()) / 2
 
 
 def _clock(client: Client, job: Job, engine: Engine) -> float:

@@ -78,9 +78,10 @@ def _wait_s(spans: list[Any], threads: int) -> float:
     return total
 
 
-def kept_part(tasks: list[Task]) -> list[Task]:
-    """The tasks to store, timed in seconds from the first. Figures are taken from all of them."""
-    origin = min((span[1] for task in tasks for span in task["spans"]), default=0.0)
+def kept_part(tasks: list[Task], started_at: float) -> list[Task]:
+    """The tasks to store, in seconds from their sample's start. Figures are of all of them."""
+    # Workers know the scheduler's time only to within a heartbeat's delay.
+    origin = min([started_at, *(span[1] for task in tasks for span in task["spans"])])
     return [
         {name: value for name, value in task.items() if name != "group"}
         | {

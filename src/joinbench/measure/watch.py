@@ -82,6 +82,11 @@ def ages_s(dask_scheduler: Scheduler) -> dict[str, float]:
     return {worker: time() - at for worker, at in dask_state.joined_at(dask_scheduler).items()}
 
 
+def time_now() -> float:
+    """On the clock of the task stream."""
+    return time()
+
+
 def share_done(dask_scheduler: Scheduler) -> float | None:
     """Of the tasks that it knows of."""
     done, unfinished = dask_state.task_counts(dask_scheduler)

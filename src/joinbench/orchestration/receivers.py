@@ -116,7 +116,10 @@ def _send(block: Block, subject: str, body: str) -> None:
         _call(block, f"{subject}\n\n{body}")
         return
     if isinstance(block, CustomWebhookNotificationBlock):
-        block = _with_text(block, subject, body)
+        block, body = _with_text(block, subject, body)
+    elif not type(block).__module__.startswith("prefect."):
+        # Those of other packages may send only the body.
+        body = f"{subject}\n\n{body}"
     assert isinstance(block, NotificationBlock)
     with block.raise_on_failure():
         sending = block.notify(body, subject)
@@ -137,19 +140,28 @@ def _call(block: Webhook, text: str) -> None:
 
 def _with_text(
     block: CustomWebhookNotificationBlock, subject: str, body: str
-) -> CustomWebhookNotificationBlock:
-    """Prefect sends only what the block's templates ask for, and escapes nothing in raw ones."""
+) -> tuple[CustomWebhookNotificationBlock, str]:
+    """With the body to give it.
+
+    Prefect sends only what the block's templates ask for, and escapes nothing in raw ones.
+    """
     block = block.model_copy()
     if isinstance(block.form_data, str):
         with suppress(ValueError):
             if isinstance(document := json.loads(block.form_data), dict):
                 block.json_data, block.form_data = document, None
-    templates: list[Any] = [block.url, block.params, block.json_data, block.form_data]
-    if not any(each.name == "body" for part in templates for each in find_placeholders(part or "")):
+    if not _asks_for("body", block):
         _add_body(block)
+    if not _asks_for("subject", block):
+        body = f"{subject}\n\n{body}"
     escaped = {"subject": quote(subject), "body": quote(body)}
     block.url = str(apply_values(block.url, escaped, remove_notset=False, warn_on_notset=False))
-    return block
+    return block, body
+
+
+def _asks_for(name: str, block: CustomWebhookNotificationBlock) -> bool:
+    templates: list[Any] = [block.url, block.params, block.json_data, block.form_data]
+    return any(each.name == name for part in templates for each in find_placeholders(part or ""))
 
 
 def _add_body(block: CustomWebhookNotificationBlock) -> None:

@@ -10,11 +10,18 @@ from uuid import UUID
 
 from prefect import State, get_client, runtime
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId, FlowRunFilterTags
+from prefect.client.schemas.actions import ArtifactUpdate
+from prefect.client.schemas.filters import (
+    ArtifactFilter,
+    FlowRunFilter,
+    FlowRunFilterId,
+    FlowRunFilterTags,
+)
 from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.states import Cancelled, Crashed
 
 from joinbench.internals.prefect import drain_queues, is_made_up
+from joinbench.orchestration import progress
 from joinbench.single_run.causes import CANCEL, StoppedOnPage
 
 PATIENCE_S = 10.0
@@ -111,9 +118,17 @@ def mark_killed(run_id: str) -> None:
         for flow_run in tagged(names):
             if not _has_ended(flow_run.state):
                 client.set_flow_run_state(flow_run.id, Crashed(message=message), force=True)
+            _end_progress(client, flow_run.id, "crashed")
             for task_run in _task_runs(client, str(flow_run.id)):
                 if not _has_ended(task_run.state):
                     client.set_task_run_state(task_run.id, Crashed(message=message), force=True)
+
+
+def _end_progress(client: SyncPrefectClient, flow_run_id: UUID, words: str) -> None:
+    wanted = {"flow_run_id": {"any_": [flow_run_id]}, "key": {"any_": [progress.KEY]}}
+    for bar in client.read_artifacts(artifact_filter=ArtifactFilter.model_validate(wanted)):
+        if bar.data != 100:
+            client.update_artifact(bar.id, ArtifactUpdate(data=100.0, description=words))
 
 
 def mark_cancelled(flow_run_id: str, message: str | None) -> None:

@@ -5,18 +5,43 @@ from collections.abc import Iterator
 from toolz import get_in
 
 from joinbench.analysis.cost import Cost
+from joinbench.analysis.differences import flattened
 from joinbench.analysis.network import carriers
 from joinbench.analysis.summary import Run
 from joinbench.common.words import count, money, rate
 from joinbench.measure.records import RunRecord
+from joinbench.report.tables import value_text
 from joinbench.workloads import workload_of
 from joinbench.workloads.base import Inputs
+
+_NO_SETTINGS = ("name", "site", "labels.", "track", "vary.", "limits.", "cluster.price.")
+"""They change nothing of what is measured."""
+_LONGEST_SETTING = 100
 
 
 def workload(run: Run) -> str:
     size_bytes = run.results[0].input_bytes if run.results else None
     made = Inputs(input_bytes=size_bytes, left_rows=run.left_rows, right_rows=run.right_rows)
     return workload_of(run.spec).describe(made)
+
+
+def settings(run: Run) -> list[str]:
+    """Those that are not the default, as they would be typed. The workload's come first."""
+    from joinbench.spec import Spec, WorkloadSpec
+
+    if run.is_recording or run.source not in (None, "joinbench"):
+        return []
+    defaults, stated = Spec().model_dump(mode="json"), run.spec["workload"]
+    implied = WorkloadSpec.implied_by({key: stated.get(key) for key in ("kind", "dataset")})
+    defaults["workload"] |= {key: implied[key] for key in ("kind", "rows", "how")}
+    default = dict(flattened(defaults))
+    changed = [
+        f"{key}={value_text(key, value)[:_LONGEST_SETTING]}"
+        for key, value in flattened(run.spec)
+        # In an import, null stands for any key that the release which made it did not have.
+        if value not in (default.get(key), None) and not key.startswith(_NO_SETTINGS)
+    ]
+    return sorted(changed, key=lambda setting: not setting.startswith("workload."))
 
 
 def worker_count(record: RunRecord) -> int | None:

@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
+from joinbench.analysis.disturbances import OVERLAP, with_one_overlap
 from joinbench.measure.records import RunRecord
 from joinbench.single_run.journal import stage_in_words
 
@@ -32,8 +33,14 @@ class RunProgress:
         self._show_finished(run)
         # One that comes before the long wait lets the user stop and mend it.
         if run.status == "running":
-            for warning in run.warnings[self._warnings_shown :]:
-                self._console.print(Text.assemble(("warning: ", "yellow"), warning))
+            earlier, new = (
+                run.warnings[: self._warnings_shown],
+                run.warnings[self._warnings_shown :],
+            )
+            has_told_of_others = any(map(OVERLAP.match, earlier))
+            for warning in map(run.with_worker_names, with_one_overlap(new)):
+                if not (has_told_of_others and OVERLAP.match(warning)):
+                    self._console.print(Text.assemble(("warning: ", "yellow"), warning))
             self._warnings_shown = len(run.warnings)
         self._spinner.update(Text(stage_in_words(stage, run) + (f": {doing}" if doing else "")))
 

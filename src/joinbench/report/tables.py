@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
+
+from toolz import groupby
 
 from joinbench.analysis.breakdown import TOTALS
 from joinbench.analysis.limits import shown
@@ -10,13 +12,14 @@ from joinbench.analysis.nodes import usual
 from joinbench.analysis.results import Result
 from joinbench.analysis.summary import Run
 from joinbench.common.words import UNKNOWN, money, number, rate, seconds, size
+from joinbench.report.suite import standings, time_s
 from joinbench.workloads import workload_of
 
 TEXT_COLUMNS = {
     *("engine", "operation", "work", "checked", "plan", "verdict", "limit", "as", "reason"),
     *("id", "run", "name", "started", "status", "settings", "median times", "verdict then"),
     *("CPU", "GPU", "UUIDs", "RDMA", "transport", "network card", "OS", "differs in"),
-    *("hardware", "each node", "most nodes"),
+    *("hardware", "each node", "most nodes", "node", "address"),
     *("step", "line", "code"),
 }
 """They are set to the left, and figures to the right."""
@@ -45,25 +48,62 @@ def result_rows(run: Run) -> list[dict[str, str]]:
     ]
 
 
+class Marked(str):
+    """A cell that stands out, where there are colours."""
+
+    tone: Literal["good", "warn"]
+
+
+def _marked(text: str, tone: Literal["good", "warn"]) -> Marked:
+    (cell := Marked(text)).tone = tone
+    return cell
+
+
 def grid_rows(run: Run) -> list[dict[str, str]]:
     """For many operations: each one's bottleneck and median, with a column for each engine."""
-    rows: dict[str, dict[str, str]] = {}
-    for summary in (*run.results, *run.geometric_means) if run.geometric_means else ():
-        name = summary.operation or "geometric mean"
-        cell = (
-            f"{summary.bottleneck.kind if summary.bottleneck else ''} {seconds(summary.median_s)}"
-        )
-        blank = dict.fromkeys((str(each.engine) for each in run.results), UNKNOWN)
-        rows.setdefault(name, {"operation": name, **blank})[str(summary.engine)] = cell.strip()
-    return list(rows.values())
+    if not (found := standings(run)):
+        return []
+    blank = dict.fromkeys((str(each.engine) for each in run.results), UNKNOWN)
+    marks = [(found.slowest.operation, "slowest")]
+    marks += [(found.worst_ratio[0].operation, "worst ratio")] if found.worst_ratio else []
+    rows = []
+    by_operation = groupby(lambda each: each.operation, [*run.results, *run.geometric_means])
+    for operation, results in by_operation.items():
+        name = operation or "geometric mean"
+        if words := [word for marked, word in marks if marked == operation]:
+            name = _marked(f"{name} ({', '.join(words)})", "warn")
+        row, timed = {"operation": name, **blank}, list(filter(time_s, results))
+        for result in results:
+            is_fastest = bool(timed[1:]) and result is min(timed, key=time_s)
+            word = result.bottleneck.kind if result.bottleneck else ""
+            word = "winner" if is_fastest and not operation else word
+            cell = f"{word} {seconds(result.median_s)}".strip()
+            row[str(result.engine)] = _marked(cell, "good") if is_fastest else cell
+        rows.append(row)
+    return rows
+
+
+def median_sample_note(run: Run, most: int | None = None) -> str:
+    """Which sample each breakdown is of, since with an even number none took the median time."""
+    results = [result for result in run.results if result.breakdown]
+    if run.is_recording or not results:
+        return ""
+    told = [
+        f"The median sample of {result.name} is repeat {result.median_sample_repeat}, which took "
+        f"{seconds(result.median_sample_s)}."
+        for result in results[:most]
+    ]
+    if any(len(result.samples_s) % 2 == 0 for result in results):
+        told.append("Of two samples in the middle, the faster counts as the median one.")
+    return " ".join(told)
 
 
 def limit_rows(run: Run) -> list[dict[str, str]]:
     return [
         {
             "limit": limit.name,
-            "required": shown(limit.name, limit.required),
-            "measured": shown(limit.name, limit.measured),
+            "required": shown(run.spec, limit.name, limit.required),
+            "measured": shown(run.spec, limit.name, limit.measured),
             "verdict": "passed" if limit.passed else "MISSED",
         }
         for limit in run.limits
@@ -71,7 +111,7 @@ def limit_rows(run: Run) -> list[dict[str, str]]:
 
 
 def hardware_rows(run: Run) -> list[dict[str, str]]:
-    whose = "most nodes" if any(node.differs for node in run.nodes) else "each node"
+    whose = "most nodes" if any(node.has_odd_hardware for node in run.nodes) else "each node"
     return [{"hardware": heading, whose: words} for heading, words in usual(run.nodes).items()]
 
 

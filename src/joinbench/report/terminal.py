@@ -1,13 +1,16 @@
 """Runs, sweeps and series on the terminal. Users' text is never read as Rich's markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import ceil
 from typing import TYPE_CHECKING
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
+from toolz import partition_all
 
 from joinbench.analysis.changes import Edit
 from joinbench.analysis.history import RAISED, Series
@@ -28,9 +31,11 @@ from joinbench.report.sweeps import (
 from joinbench.report.tables import (
     ALARMS,
     TEXT_COLUMNS,
+    Marked,
     grid_rows,
     hardware_rows,
     limit_rows,
+    median_sample_note,
     medians,
     result_rows,
     time_rows,
@@ -42,6 +47,7 @@ if TYPE_CHECKING:
     from joinbench.advisor.prediction import Forecast
 
 _STYLES = {"good": "green", "warn": "yellow", "bad": "bold red", "plain": "dim"}
+_GUTTER = 2
 
 
 def print_run(console: Console, run: Run) -> None:
@@ -55,15 +61,17 @@ def print_run(console: Console, run: Run) -> None:
         _print_recording(console, run)
         return
     if grid := grid_rows(run):
-        console.print("", _table(grid), "")
+        console.print()
+        _print_figures(console, grid)
         _print_findings(console, [*checks(run), *comparisons(run)])
     elif any(result.samples_s for result in run.results) or run.fault == "wrong-answer":
         console.print("", _table(result_rows(run)))
     if not grid and (rows := time_rows(run)):
         _line(console, ("\nWhere the time went, summed over workers, in the median sample", "bold"))
-        console.print(_table(rows), "")
+        _print_figures(console, rows)
+        _line(console, (f"{median_sample_note(run)}\n", "dim"))
         _line(console, ("What one sample took: on the fullest worker, and in all", "bold"))
-        console.print(_table(usage_rows(run)), "")
+        _print_figures(console, usage_rows(run))
     if not grid and (rows := step_rows_of(run)):
         _line(console, ("The longest steps of the median sample", "bold"))
         console.print(_table(rows), "")
@@ -185,12 +193,29 @@ def _line(console: Console, *parts: str | Text | tuple[str, str]) -> None:
     console.print(Text.assemble(*parts), soft_wrap=not console.is_terminal)
 
 
+def _print_figures(console: Console, rows: Sequence[Mapping[str, str]]) -> None:
+    """In as many tables as it takes for no name or figure to be broken."""
+    first, *others = rows[0]
+    widths = {name: max(cell_len(name), *(cell_len(row[name]) for row in rows)) for name in rows[0]}
+    for tables in range(1, len(others) + 1):
+        groups = list(partition_all(ceil(len(others) / tables), others))
+        widest = max(sum(widths[name] + _GUTTER for name in group) for group in groups)
+        if widths[first] + widest <= console.width:
+            break
+    for group in groups:
+        console.print(_table([{name: row[name] for name in (first, *group)} for row in rows]), "")
+
+
 def _table(rows: Sequence[Mapping[str, str | Text]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(rows[0]):
         is_figure = at > 0 and heading not in TEXT_COLUMNS
         table.add_column(Text(heading), justify="right" if is_figure else "left", overflow="fold")
     for row in rows:
-        cells = [(str(cell), _STYLES["bad"]) if cell in ALARMS else cell for cell in row.values()]
-        table.add_row(*(Text.assemble(cell) for cell in cells))
+        table.add_row(*map(_cell, row.values()))
     return table
+
+
+def _cell(text: str | Text) -> Text:
+    tone = text.tone if isinstance(text, Marked) else "bad" if text in ALARMS else None
+    return Text(str(text), _STYLES[tone]) if tone else Text.assemble(text)

@@ -8,10 +8,13 @@ from toolz import groupby
 
 from joinbench.analysis.intervals import ratio_of
 from joinbench.analysis.nodes import differences
-from joinbench.analysis.results import Result
+from joinbench.analysis.odd_workers import worker_differences
+from joinbench.analysis.results import Result, stage_name
 from joinbench.analysis.summary import Run
 from joinbench.common.words import count, listed, rate, seconds
 from joinbench.engines import ONE_MACHINE, STOCK_ENGINES
+from joinbench.report import description
+from joinbench.report.suite import standings, time_s
 from joinbench.workloads import workload_of
 
 Tone = Literal["good", "warn", "bad", "plain"]
@@ -22,6 +25,7 @@ _UNFINISHED: dict[str, tuple[Tone, str]] = {
     "cancelled": ("warn", "was cancelled"),
     "running": ("plain", "is still"),
 }
+MOST_SETTINGS = 16
 _PAST = {"join": "joined in"}
 """Of a workload's verb. With any other, a result "took" its time."""
 
@@ -51,7 +55,8 @@ def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
         return Outcome("bad", "wrong answer", "An answer was wrong")
     if run.status in _UNFINISHED:
         tone, did = _UNFINISHED[run.status]
-        return Outcome(tone, run.status, f"The run {did} in its {run.stage} stage")
+        stage = stage_name(run.stage, run.spec)
+        return Outcome(tone, run.status, f"The run {did} in its {stage} stage")
     if missed := len(run.missed_limits):
         return Outcome("bad", "missed a limit", f"The cluster missed {count(missed, 'limit')}")
     if not (figures := _figures(run)):
@@ -93,12 +98,14 @@ def findings(run: Run, history: Sequence[Remark] = ()) -> list[Remark]:
 def faults(run: Run) -> Iterator[Remark]:
     if run.error:
         tone: Tone = "warn" if run.status == "cancelled" else "bad"
-        label = run.status if run.is_recording else f"{run.status} in {run.stage}"
-        yield Remark(tone, label, run.error)
+        where = "" if run.is_recording else f" in {stage_name(run.stage, run.spec)}"
+        yield Remark(tone, run.status + where, run.error)
     yield from (Remark("bad", "missed", limit) for limit in run.missed_limits)
 
 
 def remarks(run: Run) -> Iterator[Remark]:
+    if settings := description.settings(run):
+        yield Remark("plain", "settings", f"Not the default: {listed(settings, MOST_SETTINGS)}")
     for each in run.findings:
         place = f"{each.source}: " if each.source else ""
         saving = f"That would save about {each.seconds:.3g} s."
@@ -117,7 +124,11 @@ def remarks(run: Run) -> Iterator[Remark]:
         text = f"An infinitely fast network could gain at most: {', '.join(gains)}."
         yield Remark("plain", "network", text)
     yield from _one_machine(run)
+    yield from _not_measured(run)
     yield from (Remark("warn", "odd node", text) for text in differences(run.nodes))
+    first_workers = [worker for worker in run.workers if not worker.late]
+    for heading, odd in worker_differences(first_workers).items():
+        yield Remark("warn", "differs", f"{heading}: {odd}.")
     yield from (Remark("warn", "warning", warning) for warning in run.warnings)
 
 
@@ -130,7 +141,7 @@ def _by_bottleneck(run: Run) -> Iterator[tuple[Result, list[str | None]]]:
         lambda result: (result.engine, result.bottleneck and result.bottleneck.kind), run.results
     )
     for results in kinds.values():
-        longest = max(results, key=_time_s)
+        longest = max(results, key=time_s)
         yield longest, [result.operation for result in results if result is not longest]
 
 
@@ -146,26 +157,39 @@ def _one_machine(run: Run) -> Iterator[Remark]:
         by = ", by the geometric mean" if run.geometric_means else ""
         times = f"{alone.name} took {seconds(alone.median_s)} on one machine, and {spread.name}"
         times += f" {seconds(spread.median_s)} on the cluster{by}."
-        verdict = "One machine would do" if _time_s(alone) < _time_s(spread) else "The cluster pays"
+        verdict = "One machine would do" if time_s(alone) < time_s(spread) else "The cluster pays"
         is_sure = alone.samples_s[1:] and spread.samples_s[1:]
         if is_sure and ratio_of(alone.samples_s, spread.samples_s).verdict == "no difference shown":
             verdict = "The cluster showed no gain over one machine"
         yield Remark("plain", "one machine", f"{verdict}: {times}")
 
 
+def _not_measured(run: Run) -> Iterator[Remark]:
+    """Of engines that run no tasks of Dask's."""
+    has_any = any(result.breakdown for result in run.results)
+    engines = {
+        result.engine: None
+        for result in run.results
+        if result.samples_s and not result.breakdown and (has_any or result.engine in ONE_MACHINE)
+    }
+    if engines:
+        yield Remark(
+            "plain",
+            "not measured",
+            f"{listed(engines)} ran outside Dask's tasks, so only time and answer were taken. "
+            "Memory, steps, bottleneck, time breakdown and task stream are not measured there.",
+        )
+
+
 def leaderboards(run: Run) -> list[list[Result]]:
     """The `rankings`, or over many operations the one of the engines' geometric means."""
-    return [sorted(run.geometric_means, key=_time_s)] if run.geometric_means else rankings(run)
+    return [sorted(run.geometric_means, key=time_s)] if run.geometric_means else rankings(run)
 
 
 def rankings(run: Run) -> list[list[Result]]:
     """Each operation's timed results, fastest first. Only these did the same work."""
-    timed = groupby(lambda result: result.operation, filter(_time_s, run.results))
-    return [sorted(results, key=_time_s) for results in timed.values()]
-
-
-def _time_s(result: Result) -> float:
-    return result.median_s or 0
+    timed = groupby(lambda result: result.operation, filter(time_s, run.results))
+    return [sorted(results, key=time_s) for results in timed.values()]
 
 
 def _figures(run: Run) -> str | None:
@@ -174,9 +198,10 @@ def _figures(run: Run) -> str | None:
     if run.geometric_means:
         best = leaderboards(run)[0][0]
         over = count(len(ranked), "operation")
-        return f"{best.name} took {seconds(best.median_s)}, as the geometric mean of {over}"
+        took = "was fastest, with" if run.geometric_means[1:] else "took"
+        return f"{best.name} {took} {seconds(best.median_s)}, as the geometric mean of {over}"
     fastest = [results[0] for results in ranked]
-    longest, total = max(fastest, key=_time_s), seconds(sum(map(_time_s, fastest)))
+    longest, total = max(fastest, key=time_s), seconds(sum(map(time_s, fastest)))
     if len(fastest) > 1:
         where = " on their fastest engines" if any(results[1:] for results in ranked) else ""
         return f"{len(fastest)} operations took {total}{where}, {longest.name} the longest"
@@ -212,3 +237,13 @@ def comparisons(run: Run) -> Iterator[Remark]:
                 words = f"{best} was {ratio.value:.2f} times as fast as {other.name}"
             interval = f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
             yield Remark("plain", "compared", f"{words} ({interval}).")
+    if found := standings(run):
+        name, slowest = found.winner.name, found.slowest
+        text = f"The slowest for {name} was {slowest.operation}, at {seconds(slowest.median_s)}."
+        if found.worst_ratio:
+            ours, other = found.worst_ratio
+            text += (
+                f" Its worst ratio was on {ours.operation}, where it was "
+                f"{time_s(other) / time_s(ours):.2f} times as fast as {other.engine}."
+            )
+        yield Remark("plain", "worst", text)

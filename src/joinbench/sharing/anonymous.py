@@ -34,7 +34,7 @@ WITHHELD = "Its message was left out of the export, as it may name hosts and use
 
 # A key whose text is not listed here gets an alias, so one that is added later is safe too.
 _PLAIN_KEYS = re.compile(
-    r"name|site|limits\.transport|workload\."
+    r"name|site|limits\.(transport|units)|workload\."
     r"(dataset|engines|array\.operations|files\.(left|right)_format\.encoding)|cluster\."
     r"(provider|interface|price\.currency|jobqueue\.(cores|processes|memory|walltime|interface))"
 )
@@ -89,6 +89,7 @@ class Anonymiser:
                     worker,
                     address=address(worker.address),
                     node=host(worker.node),
+                    name=worker.name and self._worker_name(worker.name),
                     gpu_uuid=worker.gpu_uuid and self._alias("gpu", worker.gpu_uuid),
                     # A kernel may be named after its site, and an interface after its MAC address.
                     os=worker.os and re.sub(r"(?<=\d)[-+]\S*$", "", self._scrubbed(worker.os)),
@@ -128,6 +129,11 @@ class Anonymiser:
             ],
             code=[],
         )
+
+    def _worker_name(self, name: str) -> str:
+        if "://" in name:
+            return self._address(name)
+        return name if name.isdecimal() else self._learn("worker", name)
 
     def _step(self, step: Step) -> Step:
         return replace(step, name=self._scrubbed(step.name), source=self._source(step.source))

@@ -12,6 +12,7 @@ from joinbench.common import credentials
 from joinbench.common.deadline import Deadline
 from joinbench.common.errors import BadInput, JoinbenchError
 from joinbench.common.source_text import without_literal_secrets
+from joinbench.common.words import count
 from joinbench.measure.inputs import Job
 from joinbench.measure.records import Link, SourceFile, Transfer, Worker
 from joinbench.measure.rounds import MOST_OPENED
@@ -60,8 +61,8 @@ class Session:
         ]
         if known and len(workers) != self.size:
             self.journal.warn(
-                f"The cluster went from {self.size} to {len(workers)} workers during the run, "
-                "so earlier and later samples are not alike. Run again."
+                f"The cluster went from {self.size} to {count(len(workers), 'worker')} during the "
+                "run, so earlier and later samples are not alike. Run again."
             )
         self.prepared, self.size = {worker.address for worker in workers}, len(workers)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, create_model
+from pydantic import BeforeValidator, Field, JsonValue, create_model, model_validator
 
 from joinbench.engines import ENGINES
 from joinbench.spec.array import ArraySpec
@@ -25,10 +25,11 @@ from joinbench.spec.units import (
     Share,
     no_secret,
     one_of,
+    unit_of,
 )
 from joinbench.spec.work import CustomSpec, TpchSpec
 from joinbench.spec.yarn import YarnSpec
-from joinbench.workloads import WORKLOADS
+from joinbench.workloads import WORKLOADS, default_name
 from joinbench.workloads.join import DATASETS, DEFAULT_HOW, DEFAULT_ROWS, FEWEST_ROWS
 
 Rows = Annotated[Count, Field(ge=1, le=10**12)]
@@ -159,6 +160,12 @@ class Deadlines(Section):
     teardown: Seconds = 120
 
 
+_WITH_UNITS = (
+    *("min_throughput", "min_link_bandwidth", "min_disk_bandwidth"),
+    *("min_memory", "max_startup", "max_link_latency"),
+)
+
+
 class Limits(Section):
     min_throughput: BytesPerSecond | None = None
     """Judged on the first engine."""
@@ -181,10 +188,26 @@ class Limits(Section):
     """Of the slowest link in the link test."""
     max_spread: Share | None = None
     """Of the samples of the first engine."""
+    units: dict[str, str] = Field(default={})
+    """By limit, the unit that it is shown in. It is filled in from how each was written."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_units(cls, given: Any) -> Any:
+        """The figures are stored as bytes and seconds, and a stored spec may be read again."""
+        if not isinstance(given, dict) or not isinstance(known := given.get("units") or {}, dict):
+            return given
+        units = {
+            name: unit_of(value) if isinstance(value, str) else known.get(name)
+            for name in _WITH_UNITS
+            if (value := given.get(name)) is not None
+        }
+        return given | {"units": {name: unit for name, unit in units.items() if unit}}
 
 
 class Spec(Section):
-    name: Label = "join"
+    name: Label = default_name("join")
+    """Unset: it follows from the workload's kind."""
     site: Label | None = None
     """Whose cluster this is, for shared results."""
     labels: Labels = Field(default={})
@@ -203,3 +226,10 @@ class Spec(Section):
         dict[str, list[JsonValue]], BeforeValidator(lambda given: given or {}), no_secret()
     ] = Field(default={})
     """For `sweep`, and ignored by `run`: dotted keys, each with the values to try."""
+
+    @classmethod
+    def implied_by(cls, given: dict[str, Any]) -> dict[str, Any]:
+        workload = given.get("workload")
+        keys = workload if isinstance(workload, dict) else getattr(workload, "__dict__", {})
+        kind = str(WorkloadSpec.implied_by(keys)["kind"]).lower()
+        return {"name": default_name(kind)} if kind in WORKLOADS else {}

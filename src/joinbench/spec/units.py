@@ -61,7 +61,7 @@ def _at_least_a_mib(size_bytes: int) -> int:
     return size_bytes
 
 
-def _bytes_per_s(text: str) -> float:
+def parse_rate(text: str) -> float:
     # Links are rated in bits, and Dask would read 10Gb, 10gb and 10G as ten gigabytes.
     rate = text.removesuffix("/s")
     if bits := re.fullmatch(r"(.*?)(bits?|bps)", rate):
@@ -71,6 +71,11 @@ def _bytes_per_s(text: str) -> float:
     if rate.endswith("B") or (rate[-1].isdigit() and rate_bytes >= 2**20):
         return rate_bytes
     raise _Ambiguous("bits or bytes? Write the unit as one of them, such as 10Gbit/s or 10GB/s")
+
+
+def unit_of(text: str) -> str:
+    """What follows the number."""
+    return re.sub(r"^[\d\s._]*([eE][+-]?\d+)?", "", text).strip()
 
 
 def parse_share(value: object) -> float:
@@ -203,7 +208,7 @@ Share = Annotated[float, BeforeValidator(parse_share)]
 Bytes = Annotated[int, _with_unit(parse_size, "4GiB or 500MB")]
 Memory = Annotated[Bytes, AfterValidator(_at_least_a_mib)]
 Seconds = Annotated[float, _with_unit(_seconds, "90s, 5m or 2h"), Field(gt=0, le=30 * 86400)]
-BytesPerSecond = Annotated[float, _with_unit(_bytes_per_s, "2GiB/s"), Field(gt=0)]
+BytesPerSecond = Annotated[float, _with_unit(parse_rate, "2GiB/s"), Field(gt=0)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable), no_secret()]
 Labels = Annotated[dict[str, Label], BeforeValidator(_as_labels), no_secret()]
 Names = Annotated[tuple[Label, ...], BeforeValidator(listed), AfterValidator(distinct)]

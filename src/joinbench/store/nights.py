@@ -15,7 +15,7 @@ from toolz import groupby
 from joinbench.analysis.differences import flattened
 from joinbench.measure.records import RunRecord
 from joinbench.store import judging, schema
-from joinbench.workloads import workload_of
+from joinbench.workloads import default_name, workload_of
 
 EVERY_ENGINE = ""
 """For a run that ended before its engines were chosen."""
@@ -106,8 +106,10 @@ def _asked(run: RunRecord) -> list[Any]:
         if value is not None and ("memory" in key or key.startswith("gpu."))
         if (key, value) != ("shared_memory", True)
     }
+    # Earlier releases called every unnamed run a join, and their series go on.
+    name = "join" if run.name == default_name(run.spec["workload"]["kind"]) else run.name
     # An imported run never joins a series that was made here, whatever site it claims.
-    return [run.site, run.name, workload, memory, *filter(None, [run.source])]
+    return [run.site, name, workload, memory, *filter(None, [run.source])]
 
 
 def _request(run: RunRecord, asked: list[Any]) -> str:

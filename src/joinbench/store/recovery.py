@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from joinbench.analysis.results import stage_name
 from joinbench.common import home
 from joinbench.common.errors import BadInput
 from joinbench.common.files import write_whole
@@ -99,7 +100,7 @@ def recover(database: Database) -> tuple[list[RunRecord], list[str]]:
     with FileLock(home.folder() / "settle.lock", mode=0o600):
         messages = [_store_backup(database, path) for path in _backups(database)]
         for run in filter(_is_dead, database.running()):
-            killed = f"Run {run.id[:8]} was killed in {run.stage}"
+            killed = f"Run {run.id[:8]} was killed in {stage_name(run.stage, run.spec)}"
             try:
                 if _mark_crashed(database, run):
                     crashed.append(run)
@@ -174,7 +175,8 @@ def _is_dead(run: RunRecord) -> bool:
 
 def _mark_crashed(database: Database, run: RunRecord) -> bool:
     marker = home.folder("live") / run.id
-    error = f"Its process ended without a word during {run.stage}: killed, or the machine stopped."
+    stage = stage_name(run.stage, run.spec)
+    error = f"Its process ended without a word during {stage}: killed, or the machine stopped."
     if not database.mark_crashed(run.id, error, datetime.now(UTC)):
         return False
     with suppress(OSError, ValidationError):

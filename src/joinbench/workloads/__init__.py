@@ -16,6 +16,17 @@ WORKLOADS = Registry[type[Workload]](
         "recording": "joinbench.workloads.recorded:RecordedWorkload",
     },
 )
+_NAMES = {
+    "join": "join",
+    "array": "array operations",
+    "tpch": "TPC-H queries",
+    "custom": "custom job",
+}
+
+
+def default_name(kind: str) -> str:
+    """Of a run whose spec gives it none."""
+    return _NAMES.get(kind, f"{kind} workload")
 
 
 def workload_of(spec: Mapping[str, Any]) -> Workload:

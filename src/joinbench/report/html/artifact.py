@@ -15,9 +15,9 @@ from joinbench.report import markdown
 from joinbench.report.description import workload
 from joinbench.report.html import charts
 from joinbench.report.html.page import templates
-from joinbench.report.html.sample_charts import PARTS, split_title, splits
+from joinbench.report.html.sample_charts import PARTS, split_title, splits, which_sample
 from joinbench.report.steps import step_rows_of, what_if_note, what_if_rows
-from joinbench.report.tables import hardware_rows, limit_rows
+from joinbench.report.tables import grid_rows, hardware_rows, limit_rows
 from joinbench.report.verdict import findings, outcome
 
 MOST_DOTS = 100
@@ -40,7 +40,7 @@ def verdict_markdown(record: RunRecord, run: Run) -> str:
         markdown.listed(findings(run)),
         markdown.table(limit_rows(run)),
         markdown.table(hardware_rows(run) if run.limits else []),
-        markdown.table([] if run.geometric_means else step_rows_of(run)),
+        markdown.table(grid_rows(run) or step_rows_of(run)),
         markdown.table(what_if_rows(run)),
         what_if_note(run) if run.what_if else "",
         *_plots(record, run),
@@ -50,20 +50,25 @@ def verdict_markdown(record: RunRecord, run: Run) -> str:
 
 
 def _plots(record: RunRecord, run: Run) -> Iterator[str]:
+    shades = charts.result_colours(record)
     if medians := [
         Bar(
             result.name,
-            [(result.median_s, charts.colour(at))],
+            [(result.median_s, shades[result.name])],
             seconds(result.median_s),
             result.samples_s[:MOST_DOTS],
         )
-        for at, result in enumerate(run.results)
+        for result in run.results
         if result.median_s and not run.is_recording
     ]:
         yield _image("Median time, and each sample", medians)
     if threads := [
-        Bar(s.name, list(zip(s.seconds, PARTS.values(), strict=True)), seconds(sum(s.seconds)))
-        for s in splits(record)
+        Bar(
+            split.name,
+            list(zip(split.seconds, PARTS.values(), strict=True)),
+            seconds(split.sample.seconds) if run.is_recording else which_sample(split.sample),
+        )
+        for split in splits(record)
     ]:
         yield _image(split_title(run), threads, PARTS)
     rates = sorted((k.bytes_per_s, k.source, k.target) for k in record.links if k.bytes_per_s)

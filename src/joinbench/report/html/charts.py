@@ -3,19 +3,28 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import cycle
 from math import ceil, floor, log10
+from os.path import commonprefix
+from string import ascii_letters, digits
 from typing import Any
 
 from toolz import partition_all
 
 from joinbench.measure.records import RunRecord
+from joinbench.workloads import workload_of
 
 # Told apart by colour-blind readers too, and legible on both a light and a dark page.
 COLOURS = ("#3b7dd8", "#e8912d", "#1fa187", "#b36bc4", "#56b4e9", "#c9b020", "#d96c8a", "#8a7250")
 BAD, GOOD, GREY, FAINT = "#d9453d", "#2e9e5b", "#8b93a1", "rgba(139,147,161,0.35)"
+_ENGINES = (
+    *("dask-tasks", "radix", "dask", "dask-p2p"),
+    *("duckdb", "polars", "dask-broadcast", "cudf-polars"),
+)
+"""Each has the colour in its place, on every page."""
 MOST_ROWS = 128
 """Of a heat map. Past it, neighbouring workers share a row."""
-_LONGEST_LABEL = 24
+_LONGEST_LABEL = 26
 
 Values = dict[str, Any]
 """A figure, or a part of one."""
@@ -75,6 +84,27 @@ def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
 
 
+def colours_of(names: Iterable[str]) -> dict[str, str]:
+    """An engine of ours has its colour. Other names take those that are left."""
+    names, fixed = list(dict.fromkeys(names)), dict(zip(_ENGINES, COLOURS, strict=True))
+    free = cycle([shade for engine, shade in fixed.items() if engine not in names] or [GREY])
+    return {name: fixed.get(name) or next(free) for name in names}
+
+
+def engines_of(record: RunRecord) -> dict[str, str]:
+    """By the name of a result, its engine. Where there is no choice of them, the name itself."""
+    names = dict.fromkeys([*record.engines, *(sample.engine for sample in record.samples)])
+    engines = {name: workload_of(record.spec).case_of(name).engine or name for name in names}
+    has_choice = len(set(engines.values())) > 1 or workload_of(record.spec).is_suite
+    return engines if has_choice else {name: name for name in names}
+
+
+def result_colours(record: RunRecord) -> dict[str, str]:
+    engines = engines_of(record)
+    shades = colours_of(engines.values())
+    return {name: shades[engine] for name, engine in engines.items()}
+
+
 def text(value: object) -> str:
     """Plotly reads tags in its labels, links included, and `%{...}` where a label is a template."""
     return escape(str(value), quote=False).replace("%{", "%&#123;")
@@ -87,9 +117,12 @@ def label(value: object) -> str:
 
 
 def labels(values: Sequence[object]) -> list[str]:
-    """Whole, if cutting them short would make two alike."""
-    short = list(map(label, values))
-    return short if len(set(short)) == len(set(map(str, values))) else list(map(text, values))
+    """If cutting them short would make two alike, they lose only the words that all start with."""
+    whole, short = list(map(str, values)), list(map(label, values))
+    if len(set(short)) == len(set(whole)):
+        return short
+    shared = len(commonprefix(whole).rstrip(ascii_letters + digits))
+    return [text(f"…{each[shared:]}" if shared else each) for each in whole]
 
 
 def lines(*parts: object) -> str:
@@ -112,7 +145,7 @@ def log_axis(title: str, values: Sequence[float], suffix: str = "") -> Values:
     low, high = low - step / 2, high + step / 2
 
     def rounded(power: float) -> float:
-        short = (float(f"{10**power:.{digits}g}") for digits in range(1, 6))
+        short = (float(f"{10**power:.{places}g}") for places in range(1, 6))
         return next(tick for tick in short if abs(log10(tick) - power) < step / 6)
 
     at = [rounded(step * number) for number in range(ceil(low / step), floor(high / step) + 1)]
@@ -127,13 +160,18 @@ def ticks(names: Sequence[object], most: int = 24) -> Values:
         "tickvals": list(shown),
         "ticktext": labels([names[at] for at in shown]),
         "showgrid": False,
+        "ticklabeloverflow": "allow",
         "range": [-0.5, len(names) - 0.5],
     }
 
 
-def rows(names: Sequence[object], most: int = 24) -> Values:
-    """Like `ticks`, from the top down."""
-    return ticks(names, most) | {"range": [len(names) - 0.5, -0.5]}
+def rows(names: Sequence[object], most: int = 24, below: Sequence[str | None] = ()) -> Values:
+    """Like `ticks`, from the top down. Each name may have a second line `below` it."""
+    shown = ticks(names, most)
+    for tick, at in enumerate(shown["tickvals"]):
+        if below and below[at]:
+            shown["ticktext"][tick] += f"<br>{label(below[at])}"
+    return shown | {"range": [len(names) - 0.5, -0.5]}
 
 
 def worker_names(record: RunRecord, addresses: Iterable[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from joinbench.analysis.history import RAISED, Night, Series
@@ -24,12 +24,20 @@ MOST_LISTED = 1000
 MOST_NIGHTS = 1000
 MOST_OPENED = 500
 RECENT_NIGHTS = 10
+MOST_TAB_STOPS = 30
+"""Among a plot's unmarked runs."""
+_TICKS = 3
+_OF_RUNS = "runs"
+"""Tells `plots.js` that a plot's points lead to runs."""
 _TAB_STOP = "tab stop"
 """Tells `plots.js` which marks the keyboard reaches."""
 _MARKERS = {
     "regression": {"color": charts.BAD, "symbol": "triangle-up"},
     "improvement": {"color": charts.GOOD, "symbol": "triangle-down"},
 }
+
+Places = dict[str, int | str]
+"""Of runs along a plot's axis, by their ids."""
 
 
 @dataclass(frozen=True)
@@ -42,16 +50,19 @@ class SeriesView:
 
 
 def runs_to_open(found: Sequence[Series]) -> list[str]:
-    """Those with a mark that a page of its own holds too: first each that began a spell."""
-    firsts, others = [], []
+    """Those that a page of its own holds too: each that began a spell, other marks, the rest."""
+    firsts, others, unmarked = [], [], []
     for series in by_urgency(found)[:MOST_PLOTTED]:
         for word, spell in groupby(series.nights[-MOST_NIGHTS:], _word_of):
+            first, *rest = spell
             if word in (*_MARKERS, "failed"):
-                first, *rest = spell
                 firsts.append(first)
                 others += rest
+            else:
+                unmarked += [first, *rest]
     ranked = (
-        sorted(nights, key=lambda n: n.started_at, reverse=True) for nights in (firsts, others)
+        sorted(nights, key=lambda night: night.started_at, reverse=True)
+        for nights in (firsts, others, unmarked)
     )
     return list(dict.fromkeys(night.run_id for nights in ranked for night in nights))[:MOST_OPENED]
 
@@ -76,7 +87,10 @@ def history_page(found: Sequence[Series], records: Iterable[RunRecord] = ()) -> 
     tone: Tone = "bad" if raised else "good" if judged else "plain"
     if raised:
         headline = f"{raised.total():,} of {len(found):,} series to look at: "
-        headline += ", ".join(f"{number:,} {status}" for status, number in raised.items())
+        headline += ", ".join(
+            count(number, status) if status == "regression" else f"{number:,} {status}"
+            for status, number in raised.items()
+        )
     elif judged:
         headline = f"No regression in the {judged:,} series with enough nights to judge"
     else:
@@ -137,17 +151,19 @@ def _word_of(night: Night) -> str:
     return night.verdict.status.replace("-", " ") if night.verdict else "failed"
 
 
-def _trend(series: Series, place_of: Callable[[str], str | None]) -> Chart:
-    """`place_of` gives the link to a run, if there is one."""
-    dots = partial(_dots, place_of)
+def _trend(series: Series, link_to: Callable[[str], str | None]) -> Chart:
+    """`link_to` gives the link to a run, if there is one."""
     nights = series.nights[-MOST_NIGHTS:]
+    x, places = _time_axis(nights)
+    dots = partial(_dots, link_to, places)
     timed = [night for night in nights if night.seconds]
     dot = 6 if len(timed) < 120 else 3
     usual = [night.verdict.baseline_s if night.verdict else None for night in timed]
     solid, dashed = {"color": colour(0), "width": 1.5}, {"color": charts.GREY, "dash": "dash"}
     data = [
-        dots("median", timed, mode="lines+markers", line=solid, marker={"size": dot}),
-        scatter("usual", map(_when, timed), usual, mode="lines", line=dashed),
+        dots("median", timed, mode="lines+markers", line=solid, marker={"size": dot})
+        | ({"meta": _TAB_STOP} if len(timed) <= MOST_TAB_STOPS else {}),
+        scatter("usual", [places[n.run_id] for n in timed], usual, mode="lines", line=dashed),
     ]
     for status, marker in _MARKERS.items():
         if marked := [night for night in timed if _word_of(night) == status]:
@@ -161,45 +177,64 @@ def _trend(series: Series, place_of: Callable[[str], str | None]) -> Chart:
     strip = {"domain": [0.9, 1], "range": [0, 1], "tickvals": [0.5], "ticktext": ["failed"]}
     strip |= {"showgrid": False, "fixedrange": True, "anchor": "x"}
     shown = {"range": [0, brief(1.1 * highest)], "domain": [0, 0.88 if failed else 1]}
-    first, last = nights[0].started_at, nights[-1].started_at
-    # Left to itself, Plotly shows a single night to the thousandth of a second.
-    margin = max((last - first) / 40, timedelta(hours=12))
-    days = [_time_text(first - margin), _time_text(last + margin)]
-    x = axis("UTC", type="date", anchor="free", position=0, range=days)
     y = axis("seconds", visible=bool(timed), **shown)
-    title, bands = count(len(nights), "run"), _bands(series, nights[0])
-    note = "Choose a mark to open its run." if any(place_of(n.run_id) for n in nights) else ""
+    title, bands = count(len(nights), "run"), _bands(series, nights[0], places)
+    note = "Choose a point to open its run." if any(link_to(n.run_id) for n in nights) else ""
     if len(nights) < len(series.nights):
         title = f"The last {len(nights):,} of {len(series.nights):,} runs"
-    return Chart(title, figure(data, x, y, 280, yaxis2=strip, shapes=bands), note, wide=True)
+    x |= {"anchor": "free", "position": 0}
+    drawn = figure(data, x, y, 280, yaxis2=strip, shapes=bands, meta=_OF_RUNS)
+    return Chart(title, drawn, note, wide=True)
+
+
+def _time_axis(nights: list[Night]) -> tuple[charts.Values, Places]:
+    """By the clock if runs come about evenly. If they come in bursts, one step for each."""
+    times = [night.started_at for night in nights]
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    span = times[-1] - times[0]
+    if gaps and min(gaps) < max(span / len(gaps) / 2, timedelta(minutes=1)):
+        at = sorted({round(len(gaps) * step / (_TICKS - 1)) for step in range(_TICKS)})
+        shown = [_time_text(times[each]).replace(" ", "<br>") for each in at]
+        margin = max(len(gaps) / 12, 0.5)
+        ends = [-margin, len(gaps) + margin]
+        x = axis("run by run, UTC", tickvals=at, ticktext=shown, tickangle=0, range=ends)
+        x["ticklabeloverflow"] = "allow"
+        return x, {night.run_id: place for place, night in enumerate(nights)}
+    # Left to itself, Plotly shows a single night to the thousandth of a second.
+    spare = max(span / 40, min(gaps) / 2) if gaps else timedelta(hours=12)
+    days = [_time_text(times[0] - spare), _time_text(times[-1] + spare)]
+    places: Places = {night.run_id: _time_text(night.started_at) for night in nights}
+    return axis("UTC", type="date", range=days), places
 
 
 def _dots(
-    place_of: Callable[[str], str | None], name: str, nights: list[Night], **style: Any
+    link_to: Callable[[str], str | None],
+    places: Places,
+    name: str,
+    nights: list[Night],
+    **style: Any,
 ) -> charts.Values:
     hover = [
         lines(moment(n.started_at), f"run {n.run_id[:8]}", n.seconds and seconds(n.seconds))
         for n in nights
     ]
-    style["customdata"] = [place_of(night.run_id) for night in nights]
-    return scatter(name, map(_when, nights), [night.seconds for night in nights], hover, **style)
+    x = [places[night.run_id] for night in nights]
+    style["customdata"] = [link_to(night.run_id) for night in nights]
+    return scatter(name, x, [night.seconds for night in nights], hover, **style)
 
 
-def _bands(series: Series, first_shown: Night) -> list[dict[str, Any]]:
+def _bands(series: Series, first_shown: Night, places: Places) -> list[dict[str, Any]]:
     """A band over each regression, from the night that it began, which may precede the alarm."""
-    timed, bands = series.timed, []
+    timed, bands, first = series.timed, [], places[first_shown.run_id]
     for is_raised, spell in groupby(timed, lambda night: _word_of(night) == "regression"):
         *_, last = spell
         if is_raised and last.verdict and last.started_at >= first_shown.started_at:
             began = max(timed[last.verdict.began or 0], first_shown, key=lambda n: n.started_at)
-            band = {"x0": _when(began), "x1": _when(last), "y0": 0, "y1": 1, "yref": "paper"}
+            ends = {"x0": places.get(began.run_id, first), "x1": places.get(last.run_id, first)}
+            band = ends | {"y0": 0, "y1": 1, "yref": "paper"}
             paint = "rgba(217,69,61,0.1)"
             bands.append(band | {"layer": "below", "fillcolor": paint, "line": {"color": paint}})
     return bands
-
-
-def _when(night: Night) -> str:
-    return _time_text(night.started_at)
 
 
 def _time_text(time: datetime) -> str:

@@ -13,7 +13,8 @@ from joinbench.report.html.page import moment
 from joinbench.report.verdict import Outcome, leaderboards
 
 Row = dict[str, Any]
-_FILTERS = ("site", "hardware", "transport")
+_FILTERS = ("site", "hardware", "transport", "keywords")
+_MOST_NODES = 64
 
 
 def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
@@ -39,9 +40,19 @@ def run_row(record: RunRecord, run: Run, verdict: Outcome) -> Row:
         "seconds": sum(results[0].median_s or 0 for results in ranked) or None,
         "throughput": rate(speed) if speed else "" if ranked and not shown else None,
         "bytes_per_s": round(speed) if speed else None,
+        "keywords": _keywords(record, run),
         "tone": verdict.tone,
         "status": verdict.word,
     }
+
+
+def _keywords(record: RunRecord, run: Run) -> list[str]:
+    """What a search finds a run by, though its row does not show it."""
+    imported = ("imported", run.source) if run.source else ()
+    kind, provider = run.spec["workload"]["kind"], run.spec["cluster"].get("provider")
+    words = kind, run.status, *imported, provider, run.device, "tracked" * record.track
+    nodes = (node.name for node in run.nodes[:_MOST_NODES])
+    return sorted(set(filter(None, (*words, *description.settings(run), *nodes))))
 
 
 def sweep_row(sweep: Sweep, verdict: Outcome, runs: list[Row]) -> Row:

@@ -9,6 +9,7 @@ from joinbench.analysis.breakdown import median_sample
 from joinbench.analysis.changes import lines_of
 from joinbench.analysis.differences import flattened
 from joinbench.analysis.nodes import TRAITS, usual
+from joinbench.analysis.results import stage_name
 from joinbench.analysis.summary import Run, summarise
 from joinbench.common.words import listed, number, seconds, size
 from joinbench.measure.records import RunRecord
@@ -78,8 +79,9 @@ def run_page(
         "links": list(link_charts.link_charts(record)),
         "slowest_links": link_charts.slowest_links(record),
         "about": _about(record, run),
-        "stages": {stage.name: seconds(stage.seconds) for stage in record.stages},
+        "stages": {stage_name(s.name, record.spec): seconds(s.seconds) for s in record.stages},
         "nodes": _node_rows(run),
+        "workers": _worker_rows(record, run),
         "versions": merge_with(listed, [worker.versions for worker in record.workers]),
         "settings": {
             key: (", ".join(map(str, v)) if isinstance(v, list) else str(v))[:LONGEST_VALUE]
@@ -144,6 +146,7 @@ def _about(record: RunRecord, run: Run) -> dict[str, object]:
 def _node_rows(run: Run) -> list[dict[str, str]]:
     """Those that differ come first. What all have alike is left to the list above them."""
     varying = [name for name in usual(run.nodes) if any(name in node.differs for node in run.nodes)]
+    any_differs = any(node.differs for node in run.nodes)
     uuids = groupby(
         lambda worker: worker.node, (worker for worker in run.workers if worker.gpu_uuid)
     )
@@ -153,7 +156,7 @@ def _node_rows(run: Run) -> list[dict[str, str]]:
             "workers": number(node.workers),
             "threads": number(node.threads),
             **{name: TRAITS[name].words(node) or "none" for name in varying},
-            **({"differs in": ", ".join(node.differs)} if varying else {}),
+            **({"differs in": ", ".join(node.differs)} if any_differs else {}),
             **(
                 {"UUIDs": listed((w.gpu_uuid for w in uuids.get(node.name, ())), 8)}
                 if uuids
@@ -161,4 +164,21 @@ def _node_rows(run: Run) -> list[dict[str, str]]:
             ),
         }
         for node in sorted(run.nodes, key=lambda node: not node.differs)[:MOST_NODES]
+    ]
+
+
+def _worker_rows(record: RunRecord, run: Run) -> list[dict[str, str]]:
+    """Those that differ come first."""
+    odd = groupby(lambda each: each.address, (w for node in run.nodes for w in node.odd_workers))
+    known = {worker.address: worker for worker in record.workers}
+    names = sorted(record.worker_names().items(), key=lambda each: each[0] not in odd)
+    return [
+        {
+            "worker": name,
+            **({"differs in": ", ".join(w.differs for w in odd.get(address, ()))} if odd else {}),
+            "threads": number(known[address].threads),
+            "memory": size(limit) if (limit := known[address].memory_limit_bytes) else "no limit",
+            "address": address,
+        }
+        for address, name in names[:MOST_NODES]
     ]

@@ -1,6 +1,6 @@
 """Charts of a run's samples: their times, where the time went, and the memory that they took."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ from toolz import groupby
 
 from joinbench.analysis.breakdown import median_sample
 from joinbench.analysis.summary import Run
-from joinbench.common.words import seconds
+from joinbench.common.words import listed, seconds
 from joinbench.measure.records import RunRecord, Sample
 from joinbench.report.html import charts
 from joinbench.report.html.charts import (
@@ -22,8 +22,11 @@ from joinbench.report.html.charts import (
     rows,
     scatter,
 )
+from joinbench.report.tables import median_sample_note
 
 MOST_WORKERS = 16
+MOST_TOLD = 3
+"""Of more median samples, only their labels say which they are."""
 _GIB = 2**30
 _SET_ASIDE = {
     "rehearsal": {"symbol": "circle-open", "color": charts.GREY},
@@ -39,10 +42,15 @@ class Split:
 
     name: str
     seconds: tuple[float, float, float]
+    sample: Sample
 
 
 def split_title(run: Run) -> str:
     return f"How an average thread spent {'the job' if run.is_recording else 'the median sample'}"
+
+
+def which_sample(sample: Sample) -> str:
+    return f"repeat {sample.repeat}: {seconds(sample.seconds)}"
 
 
 def splits(record: RunRecord) -> list[Split]:
@@ -55,10 +63,10 @@ def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
         return
     names = list(dict.fromkeys([*record.engines, *(sample.engine for sample in timed)]))
     medians = {result.name: result.median_s for result in run.results if result.median_s}
-    at = list(map(names.index, medians))
+    at, shades = list(map(names.index, medians)), charts.result_colours(record)
     hover = [lines(name, f"median {seconds(median_s)}") for name, median_s in medians.items()]
     bar = bars("median", medians.values(), at, hovertext=hover, hoverinfo="text", showlegend=False)
-    data = [bar | {"marker": {"color": list(map(colour, at)), "opacity": 0.3}}]
+    data = [bar | {"marker": {"color": [shades[name] for name in medians], "opacity": 0.3}}]
     last = max(sample.repeat for sample in timed) or 1
     for status, of_status in groupby(lambda sample: sample.status, timed).items():
         # Each repeat is a little lower than the last, so that a drift shows as a slope.
@@ -66,9 +74,7 @@ def samples_chart(record: RunRecord, run: Run) -> Iterator[Chart]:
         hover = [
             lines(f"{s.engine}, repeat {s.repeat}", seconds(s.seconds), status) for s in of_status
         ]
-        style = _SET_ASIDE.get(
-            status, {"color": [colour(names.index(s.engine)) for s in of_status]}
-        )
+        style = _SET_ASIDE.get(status, {"color": [shades[s.engine] for s in of_status]})
         dots = scatter(
             status, [brief(s.seconds) for s in of_status], y, hover, marker={"size": 8} | style
         )
@@ -84,14 +90,18 @@ def breakdown_charts(record: RunRecord, run: Run) -> Iterator[Chart]:
     if found := splits(record):
         awaited = "the script or other tasks" if run.is_recording else "other tasks"
         note = f"“Other” is the rest of the clock: scheduling, spilling, or waiting for {awaited}."
-        yield Chart(split_title(run), _stacked(found, 52), note)
+        below = [] if run.is_recording else [which_sample(split.sample) for split in found]
+        drawn = _stacked(found, 52, below)
+        which = median_sample_note(run, 0 if found[MOST_TOLD:] else None)
+        yield Chart(split_title(run), drawn, f"{which} {note}".strip())
     blamed = {each.name for each in run.results if each.bottleneck and each.bottleneck.worker}
     for result, sample in _medians(record).items():
         if result in blamed:
             names = charts.worker_names(record, sample.loads)
             each = [_split(name, record, sample, [worker]) for worker, name in names.items()]
             busiest = sorted(each, key=lambda split: -split.seconds[0])[:MOST_WORKERS]
-            note = f"The {len(busiest)} busiest of {len(each):,}." if each[MOST_WORKERS:] else ""
+            note = f"In repeat {sample.repeat}, which took {seconds(sample.seconds)}."
+            note += f" The {len(busiest)} busiest of {len(each):,}." * bool(each[MOST_WORKERS:])
             yield Chart(f"{result}, worker by worker", _stacked(busiest, 24), note)
 
 
@@ -99,13 +109,14 @@ def memory_charts(record: RunRecord) -> Iterator[Chart]:
     kinds = [("Peak memory", "peak_host_bytes", "memory_limit_bytes")]
     if record.device == "gpu":
         kinds += [("Peak GPU memory", "peak_device_bytes", "gpu_memory_bytes")]
+    engines = charts.engines_of(record)
     for title, field, limit in kinds:
         peaks: dict[str, dict[str, int]] = {}
         for sample in record.samples:
             for worker, load in sample.loads.items():
                 if (peak := getattr(load, field)) is not None:
-                    of_worker = peaks.setdefault(worker, {})
-                    of_worker[sample.engine] = max(peak, of_worker.get(sample.engine, 0))
+                    of_worker, engine = peaks.setdefault(worker, {}), engines[sample.engine]
+                    of_worker[engine] = max(peak, of_worker.get(engine, 0))
         if peaks:
             limits = {worker.address: getattr(worker, limit) for worker in record.workers}
             yield _memory_chart(record, f"{title} of each worker", peaks, limits)
@@ -126,12 +137,17 @@ def _memory_chart(
             "hovertemplate": "%{hovertext}<br>%{y} GiB<extra></extra>",
         }
 
+    shades = charts.colours_of(charts.engines_of(record).values())
+    measured = {engine for of_worker in peaks.values() for engine in of_worker}
     data = [
         series(engine, [peaks[worker].get(engine) for worker in names])
-        | {"type": "bar", "marker": {"color": colour(at)}}
-        for at, engine in enumerate(record.engines)
+        | {"type": "bar", "marker": {"color": shade}}
+        for engine, shade in shades.items()
+        if engine in measured
     ]
     note = "The most that its process held at any time, inputs included."
+    if others := [engine for engine in shades if engine not in measured]:
+        note += f" It is not measured for {listed(others)}."
     if shares := [max(peaks[w].values()) / most for w in peaks if (most := limits.get(w))]:
         note += f" The fullest reached {max(shares):.0%} of its limit."
         dash = {"symbol": "line-ew-open", "size": 22, "color": charts.BAD, "line": {"width": 2}}
@@ -157,10 +173,11 @@ def _split(name: str, record: RunRecord, sample: Sample, workers: Collection[str
     threads = sum(record.threads_of(workers).values())
     compute_s = sum(sample.loads[worker].compute_s for worker in workers) / threads
     wait_s = sum(sample.loads[worker].wait_s for worker in workers) / threads
-    return Split(name, (compute_s, wait_s, max((sample.seconds or 0) - compute_s - wait_s, 0)))
+    other_s = max((sample.seconds or 0) - compute_s - wait_s, 0)
+    return Split(name, (compute_s, wait_s, other_s), sample)
 
 
-def _stacked(found: list[Split], row_height: int) -> charts.Values:
+def _stacked(found: list[Split], row_height: int, below: Sequence[str] = ()) -> charts.Values:
     data = [
         bars(
             part,
@@ -172,7 +189,7 @@ def _stacked(found: list[Split], row_height: int) -> charts.Values:
         )
         for at, (part, shade) in enumerate(PARTS.items())
     ]
-    names = rows([split.name for split in found])
+    names = rows([split.name for split in found], below=below)
     return figure(data, axis("seconds"), names, _height(len(found), row_height), barmode="stack")
 
 

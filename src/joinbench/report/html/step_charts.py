@@ -24,8 +24,8 @@ def steps_chart(run: Run) -> Iterator[Chart]:
         if (found := [each for each in enumerate(steps) if bool(each[1].tasks) == has_tasks])
     ]
     if data:
-        names = rows([step.name for step in steps])
-        drawn = figure(data, axis("seconds of threads"), names, 110 + 28 * len(steps))
+        names = rows([step.name for step in steps], below=[step.source for step in steps])
+        drawn = figure(data, axis("seconds of threads"), names, 110 + 36 * len(steps))
         note = "In an idle step, every thread waited for the script."
         yield Chart("The longest steps", drawn, note * (not all(s.tasks for s in steps)), wide=True)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from toolz import groupby
 
 from joinbench.analysis.results import is_recording
+from joinbench.common.words import count, seconds
 from joinbench.measure.records import RunRecord, Trace
 from joinbench.report.html import charts
 from joinbench.report.html.charts import Chart, axis, bars, colour, figure, label, lines, rows
@@ -19,6 +20,9 @@ SLICES = 200
 _NAMED = len(charts.COLOURS)
 _OTHER = "other tasks"
 _NOT_COMPUTE = {"transfer": charts.FAINT, "disk": charts.BAD, _OTHER: charts.GREY}
+_IDLE = "rgba(201,176,32,0.14)"
+
+Gap = tuple[float, float]
 
 
 class Span(NamedTuple):
@@ -40,19 +44,24 @@ def stream_charts(record: RunRecord, trace: Trace) -> Iterator[Chart]:
     # A worker that ran nothing has a row too: that is worth seeing.
     names = charts.worker_names(record, [*sample.loads, *{span.worker for span in spans}])
     kept, ran = len(trace.task_stream), sum(load.tasks for load in sample.loads.values())
-    note = f"{kept:,} tasks" if kept >= ran else f"The first {kept:,} of {ran:,} tasks"
-    end_s = max(span.stop_s for span in spans)
+    note = count(kept, "task") if kept >= ran else f"The first {kept:,} of {ran:,} tasks"
+    last_s = max(span.stop_s for span in spans)
+    end_s = max(last_s, sample.seconds or 0)
+    gaps = _gaps(spans, end_s if kept >= ran else last_s)
     if is_recording(record.spec):
         note += ", from the job's start. In a gap, the cluster waited for the script."
-        end_s = max(end_s, sample.seconds or 0) if kept >= ran else end_s
+        end_s, first = (end_s if kept >= ran else last_s), "script"
     else:
-        note += f" of repeat {sample.repeat}." if sample.repeat else " of the rehearsal."
+        note += f" of repeat {sample.repeat}" if sample.repeat else " of the rehearsal"
+        note += f", which took {seconds(sample.seconds)}." if sample.seconds else "."
+        note, first = note + _outside_tasks(gaps, last_s), "planning"
+    bands = _bands(gaps, end_s, first)
     if sample.status in ("rejected", "wrong"):
         note += f" This sample was {sample.status}."
     if len(spans) <= MOST_BARS and len(names) <= MOST_WORKERS_WITH_BARS:
-        yield Chart(
-            sample.engine, _bars(spans, names, end_s), note, wide=True, hint="Drag to zoom."
-        )
+        drawn = _bars(spans, names, end_s)
+        drawn["layout"]["shapes"] = bands
+        yield Chart(sample.engine, drawn, note, wide=True, hint="Drag to zoom.")
         return
     computing = [span for span in spans if span.computing]
     edges = np.linspace(0, end_s or 1, SLICES + 1)
@@ -61,7 +70,45 @@ def stream_charts(record: RunRecord, trace: Trace) -> Iterator[Chart]:
         _busy_map(record, computing, names, edges),
         f"{note} They are too many to draw one by one.",
     )
-    yield Chart(f"{sample.engine}: what was running", _running(computing, edges))
+    running = _running(computing, edges)
+    running["layout"]["shapes"] = bands
+    yield Chart(f"{sample.engine}: what was running", running)
+
+
+def _gaps(spans: list[Span], end_s: float) -> list[Gap]:
+    """The times in which no worker computed or moved anything. `spans` are in order."""
+    gaps, busy_until_s = [], 0.0
+    for start_s, stop_s, *_ in [*spans, (end_s, end_s)]:
+        if start_s > busy_until_s:
+            gaps.append((busy_until_s, start_s))
+        busy_until_s = max(busy_until_s, stop_s)
+    return gaps
+
+
+def _outside_tasks(gaps: list[Gap], last_s: float) -> str:
+    before_s = sum(stop for start, stop in gaps if start == 0)
+    after_s = sum(stop - start for start, stop in gaps if start >= last_s)
+    total_s = sum(stop - start for start, stop in gaps)
+    parts = {
+        "before the first, in planning and sending the graph": before_s,
+        "between them": total_s - before_s - after_s,
+        # A stream that starts with a task is timed from that task.
+        "after the last" if before_s else "before or after them, as in planning": after_s,
+    }
+    told = [f"{seconds(time_s)} {when}" for when, time_s in parts.items() if time_s >= 0.0005]
+    return f" Outside tasks: {'; '.join(told)}." if told else ""
+
+
+def _bands(gaps: list[Gap], end_s: float, first: str) -> list[charts.Values]:
+    """Over the gaps that are wide enough to see. `first` names one that precedes all tasks."""
+    wide = [(start, stop) for start, stop in gaps if stop - start >= end_s / SLICES]
+    return [
+        {"x0": start, "x1": stop, "y0": 0, "y1": 1, "yref": "paper", "type": "rect"}
+        | {"layer": "below", "fillcolor": _IDLE, "line": {"width": 0}}
+        | {"name": "outside tasks", "legendgroup": "outside", "showlegend": at == 0}
+        | ({"label": {"text": first}} if start == 0 and stop > end_s / 4 else {})
+        for at, (start, stop) in enumerate(wide)
+    ]
 
 
 def busy_threads(spans: list[Span], edges: NDArray[Any]) -> NDArray[Any]:
@@ -171,4 +218,4 @@ def _running(spans: list[Span], edges: NDArray[Any]) -> charts.Values:
         }
         for kind, shade, of_kind in _by_kind(spans)
     ]
-    return figure(data, axis("seconds"), axis("threads"), 380)
+    return figure(data, axis("seconds", range=[0, edges[-1]]), axis("threads"), 380)

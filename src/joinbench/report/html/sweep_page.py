@@ -82,10 +82,12 @@ def _scaling_charts(sweep: Sweep) -> Iterator[Chart]:
         return
     counts = sorted({point.workers or 0 for curve in curves for point in curve})
     times, shares, dashed = [], [], {"dash": "dash", "width": 1}
+    of_engine = charts.colours_of(curve[0].name for curve in curves)
     for at, curve in enumerate(curves[:MOST_CURVES]):
+        shade = of_engine[curve[0].name] if len(of_engine) == len(curves) else colour(at)
         name, x = charts.text(point_name(sweep, curve[0], but=WORKERS)), [p.workers for p in curve]
         hover, medians_s = [_hover(sweep, p) for p in curve], [p.median_s for p in curve]
-        ideal_s, solid = [_ideal_s(sweep, curve[0], p) for p in curve], {"color": colour(at)}
+        ideal_s, solid = [_ideal_s(sweep, curve[0], p) for p in curve], {"color": shade}
         line = scatter(name, x, medians_s, hover, mode="lines+markers", line=solid)
         ideal = scatter("ideal", x, ideal_s, mode="lines", line=solid | dashed, showlegend=False)
         line["legendgroup"] = ideal["legendgroup"] = str(at)

@@ -30,18 +30,23 @@
     return [text === "unknown" ? make("span", { className: "unknown" }, text) : text, ...below];
   }
 
-  // 200,000 is one word, and the same as 200000.
-  const wordsOf = (text) => text.toLowerCase().replace(/(?<=\d),(?=\d{3})/g, "").split(/[\s,;:()]+/).filter(Boolean);
+  // 200,000 is one word, and the same as 200000. Accents are left out, and ß is ss.
+  const wordsOf = (text) =>
+    text.normalize("NFKD").replace(/\p{M}/gu, "").toUpperCase().toLowerCase()
+      .replace(/(?<=\d),(?=\d{3})/g, "").split(/[\s,;:()]+/).filter(Boolean);
+  // This also takes ø for o, and ł for l.
+  const { compare } = new Intl.Collator("en", { sensitivity: "base" });
+  const startsWith = (term, word) => compare(term.slice(0, word.length), word) === 0;
 
-  // A word finds those that a row shows and that start with it, or have a part that does.
+  // A word finds those of a row that start with it, or have a part that does.
   // A number finds only itself, or the start of an id.
   function matches(row, columns, wanted) {
     const fits = (key) => !wanted[key] || row[key].includes(wanted[key]);
     const finds = (word) => {
-      row.words ??= wordsOf([row.detail, row.others, ...columns.map(([column]) => row[column])].flat().join(" "))
-        .flatMap((term) => [term, ...term.split(/[-_/=]/)]);
+      row.words ??= wordsOf([row.detail, row.others, row.keywords, ...columns.map(([column]) => row[column])].flat().join(" "))
+        .flatMap((term) => [term, term.replace(/[-_]/g, ""), ...term.split(/[-_/=]/), ...term.split(/(?<=\D)\./)]);
       const isNumber = /^\d+$/.test(word);
-      return (word.length >= 4 && row.id.startsWith(word)) || row.words.some((term) => (isNumber ? term === word : term.startsWith(word)));
+      return (word.length >= 4 && row.id.startsWith(word)) || row.words.some((term) => (isNumber ? term === word : startsWith(term, word)));
     };
     return FILTERS.every(fits) && wordsOf(wanted.search).every(finds);
   }
@@ -79,7 +84,7 @@
 
   const lists = [...document.querySelectorAll(".list")].map((section) => {
     const rows = JSON.parse(section.querySelector("script").textContent);
-    const list = { section, rows, shown: FIRST[section.id] };
+    const list = { section, rows };
     const headings = Object.entries(COLUMNS[section.id]).map(([column, className]) => {
       const button = make("button", {}, column);
       button.onclick = () => {
@@ -93,17 +98,18 @@
     section.querySelector(".more").onclick = () => {
       const before = list.shown;
       list.shown += 200;
-      show(list);
+      writeAddress();
       // The button may now be gone, and would take the keyboard's place with it.
       section.querySelectorAll("tbody a")[before].focus({ preventScroll: true });
     };
     return list;
   });
 
-  // The filters and the orders are kept in the address, so that a view can be linked to.
+  // The view is kept in the address, so that it can be linked to, and Back returns to it.
   function writeAddress() {
     const given = controls.filter(({ value }) => value).map(({ name, value }) => [name, value]);
-    for (const { section, order } of lists) {
+    for (const { section, order, shown } of lists) {
+      if (shown > FIRST[section.id]) given.push([`${section.id}-shown`, shown]);
       if (order) given.push([section.id, (order.direction < 0 ? "-" : "") + order.column]);
     }
     history.replaceState(null, "", `#${new URLSearchParams(given)}`);
@@ -121,6 +127,7 @@
     }
     for (const list of lists) {
       const [, minus, column] = /^(-?)(.*)/.exec(asked.get(list.section.id) ?? "");
+      list.shown = Math.max(Number(asked.get(`${list.section.id}-shown`)) || 0, FIRST[list.section.id]);
       list.order = Object.hasOwn(COLUMNS[list.section.id], column) ? { column, direction: minus ? -1 : 1 } : null;
     }
     lists.forEach(show);

@@ -68,7 +68,7 @@
         plot.style.height = `${layout.height + more}px`;
         await Plotly.relayout(plot, { height: layout.height + more });
       }
-      if (layout.xaxis.type === "date") {
+      if (layout.meta === "runs") {
         plot.on("plotly_click", ({ points: [{ customdata }] }) => customdata && location.assign(customdata));
         plot.on("plotly_afterplot", () => linkMarks(plot));
         linkMarks(plot);

@@ -1,4 +1,4 @@
-"""Other clients' tasks, waits for a core, shared memory, the states of series, and recordings."""
+"""Other clients' tasks, waits for a core, shared memory, workers' names, series and recordings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,6 +18,7 @@ def upgrade() -> None:
     op.add_column("samples", sa.Column("input_bytes", sa.BigInteger(), nullable=True))
     op.add_column("loads", sa.Column("task_cpu_wait_s", sa.Double(), nullable=True))
     op.add_column("loads", sa.Column("shared_bytes", sa.BigInteger(), nullable=True))
+    op.add_column("workers", sa.Column("name", sa.Text(), nullable=True))
     for column in ("request", "series"):
         op.create_index(f"ix_nights_{column}", "nights", [column])
     op.create_table(
