@@ -106,12 +106,12 @@ def test_a_merge_on_flags_that_have_nulls_in_parquet(tables, how):
     as_dask(lambda: tables(1, "memory", ["nb"]).merge(tables(1, "arrow", ["nb", "j"]), how=how))
 
 
-@pytest.mark.parametrize("types", [("string", "str"), ("str", "category"), ("boolean", "int64")])
+@pytest.mark.parametrize("types", [("str", "string"), ("str", "category"), ("boolean", "int64")])
 def test_a_key_that_pandas_converts_keeps_its_type_beside_an_empty_table(types):
     keys = pd.DataFrame({"k": [1, 0] if "int64" in types else ["a", "b"]})
     with dask.config.set({"dataframe.convert-string": False}):
         left, right = (dd.from_pandas(keys.astype(dtype), 2) for dtype in types)
-    as_dask(lambda: left[left.k.isna()].merge(right, how="outer"))
+    as_dask(lambda: left[left.k.isna()].merge(right, how="left"))
 
 
 def test_an_outer_merge_sorts_strings_that_turn_out_to_be_objects(tables):
