@@ -41,9 +41,10 @@ def _run_stages(context: RunContext) -> Run:
                 stages.provision(context)
                 stages.inspect(context)
                 stages.warm_up(context)
-                stages.generate(context)
-                stages.work_out_answer(context)
-                stages.measure_and_verify(context)
+                with stages.accept(context):
+                    stages.generate(context)
+                    stages.work_out_answer(context)
+                    stages.measure_and_verify(context)
     finally:
         try:
             stages.store(context)

@@ -4,6 +4,8 @@ Work that measures runs on a worker of the cluster. The rest runs beside the flo
 never need the database.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from prefect import get_run_logger
@@ -12,6 +14,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from joinbench.analysis import choices
 from joinbench.analysis.summary import summarise
 from joinbench.common.deadline import Deadline
+from joinbench.common.errors import WrongAnswer
 from joinbench.common.importing import needed_by_tasks
 from joinbench.common.words import count, size
 from joinbench.measure import environment, inputs, links, sample
@@ -19,6 +22,7 @@ from joinbench.measure.records import Sample, Trace
 from joinbench.orchestration import run_states
 from joinbench.orchestration.context import RunContext
 from joinbench.report.tables import result_rows
+from joinbench.single_run.accepting import Acceptor
 from joinbench.single_run.sampling import Sampler
 from joinbench.workloads.base import Answer, Case
 
@@ -49,6 +53,24 @@ def warm_up(context: RunContext) -> None:
     if context.spec.warmup.enabled:
         with context.journal.stage("warmup"):
             _warm_up(context)
+
+
+@contextmanager
+def accept(context: RunContext) -> Iterator[None]:
+    """Test every worker before the enclosed join, and again if that gives a wrong answer."""
+    if not context.spec.accept.enabled:
+        yield
+        return
+    inspect_again = partial(_inspect_workers, context, context.job.device)
+    with context.journal.stage("accept"):
+        acceptor = Acceptor(context, partial(context.on_cluster, "accept"), inspect_again)
+        acceptor.test_all()
+    try:
+        yield
+    except WrongAnswer:
+        with context.journal.warning_on_error("The wrong answer was not traced to a worker"):
+            acceptor.trace_wrong_answer()
+        raise
 
 
 def generate(context: RunContext) -> None:

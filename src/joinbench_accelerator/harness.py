@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from joinbench_accelerator.columns import Array, Fixed, Opaque, Text
 
 if TYPE_CHECKING:
-    from joinbench_accelerator.dask.api import join_tables, plan_of
+    from joinbench_accelerator.dask.api import join_frames, join_tables, plan_of
     from joinbench_accelerator.exchange.sharing import SHARING_SETTING, offers_of
     from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
     from joinbench_accelerator.frames.gpu.cudf_frames import to_cudf
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from joinbench_accelerator.kernels.gpu.memory import allocator, arrays, cupy_pool
 
 _NAMES = {
-    "dask.api": ("join_tables", "plan_of"),
+    "dask.api": ("join_frames", "join_tables", "plan_of"),
     "exchange.sharing": ("SHARING_SETTING", "offers_of"),
     "frames.cpu.pandas_frames": ("PandasFrames",),
     "frames.gpu.cudf_frames": ("to_cudf",),

@@ -133,6 +133,7 @@ def run_all(check, options):
     check.on_gpu("two workers on one card", 80, "tests.gpu.steps", "two-workers", *rows)
     check.on_gpu("join by P2P", 50, "tests.gpu.steps", "p2p", *rows)
     check.on_gpu("joins that spill", 50, "tests.gpu.steps", "spill", *rows)
+    check.on_gpu("acceptance", 60, "tests.gpu.steps", "accept", *rows)
     sanitizer = shutil.which("compute-sanitizer")
     for tool in ("memcheck", "racecheck"):
         if sanitizer:

@@ -69,6 +69,20 @@ def run_on_two_workers(report, rows):
         run(report, rows or _ROWS, "--address", cluster.scheduler_address, *flags)
 
 
+def accept(report, rows):
+    """Two workers are too few to compare, so this proves the tests, and gives the card's speeds."""
+    with two_workers(on_one_card=True) as cluster:
+        flags = "--device=gpu", f"--set=workload.rows={rows or _ROWS}", "--set=repeats=1", "--json"
+        command = "-m", "joinbench", "accept", "--address", cluster.scheduler_address, *flags
+        done = subprocess.run([sys.executable, *command], stdout=subprocess.PIPE, check=False)
+    found = json.loads(done.stdout or "{}")
+    report |= {key: found.get(key) for key in ("status", "error", "suspects")}
+    timed = [each for each in found.get("readings", ()) if not each["together"]]
+    report["bytes_per_s"] = speeds = {each["test"]: each["bytes_per_s"] for each in timed}
+    if done.returncode or not all(speeds.get(test) for test in ("gpu-join", "gpu-copy", "link")):
+        raise SystemExit(f"The GPU's workers were not accepted: {report}")
+
+
 def _checked_join(client, rows, by_p2p):
     """Gives its plan."""
     from joinbench.workloads.answer import answer_in_shares
@@ -159,7 +173,7 @@ def joins(report, rows):
 
 def main():
     steps = {"probe": probe, "size": card_size, "run": whole_run, "two-workers": run_on_two_workers}
-    steps |= {"p2p": by_p2p, "spill": spill, "joins": joins}
+    steps |= {"p2p": by_p2p, "spill": spill, "joins": joins, "accept": accept}
     parser = argparse.ArgumentParser()
     parser.add_argument("step", choices=steps)
     parser.add_argument("--rows")

@@ -12,10 +12,13 @@ from joinbench.analysis.network import bandwidths, carriers, link_name, not_carr
 from joinbench.analysis.nodes import nodes_of
 from joinbench.analysis.odd_workers import WORKER_MEMORY, worker_differences
 from joinbench.analysis.results import Result, is_starved
+from joinbench.analysis.suspects import how_many, is_acceptance, suspects_of
 from joinbench.common.sizes import parse_size
 from joinbench.common.words import count, listed, rate, short_time, size
 from joinbench.measure.records import RunRecord
 
+SUSPECTS = "suspects"
+_MOST_SUSPECTS = 5
 _NO_WORKER = "no worker was seen"
 _NO_LINK = "no link was measured: that takes two workers, and the warm-up"
 Show = Callable[[Any], str]
@@ -49,6 +52,8 @@ class _Case(NamedTuple):
 def limits_of(record: RunRecord, results: list[Result]) -> list[Limit]:
     """Each that the spec sets, once the run has ended."""
     stated, limits = record.spec.get("limits") or {}, []
+    if is_acceptance(record.spec) and record.status != "running":
+        limits.append(_no_suspect(record))
     for name, (_, find) in _LIMITS.items():
         if (required := stated.get(name)) is None or record.status == "running":
             continue
@@ -61,10 +66,26 @@ def limits_of(record: RunRecord, results: list[Result]) -> list[Limit]:
     return limits
 
 
+def has_limits(spec: Mapping[str, Any]) -> bool:
+    return is_acceptance(spec) or any(spec["limits"].values())
+
+
+def _no_suspect(record: RunRecord) -> Limit:
+    """An acceptance has this limit unasked, so that a suspect is raised wherever a miss is."""
+    if not (found := suspects_of(record)):
+        measured, words = (0, "none") if record.readings else (None, "no worker was tested")
+        return Limit(SUSPECTS, 0, measured, measured == 0, f"{SUSPECTS}: {words}.")
+    told = " ".join(each.message for each in found[:_MOST_SUSPECTS])
+    workers = len({each.address for each in found})
+    return Limit(SUSPECTS, 0, workers, False, f"{SUSPECTS}: {how_many(found)}. {told}")
+
+
 def shown(spec: Mapping[str, Any], name: str, value: Any) -> str:
     """In the unit that the limit was written in. Earlier releases did not store that."""
     if value is None:
         return "not measured"
+    if name == SUSPECTS:
+        return f"{value:,}"
     show, unit = _LIMITS[name][0], (spec["limits"].get("units") or {}).get(name)
     if not unit or not (one := _size_of(unit, show)):
         return show(value)

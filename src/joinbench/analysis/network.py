@@ -79,7 +79,8 @@ def link_warnings(record: RunRecord, is_starved: bool) -> Iterator[str]:
         return
     if is_starved and record.links:
         yield f"{NOT_THE_NETWORKS} Measure the links again once the workers have their cores."
-    elif slow := slow_links(record):
+    # An acceptance tests a link again before it blames a worker.
+    elif not record.readings and (slow := slow_links(record)):
         yield f"{slow[1]} Check that node's cable, switch port and adapter."
     can_rdma = all(any(map(is_rdma, w.ucx_transports or ())) for w in record.workers)
     if can_rdma and _links(record, within_nodes=False) and (why := not_carried_by("rdma", record)):

@@ -17,6 +17,7 @@ from joinbench.analysis.results import (
     result_of,
     result_warnings,
 )
+from joinbench.analysis.suspects import Suspect, doubts, suspects_of
 from joinbench.measure.records import (
     Fault,
     JobFinding,
@@ -28,6 +29,7 @@ from joinbench.measure.records import (
     Transfer,
     WhatIf,
     Worker,
+    WorkerReading,
 )
 from joinbench.workloads import workload_of
 
@@ -75,6 +77,7 @@ class Run:
     starved: bool
     """Whether that is any result's bottleneck. The link figures are then not the network's."""
     set_aside: list[SetAside]
+    suspects: list[Suspect]
     limits: list[Limit]
     missed_limits: list[str]
     warnings: list[str]
@@ -84,6 +87,7 @@ class Run:
     workers: list[Worker]
     links: list[Link]
     transfers: list[Transfer]
+    readings: list[WorkerReading]
 
     @property
     def is_recording(self) -> bool:
@@ -108,12 +112,14 @@ def summarise(record: RunRecord) -> Run:
             for sample in record.samples
             if sample.status in ("rejected", "wrong")
         ],
+        "suspects": suspects_of(record),
         "limits": limits,
         "missed_limits": [limit.message for limit in limits if not limit.passed],
         "warnings": [
             *map(named, with_one_overlap(record.warnings)),
             *result_warnings(record, results),
             *link_warnings(record, starved),
+            *doubts(record),
         ],
     }
     stored = {name: getattr(record, name) for name in Run.__dataclass_fields__.keys() - derived}

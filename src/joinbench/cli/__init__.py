@@ -8,6 +8,7 @@ import signal
 import typer
 
 from joinbench.cli import (
+    accept,
     check,
     cleanup,
     history,
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command(context_settings=record.SETTINGS)(record.record)
+app.command()(accept.accept)
 app.command()(history.runs)
 app.command()(history.show)
 app.command()(report.report)

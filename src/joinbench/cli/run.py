@@ -1,7 +1,7 @@
 """`run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -25,11 +25,11 @@ def run(
     workers: specs.Workers = None,
     engine: specs.Engines = None,
     repeats: specs.Repeats = None,
-    device: Annotated[str | None, flag("auto, cpu or gpu.", "NAME")] = None,
+    device: specs.Device = None,
     protocol: Annotated[
         str | None, flag("tcp, or ucx with cluster.security false.", "NAME")
     ] = None,
-    address: Annotated[str | None, flag("Attach to this running scheduler.", "URL")] = None,
+    address: specs.Address = None,
     left: Annotated[
         str | None, flag("Parquet or CSV: file, folder, glob, URL.", "PATH", _OWN)
     ] = None,
@@ -55,18 +55,7 @@ def run(
     db: DatabaseUrl = None,
 ) -> None:
     """Provision a cluster, time a join on it, check the answer, and store the run."""
-    from contextlib import suppress
-
-    from rich.console import Console
-
-    from joinbench.analysis.summary import summarise
     from joinbench.common.extras import missing_extra
-    from joinbench.launch.in_process import launch
-    from joinbench.orchestration.database import open_database
-    from joinbench.report import ci
-    from joinbench.report.progress import RunProgress
-    from joinbench.report.terminal import print_run
-    from joinbench.single_run.journal import Journal
 
     flags = {
         **specs.short_forms(rows, workers, engine, repeats),
@@ -86,7 +75,33 @@ def run(
     checked = checked_spec(spec, settings or [], flags, db, dry_run=dry_run, faults=faults)
     if dry_run:
         _print_dry_run(checked, as_json)
-        return
+    else:
+        run_and_show(checked, db, as_json, junit=junit, markdown=markdown, dask_report=dask_report)
+
+
+def run_and_show(
+    checked: "Checked",
+    db: str | None,
+    as_json: bool,
+    *,
+    junit: Path | None,
+    markdown: Path | None,
+    dask_report: Path | None = None,
+    hosts: Path | None = None,
+) -> NoReturn:
+    from contextlib import suppress
+
+    from rich.console import Console
+
+    from joinbench.analysis.summary import summarise
+    from joinbench.launch.in_process import launch
+    from joinbench.orchestration.database import open_database
+    from joinbench.report import ci
+    from joinbench.report.acceptance import suspect_hosts
+    from joinbench.report.progress import RunProgress
+    from joinbench.report.terminal import print_run
+    from joinbench.single_run.journal import Journal
+
     common.quieten_libraries()
     database = open_database(db, tell)
     with signals.held():
@@ -101,6 +116,7 @@ def run(
         if not as_json or result.error or result.missed_limits:
             print_run(Console(stderr=as_json), result)
         outputs.write_for_ci(ci.of_run(result), junit, markdown)
+        outputs.write(hosts, lambda: "".join(f"{h}\n" for h in suspect_hosts(result)).encode())
         # A signal during teardown leaves the run completed, and must still stop a script's loop.
         raise typer.Exit(common.FAILED if signals.take() else _exit_code(result))
 
@@ -117,6 +133,6 @@ def _print_dry_run(checked: "Checked", as_json: bool) -> None:
 
 
 def _exit_code(run: "Run") -> int:
-    if run.status == "completed":
+    if run.status == "completed" or (run.status == "failed" and run.suspects):
         return common.LIMIT_MISSED if run.missed_limits else common.FINE
     return common.BAD_INPUT if run.fault == "bad-input" else common.FAILED

@@ -29,6 +29,8 @@ Engines = Annotated[
     list[str] | None,
     flag("Such as dask, radix, duckdb or polars. Repeatable.", "NAME"),
 ]
+Device = Annotated[str | None, flag("auto, cpu or gpu.", "NAME")]
+Address = Annotated[str | None, flag("Attach to this running scheduler.", "URL")]
 Repeats = Annotated[str | None, flag("Samples of each engine.", "COUNT")]
 
 

@@ -84,6 +84,13 @@ def thread_cpu_s(thread: int) -> float:
     return time.clock_gettime(time.pthread_getcpuclockid(thread))
 
 
+def thread_wait_s() -> float:
+    """How long this thread has waited for a core. It stays 0 where the system does not tell."""
+    with suppress(OSError):
+        return int((PROCESS.with_name("thread-self") / "schedstat").read_text().split()[1]) / 1e9
+    return 0
+
+
 def _run_queue_ns() -> dict[str, int]:
     found = {}
     for file in PROCESS.glob("task/*/schedstat"):

@@ -24,6 +24,8 @@ _THROTTLING = {
     0x40: "too hot (hardware)",
     0x80: "power brake",
 }
+UNHEALTHY_THROTTLING = [_THROTTLING[bit] for bit in (0x8, 0x20, 0x40, 0x80)]
+"""A sound GPU reaches its power cap under load."""
 
 
 def describe_gpu(is_used: bool = True) -> dict[str, Any] | None:

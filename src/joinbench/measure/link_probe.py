@@ -39,8 +39,8 @@ def buffer_maker() -> Callable[[str, int], Any]:
     def make(memory: str, size_bytes: int) -> Any:
         import numpy
 
-        # Random, so that it cannot be compressed.
-        data = numpy.frombuffer(numpy.random.default_rng().bytes(size_bytes), "uint8")
+        # Random, so that it cannot be compressed, and the same on every worker.
+        data = numpy.frombuffer(numpy.random.default_rng(0).bytes(size_bytes), "uint8")
         if memory == "host":
             return data
         import cupy

@@ -64,7 +64,7 @@ def measure_links(
     directed = [each for pairs in planned for each in (pairs, [(b, a) for a, b in pairs])]
     everyone = [pair for pairs in directed for pair in pairs]
     opened = everyone if thorough and len(workers) > MOST_OPENED else None
-    with _buffers(client, workers, {first, *messages}) as test:
+    with buffers(client, workers, {first, *messages}) as test:
         contacts = _contact(client, workers, opened, test, first)
         transfers = [each for pairs in directed for each in _timed(client, pairs, test, messages)]
         alone_s = {(t.source, t.target, t.memory, t.size_bytes): t.seconds for t in transfers}
@@ -115,7 +115,7 @@ def first_bytes(thresholds: Iterable[str | None]) -> int:
 
 
 @contextmanager
-def _buffers(client: Client, workers: list[str], messages: set[Message]) -> Iterator[str]:
+def buffers(client: Client, workers: list[str], messages: set[Message]) -> Iterator[str]:
     """One of each message on every worker. Gives the test's name, with which their keys start."""
     test, make = f"link-test-{uuid4().hex}", link_probe.buffer_maker()
     futures = [

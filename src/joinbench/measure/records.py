@@ -116,6 +116,25 @@ class Transfer:
     seconds: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class WorkerReading:
+    """How one worker did in one test of an acceptance."""
+
+    worker: str
+    """Its address."""
+    test: str
+    round: int = 0
+    together: bool = False
+    """Whether all workers were at it at once."""
+    bytes_per_s: float | None = None
+    waited: float | None = None
+    """The share of that time in which it could have run, and others had the cores."""
+    fault: str | None = None
+    """What it did, such as give a wrong answer."""
+    accepted_bytes_per_s: float | None = None
+    """What its host reached in the tracked run that accepted it."""
+
+
 _BuiltInMetrics: Any = make_dataclass(
     "_BuiltInMetrics",
     [
@@ -312,6 +331,7 @@ class RunRecord:
     workers: list[Worker] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
+    readings: list[WorkerReading] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
     code: list[SourceFile] = field(default_factory=list)

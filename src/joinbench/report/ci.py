@@ -12,6 +12,7 @@ from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
 from joinbench.common.words import seconds
 from joinbench.report import markdown
+from joinbench.report.acceptance import reading_rows, suspect_rows
 from joinbench.report.changes import change_rows, edit_lines
 from joinbench.report.description import overview
 from joinbench.report.series import remedy
@@ -75,7 +76,10 @@ def of_run(run: Run) -> Summary:
         for limit in run.limits
     ]
     lines = [f"Run {run.id[:8]} of {run.spec['name']}", *overview(run)]
-    tables = limit_rows(run), grid_rows(run), result_rows(run), usage_rows(run), hardware_rows(run)
+    of_acceptance = suspect_rows, limit_rows, reading_rows
+    tables = [
+        rows(run) for rows in (*of_acceptance, grid_rows, result_rows, usage_rows, hardware_rows)
+    ]
     return Summary(run.spec["name"], headline, lines, tables, findings(run), checks)
 
 

@@ -14,7 +14,16 @@ from joinbench.report.tables import value_text
 from joinbench.workloads import workload_of
 from joinbench.workloads.base import Inputs
 
-_NO_SETTINGS = ("name", "site", "labels.", "track", "vary.", "limits.", "cluster.price.")
+_NO_SETTINGS = (
+    "name",
+    "site",
+    "labels.",
+    "track",
+    "accept.enabled",
+    "vary.",
+    "limits.",
+    "cluster.price.",
+)
 """They change nothing of what is measured."""
 _LONGEST_SETTING = 100
 

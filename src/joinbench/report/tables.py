@@ -20,7 +20,7 @@ TEXT_COLUMNS = {
     *("id", "run", "name", "started", "status", "settings", "median times", "verdict then"),
     *("CPU", "GPU", "UUIDs", "RDMA", "transport", "network card", "OS", "differs in"),
     *("hardware", "each node", "most nodes", "node", "address"),
-    *("step", "line", "code"),
+    *("step", "line", "code", "suspect", "host", "test"),
 }
 """They are set to the left, and figures to the right."""
 ALARMS = ("WRONG", "MISSED")

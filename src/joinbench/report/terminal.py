@@ -17,6 +17,7 @@ from joinbench.analysis.history import RAISED, Series
 from joinbench.analysis.summary import Run
 from joinbench.analysis.sweeps import Sweep
 from joinbench.common.words import size
+from joinbench.report.acceptance import reading_rows, suspect_rows
 from joinbench.report.changes import change_rows, edit_lines
 from joinbench.report.description import overview
 from joinbench.report.series import remedy, tone_of
@@ -74,6 +75,11 @@ def print_run(console: Console, run: Run) -> None:
         _print_figures(console, usage_rows(run))
     if not grid and (rows := step_rows_of(run)):
         _line(console, ("The longest steps of the median sample", "bold"))
+        console.print(_table(rows), "")
+    if rows := reading_rows(run):
+        _line(console, ("What the workers reached in each test", "bold"))
+        _print_figures(console, rows)
+    if rows := suspect_rows(run):
         console.print(_table(rows), "")
     if rows := limit_rows(run):
         if hardware := hardware_rows(run):

@@ -7,13 +7,16 @@ from typing import Literal, NamedTuple
 from toolz import groupby
 
 from joinbench.analysis.intervals import ratio_of
+from joinbench.analysis.limits import SUSPECTS
 from joinbench.analysis.nodes import differences
 from joinbench.analysis.odd_workers import worker_differences
 from joinbench.analysis.results import Result, stage_name
 from joinbench.analysis.summary import Run
+from joinbench.analysis.suspects import how_many
 from joinbench.common.words import count, listed, rate, seconds
 from joinbench.engines import ONE_MACHINE, STOCK_ENGINES
 from joinbench.report import description
+from joinbench.report.acceptance import suspect_hosts
 from joinbench.report.suite import standings, time_s
 from joinbench.workloads import workload_of
 
@@ -26,6 +29,8 @@ _UNFINISHED: dict[str, tuple[Tone, str]] = {
     "running": ("plain", "is still"),
 }
 MOST_SETTINGS = 16
+MOST_TOLD = 8
+"""Of the suspects. A table has more."""
 _PAST = {"join": "joined in"}
 """Of a workload's verb. With any other, a result "took" its time."""
 
@@ -51,6 +56,8 @@ def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
     """`history` is what its series say of it."""
     if run.is_recording:
         return _of_recording(run, history)
+    if run.suspects:
+        return Outcome("bad", "suspects", f"Not accepted: {how_many(run.suspects)}")
     if run.fault == "wrong-answer":
         return Outcome("bad", "wrong answer", "An answer was wrong")
     if run.status in _UNFINISHED:
@@ -69,6 +76,9 @@ def outcome(run: Run, history: Collection[Remark] = ()) -> Outcome:
     if slower := [result for result in run.results if result.name in raised]:
         figures = _figures(replace(run, results=slower, geometric_means=[]))
         return Outcome("bad", "regression", f"Slower than usual: {figures}")
+    if run.readings:
+        tested = count(len({each.worker for each in run.readings}), "worker")
+        return Outcome("good", "no suspect", f"No suspect among {tested}, and {figures}")
     return Outcome("good", "verified", figures)
 
 
@@ -100,7 +110,14 @@ def faults(run: Run) -> Iterator[Remark]:
         tone: Tone = "warn" if run.status == "cancelled" else "bad"
         where = "" if run.is_recording else f" in {stage_name(run.stage, run.spec)}"
         yield Remark(tone, run.status + where, run.error)
-    yield from (Remark("bad", "missed", limit) for limit in run.missed_limits)
+    yield from (
+        Remark("bad", "missed", limit.message)
+        for limit in run.limits
+        if not limit.passed and limit.name != SUSPECTS
+    )
+    yield from (Remark("bad", "suspect", each.message) for each in run.suspects[:MOST_TOLD])
+    if hosts := suspect_hosts(run):
+        yield Remark("bad", "hosts", ",".join(hosts))
 
 
 def remarks(run: Run) -> Iterator[Remark]:

@@ -122,6 +122,15 @@ class Anonymiser:
                 for sample in run.samples
             ],
             traces=[self.trace(trace) for trace in run.traces],
+            readings=[
+                replace(
+                    each,
+                    worker=address(each.worker),
+                    fault=each.fault
+                    and self._prose(re.sub(r"(?s)(?<=^failed): .*", "", each.fault)),
+                )
+                for each in run.readings
+            ],
             steps=list(map(self._step, run.steps)),
             findings=[
                 replace(each, source=self._source(each.source), message=WITHHELD)

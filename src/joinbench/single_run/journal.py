@@ -38,6 +38,7 @@ _FAULTS: dict[type[Exception], Fault] = {
 _DEADLINES = {
     "start": "provision",
     "inspect": "provision",
+    "accept": "join",
     "answer": "generate",
     "store": "teardown",
 }
@@ -48,6 +49,7 @@ _DOING = {
     "provision": "provision the cluster",
     "inspect": "inspect the workers",
     "warmup": "warm up every link",
+    "accept": "test every worker",
     "generate": "make the data",
     "answer": "work out the answer",
     "join": "{verb} and verify",
@@ -127,6 +129,9 @@ class Journal:
     def warn_of_other_runs(self) -> None:
         for other in set(self._live_runs()) - {self.run.id}:
             self.warn(f"Run {other[:8]} went on at the same time: each may have slowed the other.")
+
+    def acceptances_before(self) -> Iterator[RunRecord]:
+        return self._database.acceptances_before(self.run)
 
     def warn_of_changed_answer(self) -> None:
         is_due = self.run.track and not self.checked.workload.has_known_answer

@@ -110,6 +110,8 @@ def _limit_faults(spec: Spec, workload: Workload) -> Iterator[str]:
     for key in ("min_link_bandwidth", "max_link_latency"):
         if getattr(spec.limits, key) and not spec.warmup.enabled:
             yield f"limits.{key}: links are measured by the warm-up. Enable that."
+    if spec.accept.soak and not spec.accept.enabled:
+        yield "accept.soak: only an acceptance has a soak. Set accept.enabled, or leave this out."
     if spec.limits.max_spread and spec.repeats < 2:
         yield "limits.max_spread: one sample has no spread. Set repeats to 2 or more."
     if spec.limits.max_startup and spec.cluster.provider == "attach":

@@ -87,6 +87,8 @@ class Session:
     def plan_job(self, device: str) -> None:
         run, workload = self.run, self.journal.checked.workload
         engines, notes = choices.choose_engines(workload, device, run.workers)
+        if self.spec.accept.enabled and not self.spec.workload.engines:
+            engines, notes = ["radix"] if "radix" in engines else engines[:1], []
         run.engines = list(
             map(workload.name_of, starmap(Case, product(workload.operations, engines)))
         )

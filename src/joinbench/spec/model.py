@@ -103,6 +103,17 @@ class WarmupSpec(Section):
     enabled: bool = True
 
 
+class AcceptSpec(Section):
+    enabled: bool = False
+    """Whether to test every worker before the join, as `joinbench accept` does."""
+    soak: Annotated[Seconds, Field(le=86400)] | None = None
+    """For how long to repeat those tests."""
+
+    @classmethod
+    def implied_by(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"enabled": True} if given.get("soak") else {}
+
+
 _ADDED = {kind: section_of(WORKLOADS[kind].Options) for kind in WORKLOADS.added}
 _KIND: Any = Literal[*WORKLOADS]
 _Kinds: Any = create_model("_Kinds", __base__=Section, kind=(_KIND, "join"), **_ADDED)
@@ -218,6 +229,7 @@ class Spec(Section):
     """Where Prefect's tasks run. Unset: on the cluster, if it is ours and can reach Prefect."""
     cluster: ClusterSpec = ClusterSpec()
     warmup: WarmupSpec = WarmupSpec()
+    accept: AcceptSpec = AcceptSpec()
     workload: WorkloadSpec = WorkloadSpec()
     repeats: Annotated[Count, Field(ge=1, le=1000)] = 5
     deadlines: Deadlines = Deadlines()
@@ -229,6 +241,9 @@ class Spec(Section):
 
     @classmethod
     def implied_by(cls, given: dict[str, Any]) -> dict[str, Any]:
+        accept = given.get("accept")
+        if isinstance(accept, dict) and (AcceptSpec.implied_by(accept) | accept).get("enabled"):
+            return {"name": "acceptance"}
         workload = given.get("workload")
         keys = workload if isinstance(workload, dict) else getattr(workload, "__dict__", {})
         kind = str(WorkloadSpec.implied_by(keys)["kind"]).lower()

@@ -200,6 +200,17 @@ class Database:
             found = nights.night_before(connection, run)
         return next(iter(self.records_of([found] if found else [], lists=("samples",))), None)
 
+    def acceptances_before(self, run: RunRecord) -> Iterator[RunRecord]:
+        """The tracked ones that were made here with its name and site, oldest first."""
+        query = _OLDEST_FIRST.with_only_columns(_runs.id).where(
+            _runs.id.in_(sa.select(schema.readings.c.run_id)), _runs.started_at < run.started_at
+        )
+        alike = query.filter_by(
+            name=run.name, site=run.site, source=None, track=True, status="completed"
+        )
+        for (run_id,) in self.query(alike):
+            yield from self.records_of([run_id], lists=("workers", "readings"))
+
     def records_of(
         self, ids: Collection[str], lists: Collection[str] = schema.BUT_TRACES
     ) -> list[RunRecord]:

@@ -21,6 +21,7 @@ LISTS: dict[str, type] = {
     "workers": records.Worker,
     "links": records.Link,
     "transfers": records.Transfer,
+    "readings": records.WorkerReading,
     "samples": records.Sample,
     "traces": records.Trace,
     "code": records.SourceFile,
@@ -29,7 +30,7 @@ LISTS: dict[str, type] = {
 BUT_TRACES = tuple(name for name in LISTS if name not in ("traces", "code"))
 INT32_COLUMNS = {
     *("left_partitions", "right_partitions", "threads"),
-    *("node_cores", "nic_mtu", "repeat", "other_tasks", "tasks", "sample"),
+    *("node_cores", "nic_mtu", "repeat", "round", "other_tasks", "tasks", "sample"),
 }
 _INDEXED = {"started_at", "status", "sweep_id"}
 
@@ -120,7 +121,7 @@ def _list_of_run(name: str, *columns: sa.Column[Any]) -> sa.Table:
 
 
 runs = sa.Table("runs", metadata, *_columns(records.RunRecord))
-stages, workers, links, transfers, samples, traces, code = (
+stages, workers, links, transfers, readings, samples, traces, code = (
     _list_of_run(name, *_columns(record)) for name, record in LISTS.items()
 )
 # A row for each worker in each sample. `position` is the sample's.

@@ -17,6 +17,7 @@ from joinbench.analysis.differences import differences
 from joinbench.analysis.disturbances import disturbances_of
 from joinbench.analysis.edited_nights import edited_nights, judge_edit
 from joinbench.analysis.history import Night, Series, judge_series
+from joinbench.analysis.limits import has_limits
 from joinbench.analysis.summary import summarise
 from joinbench.common.errors import BadInput
 from joinbench.measure.records import RunRecord
@@ -152,7 +153,7 @@ def _is_latest(failure: Any, groups: dict[str, _Group]) -> bool:
 def _add_last_nights(database: Database, found: list[Series]) -> None:
     last = [(series, timed[-1].run_id) for series in found if (timed := series.timed)]
     runs = database.records_of({run_id for _, run_id in last}, lists=())
-    limited = [run.id for run in runs if any(run.spec["limits"].values())]
+    limited = [run.id for run in runs if has_limits(run.spec)]
     missed = {run.id: summarise(run).missed_limits for run in database.records_of(limited)}
     changes = {
         run.id: warning

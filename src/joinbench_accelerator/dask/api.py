@@ -14,11 +14,13 @@ from joinbench_accelerator.dask.expressions import before_join
 from joinbench_accelerator.dask.installation import cluster_fault
 from joinbench_accelerator.dask.radix_merge import lazy_join
 from joinbench_accelerator.errors import BadInput, JoinbenchError
-from joinbench_accelerator.frames.base import Frames
+from joinbench_accelerator.exchange.shards import Routing, split
+from joinbench_accelerator.frames.base import Frame, Frames
 from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
 from joinbench_accelerator.frames.schema import dtypes_of, schema_of
 from joinbench_accelerator.plan.arguments import WrongKind, checked_query
 from joinbench_accelerator.plan.query import SIDE_NAMES, How, Query, query_of
+from joinbench_accelerator.radix import result
 
 Joinable: TypeAlias = dd.DataFrame | dd.Series | pd.DataFrame | pd.Series
 Keys = Hashable | Sequence[Hashable]
@@ -72,6 +74,19 @@ def join_tables(
     """Of tables whose partitions are `frames`, on columns that both are known to have."""
     metas = list(map(make_meta, tables))
     return _joined(frames, tables, metas, query_of(metas, how, [keys, keys]))
+
+
+def join_frames(
+    frames: Frames, tables: Sequence[Frame], metas: Sequence[Any], keys: list[Any]
+) -> Frame:
+    """An inner join in this thread, with no Dask. It scatters, matches and gathers."""
+    schema = schema_of(frames, dtypes_of(metas), query_of(metas, "inner", [keys, keys]))
+    buckets = min(len(tables[0]) // schema.tuning.bucket_rows + 1, schema.tuning.most_buckets)
+    routing = Routing(schema.row_format, [1], buckets=buckets)
+    with schema.kernels.running("join", tables):
+        blocks = [table.blocks_of([tables[table.side]]) for table in schema.tables]
+        shards = tuple(split(routing, 0, of_table)[0] for of_table in blocks)
+        return result.partition(schema, result.match(schema, 1, 1, [shards]), 0, True, None)
 
 
 def _joined(

@@ -150,9 +150,12 @@ class ndarray:
     def __cuda_array_interface__(self):
         return self._host.__array_interface__
 
-    def get(self):
+    def get(self, out=None):
         _machine.copied_bytes["to host"] += self.nbytes
-        return self._host.copy()
+        if out is None:
+            return self._host.copy()
+        np.copyto(out, self._host, casting="no")
+        return out
 
     def set(self, arr):
         if not isinstance(arr, np.ndarray):

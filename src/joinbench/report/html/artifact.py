@@ -12,6 +12,7 @@ from joinbench.analysis.summary import Run
 from joinbench.common.words import rate, seconds
 from joinbench.measure.records import RunRecord
 from joinbench.report import markdown
+from joinbench.report.acceptance import reading_rows, suspect_rows
 from joinbench.report.description import workload
 from joinbench.report.html import charts
 from joinbench.report.html.page import templates
@@ -38,7 +39,7 @@ def verdict_markdown(record: RunRecord, run: Run) -> str:
         f"## {markdown.plain(outcome(run).headline)}",
         markdown.plain(f"{record.name}: {workload(run)}."),
         markdown.listed(findings(run)),
-        markdown.table(limit_rows(run)),
+        *(markdown.table(rows(run)) for rows in (suspect_rows, limit_rows, reading_rows)),
         markdown.table(hardware_rows(run) if run.limits else []),
         markdown.table(grid_rows(run) or step_rows_of(run)),
         markdown.table(what_if_rows(run)),

@@ -14,6 +14,7 @@ from joinbench.analysis.summary import Run, summarise
 from joinbench.common.words import listed, number, seconds, size
 from joinbench.measure.records import RunRecord
 from joinbench.report import description
+from joinbench.report.acceptance import reading_rows, suspect_rows
 from joinbench.report.html import link_charts, sample_charts
 from joinbench.report.html.page import Page, PageLink, moment
 from joinbench.report.html.profile_charts import profiles
@@ -44,6 +45,8 @@ def run_page(
         "facts": _facts(record) | ({"series": series} if series else {}),
         "verdict": outcome(run, history),
         "findings": findings(run, history),
+        "suspects": suspect_rows(run),
+        "readings": reading_rows(run),
         "limits": limit_rows(run),
         "hardware": usual(run.nodes),
         "grid": grid_rows(run),

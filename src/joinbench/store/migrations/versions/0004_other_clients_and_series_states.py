@@ -44,3 +44,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "position", name="pk_code"),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_code_run_id", ondelete="CASCADE"),
     )
+    op.create_table(
+        "readings",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("together", sa.Boolean(), nullable=False),
+        sa.Column("bytes_per_s", sa.Double(), nullable=True),
+        sa.Column("waited", sa.Double(), nullable=True),
+        sa.Column("fault", sa.Text(), nullable=True),
+        sa.Column("accepted_bytes_per_s", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id", "position", name="pk_readings"),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["runs.id"], name="fk_readings_run_id", ondelete="CASCADE"
+        ),
+    )
