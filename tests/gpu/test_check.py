@@ -77,7 +77,7 @@ def test_on_the_standin_every_step_passes_and_the_whole_does_not(check, tmp_path
     assert skipped <= {"memcheck", "racecheck"}
     steps = found["steps"]
     assert {"the card's size", "whole run", "join by P2P", "joins that spill"} <= set(steps)
-    assert {"benchmark", "two workers on one card", "kernel tests"} <= set(steps)
+    assert {"benchmark", "two workers on one card", "acceptance", "kernel tests"} <= set(steps)
     assert steps["the card's size"]["report"]["planned_bytes"] == CARD_BYTES
     assert (bool(done.returncode), found["passed"]) == (True, False)
     assert "proves nothing of a GPU" in found["verdict"]

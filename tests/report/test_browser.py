@@ -16,7 +16,7 @@ from joinbench.spec.model import Limits
 from joinbench.store.database import Database
 from tests.report import support
 from tests.report.support import HOSTILE, imported, measured, nights, report, swept
-from tests.support import browser
+from tests.support import acceptances, browser
 from tests.support.recordings import SCRIPT, recording, step, with_findings
 from tests.support.records import NOON, sample, worker
 
@@ -327,3 +327,17 @@ def test_an_acceptance_report_prints_on_one_page_though_every_limit_is_missed(
         assert all(f"limits.{name} is" in text for name in Limits.model_fields.keys() - {"units"})
         assert "on node3, and Debian 12 on the rest" in text
         assert re.search(r"network card\s+mlx5_core, 100 Gbit/s, MTU 9000", text)
+
+
+def test_the_suspects_among_256_workers_print_on_one_page(chromium, tmp_path):
+    cluster = acceptances.workers(256, name=HOSTILE, memory_limit_bytes=2**32)
+    record = acceptances.acceptance(cluster, change=acceptances.only(7, share=0.2), noise=0.05)
+    Database().save(record)
+    with opened(chromium, file_of(record.id, tmp_path), viewport=browser.PHONE) as page:
+        assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) == 1
+        page.emulate_media(media="print")
+        text = page.inner_text("main")
+    assert "Not accepted: 2 suspects, on 2 hosts" in text
+    assert "node255,node7" in text
+    assert re.search(r"rack7-slot7\s+node7\s+disk\s+slow", text)
+    assert HOSTILE in text

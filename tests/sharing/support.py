@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from joinbench import cli
 from joinbench.common.errors import BadInput
-from joinbench.measure.records import Link, Stage, Trace, Transfer
+from joinbench.measure.records import Link, Stage, Trace, Transfer, WorkerReading
 from joinbench.store.database import Database
 from tests.support.records import NOON, A, B, load, run, sample, worker
 
@@ -108,6 +108,10 @@ def full_run(spec=None, **changes):
         "links": [replace(link, first_bytes=8, transport="tcp")],
         "transfers": [
             Transfer(source=A, target=B, memory="host", size_bytes=64, together=True, seconds=0.01)
+        ],
+        "readings": [
+            WorkerReading(worker=A, test="disk", round=1, bytes_per_s=1e9, waited=0.1),
+            WorkerReading(worker=B, test="join", together=True, fault="gave a wrong answer"),
         ],
         "samples": [
             sample(2.0, repeat=0, status="rehearsal"),

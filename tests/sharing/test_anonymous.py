@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from joinbench.measure.records import Link, Trace, Transfer
+from joinbench.measure.records import Link, Trace, Transfer, WorkerReading
 from joinbench.sharing.anonymous import Anonymiser
 from joinbench.store.database import Database
 from tests.report.support import report
@@ -75,6 +75,10 @@ def telling_run():
         links=[Link(source=A, target=B, cold_s=0.1, bytes_per_s=1e9)],
         transfers=[
             Transfer(source=B, target=A, memory="host", size_bytes=8, together=False, seconds=0.1)
+        ],
+        readings=[
+            WorkerReading(worker=A, test="disk", fault="failed: OSError: ghost7 is full"),
+            WorkerReading(worker=A, test="link", fault=f"was given changed data by worker {B}"),
         ],
         samples=[
             sample(1.0, loads={A: load(compute_s=0.95), B: load(compute_s=0.1)}),

@@ -44,6 +44,7 @@ def empty(request, tmp_path):
 def rows_of(url):
     """Straight from the tables, so that a column that records lack would show."""
     names = ("runs", "stages", "workers", "links", "transfers", "samples", "loads", "traces")
+    names += ("readings",)
     with Database(url).reading() as connection:
         return {
             name: [

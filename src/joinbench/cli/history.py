@@ -23,7 +23,7 @@ def runs(
     records = stored_runs(db).newest(limit + 1)
     found = [summarise(record) for record in records[:limit]]
     if as_json:
-        bulky = ("links", "transfers")
+        bulky = ("links", "transfers", "readings")
         print_json([{k: v for k, v in asdict(run).items() if k not in bulky} for run in found])
     else:
         print_runs(Console(), found)

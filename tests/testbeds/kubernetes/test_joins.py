@@ -38,6 +38,13 @@ def test_verified_join_on_kubernetes(tmp_path, prefect):
     assert "PRIVATE KEY" not in done.out + done.err
 
 
+def test_acceptance_on_kubernetes(tmp_path, prefect):
+    done = joinbench("accept", spec_file(tmp_path, cluster_spec({"spread": "require"})), "--json")
+    assert_verified_across_nodes(run := done.json)
+    assert (done.code, run["suspects"]) == (0, [])
+    assert len({(r["worker"], r["test"], r["together"]) for r in run["readings"]}) == 2 * 4 * 2
+
+
 def test_example_job_runs_its_tasks_on_a_cluster_in_its_own_namespace(tmp_path):
     from prefect.client.orchestration import SyncPrefectClient
 

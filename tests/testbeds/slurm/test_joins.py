@@ -114,3 +114,14 @@ def test_local_is_sized_from_the_allocation(tmp_path):
     shown = run_in_allocation(tmp_path, "--cpus-per-task=1", "--mem=700M", arguments=["--dry-run"])
     assert "n_workers=1," in shown["rendered"]
     assert f"memory_limit={700 * 2**20}," in shown["rendered"]
+
+
+def test_acceptance_on_slurm(tmp_path):
+    jobs = {"cores": 1, "memory": "1GiB", "job-extra-directives": ["--exclusive"]}
+    spec = spec_file(tmp_path, provider="slurm", jobqueue=jobs)
+    short = "--set=workload.rows=2e4", "--set=workload.engines=dask-tasks", "--set=repeats=1"
+    done = joinbench("accept", spec, *short, "--json")
+    run = verified(done.json)
+    assert (done.code, run["suspects"], of_workers(run, "node")) == (0, [], ["node1", "node2"])
+    assert len({(r["worker"], r["test"], r["together"]) for r in run["readings"]}) == 2 * 4 * 2
+    assert any(warning.startswith("Too few peers") for warning in run["warnings"])
