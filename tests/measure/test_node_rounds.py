@@ -55,13 +55,13 @@ def test_a_soak_gives_one_sound_reading_for_each_worker_and_test(client):
 
 
 def flip_once(patch, owner, name, flip):
-    def spoilt(*given, real=getattr(owner, name)):
+    def spoilt(*given):
         real(*given)
         if not calls:
             flip(*given)
         calls.append(name)
 
-    calls = []
+    calls, real = [], getattr(owner, name)
     patch.setattr(owner, name, spoilt)
 
 

@@ -25,6 +25,10 @@ _DEVIATIONS = 3
 _LESS_SHARE = 0.95
 _WAITED_AT_MOST = 0.95
 
+_Kind = Literal["less", "slow", "worse", "fault"]
+_Evidence = tuple[str, str, str, float, float, _Kind]
+"""A worker's address, what it did in words, the test, its figure and the usual one."""
+
 
 @dataclass(frozen=True)
 class Suspect:
@@ -34,7 +38,7 @@ class Suspect:
     test: str
     measured: float
     usual: float
-    kind: Literal["less", "slow", "worse", "fault"]
+    kind: _Kind
     """The figures are amounts, or bytes a second, or for a `fault` the rounds that had one."""
     address: str
     message: str
@@ -74,8 +78,18 @@ def suspects_of(record: RunRecord) -> list[Suspect]:
         return []
     workers, names = {each.address: each for each in record.workers}, record.worker_names()
     found = [
-        Suspect(workers[at].name or at, workers[at].node, *rest, at, f"{names[at]} {words}.")
-        for at, words, *rest in (*_faults(record), *_with_less(record), *_behind(record))
+        Suspect(
+            workers[at].name or at,
+            workers[at].node,
+            test,
+            measured,
+            usual,
+            kind,
+            address=at,
+            message=f"{names[at]} {words}.",
+        )
+        for find in (_faults, _with_less, _behind)
+        for at, words, test, measured, usual, kind in find(record)
         if at in workers
     ]
     return list(unique(found, key=lambda each: (each.address, each.test)))
@@ -88,12 +102,12 @@ def how_many(suspects: Sequence[Suspect]) -> str:
 
 def figures_of(suspect: Suspect) -> tuple[str, str]:
     """What it has, and what is usual."""
-    words = rate if suspect.kind != "fault" else "{:g}".format
+    words: Callable[[Any], str] = rate if suspect.kind != "fault" else "{:g}".format
     words = _AMOUNTS[suspect.test][1] if suspect.kind == "less" else words
     return words(suspect.measured), words(suspect.usual)
 
 
-def _faults(record: RunRecord) -> Iterator[tuple[Any, ...]]:
+def _faults(record: RunRecord) -> Iterator[_Evidence]:
     for (at, test), readings in groupby(lambda r: (r.worker, r.test), record.readings).items():
         if faults := [each.fault for each in readings if each.fault]:
             where = f", in {len(faults):,} of {len(readings):,} rounds of the test {test}"
@@ -105,7 +119,7 @@ def _models(worker: Worker) -> tuple[str | None, ...]:
     return worker.cpu_model, worker.gpu_model
 
 
-def _with_less(record: RunRecord) -> Iterator[tuple[Any, ...]]:
+def _with_less(record: RunRecord) -> Iterator[_Evidence]:
     """Than most have. So a cluster that is half of one size and half of another has no suspect."""
     for peers in groupby(_models, record.first_workers).values():
         for test, (amount_of, words) in _AMOUNTS.items():
@@ -118,7 +132,7 @@ def _with_less(record: RunRecord) -> Iterator[tuple[Any, ...]]:
                     yield at, text, test, amount, usual, "less"
 
 
-def _behind(record: RunRecord) -> Iterator[tuple[Any, ...]]:
+def _behind(record: RunRecord) -> Iterator[_Evidence]:
     for (together, test, at), lags in sorted(_lags(record).items()):
         if longest := _confirmed(lags):
             measured = median(lag.measured for lag in longest)

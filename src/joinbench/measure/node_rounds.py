@@ -34,7 +34,7 @@ def take_round(
     """All machines go at once, so a round of many takes no longer than a round of one."""
     machines = client.run(_machine)
     turns = [sorted(machines)] if together else turns_of(machines)
-    readings = []
+    readings: list[WorkerReading] = []
     for test in tests:
         if test == LINK:
             readings += _link_readings(client, work.device, machines, turns, number)

@@ -370,7 +370,7 @@ class RunRecord:
         name = self.worker_names()[address]
         if worker.name == address:
             name = name.replace(address.rpartition("://")[2], address, 1)
-        details = ", ".join(filter(None, (worker.name != address and address, worker.gpu_uuid)))
+        details = ", ".join(filter(None, (address * (worker.name != address), worker.gpu_uuid)))
         return f"{name} ({details})" if details else name
 
     def with_worker_names(self, text: str) -> str:

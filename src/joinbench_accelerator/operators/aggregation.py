@@ -81,8 +81,9 @@ def _distinct_counts(frame: pl.DataFrame, pairs: Packing) -> pl.Series:
     """Of the last field, for each group of the others, in their order."""
     words = frame.select(pairs.word).to_series().to_numpy(writable=True)
     words.sort()
-    keys = pl.Series(words).set_sorted().unique(maintain_order=True) // 2 ** pairs.fields[-1].bits
-    return keys.rle().struct["len"].cast(pl.Int64)
+    distinct = pl.Series(words).set_sorted().unique(maintain_order=True)
+    keys: pl.Series = distinct // 2 ** pairs.fields[-1].bits
+    return keys.rle().struct.field("len").cast(pl.Int64)
 
 
 def _would_shrink(frame: pl.DataFrame, keys: Sequence[str]) -> bool:

@@ -144,7 +144,7 @@ def as_frame(
     names = {term.name for term in (*columns, *index)} | {order.word} - {None}
     table, starts = as_table(rows.select(*names)), []
     if order.word:
-        starts = list(np.flatnonzero(np.diff(table[order.word].to_numpy() >> order.shift)) + 1)
+        starts = (np.flatnonzero(np.diff(table[order.word].to_numpy() >> order.shift)) + 1).tolist()
     labels = index_of(_values(table, index), meta.index.names, None if order.is_sorted else starts)
     return frame_of(_values(table, columns), labels, meta)
 

@@ -32,7 +32,7 @@ KEPT_SHARE = 0.25
 @dataclass(frozen=True, eq=False, repr=False)
 class Operator(KnownByName):
     @cached_property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return digest(type(self).__name__, *(getattr(self, each.name) for each in fields(self)))
 
     @property
@@ -93,7 +93,7 @@ class Source(Operator):
     """None for a table whose partitions are Dask's to make."""
 
     @cached_property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return digest(self.identity, self.partitions)
 
     @cached_property

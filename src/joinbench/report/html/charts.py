@@ -121,7 +121,7 @@ def labels(values: Sequence[object]) -> list[str]:
     whole, short = list(map(str, values)), list(map(label, values))
     if len(set(short)) == len(set(whole)):
         return short
-    shared = len(commonprefix(whole).rstrip(ascii_letters + digits))
+    shared = len(commonprefix(whole).rstrip(ascii_letters + digits))  # noqa: RUF071 - not paths
     return [text(f"…{each[shared:]}" if shared else each) for each in whole]
 
 

@@ -78,7 +78,7 @@ def stream_charts(record: RunRecord, trace: Trace) -> Iterator[Chart]:
 def _gaps(spans: list[Span], end_s: float) -> list[Gap]:
     """The times in which no worker computed or moved anything. `spans` are in order."""
     gaps, busy_until_s = [], 0.0
-    for start_s, stop_s, *_ in [*spans, (end_s, end_s)]:
+    for start_s, stop_s in [*((span.start_s, span.stop_s) for span in spans), (end_s, end_s)]:
         if start_s > busy_until_s:
             gaps.append((busy_until_s, start_s))
         busy_until_s = max(busy_until_s, stop_s)
