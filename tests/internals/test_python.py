@@ -17,9 +17,12 @@ class Garbage:
     def __del__(self):
         time.sleep(0.0002)
 
+def descend(depth):
+    return list(map(descend, [depth - 1])) if depth else time.sleep(0.0001)
+
 def come_and_go():
     while True:
-        (thread := threading.Thread(target=time.sleep, args=(0.0005,))).start()
+        (thread := threading.Thread(target=descend, args=(30,))).start()
         thread.join()
 
 faulthandler.dump_traceback_later(60, exit=True)
@@ -27,15 +30,18 @@ python.guard_profilers()
 for _ in range(3):
     threading.Thread(target=come_and_go, daemon=True).start()
 gc.set_threshold(3)
-for _ in range(1000):
+for _ in range(400):
     Garbage()
-    assert threading.get_ident() in sys._current_frames()
+    for frame in sys._current_frames().values():
+        Garbage()
+        while frame:
+            frame = frame.f_back
 print(gc.isenabled(), flush=True)
 gc.disable()
 """
 
 
-def test_a_profiler_does_not_hang_its_process():
+def test_a_profiler_neither_hangs_nor_crashes_its_process():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.stdout == "True\n", done.stderr
 

@@ -1,8 +1,9 @@
-"""Looking at other threads' stacks without hanging the process.
+"""Looking at other threads' stacks without hanging or crashing the process.
 
-Python 3.11 may collect garbage within `sys._current_frames`, while it holds the lock on its list of
-threads. If a thread starts or ends meanwhile, as Arrow's do, both wait for ever (CPython's
-gh-106883).
+Python 3.11 may collect garbage whenever it makes a frame's object, and other threads then run.
+`sys._current_frames` holds the lock on the list of threads meanwhile, so if one starts or ends, as
+Arrow's do, both wait for ever (CPython's gh-106883). `f_back` goes on to read a frame that its
+thread may have left, and crashes.
 """
 
 import gc
@@ -20,12 +21,21 @@ _LOCK = SerializableLock()
 def current_frames() -> dict[int, FrameType]:
     with _LOCK:
         if not gc.isenabled():
-            return _UNGUARDED()
+            return _with_callers(_UNGUARDED())
         gc.disable()
         try:
-            return _UNGUARDED()
+            return _with_callers(_UNGUARDED())
         finally:
             gc.enable()
+
+
+def _with_callers(frames: dict[int, FrameType]) -> dict[int, FrameType]:
+    """A frame keeps its object once it has one, so whoever walks these stacks makes none."""
+    frame: FrameType | None
+    for frame in frames.values():
+        while frame:
+            frame = frame.f_back
+    return frames
 
 
 def frames_of(threads: Collection[int]) -> dict[int, FrameType]:
