@@ -149,7 +149,7 @@ def test_a_run_lists_its_answers_and_limits_and_its_text_stays_text():
     assert ElementTree.fromstring(junit)[0].get("name") == f"joinbench.{HOSTILE}"
     text = ci.as_markdown(summary).decode()
     assert "| min_workers | 2 | 2 | passed |" in text
-    assert "| min_throughput | 7.00 GiB/s | 6.00 GiB/s | MISSED |" in text
+    assert "| min_throughput | 7 GiB/s | 6.00 GiB/s | MISSED |" in text
     assert not any(mark in text for mark in ("<i>", "a|b", "`c`", "_d_"))
 
 

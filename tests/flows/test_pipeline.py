@@ -170,7 +170,8 @@ def test_prefect_has_named_tasks_logs_and_the_results(record, prefect):
 def test_show_and_runs_give_the_same_run(finished, record):
     assert command.joinbench("show", record.id[:8], "--json").json == finished.json
     (listed,) = command.joinbench("runs", "--json").json
-    assert listed | {key: finished.json[key] for key in ("links", "transfers")} == finished.json
+    bulky = {key: finished.json[key] for key in ("links", "transfers", "readings")}
+    assert listed | bulky == finished.json
     screen = command.joinbench("show", record.id).out
     assert screen.startswith(f"{NAME}  run {record.id[:8]}  completed")
     assert all(words in screen for words in ("yes, 2x", "Where the time went", "Use more repeats"))

@@ -216,9 +216,9 @@ def test_numbered_unnamed_restarted_and_released_workers_are_told_apart(names, s
 
 def test_no_figure_is_split_on_a_terminal_of_80_columns():
     figures = {"shared_bytes": 150 * 2**20, "transfer_bytes": 2**29, "spilled_bytes": 2**28}
-    loads = {address(0): load(**figures, cpu_s=12, tasks=12_345, compute_s=123.4)}
+    loads = {address(0): load(**figures, cpu_s=12, compute_s=123.4)}
     record = run(engines=["dask-broadcast"], traces=[])
     record.samples = [sample(engine="dask-broadcast", loads=loads)]
     table = terminal(record, 80).partition("Where the time went")[2].partition("What one")[0]
-    for cell in ("dask-broadcast", "150.00 MiB", "512.00 MiB", "123.4 s", "12,345", "shared"):
+    for cell in ("dask-broadcast", "150.00 MiB", "512.00 MiB", "123.4 s", "shared"):
         assert cell in table

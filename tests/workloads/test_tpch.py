@@ -114,7 +114,7 @@ def test_the_terminal_has_a_row_for_each_query_and_few_findings():
     with (console := Console(width=200)).capture() as shown:
         print_run(console, timed(dask=[4] * 22, radix=[2] * 22))
     lines = shown.get().splitlines()
-    assert ["geometric", "mean", "4.000", "s", "2.000", "s"] in [line.split() for line in lines]
+    assert "geometric mean 4.000 s winner 2.000 s" in [" ".join(line.split()) for line in lines]
     assert "radix was 2.00 times as fast as dask" in shown.get()
     assert len(lines) < 45
 
