@@ -7,7 +7,7 @@ SIDE_BY_SIDE ?= -n 2 --dist loadgroup --no-loadscope-reorder
 # Images often set it. Each process of a test would then compile whatever no installer has.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run setup lint test newest-venv test-newest test-floors test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
+.PHONY: run setup lint docs test newest-venv test-newest test-floors test-slow test-kernels test-clusters test-gpu gpu-wheels gpu-check bench
 
 run: setup
 	@$(BIN)/joinbench run $(ARGS)
@@ -33,6 +33,11 @@ lint: setup
 	$(BIN)/lint-imports
 	$(BIN)/deptry src flows tasks
 	$(BIN)/deptry src/joinbench_accelerator --config $(SMALL)
+
+docs: setup
+	$(BIN)/python -m docs.generate
+	$(BIN)/sphinx-build --fail-on-warning --quiet docs build/site
+	@echo "Open build/site/index.html"
 
 QUICK := $(SIDE_BY_SIDE) -m 'not slow and not clusters and not gpu and not kernels'
 

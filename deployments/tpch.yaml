@@ -1,4 +1,4 @@
-# How does this cluster do on TPC-H's queries, and would one machine do? See docs/tpch.md.
+# How does this cluster do on TPC-H's queries, and would one machine do? See docs/reference/workloads.md.
 # The engine polars needs joinbench's extra of that name.
 name: tpch
 cluster:

@@ -65,6 +65,7 @@ LONGEST_FIRST = (
     "prefect",
     "orchestration.test_interruptions",
     "orchestration.test_serve",
+    "docs.test_guides",
     "tests.test_packaging",
     "gpu.test_check",
     "gpu.test_real_cupy",

@@ -5,7 +5,7 @@
 #   docker compose up --detach
 #
 # Both ports are on loopback. Neither has TLS, so reach them by a tunnel or a proxy, or put
-# LISTEN=<an address on a network that you trust> in .env. See docs/nightly.md.
+# LISTEN=<an address on a network that you trust> in .env. See docs/guides/nightly.md.
 name: joinbench
 
 services:

@@ -1,4 +1,4 @@
-"""Every example in docs/choosing-settings.md."""
+"""Every example in docs/guides/choosing-settings.md."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from joinbench.cli import app
 from tests.advisor.support import figures, serious
 
 GIB = 2**30
-GUIDE = (Path(__file__).parents[2] / "docs/choosing-settings.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/guides/choosing-settings.md").read_text()
 # Runs each job at once, on this machine.
 SBATCH = """#!/bin/sh
 PATH=/usr/bin:/bin

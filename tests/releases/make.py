@@ -165,7 +165,7 @@ def record_output(release, folder):
 
 
 def record_interface(release, folder):
-    pages = [release.tree / "README.md", *sorted(release.tree.glob("docs/*.md"))]
+    pages = [release.tree / "README.md", *sorted(release.tree.glob("docs/**/*.md"))]
     text = "".join(page.read_text() for page in pages)
     shell = "".join(re.findall(r"(?s)```sh\n(.*?)```", text) + re.findall(r"(?m)^    .*\n", text))
     migrations = sorted(release.tree.glob("src/joinbench/store/migrations/versions/*.py"))

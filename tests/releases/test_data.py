@@ -31,7 +31,7 @@ pytestmark = each_release
 
 
 def unchanged_since_4499b95(fields):
-    """One JSON object, less the values that CHANGELOG.md says have changed."""
+    """One JSON object, less the values that later releases derive otherwise."""
     # A bottleneck's figures and the breakdown are of the median sample; of two, the faster.
     if (samples := len(fields.get("samples_s", ()))) > 1 and fields["bottleneck"]:
         fields["bottleneck"] = without(fields["bottleneck"], "message", "network_gain", "link_gain")

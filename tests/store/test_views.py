@@ -99,7 +99,7 @@ def test_the_csv_has_the_columns_of_the_view_and_the_docs_name_them(tmp_path):
     assert list(row) == list(flat.COLUMNS) and row.keys() <= first.keys()
     assert [first[name] for name in ("seconds", "median_s", "passed")] == ["1.0", "2.0", "False"]
     assert json.loads(first["labels"]) == {"commit": LABEL}
-    manual = (ROOT / "docs/dashboards.md").read_text()
+    manual = (ROOT / "docs/reference/database.md").read_text()
     assert [name for name in row if f"`{name}`" not in manual] == []
 
 

@@ -44,6 +44,7 @@ GIL_SHARE = 0.6
 class Bottleneck:
     kind: Kind
     worker: str | None
+    """The address of the worker to blame, if there is one."""
     message: str
     """The evidence, and what to change."""
     setting: str | None = None

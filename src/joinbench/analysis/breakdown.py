@@ -15,7 +15,7 @@ _Totals: Any = make_dataclass(
 
 @dataclass(frozen=True)
 class Breakdown(_Totals):  # type: ignore[misc]
-    """It has a field for each metric that adds up over workers."""
+    """It has each metric that adds up over workers. Times are summed, and peaks are the largest."""
 
     @property
     def spilled(self) -> bool:

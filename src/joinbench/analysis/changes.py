@@ -23,11 +23,19 @@ _Pair = tuple[Step | None, Step | None]
 
 @dataclass(frozen=True)
 class StepChange:
+    """A step whose time changed by over 10% of itself, and by 2% of all steps' time. Up to ten are
+    listed.
+
+    A step is matched by its name, and followed through the edit. It stays the same step when its
+    line moves or is rewritten, or its file is renamed. If its function is renamed, one step is gone
+    and another is new.
+    """
+
     step: str
     source: str | None
     """Where it is now, or else where it was."""
     before_s: float
-    """Of threads, and 0 if that run had no such step."""
+    """The median time of all threads together. It is 0 if that run had no such step."""
     after_s: float
     engine: str
 

@@ -7,6 +7,8 @@ from joinbench.measure.records import RunRecord
 
 @dataclass(frozen=True)
 class Cost:
+    """From the start of provisioning to the end of teardown, less any time in a queue."""
+
     worker_hours: float
     gpu_hours: float
     money: float | None

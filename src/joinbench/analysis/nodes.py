@@ -15,6 +15,9 @@ from joinbench.measure.records import Worker
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredNode:
+    """In a container, the OS is the image's with the node's kernel, and the network card is the
+    container's own. A quota above the container's cgroup cannot be seen from within it."""
+
     name: str
     workers: int
     threads: int
@@ -24,7 +27,9 @@ class MeasuredNode:
     """In cores, of all its workers together. None if any has none."""
     memory_bytes: int
     workers_memory_bytes: int
+    """Its workers' limits together."""
     disk_free_bytes: int
+    """In the spill folder."""
     disk_bytes_per_s: float | None
     nic: str | None
     nic_bytes_per_s: float | None
@@ -34,7 +39,8 @@ class MeasuredNode:
     gpu_driver: str | None
     os: str | None
     differs: list[str]
-    """The headings of what it has otherwise than most nodes, or a worker than most workers."""
+    """The headings of what it has otherwise than most nodes, or a worker than most workers. Memory
+    must differ by 5%, and a disk's room or speed by a factor of two."""
     odd_workers: list[OddWorker]
 
     @property

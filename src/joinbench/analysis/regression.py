@@ -50,6 +50,8 @@ _MAD_TO_DEVIATION = 1.4826
 
 @dataclass(frozen=True)
 class Verdict:
+    """How a series of times stands. Positions count nights from 0."""
+
     status: Judgement
     baseline_s: float | None = None
     """The usual time."""

@@ -2,6 +2,10 @@
 
 Each task keeps its time and its place in Dask's order. It waits for the script to submit it, for
 its inputs, for a thread and for the scheduler.
+
+The script's own time is the same on any number of workers. An input on another worker is fetched at
+the recorded rate, or at the 100 MB/s that Dask assumes if too little was moved to tell. The
+scheduler hands out a task every 0.5 ms, or as fast as it was seen to.
 """
 
 from bisect import bisect_right, insort

@@ -30,28 +30,36 @@ class Result:
 
     engine: str | None
     operation: str | None
+    """The array operation or the TPC-H query."""
     verified: bool
+    """Whether it has samples, and each gave the answer that it was checked against."""
     checked_against: Literal["known answer", "other samples"] = "known answer"
-    """The second is weaker."""
+    """Agreeing with other samples is the weaker check."""
     input_bytes: int | None
     samples_s: list[float]
+    """The accepted samples."""
     median_s: float | None = None
     first_s: float | None = None
-    """The rehearsal, which pays for whatever is cold."""
+    """The first rehearsal that was not rejected. It pays for whatever is cold."""
     spread: float | None = None
     """The samples' standard deviation, as a share of their mean."""
     throughput_bytes_per_s: float | None = None
+    """The bytes of the inputs over the median."""
     rows_out: int | None = None
     plan: str | None = None
+    """The join that really ran."""
     spilled: bool = False
+    """Whether any sample spilled."""
     bottleneck: Bottleneck | None = None
     breakdown: Breakdown | None = None
-    """Of the median sample, as are the next two."""
+    """Where the time went in the median sample."""
     above_idle_bytes: int | None = None
-    """The most memory that a worker took, inputs included, beyond what it holds anyway."""
+    """The most memory that a worker took in that sample, inputs included, beyond what it holds when
+    idle."""
     total_above_idle_bytes: int | None = None
+    """The same, over all workers."""
     worker_hours: float | None = None
-    """Of one median sample, as is `money`."""
+    """The cost of one median sample, as is `money`."""
     money: float | None = None
     steps: list[Step] = field(default_factory=list)
     """Of the median sample, longest first."""

@@ -37,9 +37,10 @@ class Suspect:
     host: str
     test: str
     measured: float
+    """An amount, or bytes a second. For a `fault`, the rounds that had one."""
     usual: float
+    """The same figure of its peers, or its own earlier one."""
     kind: _Kind
-    """The figures are amounts, or bytes a second, or for a `fault` the rounds that had one."""
     address: str
     message: str
 

@@ -12,7 +12,11 @@ def cleanup(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """List, then remove, the pods and jobs that killed runs left."""
+    """List, then remove, the pods and jobs that killed runs left.
+
+    It touches only what bears the id of a run that its database knows to have ended. Run it where
+    you ran joinbench, with the same kubeconfig or HADOOP_CONF_DIR.
+    """
     from joinbench.clusters.cleanup import clean_up
 
     say, findings = tell if as_json else print, []

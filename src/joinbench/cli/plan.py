@@ -43,7 +43,11 @@ def plan(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Explain and check cluster settings, propose some, or size a job. Starts nothing."""
+    """Explain and check cluster settings, propose some, or size a job. Starts nothing.
+
+    A file may have 256 KiB. A script is read and never run. What only the running script could know
+    is null, with a note that names the line. An error in the settings makes the exit code 2.
+    """
     if like is not None:
         if any((file, section, node_cores, node_memory, node_gpus, node_disk, data_size)):
             raise BadInput("--like takes only --scale and --workers: the run has all the rest.")

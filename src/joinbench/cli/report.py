@@ -32,7 +32,12 @@ def report(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Write an HTML report that works offline: of a run, a sweep, the history, or all of them."""
+    """Write an HTML report that works offline: of a run, a sweep, the history, or all of them.
+
+    It replaces an earlier report, and refuses any other file. The exit code is 0 whatever the
+    report's verdict. The site is updated in place, and a run that cannot be drawn is left out of it
+    with a warning.
+    """
     from dataclasses import asdict
 
     from joinbench.report.html.from_store import page_by_id, stored_history_page

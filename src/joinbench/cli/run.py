@@ -54,7 +54,11 @@ def run(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Provision a cluster, time a join on it, check the answer, and store the run."""
+    """Provision a cluster, time a join on it, check the answer, and store the run.
+
+    Flags beat `--set`, which beats the spec. `--dask-report` runs one more join, which is not
+    counted. It needs the extra `dask-report`, on the scheduler too.
+    """
     from joinbench.common.extras import missing_extra
 
     flags = {

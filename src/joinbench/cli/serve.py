@@ -33,7 +33,14 @@ def serve(
     ] = None,
     db: DatabaseUrl = None,
 ) -> None:
-    """Run a spec every night, and other runs from Prefect's UI, until stopped."""
+    """Run a spec every night, and other runs from Prefect's UI, until stopped.
+
+    The spec is read once, so restart it after a change. It runs one run at a time, and nights that
+    have queued up are run once. Stopping it cancels the run under way, and pauses the schedule.
+
+    If PREFECT_API_URL is set, it uses that server. A second `serve` there would replace the first
+    one's deployments.
+    """
     import os
     from zoneinfo import available_timezones
 

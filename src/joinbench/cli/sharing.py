@@ -80,7 +80,14 @@ def import_files(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Store results from elsewhere: joinbench's exports, dask-cuda's merges and Pangeo's CSVs."""
+    """Store results from elsewhere: joinbench's exports, dask-cuda's merges and Pangeo's CSVs.
+
+    Text must be UTF-8, and may be packed as .gz. A file is checked whole before any of it is
+    stored. A bad one adds nothing and makes the exit code 2, and the others are still imported.
+
+    Importing twice adds nothing, and a run that was made here is never changed. If an import is
+    stopped, the same command adds the rest.
+    """
     from joinbench.sharing.importing import import_file, totals
     from joinbench.sharing.locations import named
     from joinbench.store.database import Database

@@ -34,7 +34,15 @@ def sweep(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Run a spec at several settings, in turns: scaling studies and A/B tests."""
+    """Run a spec at several settings, in turns: scaling studies and A/B tests.
+
+    It runs every combination, of which there may be 200, and checks them all first. Each run has a
+    new cluster, and is in no series. A setting that fails is reported, and the rest go on.
+
+    On a batch system the jobs are queued once and kept, so that all runs get the same nodes. Ask
+    for a walltime that covers the sweep. Idle jobs end after 10 minutes. Settings that change a
+    job's directives cannot share jobs.
+    """
     from joinbench.many_runs.sweep import candidates
     from joinbench.spec.reading import read_values
     from joinbench.spec.validation import validate
@@ -78,7 +86,12 @@ def compare(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Compare two stored runs; or run two specs in turns, and compare those."""
+    """Compare two stored runs; or run two specs in turns, and compare those.
+
+    With `--max-slowdown`, it runs at least three rounds. It then adds one at a time until it can
+    tell, the budget is spent, or there are 100. Two stored runs have only their samples, which do
+    not show the noise between runs.
+    """
     from joinbench.analysis.gate import FEWEST_TIMES
     from joinbench.report import ci
 

@@ -39,7 +39,16 @@ def tune(
     as_json: AsJson = False,
     db: DatabaseUrl = None,
 ) -> None:
-    """Find faster Dask settings for a join or a job by measuring, and write them out."""
+    """Find faster Dask settings for a join or a job by measuring, and write them out.
+
+    It varies the partitions, the shuffle, the allocator, processes against threads, the protocol,
+    and a GPU's pool and spill limit. On an attached cluster only the first two vary. TPC-H and your
+    own job keep their partitions. UCX is tried only if `cluster.security` is false.
+
+    It starts from a plain merge, unless the spec's first engine is not Dask's, or the tables have
+    lists, structs or maps. It writes spec.yaml, dask.yaml and cluster.py, and replaces only files
+    that it wrote.
+    """
     from joinbench.launch.in_process import launch_study
     from joinbench.many_runs.tuning import exports
     from joinbench.orchestration.database import open_database

@@ -25,6 +25,21 @@ Removal = Callable[[Deadline], object]
 
 
 class ManagedProvider(Provider):
+    """Starts and removes a cluster. It is given the spec's `cluster`, and making one starts
+    nothing.
+
+    A subclass writes these methods:
+
+    - `configure` sets `workers`, the number to wait for, and `device`, from `self.spec`.
+    - `render` gives what `start` would ask for, for `--dry-run`, with no secret in it.
+    - `start` makes the cluster and gives its scheduler's address. It must use `self.protocol` and
+      `self.security`, and say with `on_stop` how each part is removed. Parts are removed in reverse
+      order, however the run ends, and before a retry.
+    - `faults` and `machine_faults` may say why the spec cannot work at all, or from this machine.
+    - `check` may raise once workers cannot come, and `diagnose` may say why some are missing.
+    - `leftovers` may list what a killed run left under `self.label`, for `joinbench cleanup`.
+    """
+
     poll_s: ClassVar[float] = POLL_S
     child: Child | None = None
     workers: int

@@ -27,7 +27,7 @@ class Engine(ABC):
 
     @abstractmethod
     def answer(self) -> Answer:
-        """Raises `WrongAnswer` for a result of the wrong form."""
+        """Counts and hashes the result. Raises `WrongAnswer` for one of the wrong form."""
 
     def suspicion(self) -> str | None:
         """A known fault of the engine that would explain wrong contents, as a sentence."""

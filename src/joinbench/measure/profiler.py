@@ -2,6 +2,9 @@
 
 Dask's own profile would not do. It does not count a stack's innermost frame, and it merges the
 tasks of one name, whichever client they are of.
+
+A stack ends at the innermost Python function, so time in C code goes to its caller. A look that
+comes late, because a function kept the GIL, counts for all the time since the last one.
 """
 
 import asyncio

@@ -173,12 +173,16 @@ class Step:
     """What one line of a job has the cluster do, whichever tasks Dask fuses that into."""
 
     name: str
+    """The call, with the function that it was given."""
     source: str | None
-    """As ``etl.py:22``."""
+    """Its file and line, as `etl.py:22`."""
     seconds: float
-    """Of threads. A step without tasks is time that all of them waited for the script."""
+    """The time of all threads together. A step without tasks is time in which they waited for the
+    script."""
     tasks: int
+    """The tasks that it had a part in."""
     times_computed: int
+    """How often its partitions were computed, on average."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,8 +190,9 @@ class JobFinding:
     kind: FindingKind
     source: str | None
     seconds: float
-    """By the clock, that a cure would save."""
+    """The time by the clock that a cure would save."""
     message: str
+    """The cause and the cure."""
 
 
 @dataclass(frozen=True)

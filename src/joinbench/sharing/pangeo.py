@@ -2,6 +2,8 @@
 
 It writes all rows so far again after each step, within a file and into the next one. So a run here
 is one configuration on one machine, whichever files its rows came in.
+
+A run's site is `machine` in lower case, and its date is the earliest in its files' names, as UTC.
 """
 
 import csv

@@ -31,6 +31,6 @@ JobqueueSpec = Annotated[
 
 class MpiSpec(Section):
     launcher: Annotated[Label, AfterValidator(_command)] = "mpirun --map-by node --bind-to none"
-    """What starts the ranks, without their number. It is not given to a shell."""
+    """What starts the ranks, without their number, such as `srun`. It is not given to a shell."""
     security: bool | None = None
-    """As `cluster.security`."""
+    """The same as `cluster.security`."""

@@ -41,17 +41,25 @@ class FormatSpec(Section):
     """How a table's text is written. Each key is needed only if the files leave it in doubt."""
 
     encoding: Encoding | None = None
-    """Such as utf-16 or cp1252. Unset: UTF-8."""
+    """Python's name for it, such as `utf-16` for Excel's Unicode text, or `cp1252`. It is never
+    detected. Unset: UTF-8."""
     names: Names = ()
-    """The columns, in order, of files that have no header."""
+    """The columns, in order, of files that have no header. A first line with these names is
+    skipped."""
     separator: Separator | None = None
+    """What stands between cells. A space is never assumed."""
     quoting: Quoting | None = None
+    """How a quote within a cell is written. `double` doubles it, as Excel and pandas do.
+    `backslash` is Spark's way, and escapes backslashes too. `backslash-quotes` is that of R's
+    `write.table`. `none` is for Hive, dbgen and plain TSV, and `postgres` for `COPY` as text."""
     spaces: Literal["trim", "keep"] | None = None
     """What to do with spaces around text that has no quotes."""
     nulls: Words = ()
-    """Words that are null in every column."""
+    """Words that are null in every column, such as `[NA, "-"]`."""
     decimal: Mark | None = None
+    """The decimal mark."""
     dates: DateOrder | None = None
+    """The order of the day, the month and the year."""
     text: Names = ()
     """Columns to keep as they are written."""
 
@@ -60,13 +68,17 @@ class FilesSpec(Section):
     left: Location | None = None
     """A Parquet or CSV file, a folder, a glob or an fsspec URL."""
     right: Location | None = None
+    """The other table."""
     # A field named `keys` would break dict(model), which Prefect calls on every parameter.
     on: Names = Field(default=(), alias="keys")
     """The columns to join on."""
     columns: Names | None = None
-    """Those to read beside the keys, from whichever table has them. Unset: all."""
+    """The columns to read beside the keys, from whichever table has them. No value in the others
+    can stop the run. Unset: all."""
     left_keys: Names = ()
     """With `right_keys`, in place of `keys`, where the tables name them differently."""
     right_keys: Names = ()
+    """They are paired with `left_keys` in order, and take their names. So the result has one column
+    for each pair, as with SQL's `USING`."""
     left_format: FormatSpec = FormatSpec()
     right_format: FormatSpec = FormatSpec()

@@ -35,11 +35,12 @@ Queries = Annotated[
 
 class TpchSpec(Section):
     scale: Annotated[float, Field(ge=0.01, le=100_000)] = 1.0
-    """At 1, lineitem has 6,000,000 rows."""
+    """At 1, `lineitem` has 6,000,000 rows and the files take 340 MB."""
     queries: Queries | None = None
-    """Unset: all 22."""
+    """Their numbers, such as `[3, 5]`. Unset: all 22."""
     path: Location | None = None
-    """A folder that all workers share, where the tables are kept and reused. Unset: scratch."""
+    """A folder that all workers see, and no URL. The tables are kept there and reused. Unset: a
+    scratch folder, which serves only one machine."""
 
 
 class CustomSpec(Section):
@@ -48,6 +49,7 @@ class CustomSpec(Section):
     parameters: Annotated[PassedOn, no_secret("Have the job read it from its environment")] = Field(
         default={}
     )
-    """Its keyword arguments."""
+    """Its keyword arguments. Numbers, `true` and `false` without quotes are typed, and all else is
+    text. They are stored, so none may be a secret."""
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 1e-6
     """How far its floats may differ between samples, as a share of their size."""

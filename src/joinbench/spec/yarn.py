@@ -42,16 +42,26 @@ _Vcores = Annotated[Count, Field(ge=1, le=4096)]
 
 
 class YarnSpec(Section):
+    """A worker's container has `cluster.memory_limit`, and 256 MiB for its nanny. The application
+    master takes 1 GiB. With GPUs, the scheduler's container also holds workers."""
+
     queue: Label = "default"
+    """The queue to submit to."""
     node_label: Label | None = None
+    """The label of the nodes for every container. Unset: the queue's."""
     gpus: Annotated[Count, Field(ge=0, le=64)] | None = None
-    """Of each container with workers, of which each GPU has one. Unset: 1 if the device is gpu."""
+    """The GPUs of each container with workers. Each has a worker, so `cluster.workers` must be a
+    multiple. Unset: 1 if the device is `gpu`."""
     vcores: _Vcores | None = None
-    """For each container's workers. Unset: one to a thread."""
+    """The vcores for each container's workers. Ask for over half of a node's to spread the
+    containers. Unset: one to a thread."""
     scheduler_memory: Memory = 2 * 2**30
+    """The memory of the scheduler."""
     scheduler_vcores: _Vcores = 1
+    """The vcores of the scheduler."""
     environment: Annotated[Location, AfterValidator(_archive)] | None = None
-    """A packed Python environment: a file here, or a URL that Hadoop can read."""
+    """A packed Python environment: a `.tar.gz`, `.tgz` or `.zip` here, or at a URL that Hadoop can
+    read."""
     python: Label | None = None
     """The interpreter on the nodes, if nothing is packed. Unset: at the same path as this one."""
     variables: Annotated[
@@ -62,11 +72,13 @@ class YarnSpec(Section):
     ] = Field(default_factory=dict)
     """Environment variables for the containers."""
     principal: Label | None = None
+    """The Kerberos principal."""
     keytab: Location | None = None
-    """Its path on this machine. Without it and `principal`, the ticket from `kinit` is used."""
+    """Its path on this machine. Without it and `principal`, the ticket from `kinit` is used.
+    Reading a failed container's logs always needs that ticket."""
     file_systems: Names = ()
     """Those, beside the default one, for which the containers need delegation tokens."""
     security: bool | None = None
-    """As `cluster.security`."""
+    """The same as `cluster.security`."""
     idle_timeout: Annotated[Seconds, Field(ge=5)] = 300
     """The application ends itself when its run has been silent for this long."""

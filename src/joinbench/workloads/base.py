@@ -33,8 +33,12 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
+    """What a result must be. The answers of a result's parts add up."""
+
     rows: int = 0
+    """How many rows, or other units, the result has."""
     checksum: int = 0
+    """A number below 2**64."""
     sums: tuple[float, ...] = ()
     """Of floats that the checksum leaves out: in turn a sum, and the sum of their magnitudes."""
     sketches: Mapping[str, Sketch] = field(default_factory=dict, hash=False)
@@ -154,7 +158,11 @@ class Advice(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
-    """Made of plain values, since it travels to the workers. It holds no data."""
+    """What to compute, and what the right answer is. It never knows which engine runs it.
+
+    It is made of plain values, since it travels to the workers, and it holds no data. A subclass
+    needs `generate`, `known_answer` and `default_engines`.
+    """
 
     settings: Mapping[str, Any]
     """The spec's `workload`. Any value may be None in a run that was imported."""
@@ -166,6 +174,7 @@ class Workload:
     shared_keys: ClassVar[tuple[str, ...]] = ("engines",)
     """The other keys of the spec's `workload` that it reads."""
     default_engines: ClassVar[tuple[str, ...]] = ()
+    """The engines that run when the spec names none."""
     needs: ClassVar[tuple[str, ...]] = ()
     """The packages that workers need for it, whichever the engine."""
     referees: ClassVar[tuple[str, ...]] = ()
@@ -194,10 +203,12 @@ class Workload:
 
     @property
     def options(self) -> Mapping[str, Any]:
+        """The values of its `Options`."""
         return self.settings.get(self.kind) or {}
 
     @property
     def operations(self) -> Sequence[str | None]:
+        """Each is measured on each engine, and its result is named `operation/engine`."""
         return [None]
 
     def name_of(self, case: Case) -> str:
@@ -209,6 +220,7 @@ class Workload:
         return Case(operation or None, engine)
 
     def describe(self, made: Inputs) -> str:
+        """Its line in reports."""
         return self.kind
 
     def comparable_by(self) -> Mapping[str, Any]:
@@ -234,6 +246,7 @@ class Workload:
         return None
 
     def footprint(self) -> Footprint | None:
+        """The memory that it needs, so that what cannot fit is refused."""
         return None
 
     def locations(self) -> Sequence[str]:
@@ -259,6 +272,7 @@ class Workload:
         raise NotImplementedError
 
     def known_answer(self, client: "Client", device: "Device", operation: str | None) -> Answer:
+        """No engine under test may produce it."""
         raise NotImplementedError
 
     def problem(self, device: "Device", operation: str | None, partitions: Partitions) -> Any:
@@ -281,10 +295,14 @@ class Workload:
 
 
 class Problem(NamedTuple):
+    """What an engine is given. That of a join has `how`, `dataset.keys` and `answer_of(frame)` in
+    place of `workload` and `operation`."""
+
     workload: Any
     device: "Device"
     operation: str | None
     partitions: Partitions
+    """The futures of each input."""
 
 
 class DaskWorkload(Workload):

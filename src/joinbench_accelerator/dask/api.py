@@ -45,6 +45,35 @@ def join(
     So are the rows, columns and types, in any row order. Nothing is computed until the result is.
     It is laid out for the current client's workers, and is fastest when both tables have been
     persisted and waited for. dask-cudf tables are joined on their GPUs.
+
+    Either table may be a Dask or pandas DataFrame, or a named Series. Its columns must have one
+    level, and no name twice. Keys are names of columns or of an index's levels, and not arrays.
+
+    `how` is `inner`, `left`, `right`, `outer`, `left_anti`, `right_anti`, `cross` or Dask's
+    `leftsemi`. `validate` is checked as the result is computed. There is no `sort`.
+
+    Types differ from pandas' only where pandas would change a value or match two different ones:
+
+    - Integers and booleans that the join may leave empty are declared with their own type, and keep
+      it if every row matches. Otherwise they become `float64` and `object`, as in pandas. A column
+      with an integer past 2**53 becomes `Int64` or `UInt64` instead.
+    - Keys of different types match when their values are equal. A time that the finer unit cannot
+      hold is an error. A key that a float would round comes out as Python objects.
+    - A key of two types is declared with one that holds both. As in pandas, it has one side's own
+      type if that side gives all its values, unless that would make a null of Arrow's NaN.
+    - `-0.0` matches `0.0`. In Arrow's types, NaN and null are different keys.
+    - Where a row of an index has no partner among the other table's keys, the result has a null
+      label for it, or its key in a level that is a key. pandas may give it another row's label.
+    - Categories that Dask does not know match by value, and stay unknown.
+    - A partition that is not of its declared type is converted if nothing is lost, and otherwise
+      refused.
+
+    Object keys other than strings take a Python step for each distinct value. pandas moves payloads
+    such as objects, decimals and lists, at its own speed.
+
+    On GPUs, integers and booleans that may be left empty become nullable. A key has the left side's
+    type, or in a right or outer join one that holds both, and is refused if that would round it.
+    Lists and structs cannot be keys there, and decimal keys must have one type.
     """
     tables = list(map(_table, SIDE_NAMES, (left, right)))
     metas = list(map(make_meta, tables))

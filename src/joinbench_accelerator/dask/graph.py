@@ -4,6 +4,22 @@
 
 A broadcast that is evident from the tables' sizes starts at the match.
 The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
+
+- `survey` counts each source's rows, and samples 1,024 keys a side.
+- `decide` chooses a broadcast or a shuffle, finds the hot keys and makes the Bloom filter. With few
+  sources, each split repeats that itself.
+- `split` scatters rows into buckets, and `piece` picks out one slot's, so that only those travel.
+  Where rows may be spilled, `packed` has all of a split's pieces taken together.
+- `relay` splits again, when there are more than 40 slots.
+- `match` builds and probes a cache-sized table for each bucket, and counts the slot's result.
+- `tally` adds up the counts, gives every partition the same types, and refuses a result that cannot
+  fit. An inner join on up to 4 slots does without it, unless it has `validate` or unknown
+  categories.
+- `partition` gives one of the even parts of a slot's result.
+
+So a shuffle waits for the scheduler five times, and a broadcast of known sizes twice. A tally adds
+one round, or two with more than 4 slots, where the decision takes one too. Tasks are pure, so Dask
+can run again what a lost worker held.
 """
 
 from collections import Counter, defaultdict

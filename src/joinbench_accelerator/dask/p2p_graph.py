@@ -3,6 +3,17 @@
     survey -> decide -> send (-> refine -> send) -> barrier -> count -> tally -> partition
 
 The scheduler imports this module, so nothing that it imports may need Numba or CuPy.
+
+- `survey` samples the keys of 4 partitions of each table, or of 2 if a thread has under 1 GiB.
+- `decide` finds the hot keys, and chooses the number of buckets.
+- `send` adds a partition's rows to a batch, which is scattered by slot and sent.
+- `refine` chooses a Bloom filter or a broadcast for the second table, once the first is sent. The
+  first is the one that seems smaller, or the right one, or one that comes from a shuffle.
+- `count` reads a slot's keys, and counts its share of the result. So keys are read twice, and the
+  other columns once.
+- `tally` checks that no row was lost or doubled, refuses a result that cannot fit, and shares the
+  partitions among the slots by their rows.
+- `partition` reads a few buckets, matches them and builds its rows.
 """
 
 from collections.abc import Sequence

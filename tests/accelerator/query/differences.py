@@ -1,4 +1,4 @@
-"""Whether a pipeline differs from stock Dask's only in a way that docs/accelerate.md lists."""
+"""Whether a pipeline differs from stock Dask's only in a way that the manual lists."""
 
 from contextlib import suppress
 from unittest.mock import patch

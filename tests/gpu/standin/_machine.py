@@ -1,4 +1,8 @@
-"""The pretend machine behind the stand-in libraries. STANDIN_GPUS=0 takes its driver away."""
+"""The pretend machine behind the stand-in libraries. STANDIN_GPUS=0 takes its driver away.
+
+The stand-ins have only names that were checked against the real libraries. To use a new call, read
+it in that library's source, and then add it to its stand-in.
+"""
 
 import fcntl
 import os

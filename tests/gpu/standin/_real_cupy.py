@@ -3,6 +3,9 @@
 So CuPy checks every call's arguments, chooses each result's type and shape, and packs each launch.
 Device memory is the host's. Our own kernels are executed by `_emulator`. CuPy's do nothing, so
 NumPy fills in their results, and must agree with CuPy on the type and the shape.
+
+To use a new call of CuPy's, list it here. To save time, only our kernels and a few of CuPy's are
+compiled. `STANDIN_COMPILES=all make test-kernels` compiles every one that the tests use.
 """
 
 import ctypes

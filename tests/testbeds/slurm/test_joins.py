@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 import yaml
 
+from tests.docs.support import ROOT, save_files
 from tests.support.command import SMALL, assert_no_process_left, joinbench
 from tests.testbeds.slurm.support import GPU_LIBRARIES, NETWORK, sbatch, wait_until_ended
 
@@ -125,3 +126,10 @@ def test_acceptance_on_slurm(tmp_path):
     assert (done.code, run["suspects"], of_workers(run, "node")) == (0, [], ["node1", "node2"])
     assert len({(r["worker"], r["test"], r["together"]) for r in run["readings"]}) == 2 * 4 * 2
     assert any(warning.startswith("Too few peers") for warning in run["warnings"])
+
+
+def test_the_spec_of_the_guide(tmp_path):
+    save_files(ROOT / "docs/guides/batch.md", tmp_path)
+    verified(
+        joinbench("run", "slurm.yaml", f"--set=cluster.interface={NETWORK}", *SMALL, "--json").json
+    )

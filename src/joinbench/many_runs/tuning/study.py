@@ -18,8 +18,9 @@ MARGIN = 1.2
 @dataclass(frozen=True, kw_only=True)
 class Tuned:
     verdict: Verdict
-    """`rescued`: the starting settings cannot run the join at all, and these can.
-    `untested`: no candidate ran."""
+    """`gain`: the interval lies above 1. `no-gain`: no candidate was shown to be faster. `rescued`:
+    the starting settings cannot run, and these can. `untested`: no candidate ran, and the command
+    exits 1."""
     gain: Ratio | None
     """How many times faster the fastest candidate was than the start, on fresh runs."""
     changes: dict[str, Any]

@@ -1,4 +1,9 @@
-"""One worker's part in an exchange: it gathers rows into batches, sends them, and takes others'."""
+"""One worker's part in an exchange: it gathers rows into batches, sends them, and takes others'.
+
+A receiver answers a message only once it has room, and a thread has at most one batch on its way.
+Messages are so small that one from every worker at once fits in the receiver's buffer. Dask's
+settings `distributed.p2p.comm.concurrency` and `retry` apply.
+"""
 
 import threading
 from collections import defaultdict

@@ -76,7 +76,7 @@ class Files(Dataset):
                 f"workload.files.{side}: a worker cannot read {table.location}: {error}\n"
                 "Every worker must see the same files at the same path. Put them on a shared file "
                 "system, or in an object store for which the workers have the fsspec back end "
-                "and credentials. See docs/files.md."
+                "and credentials. See docs/guides/your-files.md."
             ) from error
         return device.from_host(to_pandas(read))
 

@@ -1,0 +1,1 @@
+"""The reference pages that come from the code. `make docs` rewrites them."""
