@@ -1,5 +1,7 @@
 """`joinbench accept`, on a running cluster."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from joinbench.store.database import Database
@@ -31,11 +33,10 @@ def test_a_sound_cluster_is_accepted_and_later_its_faults_are_named(prefect, tmp
         assert (sound.code, sound.json["suspects"], hosts.read_text()) == (0, [], ""), sound.err
         assert max(reading["round"] for reading in sound.json["readings"]) >= 3
 
-        def all_three(patch):
+        victim = max(client.nthreads())
+        with ExitStack() as faults:
             for plant in (planted.less_memory, planted.slow_disk, planted.one_flipped_bit):
-                plant(patch)
-
-        with on_workers(client, all_three, [victim := max(client.nthreads())]):
+                faults.enter_context(on_workers(client, plant, [victim]))
             bad = joinbench(*command, *SHORT, "--json")
         assert traces_of_joinbench(client) == []
     run = bad.json

@@ -197,7 +197,6 @@ def test_the_site_searches_what_it_shows_and_sorts_by_value(chromium, site):
             "200000": "a",
             "200,000 RADIX": "a",
             runs[1].id[:8]: "b",
-            "nothing": "",
             "tpch": "d",
             "TPC-H completed": "d",
             "completed": "abcdtheirs",
@@ -205,6 +204,7 @@ def test_the_site_searches_what_it_shows_and_sorts_by_value(chromium, site):
             "zurich": "d",
             "ZÜRICH tromso": "d",
             "skew": "b",
+            "nothing": "",
         }.items():
             searches.fill(word)
             assert "".join(sorted(names.all_inner_texts())) == found, word
@@ -261,9 +261,13 @@ def test_runs_that_are_minutes_apart_can_be_told_apart_and_each_opens(chromium, 
             points = page.locator(".series").nth(at).locator(".scatterlayer .point").all()
             places = [point.bounding_box()["x"] for point in points]
             assert min(right - left for left, right in pairwise(places)) > 20
-            for point, run in list(zip(points, runs, strict=True))[-2:]:
-                point.click(force=True)
+            links = page.locator(".series").nth(at).get_by_role("link", name="median: ").all()
+            for link, run in zip(links, runs, strict=True):
+                link.press("Enter")
                 page.locator(f"#run-{run.id}").wait_for()
+            # Plotly would take a second click, so soon, for half of a double one.
+            points[-2].click(force=True)
+            page.locator(f"#run-{runs[-2].id}").wait_for()
 
 
 def numbers_on(page, axis):

@@ -1,11 +1,16 @@
 """Faults to plant on a worker, each as a change for `on_workers`."""
 
 import os
+import sys
 import time
 from itertools import count
 
+import cloudpickle
 import pandas as pd
 from distributed import Worker
+
+# Workers cannot import the tests.
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 def less_memory(patch):
