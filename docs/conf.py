@@ -1,10 +1,10 @@
 """Sphinx's settings. The pages are plain Markdown, so the sidebar comes from the index."""
 
 import re
-from importlib.metadata import version
+from importlib import metadata
 from typing import Any
 
-project, release = "joinbench", version("joinbench")
+project, release = "joinbench", metadata.version("joinbench")
 extensions = ["myst_parser"]
 myst_heading_anchors = 3
 smartquotes = False
