@@ -146,21 +146,26 @@ def thousand(options):
 
 
 def pipeline(options):
-    """A whole run, attached to a crowd, and then its report in Chromium."""
+    on_a_crowd(options, "run", "--repeats", "1", "--engine", "radix")
+
+
+def accept(options):
+    on_a_crowd(options, "accept")
+
+
+def on_a_crowd(options, *arguments):
+    """A whole command, attached to a crowd, and then its report in Chromium."""
     with TemporaryDirectory() as home:
 
         def command(*arguments):
             start = time.perf_counter()
             environment = os.environ | {"JOINBENCH_HOME": home}
-            subprocess.run(
-                [sys.executable, "-m", "joinbench", *arguments], env=environment, check=True
-            )
-            print(f"joinbench {arguments[0]} took {time.perf_counter() - start:.1f} s", flush=True)
+            code = subprocess.call([sys.executable, "-m", "joinbench", *arguments], env=environment)
+            seconds = time.perf_counter() - start
+            print(f"joinbench {arguments[0]} took {seconds:.1f} s and exited {code}", flush=True)
 
         with crowd(options.workers or 256) as (client, _):
-            command(
-                "run", "--address", client.scheduler.address, "--repeats", "1", "--engine", "radix"
-            )
+            command(*arguments, "--address", client.scheduler.address)
         command("report", "--output", page := f"{home}/report.html")
         with browser.chromium() as chromium:
             start = time.perf_counter()
@@ -178,13 +183,15 @@ def kills(options):
 
 
 def main():
-    studies = {study.__name__: study for study in (memory, partitions, thousand, pipeline, kills)}
+    studies = {
+        study.__name__: study for study in (memory, partitions, thousand, pipeline, accept, kills)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("--factors", type=float, nargs="+", default=[4, 10], help="for memory")
     parser.add_argument("--shape", choices=SHAPES, default="even", help="for memory")
     parser.add_argument("--partitions", type=int, default=2000)
-    parser.add_argument("--workers", type=int, help="for thousand and pipeline")
+    parser.add_argument("--workers", type=int, help="for thousand, pipeline and accept")
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--rounds", type=int, default=1)
