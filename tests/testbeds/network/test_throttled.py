@@ -1,5 +1,7 @@
 """A node with a bad link, among nodes that are network namespaces."""
 
+import re
+
 import pytest
 
 from tests.support import namespaces
@@ -19,8 +21,8 @@ def test_the_throttled_one_of_four_nodes_is_named(prefect, tmp_path):
     run = done.json
     assert (done.code, run["status"], len(run["links"])) == (3, "completed", 12)
     (missed,) = run["missed_limits"]
-    assert "node2 (tcp://10.77.0.12:" in missed
-    assert any("links of node2 (" in warning for warning in run["warnings"])
+    assert re.search(r"tcp://10.77.0.12:\d+ on node2", missed)
+    assert any(re.search(r"links of \S+ on node2 ", warning) for warning in run["warnings"])
     cause = run["results"][0]["bottleneck"]
     assert (cause["kind"], cause["worker"].split(":")[1]) == ("network", "//10.77.0.12")
     assert cause["network_gain"] >= cause["link_gain"] > 1
