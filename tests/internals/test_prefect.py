@@ -81,10 +81,12 @@ def test_a_request_to_suspend_can_still_be_ignored(monkeypatch):
 
 
 def test_the_names_that_the_server_and_both_forms_draw_are_told_from_a_person_s():
+    import prefect
     from prefect.utilities.names import generate_slug
 
     drawn = ["Small-Boggle", "Awesome-Zebu", "Incredible-Addax", generate_slug(2)]
-    drawn += ["alpha2-canis-majoris", "kappa417-newton-nebula", "beta-lyrae-b"]
+    if hasattr(prefect, "__ui_static_path__"):  # The older UI, which 3.10 no longer has.
+        drawn += ["alpha2-canis-majoris", "kappa417-newton-nebula", "beta-lyrae-b"]
     assert [name for name in drawn if not internals.is_made_up(name)] == []
     chosen = ["Small-Test", "my-test", "Big-Join", "alpha-release", "alpha", "Small-Boggle-2"]
     assert list(filter(internals.is_made_up, chosen)) == []

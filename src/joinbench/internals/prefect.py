@@ -117,15 +117,16 @@ def is_made_up(name: str) -> bool:
 
 
 def _names_of_forms() -> Iterator[str]:
-    """As patterns, from the lists in the scripts of Prefect's two UIs."""
-    new = _script(prefect.__ui_v2_static_path__, "deployment_*run-*.js")
+    """As patterns, from the lists in the scripts of Prefect's UIs. From 3.10 it has no `ui`."""
+    new = _script("ui-v2", "deployment_*run-*.js")
     yield f"{_list_with('Unbranded', new)}-{_list_with('Aardvark', new)}"
-    old = _script(prefect.__ui_static_path__, "index-*.js")
+    old = _script("ui", "index-*.js")
     letter, star, place = (_list_with(word, old) for word in ("alphaRANDOM", "apodis", "conflux"))
     yield f"{letter.replace('RANDOM', '[0-9]+')}(-{star})?(-{place})?"
 
 
-def _script(folder: Path, pattern: str) -> str:
+def _script(ui: str, pattern: str) -> str:
+    folder = Path(prefect.__file__).parent / "server" / ui
     return "".join(path.read_text("utf-8") for path in folder.glob(f"assets/{pattern}"))
 
 

@@ -10,6 +10,7 @@ import shutil
 import socket
 import threading
 import time
+from itertools import product
 from pathlib import Path
 
 from filelock import FileLock
@@ -34,9 +35,9 @@ def main() -> None:
     lock_before_reading()
     suit_file_system(folder)
     app = create_app(ephemeral=port is None, final=True)
-    # The UI under /v2 asks for its icons of states at /, where the older UI is.
-    for icon in folder.glob("ui/v2/*.svg"):
-        shutil.copy(icon, folder / "ui/v1")
+    # The UI under /v2 asks for its icons of states at /, where a Prefect under 3.10 has another.
+    for icon, older_ui in product(folder.glob("ui/v2/*.svg"), folder.glob("ui/v1")):
+        shutil.copy(icon, older_ui)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
     listener = socket.create_server(("127.0.0.1", port or 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"

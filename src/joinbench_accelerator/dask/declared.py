@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from joinbench_accelerator.errors import BadInput
-from joinbench_accelerator.frames.cpu.codecs import has_unknown_categories, holds_no_nulls
+from joinbench_accelerator.frames.cpu.codecs import holds_no_nulls
 from joinbench_accelerator.frames.cpu.conversion import is_same
 from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
 from joinbench_accelerator.frames.schema import Schema, dtypes_of, schema_of
@@ -27,9 +27,6 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
         raise BadInput("both tables have attrs, which pandas may keep")
     query = _query(arguments, metas)
     dtypes = dtypes_of(metas)
-    for left, right in query.keys:
-        if all(map(has_unknown_categories, (dtypes[LEFT][left], dtypes[RIGHT][right]))):
-            raise BadInput("it gives a key the categories of both tables' partitions")
     try:
         schema = schema_of(PandasFrames(), dtypes, query)
     except BadInput:

@@ -118,7 +118,7 @@ def stock_merge(merge: Any, is_free: bool = False) -> StockMerge:
     hashed_by = frozenset(vars(Merge)[_HASHED_BY].fget(merge))
     sizes = [local_bytes(left), local_bytes(right)] if kind == "broadcast" else [None]
     size_bytes = None if None in sizes else sum(filter(None, sizes))
-    unknown = tuple(map(has_unknown_categories_in, (left, right)))
+    unknown = any(map(has_unknown_categories_in, (left, right)))
     plan = StockPlan(kind, lowered.npartitions, is_sorted, small, is_single, size_bytes, unknown)
     return StockMerge(plan, (left, right), hashed_by, is_free)
 

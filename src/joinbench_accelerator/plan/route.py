@@ -39,8 +39,8 @@ class StockPlan:
     """Whether that side is one partition."""
     local_bytes: int | None = None
     """Of both tables of a broadcast, if they are made from pandas frames."""
-    has_unknown_categories: tuple[bool, ...] = (False, False)
-    """For each side: whether its partitions have categories of their own."""
+    has_unknown_categories: bool = False
+    """Whether a table's partitions have categories of their own."""
 
     @property
     def reason(self) -> str:
@@ -127,14 +127,14 @@ def refusal_of(request: JoinRequest, sizes: Sizes) -> str | None:
         return None
     if refusal := refusal_by_shape(request.query.how, stock):
         return refusal
+    if stock.has_unknown_categories:
+        return "it keeps unknown categories that no matching row has, until you call categorize()"
     if stock.kind == "broadcast":
         is_kept = request.is_free or stock.is_single
         return None if is_kept else "it broadcasts several partitions, in an order of its own"
     # With no cluster, P2P could not start again on finding partitions of other types.
     if not sizes.has_client and 2 * _guessed_bytes(sizes) > sizes.cluster.memory_bytes:
         return "the tables may not fit in memory, and there is no cluster"
-    if any(stock.has_unknown_categories[side] and request.query.keeps[1 - side] for side in SIDES):
-        return "only it knows a table's categories in a partition that has none of its rows"
     if request.has_object_keys and not request.is_free:
         return "it may compare these keys as objects, and a later step may care where rows are"
     return None

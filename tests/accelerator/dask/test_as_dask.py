@@ -145,7 +145,7 @@ def test_groups_of_unknown_categories_are_sorted_as_their_partitions_were_met():
     engines = assert_is_dasks_answer(
         lambda: left.merge(right).groupby("b", sort=True, observed=True)["a"].sum()
     )
-    assert engines == ["radix"]
+    assert engines == ["dask"]
 
 
 @pytest.mark.parametrize(("rows", "partitions"), [(2, 3), (0, 1)])
@@ -155,6 +155,18 @@ def test_unknown_categories_are_dasks_where_their_table_has_no_rows(dtype, rows,
     right = keyed("b", rows, 30, partitions).astype({"b": dtype}).astype({"b": "category"})
     assert_is_dasks_answer(lambda: left.merge(right, "left"))
     assert assert_is_dasks_answer(lambda: left.merge(right, "left")[["a"]]) == ["radix"]
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+@pytest.mark.parametrize("keys", [[1, 2, 3], [-1, -2, -3]])
+def test_rows_that_match_nothing_still_give_their_unknown_categories(keys, partitions):
+    sales = pd.DataFrame({"k": range(40), "shop": np.repeat([*"abcd"], 10)})
+    large = partitioned(sales, 4).astype({"shop": "category"})
+    small = partitioned(pd.DataFrame({"k": keys}), partitions)
+    assert_is_dasks_answer(lambda: large.merge(small, broadcast=False))
+    assert_is_dasks_answer(lambda: large.merge(small)["shop"].value_counts())
+    known = large.categorize()
+    assert assert_is_dasks_answer(lambda: known.merge(small, broadcast=False)) == ["radix"]
 
 
 @pytest.mark.parametrize(
@@ -273,11 +285,20 @@ def test_times_of_two_units_meet_though_dasks_own_hash_parts_them(how):
     days = pd.Series(pd.date_range("2026-01-01", periods=30))
     left = pd.DataFrame({"k": days[:20].astype("M8[s]"), "a": 0.5})
     right = pd.DataFrame({"k": days[10:].astype("M8[ns]"), "b": 0.5})
+
+    def merge():
+        return partitioned(left, 3).merge(partitioned(right, 3), how)
+
     with accelerate(), warnings.catch_warnings(action="ignore"):
-        merged = partitioned(left, 3).merge(partitioned(right, 3), how)
+        merged = merge()
     expected = left.merge(right, how)
-    assert rows_of(merged.compute()) == rows_of(expected)
-    assert merged.compute()["k"].dtype == expected["k"].dtype
+    assert merged.count().compute().equals(expected.count())
+    if left.merge(right)["k"].dtype == left["k"].dtype:
+        assert rows_of(merged.compute()) == rows_of(expected)
+        assert merged.compute()["k"].dtype == expected["k"].dtype
+    else:
+        # From 3.1 pandas converts the key, but not in a partition where a table is empty.
+        assert assert_is_dasks_answer(merge) == ["dask"]
 
 
 @pytest.mark.parametrize("right_partitions", [1, 2])
