@@ -27,7 +27,7 @@ SECRETS = [
         "10.11.12",
         "dead:beef",
     ),
-    *("teamns", "prodctx", "harbor", "proj123", "ghost", "GPU-5e1f", "40123", "exporter"),
+    *("teamns", "prodctx", "harbor", "proj123", "ghost", "GPU-5e1f", "1840123579", "exporter"),
 ]
 
 
@@ -44,7 +44,7 @@ def telling_run():
         "image": "harbor.lab.example/annika/dask:1",
         "node_selector": {"ghost.lab.example/pool": "ghost2"},
         "tolerations": [{"key": "ghost3"}],
-        "pod_patch": {"spec": {"securityContext": {"runAsUser": 40123}}},
+        "pod_patch": {"spec": {"securityContext": {"runAsUser": 1840123579}}},
     }
     jobqueue = {"cores": 8, "account": "proj123", "job-script-prologue": ["ssh ghost4 true"]}
     spec = {

@@ -16,6 +16,8 @@ from joinbench_accelerator.frames.cpu.pandas_frames import PandasFrames
 from joinbench_accelerator.frames.schema import Schema, dtypes_of, schema_of
 from joinbench_accelerator.plan.query import LEFT, RIGHT, SIDE_NAMES, Level, Query, query_of
 
+_TYPES_KEYS_AS_RADIX_DOES = pd.__version__.startswith("3.0.")
+
 
 def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) -> Schema:
     """Raises `BadInput` unless the result is the one that Dask has declared."""
@@ -27,6 +29,8 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
         raise BadInput("both tables have attrs, which pandas may keep")
     query = _query(arguments, metas)
     dtypes = dtypes_of(metas)
+    if not _TYPES_KEYS_AS_RADIX_DOES and any(_is_retyped(key, dtypes) for key in query.keys):
+        raise BadInput("this pandas has its own rules for an index or a time of two types")
     try:
         schema = schema_of(PandasFrames(), dtypes, query)
     except BadInput:
@@ -47,6 +51,12 @@ def declared_schema(arguments: dict[str, Any], metas: Sequence[Any], meta: Any) 
             raise BadInput(f"radix would give {output.name} as {ours}, and Dask as {dtype}")
     names = tuple(meta.index.names[: len(query.index_names)])
     return replace(schema, query=replace(query, index_names=names))
+
+
+def _is_retyped(key: tuple[Any, Any], dtypes: Sequence[Any]) -> bool:
+    left, right = (dtypes[side][name] for side, name in enumerate(key))
+    has_level = any(isinstance(name, Level) for name in key)
+    return bool(left != right) and (has_level or left.kind in "mM")
 
 
 def _query(arguments: dict[str, Any], metas: Sequence[Any]) -> Query:

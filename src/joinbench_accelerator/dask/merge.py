@@ -84,7 +84,11 @@ def offer_arguments(stock: Any) -> tuple[dict[str, Any], list[Any], Any, StockMe
 
 
 def _offered(stock: Any, offer_for: Any) -> Table:
-    offer = offer_for(*offer_arguments(stock))
+    try:
+        arguments = offer_arguments(stock)
+    except KeyError:  # Until it is optimised, Dask may look among the columns for an index's key.
+        return stock
+    offer = offer_for(*arguments)
     if offer is None:
         return stock
     offered = OfferedMerge(*stock.operands, offer, False)

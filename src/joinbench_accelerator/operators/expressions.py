@@ -51,7 +51,12 @@ def predicate(term: Term) -> pl.Expr:
         return joined
     if term.function == "fill" and term.arguments[1].value is False:
         return predicate(term.arguments[0])
-    return expression(term)
+    # Polars would do the arithmetic on a row group's bounds, where integers may wrap round.
+    return expression(term).fill_null(False) if _has_arithmetic(term) else expression(term)
+
+
+def _has_arithmetic(term: Term) -> bool:
+    return term.function in _ARITHMETIC or any(map(_has_arithmetic, term.arguments))
 
 
 def _is_in(term: Term, values: pl.Expr) -> pl.Expr:

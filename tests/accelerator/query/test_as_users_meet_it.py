@@ -133,3 +133,35 @@ def test_a_plan_is_not_run_on_a_file_that_it_does_not_fit(tmp_path):
     assert path.stat().st_size == size_bytes
     with pytest.raises(JoinbenchError, match="has changed since the query was planned"):
         planned.compute()
+
+
+@pytest.mark.parametrize("test", [lambda v: v * 2 + 1 >= 0, lambda v: -v >= -3])
+def test_no_row_group_is_skipped_for_bounds_that_wrap_round(large, tmp_path, test):
+    write(tmp_path / "0.parquet", [-(2**63), 0, 7, 2**63 - 1])
+
+    def build():
+        rows = dd.read_parquet(tmp_path)
+        return rows[test(rows.v)].k.sum()
+
+    assert engines(as_dask(build).steps)["filter"] == "radix"
+
+
+def test_a_filters_reduction_is_of_the_rows_that_an_earlier_filter_kept(large, tmp_path):
+    frame = pd.DataFrame({"u": np.arange(40, dtype="uint64"), "k": [0, 1] * 20, "v": range(40)})
+    frame.to_parquet(tmp_path / "0.parquet")
+
+    def build():
+        rows = dd.read_parquet(tmp_path)
+        rows = rows[rows.u >= 20]
+        return rows[rows.v > rows.groupby("k").v.mean().max()]
+
+    as_dask(build)
+
+
+def test_a_table_of_renamed_medians_can_be_merged(tables):
+    def build():
+        medians = tables(1, "pandas", ["k", "j"]).groupby("k")[["j"]].median(split_out=3)
+        renamed = medians.rename(columns=str.upper).reset_index()
+        return renamed.merge(tables(2, "pandas", ["k", "b"]), on="k")[["k", "b"]]
+
+    as_dask(build)

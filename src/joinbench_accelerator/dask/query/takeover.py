@@ -54,6 +54,8 @@ class Takeover:
         self._translation, self._view = Translation(), ClusterView("cpu")
         self._roots: dict[str, _Root] = {}
         self._seen: set[str] = set()
+        self._in_predicates: set[str] = set()
+        """The steps that only work out the test of a filter that stays with Dask."""
         origins = [step for step in query.walk() if not step.dependencies()]
         if not is_eager and sum(map(self._worth_of, origins)) < FEWEST_ROWS:
             self.reasons = dict.fromkeys((step._name for step in query.walk()), _TOO_SMALL)
@@ -76,7 +78,7 @@ class Takeover:
     def _guarded(self) -> set[str]:
         steps = (step for step in self._query.walk() if isinstance(step, _expr.Expr))
         tables = (table for step in filter(_minds_origins, steps) for table in step.dependencies())
-        return {below._name for table in tables for below in table.walk()}
+        return set().union(*map(_names_below, tables))
 
     def _visit(self, step: Table) -> None:
         if step._name in self._seen:
@@ -90,6 +92,8 @@ class Takeover:
                 self.reasons[step._name] = str(error)
             except Exception as error:
                 self.reasons[step._name] = f"{UNPLANNED} {error!r}"
+        if isinstance(step, _expr.Filter) and step._name in self.reasons:
+            self._in_predicates |= _names_below(step.predicate) - _names_below(step.frame)
         for table in below:
             self._visit(table)
 
@@ -101,6 +105,9 @@ class Takeover:
         if not self._is_eager:
             self._check_gain(step, inside, rows)
         self._check_is_closed(step, inside)
+        if step._name in self._in_predicates and any(table.dependencies() for table in outside):
+            # It sees no reduction in a stage, and would give it the rows from before a filter.
+            raise Unsupported("Dask may move the filter that uses it")
         _check_types(step, rows)
         _check_levels(rows)
         if fault := self._refusal():
@@ -197,6 +204,10 @@ class _Rewriting:
             inputs = (self._expression(call.input.origin) for call in stage.calls if call.input)
             self._done[stage.name] = RadixStage(work_of(stage, declared), *inputs)
         return self._done[stage.name]
+
+
+def _names_below(step: Table) -> set[str]:
+    return {below._name for below in step.walk()}
 
 
 def _minds_origins(step: Table) -> bool:
