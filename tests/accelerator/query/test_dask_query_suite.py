@@ -24,6 +24,8 @@ MODULES = (
 ASSERT_DASKS_PLAN = (
     *("test_groupby_split_every", "test_groupby_respect_shuffle_context"),
     *("test_dataframe_mode_split_every", "test_series_split_every"),
+    *("test_set_index_pre_sorted", "test_sort_head_nlargest"),
+    "test_set_index_sort_values_one_partition",
 )
 
 

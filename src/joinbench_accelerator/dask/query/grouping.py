@@ -76,6 +76,8 @@ def _groups(
 def _spread(step: Table, rows: Translated, keys: Sequence[Term]) -> tuple[Sequence[Term], int]:
     """As `ApplyConcatApply` does."""
     if not step.should_shuffle:
+        if step.operand("split_every") == 1:
+            raise Unsupported("it has split_every=1, which Dask refuses")
         return (), 1
     if getattr(step, "sort", False):
         raise Unsupported("it sorts its groups by a sample")

@@ -64,9 +64,10 @@ def index_of(levels: Sequence[Any], names: Sequence[Any], starts: Sequence[int] 
         codes, values = zip(*(_level(labels, starts) for labels in levels), strict=True)
         return pd.MultiIndex(values, codes, names=names, verify_integrity=False)
     (labels,), (name,) = levels, names
-    is_counted = name is None and labels.dtype == np.int64 and (not len(labels) or labels[0] == 0)
-    if is_counted and np.array_equal(labels, np.arange(len(labels))):
-        return pd.RangeIndex(len(labels))
+    if name is None and labels.dtype == np.int64:
+        first, last = (int(labels[0]), int(labels[-1])) if len(labels) else (0, -1)
+        if last - first == len(labels) - 1 and (np.diff(labels) == 1).all():
+            return pd.RangeIndex(first, last + 1)
     return pd.Index(labels, name=name, copy=False)
 
 
