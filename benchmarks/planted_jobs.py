@@ -226,7 +226,7 @@ def neighbours(count=4):
 @planted("starved")
 def beside_other_programs():
     with cluster() as client, neighbours():
-        client.gather(client.map(digest, range(100, 112)))  # cause
+        client.gather(client.map(digest, range(200, 212)))  # cause
 
 
 @planted("starved")
