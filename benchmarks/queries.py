@@ -83,7 +83,7 @@ def summarise(results):
 
 def _warm_up():
     """A worker loads Polars, and Numba's kernels, only once."""
-    rows = dd.from_pandas(pd.DataFrame({"key": range(200_000)}), 4)
+    rows = dd.from_pandas(pd.DataFrame({"key": range(500_000)}), 4)
     for how in ("inner", "outer"):
         compared(lambda how=how: rows.merge(rows, how, "key").groupby("key").size().sum(), 1)
 

@@ -30,7 +30,7 @@ from joinbench_accelerator.plan.terms import TYPES, Unsupported, packed
 
 FEWEST_ROWS = 100_000
 """For fewer, loading the engine and planning may cost more than they save."""
-_PANDAS_WORTH = 0.5
+_PANDAS_WORTH = 0.2
 """Of a row that needs converting, and no reading."""
 _TOO_SMALL = "its tables are too small to gain"
 _SAMPLERS = (_shuffle.BaseSetIndexSortValues, _quantiles.RepartitionQuantiles)
