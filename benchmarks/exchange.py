@@ -163,6 +163,9 @@ def on_a_crowd(options, *arguments):
             code = subprocess.call([sys.executable, "-m", "joinbench", *arguments], env=environment)
             seconds = time.perf_counter() - start
             print(f"joinbench {arguments[0]} took {seconds:.1f} s and exited {code}", flush=True)
+            # An acceptance that names a suspect has still ended, and has a page.
+            if code and (arguments[0], code) != ("accept", 3):
+                raise SystemExit(code)
 
         with crowd(options.workers or 256) as (client, _):
             command(*arguments, "--address", client.scheduler.address)
