@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
 from math import ceil
 from typing import NamedTuple
 
+from joinbench_accelerator.plan import row_groups
 from joinbench_accelerator.plan.operators import (
     KEPT_SHARE,
     Aggregate,
@@ -15,7 +15,6 @@ from joinbench_accelerator.plan.operators import (
     Layout,
     Operator,
     Rank,
-    RowGroups,
     Source,
     simplified,
 )
@@ -220,8 +219,10 @@ class _Planner:
             tasks = table.partitions
         else:
             most_rows = ceil(self._task_bytes / width_bytes(columns))
-            pieces = [piece for group in table.row_groups for piece in _cut(group, most_rows)]
-            shares = _shares(pieces, tasks, is_aligned)
+            pieces = [
+                piece for group in table.row_groups for piece in row_groups.cut(group, most_rows)
+            ]
+            shares = row_groups.shares_of(pieces, tasks, is_aligned)
             read, tasks = Call("scan", (wanted, table.position_bits), each=shares), len(shares)
         return Stage(
             tasks, (read,), layout.partition if layout and is_aligned else None, table.name
@@ -396,38 +397,3 @@ def _fetched(build: Stage, probe: Stage, build_keys: list[str], probe_keys: list
     shards = shards.then("sieve_by", build_keys, input=asking)
     starts = range(0, total, build.tasks)
     return Input(shards, tuple(tuple(range(start, start + build.tasks)) for start in starts))
-
-
-def _cut(group: RowGroups, most_rows: int) -> list[RowGroups]:
-    """In even pieces. The engine decodes only the pages that a piece needs."""
-    count = max(1, ceil(group.rows / most_rows))
-    return [
-        group._replace(
-            offset=group.offset + start,
-            rows=stop - start,
-            position=group.position + start,
-            label=group.label + start,
-        )
-        for start, stop in pairwise(group.rows * n // count for n in range(count + 1))
-    ]
-
-
-def _shares(groups: Sequence[RowGroups], tasks: int, is_aligned: bool) -> list[list[RowGroups]]:
-    """What each task reads: a partition's rows, or else about as many as the others."""
-    shares: list[list[RowGroups]] = [[] for _ in range(tasks)]
-    total, before = max(1, sum(group.rows for group in groups)), 0
-    for group in groups:
-        by_size = min(tasks - 1, (before + group.rows // 2) * tasks // total)
-        shares[group.partition if is_aligned else by_size].append(group)
-        before += group.rows
-    runs = (groupby(share, _run_of) for share in shares if share)
-    return [[_joined_up(list(run)) for _, run in share] for share in runs]
-
-
-def _run_of(group: RowGroups) -> Hashable:
-    """Neighbours can be read as one if their positions and labels run on."""
-    return group.path, group.partition, group.position - group.offset, group.label - group.offset
-
-
-def _joined_up(run: list[RowGroups]) -> RowGroups:
-    return run[0]._replace(rows=sum(group.rows for group in run))
